@@ -1,0 +1,52 @@
+cmake_minimum_required(VERSION 3.22)
+project(rumor VERSION 0.1.0 LANGUAGES C)
+
+set(CMAKE_C_STANDARD 17)
+set(CMAKE_C_STANDARD_REQUIRED ON)
+set(CMAKE_C_EXTENSIONS OFF)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR})
+if(NOT CMAKE_BUILD_TYPE)
+    set(CMAKE_BUILD_TYPE Release CACHE STRING "Build type" FORCE)
+endif()
+
+option(RUMOR_WERROR "Treat warnings as errors" OFF)
+option(RUMOR_TESTS "Build the tests and benchmarks" OFF)
+option(RUMOR_FUZZ "Build the libFuzzer targets (needs clang)" OFF)
+set(RUMOR_SANITIZE "" CACHE STRING "Value for -fsanitize=")
+
+add_compile_definitions(_GNU_SOURCE)
+add_compile_options(-Wall -Wextra -Wshadow -Wconversion -Wvla -fno-math-errno)
+include_directories(${PROJECT_SOURCE_DIR})
+if(RUMOR_WERROR)
+    add_compile_options(-Werror)
+endif()
+if(RUMOR_SANITIZE)
+    add_compile_options(-fsanitize=${RUMOR_SANITIZE} -fno-sanitize-recover=all
+                        -fno-omit-frame-pointer)
+    add_link_options(-fsanitize=${RUMOR_SANITIZE})
+endif()
+if(RUMOR_FUZZ)
+    add_compile_options(-fsanitize=fuzzer-no-link)
+endif()
+
+find_package(Threads REQUIRED)
+find_package(ZLIB REQUIRED)
+find_package(PkgConfig REQUIRED)
+pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
+pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
+pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
+pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.4)
+pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+
+add_subdirectory(base)
+add_subdirectory(model)
+
+if(RUMOR_TESTS)
+    enable_testing()
+    add_subdirectory(tests)
+    add_subdirectory(bench)
+endif()
+
+file(GLOB_RECURSE formatted base/*.[ch] gossip/*.[ch] model/*.[ch] node/*.[ch] tests/*.[ch]
+     bench/*.[ch])
+add_custom_target(format COMMAND clang-format -i ${formatted})
