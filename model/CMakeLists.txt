@@ -1,0 +1,31 @@
+# BLIS ships no pkg-config file on Debian.
+find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
+find_library(BLIS_LIBRARY blis REQUIRED)
+
+add_library(rumor_model STATIC
+    data/data.c data/folder.c data/idx.c data/permutation.c data/samples.c data/schema.c
+    data/shard.c
+    cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/isa.c cpu/pool.c
+    dense.c learner.c network.c optimizer.c safetensors.c spec.c state.c)
+target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
+target_link_libraries(rumor_model
+    PUBLIC rumor_base PkgConfig::jansson Threads::Threads
+    PRIVATE ZLIB::ZLIB ${BLIS_LIBRARY})
+
+# Compiles cpu/kernels.c into `target` as the table rumor_kernels_<isa>, for vectors of `lanes`
+# floats and tiles `tile_vectors` wide. Further arguments are compiler flags.
+function(rumor_add_kernels target isa lanes tile_vectors)
+    add_library(kernels_${isa} OBJECT ${PROJECT_SOURCE_DIR}/model/cpu/kernels.c)
+    target_compile_definitions(kernels_${isa} PRIVATE KERNELS=rumor_kernels_${isa}
+        KERNELS_NAME="${isa}" LANES=${lanes} TILE_VECTORS=${tile_vectors})
+    target_compile_options(kernels_${isa} PRIVATE -O3 -ffp-contract=fast ${ARGN})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+endfunction()
+
+rumor_add_kernels(rumor_model portable 4 2)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
+    rumor_add_kernels(rumor_model avx2 8 2 -mavx2 -mfma)
+    rumor_add_kernels(rumor_model avx512 16 4 -mavx512f -mfma -mprefer-vector-width=512)
+elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
+    rumor_add_kernels(rumor_model neon 4 4)
+endif()

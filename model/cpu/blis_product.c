@@ -1,0 +1,62 @@
+#include "model/cpu/blis_product.h"
+
+#include <blis.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#if defined(__x86_64__) && defined(BLIS_CONFIG_HASWELL)
+#include <cpuid.h>
+
+/* BLIS knows Intel's CPUs by their features, but AMD's by family. It gives later families (Zen 5
+ * on) and other vendors its generic kernels, which run at a third of the speed. */
+static bool is_unknown_to_blis(void) {
+    enum { LAST_KNOWN_AMD_FAMILY = 0x19 };
+    unsigned signature, unused;
+    if (__builtin_cpu_is("intel") || !__get_cpuid(1, &signature, &unused, &unused, &unused))
+        return false;
+    unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
+    return !__builtin_cpu_is("amd") || family > LAST_KNOWN_AMD_FAMILY;
+}
+
+/* The environment is the only way to overrule BLIS, and changing it is safe only while there is
+ * one thread, so this runs before main. */
+__attribute__((constructor)) static void choose_blis_kernels(void) {
+    static const char VARIABLE[] = "BLIS_ARCH_TYPE";
+    /* BLIS reads a name as the number 0, which means AVX-512, and crashes where that is absent. */
+    const char *given = getenv(VARIABLE);
+    if (given && (given[0] == '\0' || given[strspn(given, "0123456789")] != '\0'))
+        unsetenv(VARIABLE);
+
+    __builtin_cpu_init();
+    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !is_unknown_to_blis())
+        return;
+    char number[16];
+#ifdef BLIS_CONFIG_ZEN3
+    snprintf(number, sizeof number, "%d", BLIS_ARCH_ZEN3);
+#else
+    snprintf(number, sizeof number, "%d", BLIS_ARCH_HASWELL);
+#endif
+    setenv(VARIABLE, number, 0);
+}
+#endif
+
+const char *rumor_blis_start(void) {
+    bli_init();
+    return bli_arch_string(bli_arch_query_id());
+}
+
+void rumor_blis_product(const rumor_product *product) {
+    /* Our pool has split the work already; a stray OMP_NUM_THREADS must not split it again. */
+    rntm_t one_thread = BLIS_RNTM_INITIALIZER;
+    bli_rntm_set_num_threads(1, &one_thread);
+
+    /* Before version 1.0, BLIS declares its inputs without const. */
+    const rumor_matrix *a = &product->a, *b = &product->b;
+    float one = 1, zero = 0;
+    bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, (dim_t)product->m, (dim_t)product->n,
+                 (dim_t)product->k, &one, (float *)a->values, (inc_t)a->row_stride,
+                 (inc_t)a->column_stride, (float *)b->values, (inc_t)b->row_stride,
+                 (inc_t)b->column_stride, &zero, product->c, (inc_t)product->c_stride, 1, NULL,
+                 &one_thread);
+}
