@@ -158,27 +158,22 @@ static bool blis_is_faster(const rumor_product *product) {
     return rumor_min(product->m, rumor_min(product->n, product->k)) >= 512;
 }
 
-static rumor_matrix matrix(rumor_buffer buffer, size_t rows, size_t columns, bool transposed) {
-    return (rumor_matrix){.values = floats(buffer),
-                          .row_stride = transposed ? 1 : columns,
-                          .column_stride = transposed ? rows : 1};
-}
-
 static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
     const cpu_device *cpu = as_cpu(device);
-    product_job job = {.cpu = cpu,
-                       .whole = {.m = op->m,
-                                 .n = op->n,
-                                 .k = op->k,
-                                 .a = matrix(op->a, op->m, op->k, op->a_transposed),
-                                 .b = matrix(op->b, op->k, op->n, op->b_transposed),
-                                 .c = floats(op->c),
-                                 .c_stride = op->n,
-                                 .bias = floats(op->bias),
-                                 .relu = op->relu,
-                                 .gate = floats(op->gate)},
-                       /* Every task reads all of one operand, so let that be the smaller. */
-                       .by_rows = op->m > op->n};
+    product_job job = {
+        .cpu = cpu,
+        .whole = {.m = op->m,
+                  .n = op->n,
+                  .k = op->k,
+                  .a = rumor_matrix_dense(floats(op->a), op->m, op->k, op->a_transposed),
+                  .b = rumor_matrix_dense(floats(op->b), op->k, op->n, op->b_transposed),
+                  .c = floats(op->c),
+                  .c_stride = op->n,
+                  .bias = floats(op->bias),
+                  .relu = op->relu,
+                  .gate = floats(op->gate)},
+        /* Every task reads all of one operand, so let that be the smaller. */
+        .by_rows = op->m > op->n};
     job.by_blis = blis_is_faster(&job.whole);
     size_t total = job.by_rows ? op->m : op->n;
     uint64_t flops = (uint64_t)2 * op->m * op->n * op->k;

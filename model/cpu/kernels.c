@@ -59,7 +59,6 @@ INLINE void multiply_tile(size_t rows, size_t k, rumor_matrix a, const float *pa
         for (size_t v = 0; v < TILE_VECTORS; v++)
             sums[i][v] = accumulate ? ((const vector *)(c + i * c_stride))[v] : (vector){0};
 
-#pragma GCC unroll 2
     for (size_t p = 0; p < k; p++) {
         const vector *b = (const vector *)(panel + p * TILE_COLUMNS);
         for (size_t i = 0; i < rows; i++)

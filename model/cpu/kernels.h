@@ -43,6 +43,14 @@ typedef struct {
 /* The tables that this CPU can run, fastest first, and then NULL. Rank 0 always exists. */
 const rumor_kernels *rumor_kernels_supported(size_t rank);
 
+/* A dense [rows, columns], which is stored as [columns, rows] if `transposed`. */
+static inline rumor_matrix rumor_matrix_dense(const float *values, size_t rows, size_t columns,
+                                              bool transposed) {
+    return (rumor_matrix){.values = values,
+                          .row_stride = transposed ? 1 : columns,
+                          .column_stride = transposed ? rows : 1};
+}
+
 /* Rows [row, row + m) and columns [column, column + n) of `whole`. */
 static inline rumor_product rumor_product_block(const rumor_product *whole, size_t row, size_t m,
                                                 size_t column, size_t n) {

@@ -224,7 +224,7 @@ void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64
                             rumor_batch *batch) {
     size_t rows = data->train.count;
     for (size_t i = 0; i < batch->count; i++, position++) {
-        uint64_t pass_key = rumor_mix(rumor_mix(random_seed) + position / rows);
+        uint64_t pass_key = rumor_mix(random_seed) + position / rows;
         take(data, &data->train, rumor_permute(pass_key, rows, position % rows), batch, i);
     }
 }

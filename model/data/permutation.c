@@ -10,9 +10,8 @@ enum { ROUNDS = 6, FEWEST_HALF_BITS = 3 }; /* Narrower halves favour some orders
 static uint64_t feistel(uint64_t key, unsigned half_bits, uint64_t x) {
     uint64_t mask = (UINT64_C(1) << half_bits) - 1;
     uint64_t left = x >> half_bits, right = x & mask;
-    rumor_random round_keys = {key};
-    for (int round = 0; round < ROUNDS; round++) {
-        uint64_t mixed = left ^ (rumor_mix(right + rumor_random_next(&round_keys)) & mask);
+    for (uint64_t round = 0; round < ROUNDS; round++) {
+        uint64_t mixed = left ^ (rumor_mix(key ^ (round << 32 | right)) & mask);
         left = right;
         right = mixed;
     }
@@ -24,6 +23,7 @@ uint64_t rumor_permute(uint64_t key, uint64_t count, uint64_t index) {
     unsigned half_bits = FEWEST_HALF_BITS;
     while (UINT64_C(1) << 2 * half_bits < count)
         half_bits++;
+    key = rumor_mix(key); /* Or keys a bit apart would share their rounds. */
     /* Following the cycle until it is back in range keeps the map a bijection. */
     do
         index = feistel(key, half_bits, index);
