@@ -1,0 +1,10 @@
+add_executable(speed_rumor speed_rumor.c)
+target_link_libraries(speed_rumor PRIVATE rumor_model)
+
+add_executable(speed_products speed_products.c)
+target_link_libraries(speed_products PRIVATE rumor_model)
+
+add_executable(speed_peak speed_peak.c)
+target_link_libraries(speed_peak PRIVATE m)
+target_compile_options(speed_peak PRIVATE -O3 -ffp-contract=fast
+    $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=native>)
