@@ -154,8 +154,11 @@ static void product_task(const void *context, size_t index, unsigned thread) {
     }
 }
 
-static bool blis_is_faster(const rumor_product *product) {
-    return rumor_min(product->m, rumor_min(product->n, product->k)) >= 512;
+/* BLIS packs both operands, which pays once every side is long; `bench/speed --products` shows
+ * where. It also leads on products of a few rows, but they take microseconds and some builds of
+ * BLIS 0.9 call malloc each time, so those stay with our kernel. */
+static bool suits_blis(const rumor_product *product) {
+    return product->m >= 512 && product->n >= 512 && product->k >= 256;
 }
 
 static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
@@ -174,7 +177,7 @@ static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
                   .gate = floats(op->gate)},
         /* Every task reads all of one operand, so let that be the smaller. */
         .by_rows = op->m > op->n};
-    job.by_blis = blis_is_faster(&job.whole);
+    job.by_blis = suits_blis(&job.whole);
     size_t total = job.by_rows ? op->m : op->n;
     uint64_t flops = (uint64_t)2 * op->m * op->n * op->k;
     job.part = part_length(cpu, total, job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS,

@@ -6,17 +6,13 @@
 #include <string.h>
 
 #if defined(__x86_64__) && defined(BLIS_CONFIG_HASWELL)
-#include <cpuid.h>
+#include "model/cpu/x86.h"
 
 /* BLIS knows Intel's CPUs by their features, but AMD's by family. It gives later families (Zen 5
  * on) and other vendors its generic kernels, which run at a third of the speed. */
-static bool is_unknown_to_blis(void) {
+static bool is_underrated_by_blis(rumor_x86 cpu) {
     enum { LAST_KNOWN_AMD_FAMILY = 0x19 };
-    unsigned signature, unused;
-    if (__builtin_cpu_is("intel") || !__get_cpuid(1, &signature, &unused, &unused, &unused))
-        return false;
-    unsigned family = (signature >> 8 & 0xf) + (signature >> 20 & 0xff);
-    return !__builtin_cpu_is("amd") || family > LAST_KNOWN_AMD_FAMILY;
+    return cpu.avx2 && !cpu.intel && (!cpu.amd || cpu.family > LAST_KNOWN_AMD_FAMILY);
 }
 
 /* The environment is the only way to overrule BLIS, and changing it is safe only while there is
@@ -28,8 +24,7 @@ __attribute__((constructor)) static void choose_blis_kernels(void) {
     if (given && (given[0] == '\0' || given[strspn(given, "0123456789")] != '\0'))
         unsetenv(VARIABLE);
 
-    __builtin_cpu_init();
-    if (!__builtin_cpu_supports("avx2") || !__builtin_cpu_supports("fma") || !is_unknown_to_blis())
+    if (!is_underrated_by_blis(rumor_x86_identify()))
         return;
     char number[16];
 #ifdef BLIS_CONFIG_ZEN3

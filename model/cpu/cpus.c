@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <math.h>
 #include <sched.h>
+#include <stdbool.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -37,15 +38,23 @@ static double quota_in(const char *folder, bool version2) {
 
 /* Walking up to the mount also serves a container, which sees its own group there under a path
  * that only the host has. */
-static double quota_along(const char *mount, const char *controllers, char *group) {
+static double quota_along(const char *mount, bool version2, char *group) {
     double cpus = INFINITY;
     for (char *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
         *cut = '\0';
         char folder[PATH_MAX];
-        if (snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, group) < PATH_MAX)
-            cpus = fmin(cpus, quota_in(folder, controllers[0] == '\0'));
+        const char *hierarchy = version2 ? "" : "/cpu";
+        if (snprintf(folder, sizeof folder, "%s%s%s", mount, hierarchy, group) < PATH_MAX)
+            cpus = fmin(cpus, quota_in(folder, version2));
     }
     return cpus;
+}
+
+static bool names_cpu(char *controllers) {
+    while (controllers)
+        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+            return true;
+    return false;
 }
 
 double rumor_cgroup_cpus(const char *membership, const char *mount) {
@@ -53,16 +62,17 @@ double rumor_cgroup_cpus(const char *membership, const char *mount) {
     if (!file)
         return INFINITY;
     double cpus = INFINITY;
-    /* Each line is "number:controllers:group". Version 2 names no controllers. Version 1 mounts
-     * each list of them in a folder of that name, and only the CPU's has quota files. */
+    /* Each line is "number:controllers:group". Version 2 names no controllers. */
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
         char *rest = line;
         strsep(&rest, ":");
-        const char *controllers = strsep(&rest, ":");
+        char *controllers = strsep(&rest, ":");
         char *group = strsep(&rest, "\n");
         if (!group)
             continue;
-        cpus = fmin(cpus, quota_along(mount, controllers, group));
+        bool version2 = controllers[0] == '\0';
+        if (version2 || names_cpu(controllers))
+            cpus = fmin(cpus, quota_along(mount, version2, group));
     }
     fclose(file);
     return cpus;

@@ -2,6 +2,10 @@
 #include "base/util.h"
 #include "model/cpu/kernels.h"
 
+#if defined(__x86_64__)
+#include "model/cpu/x86.h"
+#endif
+
 extern const rumor_kernels rumor_kernels_avx512, rumor_kernels_avx2, rumor_kernels_neon,
     rumor_kernels_portable;
 
@@ -11,9 +15,8 @@ const rumor_kernels *rumor_kernels_supported(size_t rank) {
         bool supported;
     } tables[] = {
 #if defined(__x86_64__)
-        /* These also check that the operating system saves the wide registers. */
-        {&rumor_kernels_avx512, __builtin_cpu_supports("avx512f")},
-        {&rumor_kernels_avx2, __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma")},
+        {&rumor_kernels_avx512, rumor_x86_identify().avx512},
+        {&rumor_kernels_avx2, rumor_x86_identify().avx2},
 #elif defined(__aarch64__)
         {&rumor_kernels_neon, true},
 #endif

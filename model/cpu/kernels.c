@@ -27,8 +27,7 @@ _Static_assert(RUMOR_TILE_COLUMNS % TILE_COLUMNS == 0 && BLOCK_COLUMNS % TILE_CO
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
 
 /* Copies b[k, n] into panels of [k, TILE_COLUMNS], one after another, with zeros past column n.
- * A tile then reads its panel straight through, whatever the strides were. Reading b in place is
- * slower, since rows a power of two apart evict each other from the cache. */
+ * A tile then reads its panel straight through, whatever the strides were. */
 static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack) {
     size_t whole = b.column_stride == 1 ? n - n % TILE_COLUMNS : 0;
     for (size_t p = 0; p < k; p++)
@@ -51,7 +50,7 @@ static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack
 
 /* c[rows, TILE_COLUMNS] = a[rows, k] panel, plus c if `accumulate`. Each loaded value feeds
  * several multiply-adds, and there are enough independent sums to hide their latency. `rows` must
- * be a constant, or the sums end up in memory. */
+ * be a constant, or the sums end up in memory; so they do if GCC unrolls the loop over k. */
 INLINE void multiply_tile(size_t rows, size_t k, rumor_matrix a, const float *panel, float *c,
                           size_t c_stride, bool accumulate) {
     vector sums[TILE_ROWS][TILE_VECTORS];

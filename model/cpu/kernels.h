@@ -1,6 +1,6 @@
 /* model/cpu/kernels.h: the CPU's inner loops, on host pointers and one thread. kernels.c is
  * compiled once for each instruction set, and each compilation yields one table. The formulas are
- * in model/backend.h, and as plain code in tests/model/reference.c. */
+ * in model/backend.h, and as plain code in tests/model/kernel_checks.c. */
 #pragma once
 
 #include "model/backend.h"

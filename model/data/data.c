@@ -71,23 +71,24 @@ static rumor_status load_train(rumor_data *data, const rumor_data_config *config
 
 static rumor_status load_samples(rumor_data *data, const rumor_data_config *config,
                                  rumor_error *err) {
-    rumor_folder folder, eval_folder;
+    rumor_folder folder;
     RUMOR_TRY(rumor_folder_scan(config->path, &folder, err));
     if (config->eval_only)
         return load_eval(data, &folder, err);
+    rumor_folder eval_folder = folder;
     if (config->eval_path)
         RUMOR_TRY(rumor_folder_scan(config->eval_path, &eval_folder, err));
 
     bool hold_out = !config->eval_path && !folder.test.found;
     RUMOR_TRY(load_train(data, config, &folder.train, hold_out, err));
     if (!hold_out)
-        return load_eval(data, config->eval_path ? &eval_folder : &folder, err);
+        return load_eval(data, &eval_folder, err);
     if (data->eval.count == 0)
         rumor_text_append(data->summary, sizeof data->summary, "too few to hold any out");
     else
         rumor_text_append(data->summary, sizeof data->summary,
-                          "%zu held out for evaluation (a tenth of the file, at most 10000)",
-                          data->eval.count);
+                          "%zu held out for evaluation (1 in %d, at most %d)", data->eval.count,
+                          RUMOR_HOLD_OUT_ONE_IN, RUMOR_MOST_HELD_OUT);
     return RUMOR_OK;
 }
 

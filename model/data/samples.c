@@ -10,8 +10,6 @@
 enum {
     MAX_SET_GIB = 16,
     FIRST_BLOCK_BYTES = 1 << 20, /* Large enough that realloc moves pages instead of copying. */
-    HOLD_OUT_ONE_IN = 10,
-    MOST_HELD_OUT = 10000, /* More would slow each evaluation and barely sharpen it. */
 };
 
 /* The state of one rumor_samples_load. */
@@ -63,7 +61,8 @@ static rumor_status read_images(loader *from, const rumor_load *load, rumor_erro
     size_t rows = from->images.count;
     rumor_shard shard;
     if (load->shard) {
-        size_t held_out = load->hold_out ? rumor_min(rows / HOLD_OUT_ONE_IN, MOST_HELD_OUT) : 0;
+        size_t held_out =
+            load->hold_out ? rumor_min(rows / RUMOR_HOLD_OUT_ONE_IN, RUMOR_MOST_HELD_OUT) : 0;
         rumor_shard_plan(&shard, load->shard, from->all_labels, rows, held_out);
         load->train->shape = from->images.shape;
     }

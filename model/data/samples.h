@@ -6,6 +6,11 @@
 #include "model/data/schema.h"
 #include "model/data/shard.h"
 
+enum {
+    RUMOR_HOLD_OUT_ONE_IN = 10,
+    RUMOR_MOST_HELD_OUT = 10000, /* More would slow each evaluation and barely sharpen it. */
+};
+
 /* A zeroed set is an empty one. */
 typedef struct {
     rumor_shape shape;
