@@ -29,10 +29,11 @@ static double gflops(void) {
 #pragma GCC unroll 32
     for (int i = 0; i < CHAINS; i++)
         sums[i] = source;
-    for (int turn = 0; turn < TURNS; turn++)
+    for (int turn = 0; turn < TURNS; turn++) {
 #pragma GCC unroll 32
         for (int i = 0; i < CHAINS; i++)
             sums[i] = sums[i] * scale + shift;
+    }
 #pragma GCC unroll 32
     for (int i = 0; i < CHAINS; i++)
         sink = sums[i];
