@@ -27,5 +27,6 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     rumor_add_kernels(rumor_model avx2 8 2 -mavx2 -mfma)
     rumor_add_kernels(rumor_model avx512 16 4 -mavx512f -mfma -mprefer-vector-width=512)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
-    rumor_add_kernels(rumor_model neon 4 4)
+    # GCC's early scheduler hoists a tile's loads until its sums no longer fit in registers.
+    rumor_add_kernels(rumor_model neon 4 4 $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

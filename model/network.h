@@ -15,10 +15,9 @@ enum {
 
 /* One named tensor within the flat weights, and so within every array that mirrors them. */
 typedef struct {
-    char name[32]; /* PyTorch's. */
-    size_t rank;   /* 1 or 2. */
-    size_t
-        shape[2]; /* PyTorch's; a vector's second size is 1. The flat arrays hold the transpose. */
+    char name[32];   /* PyTorch's. */
+    size_t rank;     /* 1 or 2. */
+    size_t shape[2]; /* PyTorch's, and [n, 1] for a vector. Flat arrays hold the transpose. */
     size_t offset;
     size_t fan_in;
 } rumor_parameter;

@@ -1,5 +1,4 @@
-/* The CPU's table of operations: it cuts work into tasks for the pool, and hands each to a kernel.
- */
+/* The CPU's table of operations: it cuts work into tasks for the pool's threads and kernels. */
 #include "model/backend.h"
 
 #include <math.h>

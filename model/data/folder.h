@@ -17,6 +17,5 @@ typedef struct {
     rumor_file_pair test;
 } rumor_folder;
 
-/* `path` is a folder or "fashion-mnist". Fails unless it finds a pair, or if it finds half of one.
- */
+/* `path` is a folder or "fashion-mnist". Fails if it finds no pair, or half of one. */
 rumor_status rumor_folder_scan(const char *path, rumor_folder *out, rumor_error *err);

@@ -48,7 +48,8 @@ if(AARCH64_GCC AND QEMU_AARCH64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
     set(sources tests/model/check_neon.c tests/model/kernel_checks.c model/cpu/kernels.c base/random.c)
     list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
     add_custom_command(OUTPUT check_neon DEPENDS ${sources} rumor_model VERBATIM
-        COMMAND ${AARCH64_GCC} -std=c17 -O3 -ffp-contract=fast -fno-math-errno -static -D_GNU_SOURCE
+        COMMAND ${AARCH64_GCC} -std=c17 -O3 -ffp-contract=fast -fno-math-errno -fno-schedule-insns
+                -static -D_GNU_SOURCE
                 -DKERNELS=rumor_kernels_neon -DKERNELS_NAME="neon" -DLANES=4 -DTILE_VECTORS=4
                 -I${PROJECT_SOURCE_DIR} ${sources} -lm -o check_neon)
     add_custom_target(neon ALL DEPENDS check_neon)

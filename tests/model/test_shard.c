@@ -68,8 +68,7 @@ Test(shard, dirichlet_shards_partition_the_rows_at_any_alpha) {
         deal(RUMOR_SPLIT_DIRICHLET, alphas[i], owners);
 }
 
-/* Over n shards, the squares of a class's shares add up to (alpha + 1) / (n alpha + 1) on average.
- */
+/* On average, the squares of a class's n shares add up to (alpha + 1) / (n alpha + 1). */
 Test(shard, dirichlet_shares_are_as_uneven_as_alpha_says) {
     static const double alphas[] = {0.01, 0.1, 1, 100};
     uint8_t labels[RUMOR_LABEL_VALUES];
