@@ -21,7 +21,8 @@ void rumor_error_set(rumor_error *err, rumor_status status, const char *format, 
     RUMOR_PRINTF(3);
 
 /* Sets the error and yields `status`. A macro, so that analysers see which value comes back. */
-#define rumor_fail(err, status, ...) (rumor_error_set(err, status, __VA_ARGS__), (status))
+#define rumor_fail(err, status, ...)                                                               \
+    (rumor_error_set(err, status, __VA_ARGS__), (rumor_status)(status))
 
 #define rumor_out_of_memory(err) rumor_fail(err, RUMOR_FAILED, "out of memory")
 

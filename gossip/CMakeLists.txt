@@ -1,0 +1,9 @@
+add_library(rumor_gossip STATIC
+    codec.c job.c pack.c peer.c task.c wire.c
+    core/copy.c core/core.c core/exchange.c core/join.c core/ledger.c core/lineage.c core/members.c
+    core/memory.c core/news.c core/pace.c core/probe.c core/reach.c core/send.c core/settle.c
+    core/suspicion.c core/table.c core/transfer.c
+    net/address.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c net/listener.c
+    net/network.c)
+target_link_libraries(rumor_gossip PUBLIC rumor_base PkgConfig::msgpack PkgConfig::sodium
+                      PkgConfig::uv PkgConfig::zmq Threads::Threads)

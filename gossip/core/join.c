@@ -1,0 +1,247 @@
+/* Finding the cluster, and finding it again. A newcomer asks its seeds for the job and then syncs
+ * member tables with them. Seeds that are not live members, and members that died, are dialled
+ * again for as long as the node runs; that is all it takes to heal a partition. */
+#include <stdio.h>
+#include <string.h>
+
+#include "gossip/core/state.h"
+
+enum {
+    RETRY_TICK_MS = 500,
+    /* An address is retried after a tenth of the time that it has been silent, within these
+     * bounds. So healing takes a tenth as long as the partition did. */
+    RETRY_SHARE = 10,
+    SOONEST_RETRY_MS = 1000,
+    LATEST_SEED_RETRY_MS = 5000,
+    LATEST_RETRY_MS = 60000,
+    /* Syncs carry the whole table, so both intervals grow with it and traffic stays flat. */
+    SYNC_MS = 30000,
+    SYNC_MS_PER_MEMBER = 100,
+    REPAIR_MS = 1000,
+    REPAIR_MS_PER_MEMBER = 5,
+    LOOK_MS = 2000,
+    GOODBYES = 12,
+};
+
+static rumor_seed *find_seed(rumor_core *core, rumor_span address) {
+    for (size_t i = 0; i < core->join.seed_count; i++)
+        if (rumor_span_equal(address, rumor_span_of(core->join.seeds[i].address)))
+            return &core->join.seeds[i];
+    return NULL;
+}
+
+void rumor_join_add_seed(rumor_core *core, const char *address, bool given) {
+    rumor_join *join = &core->join;
+    if (join->seed_count == RUMOR_COUNT(join->seeds) || find_seed(core, rumor_span_of(address)))
+        return;
+    rumor_seed *seed = &join->seeds[join->seed_count++];
+    snprintf(seed->address, sizeof seed->address, "%s", address);
+    seed->given = given;
+}
+
+void rumor_join_restart(rumor_core *core) {
+    core->join.retry_at_ms = 0;
+    for (size_t i = 0; i < core->join.seed_count; i++)
+        core->join.seeds[i].retry_at_ms = core->join.seeds[i].silent_since_ms = 0;
+}
+
+bool rumor_join_has_looked(rumor_core *core) {
+    rumor_join *join = &core->join;
+    if (!join->alone_at_ms)
+        join->alone_at_ms = core->now_ms + (join->seed_count ? LOOK_MS : 0);
+    return core->members.ready || rumor_due(core, join->alone_at_ms);
+}
+
+/* The table goes in pages. Only the first can be a request, and it is the only one sent to an
+ * address that may be dead. Every page starts with the sender, so each stands alone. */
+static void send_table(rumor_core *core, const rumor_route *route, uint64_t to,
+                       rumor_message message, bool first_page_only) {
+    rumor_record records[RUMOR_MAX_RECORDS] = {core->self};
+    size_t total = core->members.table.count, next = 0;
+    size_t start = rumor_random_below(&core->random, total);
+    do {
+        message.records = records;
+        for (message.record_count = 1; message.record_count < RUMOR_MAX_RECORDS && next < total;)
+            records[message.record_count++] =
+                rumor_members_at(core, (start + next++) % total)->record;
+        rumor_send_via(core, route, to, message);
+        message = (rumor_message){.type = RUMOR_MSG_SYNCED};
+    } while (next < total && !first_page_only);
+}
+
+/* `to` is 0 to sync with whoever listens there now. */
+static void request_sync(rumor_core *core, const rumor_route *route, uint64_t to) {
+    rumor_message request = {.type = RUMOR_MSG_SYNC, .stamp_ms = core->now_ms};
+    if (!route->caller)
+        request.address = rumor_span_of(route->address);
+    send_table(core, route, to, request, to == 0);
+}
+
+static rumor_route route_to(const rumor_member *member) {
+    rumor_route route = {.caller = member->record.dial_out ? member->caller : 0};
+    rumor_member_address(member, route.address);
+    return route;
+}
+
+void rumor_join_tables_differ(rumor_core *core, const rumor_inbound *in) {
+    if (core->now_ms < core->join.repair_at_ms)
+        return;
+    core->join.repair_at_ms = core->now_ms + REPAIR_MS + REPAIR_MS_PER_MEMBER * core->members.live;
+    request_sync(core, in->origin, in->message.from);
+}
+
+static void seed_answered(rumor_core *core, const rumor_inbound *in) {
+    rumor_seed *seed =
+        in->origin->caller ? NULL : find_seed(core, rumor_span_of(in->origin->address));
+    if (seed) {
+        seed->member = in->message.from;
+        seed->has_answered = true;
+        seed->silent_since_ms = 0;
+    }
+}
+
+/* Hearing our own request is the one sure way to tell that a seed is this node, whatever names,
+ * interfaces and NAT lie between. */
+static void on_own_message(rumor_core *core, const rumor_inbound *in) {
+    rumor_seed *seed = find_seed(core, in->message.address);
+    if (!seed || seed->is_me)
+        return;
+    seed->is_me = true;
+    if (seed == core->join.seeds && !core->job_digest && !core->join.has_offer)
+        rumor_notify(core, (rumor_notice){.kind = RUMOR_NOTICE_SEED_IS_ME});
+}
+
+static void on_job(rumor_core *core, const rumor_inbound *in) {
+    const rumor_message *message = &in->message;
+    if (!message->job) /* It is waiting for a job itself. */
+        return;
+    if (message->job != rumor_digest(message->payload.data, message->payload.size)) {
+        rumor_warn_malformed(core, in->origin);
+        return;
+    }
+    rumor_notice notice = {.kind = core->job_digest ? RUMOR_NOTICE_OTHER_JOB : RUMOR_NOTICE_JOB,
+                           .address = in->origin->address,
+                           .job = message->payload,
+                           .budget = message->budget};
+    if (core->job_digest ? rumor_may_warn(core) : !core->join.has_offer)
+        rumor_notify(core, notice);
+    core->join.has_offer = true;
+    seed_answered(core, in);
+}
+
+/* A node of another job, or of none, learns what the job is and nothing else. */
+void rumor_join_on_stranger(rumor_core *core, const rumor_inbound *in) {
+    uint64_t type = in->message.type;
+    if (in->message.from == core->self.id)
+        on_own_message(core, in);
+    else if (type == RUMOR_MSG_ASK_JOB || type == RUMOR_MSG_SYNC)
+        rumor_reply(core, in,
+                    (rumor_message){.type = RUMOR_MSG_JOB, .payload = core->job.description});
+    else if (type == RUMOR_MSG_JOB && !in->origin->caller)
+        on_job(core, in);
+}
+
+/* Two processes cannot hold one port, so a site's new process there has replaced its old one. */
+static void retire_predecessors(rumor_core *core, const rumor_record *successor) {
+    for (size_t i = 0; successor->addresses.size && i < core->members.table.count; i++) {
+        rumor_member *member = rumor_members_at(core, i);
+        if (member->record.site == successor->site && member->record.id != successor->id &&
+            member->record.state != RUMOR_LEFT &&
+            rumor_span_equal(member->record.addresses, successor->addresses))
+            rumor_members_set_state(core, member, RUMOR_LEFT);
+    }
+}
+
+void rumor_join_on_sync(rumor_core *core, const rumor_inbound *in) {
+    rumor_reach_seen_at(core, in);
+    const rumor_member *member = rumor_members_find(core, in->message.from);
+    if (member)
+        retire_predecessors(core, &member->record);
+    rumor_message reply = {.type = RUMOR_MSG_SYNCED, .stamp_ms = in->message.stamp_ms};
+    if (in->origin->caller)
+        reply.address = rumor_span_of(in->origin->address);
+    send_table(core, in->origin, in->message.from, reply, false);
+    if (member && !member->route) /* Shows a newcomer at once that it can be dialled. */
+        rumor_ping(core, member);
+}
+
+void rumor_join_on_synced(rumor_core *core, const rumor_inbound *in) {
+    rumor_reach_seen_at(core, in);
+    rumor_probe_sample(core, in);
+    seed_answered(core, in);
+}
+
+void rumor_join_say_goodbye(rumor_core *core) {
+    rumor_member *peers[GOODBYES];
+    size_t count = rumor_members_pick_many(core, rumor_member_is_responsive, peers, GOODBYES);
+    for (size_t i = 0; i < count; i++) {
+        rumor_route route = route_to(peers[i]);
+        rumor_pace_send_counters(core, peers[i]);
+        send_table(core, &route, peers[i]->record.id, (rumor_message){.type = RUMOR_MSG_SYNCED},
+                   true);
+    }
+}
+
+static uint64_t next_retry_ms(const rumor_core *core, uint64_t silent_since_ms,
+                              uint64_t latest_ms) {
+    uint64_t delay_ms = (core->now_ms - silent_since_ms) / RETRY_SHARE;
+    return core->now_ms + rumor_clamp(delay_ms, SOONEST_RETRY_MS, latest_ms);
+}
+
+static void retry_seed(rumor_core *core, rumor_seed *seed) {
+    const rumor_member *member = rumor_members_find(core, seed->member);
+    if (seed->is_me || (member && rumor_member_is_live(member)) || core->now_ms < seed->retry_at_ms)
+        return;
+    if (!seed->silent_since_ms)
+        seed->silent_since_ms = core->now_ms;
+    else if (seed->given && !(seed->has_answered && core->job_digest))
+        rumor_notify(core, (rumor_notice){.kind = RUMOR_NOTICE_SEED_SILENT,
+                                          .address = seed->address,
+                                          .silent_ms = core->now_ms - seed->silent_since_ms});
+    seed->retry_at_ms = next_retry_ms(core, seed->silent_since_ms,
+                                      seed->given ? LATEST_SEED_RETRY_MS : LATEST_RETRY_MS);
+    rumor_route route = {0};
+    memcpy(route.address, seed->address, sizeof route.address);
+    if (core->job_digest)
+        request_sync(core, &route, 0);
+    else
+        rumor_send_via(
+            core, &route, 0,
+            (rumor_message){.type = RUMOR_MSG_ASK_JOB, .address = rumor_span_of(seed->address)});
+}
+
+static bool is_due_for_retry(const rumor_core *core, const rumor_member *member) {
+    return member->record.state == RUMOR_DEAD && !member->record.dial_out &&
+           core->now_ms >= member->retry_at_ms;
+}
+
+/* A ping for whoever is there: the dead member, or a new process at its address. Its ack shows
+ * that the tables differ, and a sync follows. */
+static void retry_a_dead_member(rumor_core *core) {
+    if (core->members.table.count == core->members.live)
+        return;
+    rumor_member *member = rumor_members_pick(core, is_due_for_retry);
+    if (!member)
+        return;
+    member->retry_at_ms = next_retry_ms(core, member->changed_ms, LATEST_RETRY_MS);
+    rumor_send_everywhere(core, member, 0, (rumor_message){.type = RUMOR_MSG_PING});
+}
+
+void rumor_join_tick(rumor_core *core) {
+    rumor_join *join = &core->join;
+    if ((core->job_digest || !join->has_offer) && rumor_due(core, join->retry_at_ms)) {
+        join->retry_at_ms = rumor_after(core, RETRY_TICK_MS);
+        for (size_t i = 0; i < join->seed_count; i++)
+            retry_seed(core, &join->seeds[i]);
+        retry_a_dead_member(core);
+    }
+    if (core->members.live && rumor_due(core, join->sync_at_ms)) {
+        const rumor_member *peer = rumor_members_pick(core, rumor_member_is_responsive);
+        if (peer && join->sync_at_ms) {
+            rumor_route route = route_to(peer);
+            request_sync(core, &route, peer->record.id);
+        }
+        uint64_t interval_ms = SYNC_MS + SYNC_MS_PER_MEMBER * core->members.live;
+        join->sync_at_ms = rumor_after(core, rumor_jitter(core, interval_ms));
+    }
+}

@@ -1,0 +1,106 @@
+/* Which weights this node holds, and when it gives them up.
+ *
+ * Networks from different initialisations cannot be averaged, so when two lineages of one job meet,
+ * the less trained must yield. Live sample counts would not do for the comparison: both grow, and
+ * two pairs of nodes could decide it opposite ways for ever. So at its first sight of a rival a
+ * node freezes its count as a claim. The highest claim is a fixed number, and everyone comes to it.
+ */
+#include "gossip/core/state.h"
+
+enum {
+    CLAIM_LIFE_MS = 60000, /* After the last sight of a rival. */
+    /* Weights are far behind if they lack both this many exchange intervals and this fraction of
+     * the other's steps. Averaging would then set the other back, so they are replaced. */
+    BEHIND_INTERVALS = 50,
+    BEHIND_SHARE = 4,
+};
+
+bool rumor_has_weights(const rumor_core *core) {
+    return core->self.lineage != 0;
+}
+
+bool rumor_lineage_shared(const rumor_core *core, const rumor_message *message) {
+    return message->lineage && message->lineage == core->lineage.id;
+}
+
+bool rumor_lineage_far_behind(const rumor_core *core, uint64_t depth, uint64_t other_depth) {
+    uint64_t gap = rumor_excess(other_depth, depth);
+    return gap > BEHIND_INTERVALS * core->job.exchange_every && gap > other_depth / BEHIND_SHARE;
+}
+
+static void lose_weights(rumor_core *core) {
+    core->self.lineage = 0;
+    core->self.result = (rumor_result){0};
+    core->lineage.depth = 0;
+    rumor_members_announce(core);
+    rumor_copy_begin(core, 0);
+}
+
+void rumor_lineage_got_weights(rumor_core *core, uint64_t depth) {
+    core->lineage.depth = depth;
+    core->lineage.diverged = false;
+    if (!rumor_has_weights(core)) {
+        core->self.lineage = core->lineage.id;
+        rumor_members_announce(core);
+    }
+}
+
+void rumor_lineage_diverged(rumor_core *core) {
+    if (!rumor_has_weights(core))
+        return;
+    core->lineage.diverged = true;
+    lose_weights(core);
+    if (core->members.ready)
+        rumor_say(core, RUMOR_NOTICE_WARNING,
+                  "this node's training diverged; recovering from a peer");
+}
+
+static void adopt(rumor_core *core, const rumor_message *message) {
+    if (rumor_has_weights(core)) {
+        rumor_task *retire = rumor_task_new(RUMOR_TASK_RETIRE, 0, 0);
+        if (!retire)
+            return;
+        rumor_submit(core, retire);
+    }
+    core->lineage = (rumor_lineage){.id = message->lineage,
+                                    .claim = message->claim,
+                                    .claim_expires_ms = core->now_ms + CLAIM_LIFE_MS};
+    lose_weights(core);
+    rumor_ledger_reset(core);
+    rumor_pace_restart(core);
+}
+
+static void contest(rumor_core *core, const rumor_inbound *in) {
+    rumor_lineage *lineage = &core->lineage;
+    const rumor_message *rival = &in->message;
+    bool first_sight = !lineage->claim || core->now_ms >= lineage->claim_expires_ms;
+    if (first_sight)
+        lineage->claim = core->ledger.samples + 1;
+    lineage->claim_expires_ms = core->now_ms + CLAIM_LIFE_MS;
+    if (rival->claim > lineage->claim ||
+        (rival->claim == lineage->claim && rival->lineage > lineage->id))
+        adopt(core, rival);
+    else if (first_sight) /* It needs to hear the claim. */
+        rumor_reply(core, in, (rumor_message){.type = RUMOR_MSG_PING});
+}
+
+void rumor_lineage_heard(rumor_core *core, const rumor_inbound *in) {
+    const rumor_message *message = &in->message;
+    if (!message->ready || !message->lineage)
+        return;
+    if (rumor_lineage_shared(core, message)) {
+        if (core->now_ms < core->lineage.claim_expires_ms)
+            core->lineage.claim = rumor_max(core->lineage.claim, message->claim);
+        if (rumor_core_phase(core) == RUMOR_PHASE_TRAINING &&
+            rumor_lineage_far_behind(core, core->lineage.depth, message->depth) &&
+            rumor_members_pick(core, rumor_member_is_partner)) {
+            rumor_say(core, RUMOR_NOTICE_INFO, "far behind the cluster; copying its weights");
+            rumor_copy_begin(core, 0);
+        }
+    } else if (!rumor_has_weights(core)) {
+        if (!rumor_members_pick(core, rumor_member_is_partner)) /* Ours is not to be had. */
+            adopt(core, message);
+    } else if (!rumor_ledger_ended(core) && message->ended < message->budget) {
+        contest(core, in);
+    }
+}

@@ -1,0 +1,222 @@
+/* SWIM's failure detector. Once a period, ping the next member; if it is slow, ask a few others to
+ * ping it too; if nobody hears from it by the period's end, suspect it.
+ *
+ * Lifeguard adds self-doubt. Helpers report failure as well as success, so a node that hears from
+ * none of them, or that has to refute charges, takes itself for the slow one and probes less. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "gossip/core/state.h"
+
+enum {
+    /* Below this, a busy machine's scheduling would be taken for the network's. */
+    LEAST_TIMEOUT_MS = 200,
+    MOST_TIMEOUT_MS = 10000,
+    PERIOD_TIMEOUTS = 3, /* One for the ping and two for the helpers' longer path. */
+    HELPERS = 3,
+    MOST_STRAIN = 4,
+};
+
+uint64_t rumor_timeout_ms(const rumor_core *core) {
+    double estimate = core->probe.round_trip_ms + 4 * core->probe.deviation_ms; /* As TCP's. */
+    return rumor_clamp((uint64_t)estimate, LEAST_TIMEOUT_MS, MOST_TIMEOUT_MS);
+}
+
+uint64_t rumor_period_ms(const rumor_core *core) {
+    return PERIOD_TIMEOUTS * rumor_timeout_ms(core);
+}
+
+void rumor_ping(rumor_core *core, const rumor_member *member) {
+    rumor_send(core, member, RUMOR_LANE_CONTROL,
+               (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms});
+}
+
+/* Replies echo the request's stamp, so even one that comes too late teaches us the link's delay.
+ * But a peer that wakes from a pause answers many old pings at once, so late samples are capped
+ * and rationed. */
+void rumor_probe_sample(rumor_core *core, const rumor_inbound *in) {
+    rumor_probe *probe = &core->probe;
+    uint64_t stamp_ms = in->message.stamp_ms, period_ms = rumor_period_ms(core);
+    if (!stamp_ms || stamp_ms > core->now_ms)
+        return;
+    uint64_t sample = rumor_min(core->now_ms - stamp_ms, period_ms);
+    if (sample == period_ms) {
+        if (core->now_ms < probe->late_sample_at_ms)
+            return;
+        probe->late_sample_at_ms = core->now_ms + period_ms;
+    }
+    double error = (double)sample - probe->round_trip_ms;
+    probe->round_trip_ms += error / 8;
+    probe->deviation_ms += (fabs(error) - probe->deviation_ms) / 4;
+    rumor_member *member = rumor_members_find(core, in->message.from);
+    if (member)
+        member->round_trip_ms = sample;
+}
+
+void rumor_probe_doubt(rumor_core *core, uint64_t id) {
+    if (id != core->probe.target)
+        core->probe.doubted = id;
+}
+
+void rumor_probe_strain(rumor_core *core) {
+    core->probe.strain = rumor_min(core->probe.strain + 1, MOST_STRAIN);
+}
+
+static void report_to_asker(rumor_core *core, struct rumor_relay *relay, bool answered) {
+    rumor_send_via(
+        core, &relay->route, relay->asker,
+        (rumor_message){.type = RUMOR_MSG_PROBED, .subject = relay->subject, .answered = answered});
+    relay->asker = 0;
+}
+
+static void target_answered(rumor_core *core) {
+    core->probe.target = 0;
+    core->probe.strain = rumor_excess(core->probe.strain, 1);
+    rumor_reach_probe_answered(core);
+}
+
+/* Any message is as good as an ack. */
+void rumor_probe_heard(rumor_core *core, uint64_t id) {
+    if (id == core->probe.target)
+        target_answered(core);
+    if (id == core->probe.doubted)
+        core->probe.doubted = 0;
+    for (size_t i = 0; i < RUMOR_RELAYS; i++)
+        if (core->probe.relays[i].asker && core->probe.relays[i].subject == id)
+            report_to_asker(core, &core->probe.relays[i], true);
+}
+
+void rumor_probe_on_ping(rumor_core *core, const rumor_inbound *in) {
+    rumor_reply(core, in,
+                (rumor_message){.type = RUMOR_MSG_ACK,
+                                .stamp_ms = in->message.stamp_ms,
+                                .digest = rumor_members_digest(core)});
+}
+
+void rumor_probe_on_ack(rumor_core *core, const rumor_inbound *in) {
+    rumor_probe_sample(core, in);
+    if (in->message.digest != rumor_members_digest(core))
+        rumor_join_tables_differ(core, in);
+}
+
+void rumor_probe_on_probe(rumor_core *core, const rumor_inbound *in) {
+    struct rumor_relay request = {.asker = in->message.from,
+                                  .subject = in->message.subject,
+                                  .deadline_ms = core->now_ms + in->message.wait_ms,
+                                  .route = *in->origin};
+    const rumor_member *subject = rumor_members_find(core, request.subject);
+    for (size_t i = 0; subject && i < RUMOR_RELAYS; i++) {
+        if (!core->probe.relays[i].asker) {
+            core->probe.relays[i] = request;
+            rumor_ping(core, subject);
+            return;
+        }
+    }
+    report_to_asker(core, &request, false);
+}
+
+void rumor_probe_on_probed(rumor_core *core, const rumor_inbound *in) {
+    if (!core->probe.target || in->message.subject != core->probe.target)
+        return;
+    core->probe.helpers_heard++;
+    if (in->message.answered)
+        target_answered(core);
+}
+
+static bool can_help(const rumor_core *core, const rumor_member *member) {
+    return member->record.id != core->probe.target && !member->record.dial_out &&
+           rumor_member_is_responsive(core, member);
+}
+
+static void ask_helpers(rumor_core *core, rumor_member *target) {
+    rumor_probe *probe = &core->probe;
+    rumor_member *helpers[HELPERS];
+    size_t count = 0;
+    if (target->record.dial_out) { /* Only its anchors are sure to hold a connection. */
+        for (size_t i = 0; i < RUMOR_ANCHORS; i++)
+            if ((helpers[count] = rumor_members_find(core, target->record.anchors[i])))
+                count++;
+    } else {
+        count = rumor_members_pick_many(core, can_help, helpers, HELPERS);
+    }
+    rumor_message request = {.type = RUMOR_MSG_PROBE,
+                             .subject = probe->target,
+                             .wait_ms = rumor_min((probe->next_at_ms - core->now_ms) / 2, 60000)};
+    for (size_t i = 0; i < count; i++)
+        rumor_send(core, helpers[i], RUMOR_LANE_CONTROL, request);
+    probe->helpers = count;
+    probe->indirect_at_ms = RUMOR_NEVER;
+
+    /* Perhaps only this route has failed: try its other addresses, and its own connection. */
+    rumor_message ping = {.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms};
+    if (!target->record.dial_out && target->caller)
+        rumor_send_via(core, &(rumor_route){.caller = target->caller}, probe->target, ping);
+    if (!target->record.dial_out)
+        rumor_send_everywhere(core, target, probe->target, ping);
+    free(target->route);
+    target->route = NULL;
+}
+
+/* Members are probed in the order of their random ids, so each is reached within one lap. */
+static rumor_member *next_target(rumor_core *core) {
+    rumor_member *doubted = rumor_members_find(core, core->probe.doubted);
+    core->probe.doubted = 0;
+    if (doubted && rumor_member_is_live(doubted))
+        return doubted;
+    size_t count = core->members.table.count;
+    size_t start = rumor_table_rank(&core->members.table, core->probe.cursor + 1);
+    for (size_t i = 0; i < count; i++) {
+        rumor_member *member = rumor_members_at(core, (start + i) % count);
+        if (rumor_member_is_live(member)) {
+            core->probe.cursor = member->record.id;
+            return member;
+        }
+    }
+    return NULL;
+}
+
+static void begin_probe(rumor_core *core) {
+    rumor_probe *probe = &core->probe;
+    rumor_member *target = next_target(core);
+    if (!target)
+        return;
+    uint64_t timeout_ms = rumor_max(rumor_timeout_ms(core), 2 * target->round_trip_ms);
+    timeout_ms = rumor_min(timeout_ms, MOST_TIMEOUT_MS) * (1 + probe->strain);
+    probe->target = target->record.id;
+    probe->helpers = probe->helpers_heard = 0;
+    probe->indirect_at_ms = rumor_after(core, timeout_ms);
+    probe->next_at_ms = rumor_after(core, PERIOD_TIMEOUTS * timeout_ms);
+    rumor_ping(core, target);
+    if (target->record.dial_out) { /* If it can be dialled after all, this is how it learns so. */
+        rumor_send_everywhere(core, target, probe->target,
+                              (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms});
+        ask_helpers(core, target);
+    }
+}
+
+void rumor_probe_tick(rumor_core *core) {
+    rumor_probe *probe = &core->probe;
+    for (size_t i = 0; i < RUMOR_RELAYS; i++)
+        if (probe->relays[i].asker && rumor_due(core, probe->relays[i].deadline_ms))
+            report_to_asker(core, &probe->relays[i], false);
+
+    rumor_member *target = probe->target ? rumor_members_find(core, probe->target) : NULL;
+    if (!target || !rumor_member_is_live(target) || core->late_ms) {
+        probe->target = 0; /* If we slept, its ack may be waiting unread. */
+        target = NULL;
+    }
+    if (!core->members.live)
+        return;
+    if (!rumor_due(core, probe->next_at_ms)) {
+        if (target && rumor_due(core, probe->indirect_at_ms))
+            ask_helpers(core, target);
+        return;
+    }
+    if (target) {
+        if (probe->helpers > 1 && !probe->helpers_heard)
+            rumor_probe_strain(core);
+        rumor_suspicion_accuse(core, target, core->self.id);
+        rumor_ping(core, target);
+    }
+    begin_probe(core);
+}

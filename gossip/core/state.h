@@ -1,0 +1,387 @@
+/* gossip/core/state.h: the core's insides. Each mechanism has one file, one struct here that only
+ * it writes, and the few functions that the others call. */
+#pragma once
+
+#include "base/random.h"
+#include "base/util.h"
+#include "gossip/core/core.h"
+#include "gossip/core/table.h"
+
+#define RUMOR_NEVER UINT64_MAX
+
+/* A decoded message and the way it came. */
+typedef struct {
+    rumor_message message;
+    const rumor_route *origin;
+} rumor_inbound;
+
+/* ---- members.c: who is in the cluster, and the news about them ---- */
+
+typedef struct {
+    rumor_record record; /* Its name and addresses point into `strings`. */
+    char *strings;
+    char *route;              /* The address at which it last answered, or NULL. */
+    uint64_t caller;          /* The connection over which it last called, or 0. */
+    uint64_t changed_ms;      /* When its state last changed. */
+    uint64_t retry_at_ms;     /* DEAD: when to dial it again. */
+    uint64_t silent_until_ms; /* It left a request unanswered: ask others until then. */
+    uint64_t round_trip_ms;
+} rumor_member;
+
+typedef struct {
+    rumor_table table;    /* Of rumor_member: everyone but this node. */
+    uint64_t live, ready; /* Alive or suspect; and those of them that have weights. */
+    uint64_t ready_rows;
+    uint64_t digest;  /* Of the live records, to notice that two tables differ. */
+    uint64_t changes; /* Grows whenever a record does, so scans can be skipped. */
+    uint64_t sweep_at_ms;
+} rumor_members;
+
+typedef bool rumor_member_filter(const rumor_core *core, const rumor_member *member);
+
+/* A pointer to a member lasts until the next merge or tick. */
+rumor_member *rumor_members_find(const rumor_core *core, uint64_t id);
+rumor_member *rumor_members_at(const rumor_core *core, size_t index);
+rumor_member *rumor_members_pick(rumor_core *core, rumor_member_filter *filter); /* At random. */
+/* Fills `out` with up to `count` different members, at random. Returns how many. */
+size_t rumor_members_pick_many(rumor_core *core, rumor_member_filter *filter, rumor_member **out,
+                               size_t count);
+bool rumor_member_is_live(const rumor_member *member);
+bool rumor_member_is_responsive(const rumor_core *core, const rumor_member *member);
+/* Responsive, can be dialled, and has weights of this node's lineage. */
+bool rumor_member_is_partner(const rumor_core *core, const rumor_member *member);
+void rumor_members_merge(rumor_core *core, const rumor_record *record);
+void rumor_members_set_state(rumor_core *core, rumor_member *member, rumor_member_state state);
+void rumor_members_heard(rumor_core *core, const rumor_inbound *in);
+void rumor_members_went_silent(rumor_core *core, uint64_t id);
+void rumor_members_announce(rumor_core *core); /* Call after changing `core->self`. */
+uint64_t rumor_members_digest(const rumor_core *core);
+void rumor_members_tick(rumor_core *core);
+void rumor_members_free(rumor_core *core);
+
+/* ---- news.c: changed records ride on other messages ---- */
+
+enum { RUMOR_NEWS_ITEMS = 128, RUMOR_NEWS_PER_MESSAGE = 16 };
+
+typedef struct {
+    struct rumor_news_item {
+        uint64_t id, sends_left, expires_ms;
+    } items[RUMOR_NEWS_ITEMS]; /* The newest is last. */
+    size_t count;
+    uint64_t push_at_ms;
+} rumor_news;
+
+void rumor_news_add(rumor_core *core, uint64_t id);
+size_t rumor_news_take(rumor_core *core, rumor_record out[RUMOR_NEWS_PER_MESSAGE]);
+void rumor_news_tick(rumor_core *core);
+
+/* ---- send.c: messages out ---- */
+
+/* Each fills in the header. `to` may be 0. */
+void rumor_send_via(rumor_core *core, const rumor_route *route, uint64_t to, rumor_message message);
+void rumor_reply(rumor_core *core, const rumor_inbound *in, rumor_message message);
+void rumor_send(rumor_core *core, const rumor_member *member, rumor_lane lane,
+                rumor_message message);
+/* Sends to each of the member's addresses, naming `to` as the recipient. */
+void rumor_send_everywhere(rumor_core *core, const rumor_member *member, uint64_t to,
+                           rumor_message message);
+/* False if it is not yet known which address works. Then it sets about finding out. */
+bool rumor_route_ready(rumor_core *core, const rumor_member *member);
+/* Takes the first address off a comma-separated list. False once the list is empty. */
+bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]);
+void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]);
+
+/* ---- probe.c: SWIM's failure detector, with Lifeguard's sense of local health ---- */
+
+enum { RUMOR_RELAYS = 16 };
+
+typedef struct {
+    double round_trip_ms, deviation_ms;
+    uint64_t late_sample_at_ms;
+    uint64_t strain; /* Lifeguard's multiplier: 0 when this node seems healthy. */
+    uint64_t target, cursor, doubted;
+    uint64_t indirect_at_ms, next_at_ms;
+    size_t helpers, helpers_heard;
+    struct rumor_relay {
+        uint64_t asker, subject, deadline_ms;
+        rumor_route route;
+    } relays[RUMOR_RELAYS];
+} rumor_probe;
+
+uint64_t rumor_timeout_ms(const rumor_core *core); /* For one round trip. */
+uint64_t rumor_period_ms(const rumor_core *core);  /* Between probes. */
+void rumor_ping(rumor_core *core, const rumor_member *member);
+void rumor_probe_sample(rumor_core *core, const rumor_inbound *in);
+void rumor_probe_doubt(rumor_core *core, uint64_t id); /* Probe this member next. */
+void rumor_probe_strain(rumor_core *core);
+void rumor_probe_heard(rumor_core *core, uint64_t id);
+void rumor_probe_on_ping(rumor_core *core, const rumor_inbound *in);
+void rumor_probe_on_ack(rumor_core *core, const rumor_inbound *in);
+void rumor_probe_on_probe(rumor_core *core, const rumor_inbound *in);
+void rumor_probe_on_probed(rumor_core *core, const rumor_inbound *in);
+void rumor_probe_tick(rumor_core *core);
+
+/* ---- suspicion.c: the time that a suspect has to refute ---- */
+
+enum { RUMOR_ACCUSERS = 4 };
+
+typedef struct {
+    uint64_t id, since_ms, deadline_ms;
+    uint64_t accusers[RUMOR_ACCUSERS];
+    size_t accuser_count;
+} rumor_suspicion;
+
+void rumor_suspicion_accuse(rumor_core *core, rumor_member *member, uint64_t accuser);
+void rumor_suspicion_hear_of_death(rumor_core *core, rumor_member *member);
+void rumor_suspicion_tick(rumor_core *core);
+
+/* ---- reach.c: whether, and where, others can dial this node ---- */
+
+typedef struct {
+    char addresses[RUMOR_MAX_ADDRESSES + 1];
+    unsigned wildcard_port;
+    uint64_t uncalled_probes; /* Probes answered since anyone last called. */
+    uint64_t anchor_at_ms;
+} rumor_reach;
+
+void rumor_reach_seen_at(rumor_core *core, const rumor_inbound *in);
+void rumor_reach_was_called(rumor_core *core);
+void rumor_reach_probe_answered(rumor_core *core);
+void rumor_reach_tick(rumor_core *core);
+
+/* ---- join.c: seeds, full syncs, and the retries that heal partitions ---- */
+
+enum { RUMOR_REMEMBERED = 32 };
+
+typedef struct {
+    char address[RUMOR_MAX_ADDRESS + 1];
+    bool given; /* By the user; the others are members from before a restart. */
+    bool is_me, has_answered;
+    uint64_t member; /* Who last answered there. */
+    uint64_t retry_at_ms, silent_since_ms;
+} rumor_seed;
+
+typedef struct {
+    rumor_seed seeds[RUMOR_MAX_SEEDS + RUMOR_REMEMBERED];
+    size_t seed_count;
+    bool has_offer;
+    uint64_t retry_at_ms, sync_at_ms, repair_at_ms, alone_at_ms;
+} rumor_join;
+
+void rumor_join_add_seed(rumor_core *core, const char *address, bool given);
+void rumor_join_restart(rumor_core *core);
+/* False for the first moments in which seeds might still answer. A restarted node that went ahead
+ * at once could finish a short job alone, on stale weights. */
+bool rumor_join_has_looked(rumor_core *core);
+void rumor_join_tables_differ(rumor_core *core, const rumor_inbound *in);
+void rumor_join_on_stranger(rumor_core *core, const rumor_inbound *in);
+void rumor_join_on_sync(rumor_core *core, const rumor_inbound *in);
+void rumor_join_on_synced(rumor_core *core, const rumor_inbound *in);
+void rumor_join_say_goodbye(rumor_core *core);
+void rumor_join_tick(rumor_core *core);
+
+/* ---- ledger.c: the cluster's sample counters, and the budget ---- */
+
+typedef struct {
+    rumor_table counters; /* Of rumor_counter. */
+    rumor_table sites;    /* Of {site, rows}. */
+    uint64_t samples, rows;
+    uint64_t budget;
+    uint64_t ended; /* The largest budget known to be spent. */
+    uint64_t elapsed_ms, clock_ms;
+} rumor_ledger;
+
+uint64_t rumor_ledger_goal(const rumor_core *core);
+bool rumor_ledger_ended(const rumor_core *core);
+void rumor_ledger_enrol(rumor_core *core, const rumor_record *record);
+void rumor_ledger_add_work(rumor_core *core, const rumor_work *work);
+bool rumor_ledger_merge(rumor_core *core, rumor_span counters); /* False if they are malformed. */
+void rumor_ledger_heard(rumor_core *core, const rumor_message *message);
+void rumor_ledger_reset(rumor_core *core);
+void rumor_ledger_tick(rumor_core *core);
+
+/* ---- pace.c: trading counters often enough that the budget holds ---- */
+
+typedef struct {
+    uint64_t grant, granted_at; /* Samples allowed, and the own count that they run from. */
+    uint64_t asked, deadline_ms, misses;
+    uint64_t tally_at_ms;
+} rumor_pace;
+
+void rumor_pace_fill_view(const rumor_core *core, rumor_view *view);
+bool rumor_pace_is_resting(const rumor_core *core);
+void rumor_pace_send_counters(rumor_core *core, const rumor_member *member);
+void rumor_pace_on_tally(rumor_core *core, const rumor_inbound *in);
+void rumor_pace_restart(rumor_core *core);
+void rumor_pace_tick(rumor_core *core);
+
+/* ---- lineage.c: which weights this node holds, and when it gives them up ---- */
+
+typedef struct {
+    uint64_t id;
+    uint64_t depth; /* Steps behind the weights, by the longest chain of exchanges. */
+    uint64_t claim, claim_expires_ms;
+    bool diverged;
+} rumor_lineage;
+
+bool rumor_has_weights(const rumor_core *core);
+bool rumor_lineage_shared(const rumor_core *core, const rumor_message *message);
+bool rumor_lineage_far_behind(const rumor_core *core, uint64_t depth, uint64_t other_depth);
+void rumor_lineage_heard(rumor_core *core, const rumor_inbound *in);
+void rumor_lineage_got_weights(rumor_core *core, uint64_t depth);
+void rumor_lineage_diverged(rumor_core *core);
+
+/* ---- transfer.c: fragments in flight to one peer, shared by exchanges and copies ---- */
+
+typedef enum {
+    RUMOR_FRAGMENT_IDLE,
+    RUMOR_FRAGMENT_ASKED,
+    RUMOR_FRAGMENT_DONE
+} rumor_fragment_state;
+
+typedef struct {
+    uint8_t *fragments; /* A rumor_fragment_state each. */
+    uint64_t peer;      /* 0 when nothing is in flight. */
+    uint64_t serial;
+    size_t in_flight, window;
+    uint64_t moved_ms; /* The last sign of progress. */
+    bool doubted;
+} rumor_transfer;
+
+rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment);
+/* A task for the fragment that `in` names, with its payload. NULL if that is malformed. */
+rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in);
+void rumor_submit(rumor_core *core, rumor_task *task);
+bool rumor_trainer_is_swamped(const rumor_core *core);
+void rumor_reply_busy(rumor_core *core, const rumor_inbound *in);
+void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_message_type type);
+uint64_t rumor_patience_ms(const rumor_core *core);
+void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer);
+void rumor_transfer_ask(rumor_transfer *transfer, size_t fragment);
+void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer, size_t fragment,
+                             rumor_fragment_state state);
+void rumor_transfer_close(const rumor_core *core, rumor_transfer *transfer);
+bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer);
+
+/* ---- exchange.c: the pair delta ---- */
+
+typedef struct {
+    rumor_transfer transfer;
+    size_t cursor, left; /* The next fragment to offer, and how many this round still has. */
+    bool refused;
+    uint64_t started_ms, next_at_ms, due_at_step;
+    uint64_t averaged; /* Fragments, in either role. */
+    double distance2, norm2;
+} rumor_exchange;
+
+uint64_t rumor_exchange_count(const rumor_core *core);
+uint64_t rumor_exchange_report_at(const rumor_core *core);
+void rumor_exchange_abandon(rumor_core *core);
+void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in);
+void rumor_exchange_on_delta(rumor_core *core, const rumor_inbound *in);
+void rumor_exchange_on_busy(rumor_core *core, const rumor_inbound *in);
+void rumor_exchange_task_done(rumor_core *core, const rumor_task *task);
+void rumor_exchange_tick(rumor_core *core);
+
+/* ---- copy.c: exact weights from donors ---- */
+
+enum { RUMOR_READERS = 2 };
+
+typedef struct {
+    rumor_transfer transfer;
+    bool active;
+    uint64_t digest; /* Of the result being copied; 0 for weights that are still training. */
+    size_t cursor, received, written;
+    uint64_t depth, retry_at_ms, donorless_since_ms, completed;
+    struct rumor_copy_reader {
+        uint64_t id, until_ms;
+    } readers[RUMOR_READERS];
+} rumor_copy;
+
+void rumor_copy_begin(rumor_core *core, uint64_t digest);
+void rumor_copy_cancel(rumor_core *core);
+void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in);
+void rumor_copy_on_piece(rumor_core *core, const rumor_inbound *in);
+void rumor_copy_on_busy(rumor_core *core, const rumor_inbound *in);
+void rumor_copy_task_done(rumor_core *core, const rumor_task *task);
+void rumor_copy_tick(rumor_core *core);
+
+/* ---- settle.c: from a spent budget to one result on every node ---- */
+
+typedef struct {
+    enum {
+        RUMOR_SETTLE_OFF,
+        RUMOR_SETTLE_AVERAGING,
+        RUMOR_SETTLE_COPYING,
+        RUMOR_SETTLE_HASHING,
+        RUMOR_SETTLE_SERVING,
+    } stage;
+    uint64_t budget, serial;
+    uint64_t enough_exchanges, average_until_ms, moved_ms;
+    rumor_result wanted;
+    /* What the last scan of the members found. */
+    uint64_t scanned_changes;
+    rumor_result best, best_lost;
+    bool leads, all_agree;
+} rumor_settle;
+
+bool rumor_settle_wants_exchanges(const rumor_core *core);
+void rumor_settle_moved(rumor_core *core);
+void rumor_settle_copied(rumor_core *core);
+void rumor_settle_task_done(rumor_core *core, const rumor_task *task);
+void rumor_settle_tick(rumor_core *core);
+
+/* ---- memory.c: what survives a restart ---- */
+
+rumor_status rumor_memory_restore(rumor_core *core, rumor_span memory, rumor_error *err);
+
+/* ---- core.c ---- */
+
+struct rumor_core {
+    rumor_outputs outputs;
+    rumor_random random;
+    uint64_t now_ms, wake_at_ms;
+    uint64_t late_ms; /* How far past `wake_at_ms` this step came, if it matters. */
+    uint64_t serial;  /* The last one given to a transfer or a digest. */
+    uint64_t warn_at_ms;
+    uint64_t reply_ms; /* The longest recent wait for a fragment. */
+    size_t tasks;
+
+    rumor_job job;       /* Its description is the core's own copy. */
+    uint64_t job_digest; /* 0 until the start. */
+    size_t fragments;
+    rumor_work work;
+    bool released;       /* The wait for members is over. */
+    rumor_phase outcome; /* JOINING until the node has left. */
+    rumor_record self;
+    char name[RUMOR_MAX_NAME + 1];
+
+    rumor_members members;
+    rumor_table suspicions;
+    rumor_news news;
+    rumor_probe probe;
+    rumor_reach reach;
+    rumor_join join;
+    rumor_ledger ledger;
+    rumor_pace pace;
+    rumor_lineage lineage;
+    rumor_exchange exchange;
+    rumor_copy copy;
+    rumor_settle settle;
+};
+
+rumor_phase rumor_core_phase(const rumor_core *core);
+void rumor_core_leave(rumor_core *core, rumor_phase outcome);
+/* True if `at_ms` has come. If not, asks for a tick then. */
+bool rumor_due(rumor_core *core, uint64_t at_ms);
+/* Returns the time `delay_ms` from now, and asks for a tick then. */
+uint64_t rumor_after(rumor_core *core, uint64_t delay_ms);
+/* Between half and one and a half times `ms`, so that nodes do not act in step. */
+uint64_t rumor_jitter(rumor_core *core, uint64_t ms);
+/* Rounds of gossip that reach every live member: log2 of their number, rounded up. */
+uint64_t rumor_gossip_rounds(const rumor_core *core);
+void rumor_notify(rumor_core *core, rumor_notice notice);
+void rumor_say(rumor_core *core, rumor_notice_kind kind, const char *format, ...) RUMOR_PRINTF(3);
+/* For trouble that a peer can repeat at will: true at most once in a while. */
+bool rumor_may_warn(rumor_core *core);
+void rumor_warn_malformed(rumor_core *core, const rumor_route *origin);

@@ -1,0 +1,78 @@
+/* A suspect has a while to refute before it is declared dead. As in Lifeguard, that time starts
+ * long and shrinks as other members accuse it too: one accuser may be the sick one, but several
+ * rarely are. */
+#include <math.h>
+
+#include "gossip/core/state.h"
+
+enum {
+    /* The shortest suspicion, in probe periods, times log10 of the members: long enough for the
+     * charge to reach the suspect and its answer to reach everyone. Raising it delays every
+     * detection by as much. */
+    SHORTEST_PERIODS = 5,
+    LONGEST_MULTIPLE = 3,
+    SECOND_OPINIONS = 6, /* About this many members check on a suspect at once. */
+};
+
+static double shortest_ms(const rumor_core *core) {
+    double scale = fmax(1, log10((double)core->members.live + 1));
+    return SHORTEST_PERIODS * scale * (double)rumor_period_ms(core);
+}
+
+static uint64_t duration_ms(const rumor_core *core, const rumor_suspicion *suspicion) {
+    /* Only members not under suspicion themselves can be expected to confirm. */
+    uint64_t witnesses = rumor_excess(core->members.live, core->suspicions.count);
+    double wanted = (double)rumor_min(RUMOR_ACCUSERS - 1, witnesses);
+    double agreement =
+        wanted ? fmin(1, log((double)suspicion->accuser_count) / log(wanted + 1)) : 1;
+    return (uint64_t)(shortest_ms(core) * (LONGEST_MULTIPLE - (LONGEST_MULTIPLE - 1) * agreement));
+}
+
+void rumor_suspicion_accuse(rumor_core *core, rumor_member *member, uint64_t accuser) {
+    rumor_suspicion *suspicion = rumor_table_put(&core->suspicions, member->record.id);
+    if (!suspicion)
+        return;
+    if (!suspicion->accuser_count) {
+        suspicion->since_ms = core->now_ms;
+        suspicion->deadline_ms = RUMOR_NEVER;
+    }
+    bool counted = suspicion->accuser_count == RUMOR_ACCUSERS;
+    for (size_t i = 0; i < suspicion->accuser_count; i++)
+        counted |= suspicion->accusers[i] == accuser;
+    if (!counted)
+        suspicion->accusers[suspicion->accuser_count++] = accuser;
+    suspicion->deadline_ms =
+        rumor_min(suspicion->deadline_ms, suspicion->since_ms + duration_ms(core, suspicion));
+    if (counted)
+        return;
+    if (suspicion->accuser_count == 1 && accuser != core->self.id &&
+        rumor_random_below(&core->random, core->members.live) < SECOND_OPINIONS)
+        rumor_probe_doubt(core, member->record.id);
+    member->record.accuser = accuser;
+    rumor_members_set_state(core, member, RUMOR_SUSPECT);
+}
+
+/* When a partition heals, each side holds the other's members dead. So a death is never taken on
+ * trust: the member is told, and has half the shortest suspicion to object. */
+void rumor_suspicion_hear_of_death(rumor_core *core, rumor_member *member) {
+    if (!rumor_table_find(&core->suspicions, member->record.id)) {
+        rumor_suspicion_accuse(core, member, 0);
+        rumor_ping(core, member);
+    }
+    rumor_suspicion *suspicion = rumor_table_find(&core->suspicions, member->record.id);
+    if (suspicion)
+        suspicion->deadline_ms = rumor_min(suspicion->deadline_ms,
+                                           suspicion->since_ms + (uint64_t)shortest_ms(core) / 2);
+}
+
+void rumor_suspicion_tick(rumor_core *core) {
+    for (size_t i = core->suspicions.count; i-- > 0;) {
+        rumor_suspicion *suspicion = rumor_table_at(&core->suspicions, i);
+        if (core->late_ms) { /* Time in which we could not have heard it does not count. */
+            suspicion->since_ms += core->late_ms;
+            suspicion->deadline_ms += core->late_ms;
+        }
+        if (rumor_due(core, suspicion->deadline_ms))
+            rumor_members_set_state(core, rumor_members_find(core, suspicion->id), RUMOR_DEAD);
+    }
+}

@@ -1,0 +1,131 @@
+/* Fragments in flight to one peer, under a credit window, so that memory is bounded at any model
+ * size. Exchanges and copies both move their fragments this way. */
+#include <stdlib.h>
+#include <string.h>
+
+#include "gossip/core/state.h"
+
+enum {
+    FIRST_WINDOW = 8, /* It grows by one with each answer, so a slow link is not flooded at once. */
+    MOST_WINDOW = 32,
+    MOST_TASKS = 256, /* Peers are told BUSY while this many wait for the trainer. */
+    LEAST_PATIENCE_PERIODS = 4,
+    MOST_PATIENCE_MS = 600000,
+};
+
+rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment) {
+    size_t offset = fragment * core->job.fragment;
+    size_t count = rumor_min(core->job.fragment, core->job.parameters - offset);
+    rumor_task *task = rumor_task_new(kind, offset, count);
+    if (task) {
+        task->fragment = fragment;
+        task->lineage = core->lineage.id;
+    }
+    return task;
+}
+
+rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in) {
+    const rumor_message *message = &in->message;
+    bool exists = message->fragment < core->fragments;
+    rumor_task *task = exists ? rumor_fragment_task(core, kind, message->fragment) : NULL;
+    if (!exists || (task && kind != RUMOR_TASK_READ && !rumor_task_load(task, message->payload))) {
+        rumor_warn_malformed(core, in->origin);
+        free(task);
+        return NULL;
+    }
+    if (task) {
+        task->peer = message->from;
+        task->serial = message->serial;
+        task->reply = *in->origin;
+    }
+    return task;
+}
+
+void rumor_submit(rumor_core *core, rumor_task *task) {
+    core->tasks++;
+    core->outputs.run(core->outputs.context, task);
+}
+
+bool rumor_trainer_is_swamped(const rumor_core *core) {
+    return core->tasks >= MOST_TASKS;
+}
+
+void rumor_reply_busy(rumor_core *core, const rumor_inbound *in) {
+    rumor_reply(core, in,
+                (rumor_message){.type = RUMOR_MSG_BUSY,
+                                .serial = in->message.serial,
+                                .fragment = in->message.fragment});
+}
+
+void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_message_type type) {
+    if (task->lineage != core->self.lineage) /* The header would mislabel these weights. */
+        return;
+    rumor_send_via(core, &task->reply, task->peer,
+                   (rumor_message){.type = type,
+                                   .serial = task->serial,
+                                   .fragment = task->fragment,
+                                   .payload = {task->payload, task->size}});
+}
+
+/* An answer waits for the link and for the end of the peer's step, so no round-trip time predicts
+ * it. Probes find dead peers; this only has to find lost messages, and can be generous. */
+uint64_t rumor_patience_ms(const rumor_core *core) {
+    uint64_t least_ms = LEAST_PATIENCE_PERIODS * rumor_period_ms(core);
+    return rumor_clamp(3 * core->reply_ms, least_ms, MOST_PATIENCE_MS);
+}
+
+void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer) {
+    transfer->peer = peer;
+    transfer->window = FIRST_WINDOW;
+    transfer->moved_ms = core->now_ms;
+    transfer->doubted = false;
+    rumor_after(core, rumor_timeout_ms(core));
+}
+
+void rumor_transfer_ask(rumor_transfer *transfer, size_t fragment) {
+    transfer->fragments[fragment] = RUMOR_FRAGMENT_ASKED;
+    transfer->in_flight++;
+}
+
+void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer, size_t fragment,
+                             rumor_fragment_state state) {
+    if (transfer->fragments[fragment] == RUMOR_FRAGMENT_ASKED) {
+        transfer->in_flight--;
+        transfer->window = rumor_min(transfer->window + 1, MOST_WINDOW);
+        /* Forgets a slow answer over a few dozen rounds, however many fragments they have. */
+        uint64_t fading_ms = fragment == 0 ? core->reply_ms / 16 : 0;
+        core->reply_ms = rumor_max(core->reply_ms - fading_ms, core->now_ms - transfer->moved_ms);
+    }
+    transfer->fragments[fragment] = (uint8_t)state;
+    transfer->moved_ms = core->now_ms;
+}
+
+void rumor_transfer_close(const rumor_core *core, rumor_transfer *transfer) {
+    for (size_t i = 0; transfer->in_flight && i < core->fragments; i++) {
+        if (transfer->fragments[i] == RUMOR_FRAGMENT_ASKED) {
+            transfer->fragments[i] = RUMOR_FRAGMENT_IDLE;
+            transfer->in_flight--;
+        }
+    }
+    transfer->peer = 0;
+}
+
+bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer) {
+    const rumor_member *peer = rumor_members_find(core, transfer->peer);
+    if (!peer || !rumor_member_is_live(peer))
+        return true;
+    transfer->moved_ms = rumor_min(transfer->moved_ms + core->late_ms, core->now_ms);
+    if (!rumor_due(core, transfer->moved_ms + rumor_timeout_ms(core)))
+        return false;
+    if (peer->record.state == RUMOR_SUSPECT)
+        return true;
+    if (!transfer->doubted)
+        rumor_probe_doubt(core, transfer->peer);
+    transfer->doubted = true;
+    uint64_t patience_ms = rumor_patience_ms(core);
+    if (!rumor_due(core, transfer->moved_ms + patience_ms))
+        return false;
+    core->reply_ms = patience_ms * 2 / 3; /* Wait twice as long next time. */
+    rumor_members_went_silent(core, transfer->peer);
+    return true;
+}

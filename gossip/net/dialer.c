@@ -1,0 +1,239 @@
+#include "gossip/net/dialer.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "gossip/net/address.h"
+
+enum {
+    /* Control requests are answered at once, so a link silent this long is broken. It is closed
+     * rather than left to TCP, whose back-off would outlast the partition that caused it. */
+    SILENT_MS = 6000,
+    IDLE_MS = 600000,
+    SWEEP_MS = 1000,
+    MOST_HELD = 32, /* Frames that wait for a name to be looked up. */
+    MOST_LOOKUPS = 16,
+    MOST_ANSWERS = 16,
+};
+
+typedef struct lookup lookup;
+
+typedef struct {
+    rumor_dialer *dialer; /* NULL in a free slot. */
+    rumor_route route;
+    rumor_address numeric;
+    rumor_channel *channel; /* NULL during a look-up, or after one that failed. */
+    lookup *lookup;
+    rumor_span held[MOST_HELD];
+    size_t held_count;
+    uint64_t used_ms, unanswered_since_ms;
+    bool has_answered;
+} peer_link;
+
+/* ZeroMQ would look names up on its one I/O thread and stall every connection meanwhile. */
+struct lookup {
+    uv_work_t work;
+    peer_link *link; /* NULL if it was closed while we waited. */
+    rumor_address name, answers[MOST_ANSWERS];
+    size_t count;
+};
+
+struct rumor_dialer {
+    rumor_network *network;
+    uv_timer_t sweeper;
+    peer_link control[RUMOR_CONTROL_LINKS], bulk[RUMOR_BULK_LINKS];
+    size_t lookups;
+    uint64_t failed_names[RUMOR_CONTROL_LINKS]; /* Silent links, counted by a hash of the name. */
+};
+
+static uint64_t now_ms(const rumor_dialer *dialer) {
+    return uv_now(dialer->network->pump.loop);
+}
+
+static peer_link *lane_links(rumor_dialer *dialer, rumor_lane lane, size_t *count) {
+    *count = lane == RUMOR_LANE_BULK ? RUMOR_BULK_LINKS : RUMOR_CONTROL_LINKS;
+    return lane == RUMOR_LANE_BULK ? dialer->bulk : dialer->control;
+}
+
+static peer_link *find_link(rumor_dialer *dialer, rumor_lane lane, const char *address) {
+    size_t count;
+    peer_link *links = lane_links(dialer, lane, &count);
+    for (size_t i = 0; i < count; i++)
+        if (links[i].dialer && !strcmp(links[i].route.address, address))
+            return &links[i];
+    return NULL;
+}
+
+static uint64_t *failures(peer_link *link) {
+    uint64_t hash = 0;
+    for (const char *c = link->route.address; *c; c++)
+        hash = hash * 31 + (unsigned char)*c;
+    return &link->dialer->failed_names[hash % RUMOR_COUNT(link->dialer->failed_names)];
+}
+
+static void release_held(peer_link *link) {
+    for (size_t i = 0; i < link->held_count; i++) {
+        if (link->channel)
+            rumor_channel_send(link->channel, &link->held[i], 1);
+        free((char *)link->held[i].data);
+    }
+    link->held_count = 0;
+}
+
+static void close_link(peer_link *link, int linger_ms) {
+    if (!link || !link->dialer)
+        return;
+    if (link->lookup) {
+        link->lookup->link = NULL;
+        link->dialer->lookups--;
+        uv_cancel((uv_req_t *)&link->lookup->work);
+    }
+    release_held(link);
+    rumor_channel_close(link->channel, linger_ms);
+    *link = (peer_link){0};
+}
+
+static void on_message(void *context, zmq_msg_t *parts, size_t count) {
+    peer_link *link = context;
+    if (count != 1)
+        return;
+    link->unanswered_since_ms = 0;
+    link->has_answered = true;
+    rumor_route origin = link->route; /* The link may be closed during the call. */
+    rumor_network *network = link->dialer->network;
+    network->receive(network->context, &origin, rumor_part(parts));
+}
+
+static void connect_link(peer_link *link, const rumor_address *numeric) {
+    rumor_network *network = link->dialer->network;
+    link->numeric = *numeric;
+    if (rumor_address_is_wildcard(numeric) ||
+        (network->loopback_only && !rumor_address_is_loopback(numeric)))
+        return;
+    if (!(link->channel = rumor_network_socket(network, ZMQ_DEALER, on_message, link)))
+        return;
+    char text[RUMOR_MAX_ADDRESS + 1], endpoint[sizeof text + 8];
+    rumor_address_format(numeric, text);
+    snprintf(endpoint, sizeof endpoint, "tcp://%s", text);
+    rumor_channel_set(link->channel, ZMQ_IPV6, rumor_address_is_ipv6(numeric));
+    zmq_connect(rumor_channel_socket(link->channel), endpoint); /* A failure shows as silence. */
+}
+
+static void look_up(uv_work_t *work) {
+    lookup *request = work->data;
+    rumor_error ignored; /* For seeds, the knock reports it. */
+    rumor_address_resolve(&request->name, request->answers, MOST_ANSWERS, &request->count,
+                          &ignored);
+}
+
+/* A name may have several addresses. Each time its link falls silent, the next gets a turn. */
+static void on_looked_up(uv_work_t *work, int status) {
+    (void)status;
+    lookup *request = work->data;
+    peer_link *link = request->link;
+    if (link) {
+        link->lookup = NULL;
+        link->dialer->lookups--;
+        if (request->count)
+            connect_link(link, &request->answers[*failures(link) % request->count]);
+        release_held(link);
+    }
+    free(request);
+}
+
+static void dial(peer_link *link) {
+    rumor_dialer *dialer = link->dialer;
+    const peer_link *control = find_link(dialer, RUMOR_LANE_CONTROL, link->route.address);
+    rumor_address address;
+    rumor_error ignored;
+    if (rumor_address_parse(link->route.address, &address, &ignored) != RUMOR_OK)
+        return;
+    if (rumor_address_is_numeric(&address)) {
+        connect_link(link, &address);
+    } else if (control && control->has_answered) {
+        connect_link(link, &control->numeric);
+    } else if (dialer->lookups < MOST_LOOKUPS && (link->lookup = malloc(sizeof *link->lookup))) {
+        *link->lookup = (lookup){.work.data = link->lookup, .link = link, .name = address};
+        dialer->lookups++;
+        uv_queue_work(dialer->network->pump.loop, &link->lookup->work, look_up, on_looked_up);
+    }
+}
+
+/* Takes a free slot, whose `used_ms` is 0, or else the least recently used. */
+static peer_link *new_link(rumor_dialer *dialer, const rumor_route *route) {
+    size_t count;
+    peer_link *links = lane_links(dialer, route->lane, &count), *link = links;
+    for (size_t i = 1; i < count; i++)
+        if (links[i].used_ms < link->used_ms)
+            link = &links[i];
+    close_link(link, 0);
+    link->dialer = dialer;
+    link->route = *route;
+    return link;
+}
+
+void rumor_dialer_send(rumor_dialer *dialer, const rumor_route *route, rumor_span frame) {
+    peer_link *link = find_link(dialer, route->lane, route->address);
+    if (!link)
+        link = new_link(dialer, route);
+    if (!link->channel && !link->lookup)
+        dial(link);
+    link->used_ms = now_ms(dialer);
+    if (!link->unanswered_since_ms)
+        link->unanswered_since_ms = link->used_ms;
+
+    char *copy;
+    if (link->channel)
+        rumor_channel_send(link->channel, &frame, 1);
+    else if (link->lookup && link->held_count < MOST_HELD && (copy = malloc(frame.size)))
+        link->held[link->held_count++] =
+            (rumor_span){memcpy(copy, frame.data, frame.size), frame.size};
+}
+
+/* A bulk answer may rightly take minutes, so a bulk link shares its control link's fate. */
+static void sweep(uv_timer_t *timer) {
+    rumor_dialer *dialer = timer->data;
+    uint64_t now = now_ms(dialer);
+    for (size_t i = 0; i < RUMOR_CONTROL_LINKS; i++) {
+        peer_link *link = &dialer->control[i];
+        if (!link->dialer || link->lookup)
+            continue;
+        if (link->unanswered_since_ms && now > link->unanswered_since_ms + SILENT_MS) {
+            ++*failures(link);
+            close_link(find_link(dialer, RUMOR_LANE_BULK, link->route.address), 0);
+            close_link(link, 0);
+        } else if (now > link->used_ms + IDLE_MS) {
+            close_link(link, 0);
+        }
+    }
+    for (size_t i = 0; i < RUMOR_BULK_LINKS; i++)
+        if (now > dialer->bulk[i].used_ms + IDLE_MS)
+            close_link(&dialer->bulk[i], 0);
+}
+
+rumor_dialer *rumor_dialer_new(rumor_network *network) {
+    rumor_dialer *dialer = calloc(1, sizeof *dialer);
+    if (!dialer)
+        return NULL;
+    dialer->network = network;
+    uv_timer_init(network->pump.loop, &dialer->sweeper);
+    dialer->sweeper.data = dialer;
+    uv_timer_start(&dialer->sweeper, sweep, SWEEP_MS, SWEEP_MS);
+    return dialer;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    free(handle->data);
+}
+
+void rumor_dialer_close(rumor_dialer *dialer) {
+    if (!dialer)
+        return;
+    for (size_t i = 0; i < RUMOR_CONTROL_LINKS; i++)
+        close_link(&dialer->control[i], RUMOR_GOODBYE_MS);
+    for (size_t i = 0; i < RUMOR_BULK_LINKS; i++)
+        close_link(&dialer->bulk[i], 0);
+    uv_close((uv_handle_t *)&dialer->sweeper, on_closed);
+}

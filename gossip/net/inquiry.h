@@ -1,0 +1,24 @@
+/* gossip/net/inquiry.h: knocks at silent seeds, one at a time and off the loop, and says what it
+ * finds. Loop thread only. */
+#pragma once
+
+#include "gossip/core/core.h"
+#include "gossip/net/network.h"
+
+/* Set the first three. It must last until the loop has ended. */
+typedef struct {
+    rumor_network *network;
+    void *context;
+    void (*notify)(void *context, const rumor_notice *notice); /* WARNING or REFUSED. */
+
+    uv_work_t work;
+    struct rumor_inquiry_seed {
+        char address[RUMOR_MAX_ADDRESS + 1];
+        uint64_t again_at_ms;
+    } seeds[RUMOR_MAX_SEEDS], *current;
+    uint64_t silent_ms;
+    rumor_error finding;
+} rumor_inquiry;
+
+/* Takes a SEED_SILENT notice. Most calls do nothing, so that the log is not flooded. */
+void rumor_inquiry_consider(rumor_inquiry *inquiry, const rumor_notice *silence);

@@ -1,0 +1,23 @@
+/* gossip/net/network.h: what the listener and the dialer share. Loop thread only. */
+#pragma once
+
+#include "gossip/net/channel.h"
+#include "gossip/net/key.h"
+#include "gossip/route.h"
+
+typedef struct {
+    rumor_pump pump;
+    bool encrypted;
+    rumor_key_pair keys;
+    bool loopback_only; /* Dial nothing else, whatever addresses members give. */
+    void *context;
+    void (*receive)(void *context, const rumor_route *origin, rumor_span frame);
+    void (*warn)(void *context, const char *text);
+} rumor_network;
+
+/* A socket with the limits and the keys that every connection needs. NULL, with errno set. */
+rumor_channel *rumor_network_socket(rumor_network *network, int type,
+                                    rumor_channel_handler *handler, void *context);
+
+/* How long goodbyes may delay the exit. */
+enum { RUMOR_GOODBYE_MS = 500 };

@@ -1,0 +1,66 @@
+/* gossip/peer.h: one member of a cluster, for the thread that trains. It runs the protocol core on
+ * a libuv loop in a thread of its own, so a long step never makes the node look dead; the trainer
+ * calls `rumor_peer_poll` between steps, which never waits for the network.
+ *
+ * Except where noted, one thread calls these functions. Nothing here prints, exits or handles
+ * signals. */
+#pragma once
+
+#include "gossip/core/core.h"
+#include "gossip/net/key.h"
+
+typedef struct rumor_peer rumor_peer;
+
+typedef struct {
+    const char *name;      /* NULL: the host's name, with the port unless that is the default. */
+    const char *listen;    /* [HOST]:PORT, or NULL to dial out only. */
+    const char *advertise; /* HOST:PORT, or NULL for the addresses that it listens on. */
+    const char *const *seeds;
+    size_t seed_count;
+    const rumor_key *key; /* NULL: no encryption, and so loopback only... */
+    bool insecure;        /* ...unless this is set. */
+
+    void *context;
+    /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING and
+     * OTHER_JOB notices. */
+    void (*notify)(void *context, const rumor_notice *notice);
+    /* Called within `rumor_peer_poll`, just before another lineage replaces the weights. */
+    void (*retire)(void *context);
+} rumor_peer_config;
+
+/* Binds the port. Nothing in `config` is kept but its callbacks, and none is called before
+ * `rumor_peer_find_job` or `rumor_peer_start`. `*out` is NULL after a failure. */
+rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, rumor_error *err);
+void rumor_peer_close(rumor_peer *peer); /* Leaves first, if need be. Accepts NULL. */
+
+const char *rumor_peer_name(const rumor_peer *peer);
+const char *rumor_peer_listen(const rumor_peer *peer);  /* With the real port; "" if none. */
+const char *rumor_peer_address(const rumor_peer *peer); /* The best for others to dial, or "". */
+
+typedef struct {
+    enum { RUMOR_FOUND_JOB, RUMOR_FOUND_SELF, RUMOR_FOUND_NOTHING } kind; /* NOTHING: it left. */
+    rumor_span description; /* Borrowed until the peer is closed. */
+    uint64_t budget;
+} rumor_finding;
+
+/* Waits until a seed gives its job, or the first seed proves to be this node. RUMOR_REFUSED if a
+ * seed will not have it. */
+rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err);
+
+/* Becomes a member. `weights` are used only within `rumor_peer_poll`. */
+rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
+                              rumor_error *err);
+/* Reports the work so far, does what gossip needs done to the weights, and returns the orders. */
+rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work);
+/* Sleeps until there is reason to poll again, or for `timeout_ms`. */
+void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms);
+/* Asks to leave; the phase then turns to STOPPED. Safe in any thread and in a signal handler. */
+void rumor_peer_leave(rumor_peer *peer);
+
+char *rumor_peer_memory(rumor_peer *peer, size_t *size); /* As rumor_core_memory. */
+
+typedef struct {
+    uint64_t sent, received; /* Bytes of messages, before encryption and TCP add theirs. */
+} rumor_traffic;
+
+rumor_traffic rumor_peer_traffic(const rumor_peer *peer);

@@ -1,0 +1,127 @@
+#include "gossip/task.h"
+
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "gossip/codec.h"
+
+uint64_t rumor_digest(const void *bytes, size_t size) {
+    unsigned char hash[crypto_generichash_BYTES];
+    crypto_generichash(hash, sizeof hash, bytes, size, NULL, 0);
+    uint64_t digest;
+    memcpy(&digest, hash, sizeof digest);
+    return digest ? digest : 1;
+}
+
+static size_t payload_size(rumor_task_kind kind, size_t count) {
+    if (kind == RUMOR_TASK_READ || kind == RUMOR_TASK_WRITE)
+        return count * sizeof(float);
+    return kind == RUMOR_TASK_DIGEST || kind == RUMOR_TASK_RETIRE ? 0 : rumor_codec_size(count);
+}
+
+rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count) {
+    size_t size = payload_size(kind, count);
+    rumor_task *task = malloc(sizeof *task + size);
+    if (task)
+        *task = (rumor_task){.kind = kind, .offset = offset, .count = count, .size = size};
+    return task;
+}
+
+bool rumor_task_load(rumor_task *task, rumor_span payload) {
+    if (payload.size != task->size)
+        return false;
+    memcpy(task->payload, payload.data, payload.size);
+    if (task->kind == RUMOR_TASK_WRITE)
+        return rumor_weights_sound(task->payload, task->count);
+    return rumor_codec_valid(task->payload, task->size, task->count);
+}
+
+/* Small enough that every pass after the first finds its data in the L1 cache. */
+enum { CHUNK = 8 * RUMOR_CODEC_BLOCK };
+
+static void answer(rumor_task *task, float *x) {
+    for (size_t start = 0; start < task->count && !task->diverged; start += CHUNK) {
+        size_t n = rumor_min(CHUNK, task->count - start);
+        char *bytes = task->payload + rumor_codec_size(start);
+        float delta[CHUNK];
+        for (size_t i = 0; i < n; i++)
+            delta[i] = -0.5f * x[start + i];
+        rumor_codec_add(bytes, n, 0.5f, delta);
+        task->distance2 += 4 * rumor_sum_of_squares(delta, n);
+        task->norm2 += rumor_sum_of_squares(x + start, n);
+        /* Both sides move by the decoded delta, so their sum survives the rounding. */
+        task->diverged = !rumor_codec_encode(delta, n, bytes);
+        if (!task->diverged)
+            rumor_codec_add(bytes, n, 1, x + start);
+    }
+}
+
+static void apply(rumor_task *task, float *x) {
+    for (size_t start = 0; start < task->count; start += CHUNK) {
+        size_t n = rumor_min(CHUNK, task->count - start);
+        const char *bytes = task->payload + rumor_codec_size(start);
+        float gap[CHUNK] = {0};
+        rumor_codec_add(bytes, n, 2, gap);
+        task->distance2 += rumor_sum_of_squares(gap, n);
+        task->norm2 += rumor_sum_of_squares(x + start, n);
+        rumor_codec_add(bytes, n, -1, x + start);
+    }
+}
+
+void rumor_task_run(rumor_task *task, float *weights) {
+    float *x = weights + task->offset;
+    switch (task->kind) {
+    case RUMOR_TASK_OFFER:
+        task->diverged = !rumor_codec_encode(x, task->count, task->payload);
+        break;
+    case RUMOR_TASK_ANSWER:
+        answer(task, x);
+        break;
+    case RUMOR_TASK_APPLY:
+        apply(task, x);
+        break;
+    case RUMOR_TASK_READ:
+        task->diverged = !rumor_weights_sound(x, task->count);
+        memcpy(task->payload, x, task->size);
+        break;
+    case RUMOR_TASK_WRITE:
+        memcpy(x, task->payload, task->size);
+        break;
+    case RUMOR_TASK_DIGEST:
+        task->diverged = !rumor_weights_sound(x, task->count);
+        task->digest = rumor_digest(x, task->count * sizeof *x);
+        break;
+    case RUMOR_TASK_RETIRE:
+        break;
+    }
+}
+
+void rumor_task_push(rumor_task_queue *queue, rumor_task *task) {
+    task->next = NULL;
+    rumor_task_move_all(&(rumor_task_queue){task, task}, queue);
+}
+
+rumor_task *rumor_task_pop(rumor_task_queue *queue) {
+    rumor_task *task = queue->first;
+    if (task)
+        queue->first = task->next;
+    return task;
+}
+
+void rumor_task_move_all(rumor_task_queue *from, rumor_task_queue *to) {
+    if (!from->first)
+        return;
+    if (to->first)
+        to->last->next = from->first;
+    else
+        to->first = from->first;
+    to->last = from->last;
+    *from = (rumor_task_queue){0};
+}
+
+void rumor_task_free_all(rumor_task_queue *queue) {
+    for (rumor_task *task; (task = rumor_task_pop(queue));)
+        free(task);
+}

@@ -1,0 +1,50 @@
+/* gossip/task.h: work on the weights. The core never touches them: it hands out tasks, the thread
+ * that trains runs them in order between steps, and they go back to the core. A task holds room
+ * for its output, so running one allocates nothing. */
+#pragma once
+
+#include "gossip/route.h"
+
+typedef enum {
+    RUMOR_TASK_OFFER,  /* payload = encode(x) */
+    RUMOR_TASK_ANSWER, /* payload = encode((decode(payload) - x) / 2); x += decode(payload) */
+    RUMOR_TASK_APPLY,  /* x -= decode(payload) */
+    RUMOR_TASK_READ,   /* payload = x */
+    RUMOR_TASK_WRITE,  /* x = payload */
+    RUMOR_TASK_DIGEST, /* digest = hash(x) */
+    RUMOR_TASK_RETIRE, /* Nothing: the last chance to keep x before another lineage replaces it. */
+} rumor_task_kind;
+
+typedef struct rumor_task {
+    struct rumor_task *next; /* For whoever queues it. */
+    rumor_task_kind kind;
+    size_t offset, count; /* x is this part of the weights. */
+
+    uint64_t peer, serial, fragment, lineage; /* The core's notes. */
+    rumor_route reply;
+
+    bool diverged;          /* x was not sound, so nothing was done. */
+    float distance2, norm2; /* ANSWER and APPLY: |peer - x|^2 and |x|^2. */
+    uint64_t digest;
+    size_t size;
+    char payload[];
+} rumor_task;
+
+/* Sizes the payload for the kind. Release with `free`. NULL if memory is short. */
+rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count);
+/* Copies in a payload from a peer. False if it has the wrong size or unsound values. */
+bool rumor_task_load(rumor_task *task, rumor_span payload);
+void rumor_task_run(rumor_task *task, float *weights);
+
+/* First in, first out. All zeros is empty. */
+typedef struct {
+    rumor_task *first, *last;
+} rumor_task_queue;
+
+void rumor_task_push(rumor_task_queue *queue, rumor_task *task);
+rumor_task *rumor_task_pop(rumor_task_queue *queue); /* NULL if empty. */
+void rumor_task_move_all(rumor_task_queue *from, rumor_task_queue *to);
+void rumor_task_free_all(rumor_task_queue *queue);
+
+/* The first 64 bits of BLAKE2b; never 0, which stands for "none". */
+uint64_t rumor_digest(const void *bytes, size_t size);

@@ -1,0 +1,168 @@
+#include "gossip/wire.h"
+
+#include <stddef.h>
+#include <string.h>
+
+#include "base/util.h"
+
+/* One table per structure drives both directions, so the two cannot drift apart. */
+typedef struct {
+    enum { END, NUMBER, BYTES, ADDRESSES } kind;
+    size_t offset;
+    uint64_t most;
+} field;
+
+#define ANY UINT64_MAX
+#define RECORD(kind, member, most)                                                                 \
+    { kind, offsetof(rumor_record, member), most }
+#define MESSAGE(kind, member, most)                                                                \
+    { kind, offsetof(rumor_message, member), most }
+
+static const field record_fields[] = {
+    RECORD(NUMBER, id, ANY),
+    RECORD(NUMBER, incarnation, RUMOR_MAX_COUNT),
+    RECORD(NUMBER, state, RUMOR_LEFT),
+    RECORD(NUMBER, accuser, ANY),
+    RECORD(NUMBER, site, ANY),
+    RECORD(NUMBER, rows, RUMOR_MAX_COUNT),
+    RECORD(NUMBER, lineage, ANY),
+    RECORD(NUMBER, result.budget, RUMOR_MAX_COUNT),
+    RECORD(NUMBER, result.author, ANY),
+    RECORD(NUMBER, result.digest, ANY),
+    RECORD(NUMBER, dial_out, 1),
+    RECORD(NUMBER, anchors[0], ANY),
+    RECORD(NUMBER, anchors[1], ANY),
+    RECORD(BYTES, name, RUMOR_MAX_NAME),
+    RECORD(ADDRESSES, addresses, RUMOR_MAX_ADDRESSES),
+    {END, 0, 0},
+};
+
+static const field header_fields[] = {
+    MESSAGE(NUMBER, job, ANY),
+    MESSAGE(NUMBER, from, ANY),
+    MESSAGE(NUMBER, to, ANY),
+    MESSAGE(NUMBER, lineage, ANY),
+    MESSAGE(NUMBER, ready, 1),
+    MESSAGE(NUMBER, claim, ANY),
+    MESSAGE(NUMBER, depth, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, budget, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, ended, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, elapsed_ms, RUMOR_MAX_COUNT),
+    {END, 0, 0},
+};
+
+#define STAMP MESSAGE(NUMBER, stamp_ms, RUMOR_MAX_COUNT)
+#define DIGEST MESSAGE(NUMBER, digest, ANY)
+#define SUBJECT MESSAGE(NUMBER, subject, ANY)
+#define SERIAL MESSAGE(NUMBER, serial, RUMOR_MAX_COUNT)
+#define FRAGMENT MESSAGE(NUMBER, fragment, UINT32_MAX)
+#define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
+#define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
+
+static const field body_fields[RUMOR_MSG_TYPES][4] = {
+    [RUMOR_MSG_ASK_JOB] = {ADDRESS},
+    [RUMOR_MSG_JOB] = {PAYLOAD},
+    [RUMOR_MSG_SYNC] = {STAMP, ADDRESS},
+    [RUMOR_MSG_SYNCED] = {STAMP, ADDRESS},
+    [RUMOR_MSG_PING] = {STAMP},
+    [RUMOR_MSG_ACK] = {STAMP, DIGEST},
+    [RUMOR_MSG_PROBE] = {SUBJECT, MESSAGE(NUMBER, wait_ms, 60000)},
+    [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
+    [RUMOR_MSG_TALLY] = {PAYLOAD},
+    [RUMOR_MSG_TALLIED] = {PAYLOAD},
+    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, PAYLOAD},
+    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, PAYLOAD},
+    [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, DIGEST},
+    [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, PAYLOAD},
+    [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT},
+};
+
+bool rumor_wire_address_ok(rumor_span text) {
+    for (size_t i = 0; i < text.size; i++) {
+        char c = text.data[i];
+        bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
+        if (!letter && !(c >= '0' && c <= '9') && !(c && strchr(".:-_[]%,", c)))
+            return false;
+    }
+    return true;
+}
+
+static size_t count_fields(const field *fields) {
+    size_t count = 0;
+    while (fields[count].kind != END)
+        count++;
+    return count;
+}
+
+static void write_fields(rumor_writer *out, const field *fields, const void *object) {
+    rumor_write_array(out, count_fields(fields));
+    for (const field *f = fields; f->kind != END; f++) {
+        const void *value = (const char *)object + f->offset;
+        if (f->kind == NUMBER)
+            rumor_write_number(out, *(const uint64_t *)value);
+        else
+            rumor_write_bytes(out, *(const rumor_span *)value);
+    }
+}
+
+static void read_fields(rumor_reader *in, const field *fields, void *object) {
+    size_t count = count_fields(fields);
+    in->failed |= rumor_read_array(in, count) != count;
+    for (const field *f = fields; f->kind != END; f++) {
+        void *value = (char *)object + f->offset;
+        if (f->kind == NUMBER)
+            *(uint64_t *)value = rumor_read_number(in, f->most);
+        else
+            *(rumor_span *)value = rumor_read_bytes(in, f->most);
+        if (f->kind == ADDRESSES)
+            in->failed |= !rumor_wire_address_ok(*(rumor_span *)value);
+    }
+}
+
+enum { PARTS = 5 }; /* [version, type, header, records, body] */
+
+size_t rumor_wire_encode(const rumor_message *message, char *frame, size_t capacity) {
+    rumor_writer out = {.data = frame, .capacity = capacity};
+    bool bare = message->type == RUMOR_MSG_VERSION;
+    rumor_write_array(&out, bare ? 2 : PARTS);
+    rumor_write_number(&out, RUMOR_PROTOCOL_VERSION);
+    rumor_write_number(&out, message->type);
+    if (!bare) {
+        write_fields(&out, header_fields, message);
+        rumor_write_array(&out, message->record_count);
+        for (size_t i = 0; i < message->record_count; i++)
+            write_fields(&out, record_fields, &message->records[i]);
+        write_fields(&out, body_fields[message->type], message);
+    }
+    return out.failed ? 0 : out.size;
+}
+
+static void read_message(rumor_reader *in, rumor_message *out, rumor_record *records) {
+    read_fields(in, header_fields, out);
+    out->records = records;
+    out->record_count = rumor_read_array(in, RUMOR_MAX_RECORDS);
+    for (size_t i = 0; i < out->record_count && !in->failed; i++) {
+        read_fields(in, record_fields, &records[i]);
+        in->failed |= records[i].id == 0;
+    }
+    read_fields(in, body_fields[out->type], out);
+    in->failed |= out->from == 0;
+}
+
+rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
+                                     rumor_record records[RUMOR_MAX_RECORDS]) {
+    *out = (rumor_message){0};
+    rumor_reader in;
+    rumor_reader_open(&in, frame);
+    size_t parts = rumor_read_array(&in, UINT16_MAX);
+    out->version = rumor_read_number(&in, UINT32_MAX);
+    out->type = rumor_read_number(&in, UINT32_MAX);
+    bool other_version = !in.failed && parts >= 2 && out->version != RUMOR_PROTOCOL_VERSION;
+    in.failed |= other_version || parts != PARTS || out->type == RUMOR_MSG_VERSION ||
+                 out->type >= RUMOR_MSG_TYPES;
+    if (!in.failed)
+        read_message(&in, out, records);
+    if (rumor_reader_close(&in))
+        return RUMOR_WIRE_OK;
+    return other_version ? RUMOR_WIRE_OTHER_VERSION : RUMOR_WIRE_MALFORMED;
+}
