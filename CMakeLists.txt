@@ -39,7 +39,9 @@ pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.4)
 pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
 
 add_subdirectory(base)
+add_subdirectory(gossip)
 add_subdirectory(model)
+add_subdirectory(node)
 
 if(RUMOR_TESTS)
     enable_testing()

@@ -1,0 +1,167 @@
+#include "node/files.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <iconv.h>
+#include <libgen.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/util.h"
+
+rumor_path rumor_path_in(const char *dir, const char *name) {
+    rumor_path path = {""};
+    bool slashed = *dir && dir[strlen(dir) - 1] == '/';
+    rumor_text_append(path.text, sizeof path.text, "%s%s%s", dir, slashed ? "" : "/", name);
+    return path;
+}
+
+bool rumor_path_exists(const char *path) {
+    return access(path, F_OK) == 0;
+}
+
+rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suffix) {
+    for (unsigned number = 1;; number++) {
+        rumor_path path = rumor_path_in(dir, stem);
+        rumor_text_append(path.text, sizeof path.text, "-%u%s", number, suffix);
+        if (!rumor_path_exists(path.text))
+            return path;
+    }
+}
+
+/* Grows as it goes, since a pipe has no size. */
+static rumor_status read_all(FILE *file, size_t most, char **bytes, size_t *size,
+                             rumor_error *err) {
+    struct stat info = {0};
+    fstat(fileno(file), &info);
+    for (size_t capacity = rumor_clamp((size_t)info.st_size, 1, most) + 1;; capacity *= 2) {
+        char *grown = realloc(*bytes, capacity + 1);
+        if (!grown)
+            return rumor_out_of_memory(err);
+        *bytes = grown;
+        *size += fread(grown + *size, 1, capacity - *size, file);
+        grown[*size] = '\0';
+        if (ferror(file))
+            return rumor_fail(err, RUMOR_BAD_INPUT, "%s", strerror(errno));
+        if (*size > most)
+            return rumor_fail(err, RUMOR_BAD_INPUT, "larger than the limit of %zu bytes", most);
+        if (*size < capacity)
+            return RUMOR_OK;
+    }
+}
+
+rumor_status rumor_file_read(const char *path, size_t most, char **bytes, size_t *size,
+                             rumor_error *err) {
+    *bytes = NULL;
+    *size = 0;
+    FILE *file = fopen(path, "rbe");
+    if (!file)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path, strerror(errno));
+    rumor_status status = read_all(file, most, bytes, size, err);
+    fclose(file);
+    if (status != RUMOR_OK) {
+        free(*bytes);
+        *bytes = NULL;
+        rumor_wrap(err, "%s", path);
+    }
+    return status;
+}
+
+rumor_status rumor_file_read_text(const char *path, size_t most, char **text, rumor_error *err) {
+    char *bytes;
+    size_t size;
+    *text = NULL;
+    RUMOR_TRY(rumor_file_read(path, most, &bytes, &size, err));
+    char *in = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3);
+    size_t left = size - (size_t)(in - bytes), room = 2 * size;
+    char *converted = calloc(room + 1, 1), *out = converted;
+    bool is_text = false;
+    if (converted && (!strncmp(bytes, "\xff\xfe", 2) || !strncmp(bytes, "\xfe\xff", 2))) {
+        iconv_t converter = iconv_open("UTF-8", "UTF-16");
+        if ((intptr_t)converter != -1) {
+            is_text = iconv(converter, &in, &left, &out, &room) != (size_t)-1;
+            iconv_close(converter);
+        }
+    } else if (converted) {
+        is_text = !memchr(in, '\0', left);
+        memcpy(converted, in, left);
+    }
+    free(bytes);
+    if (!is_text) {
+        free(converted);
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: not a text file", path);
+    }
+    *text = converted;
+    return RUMOR_OK;
+}
+
+static rumor_status write_durably(const char *path, mode_t mode, rumor_file_writer *writer,
+                                  const void *context, rumor_error *err) {
+    unlink(path); /* One left by a crash may have another mode. */
+    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
+    if (!file) {
+        rumor_error_set(err, RUMOR_FAILED, "%s", strerror(errno));
+        if (descriptor >= 0)
+            close(descriptor);
+        return RUMOR_FAILED;
+    }
+    rumor_status status = writer(file, context, err);
+    if (status == RUMOR_OK && (fflush(file) || ferror(file) || fsync(descriptor)))
+        status = rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
+    if (fclose(file) && status == RUMOR_OK)
+        status = rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
+    return status;
+}
+
+static rumor_status move_into_place(const char *from, const char *path, const char *backup,
+                                    rumor_error *err) {
+    if ((backup && rename(path, backup) && errno != ENOENT) || rename(from, path))
+        return rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
+    rumor_path copy = {""};
+    rumor_text_append(copy.text, sizeof copy.text, "%s", path);
+    int dir = open(dirname(copy.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    /* Some network file systems cannot sync a directory, and say so with EINVAL. */
+    int cause = dir < 0 || (fsync(dir) && errno != EINVAL) ? errno : 0;
+    if (dir >= 0)
+        close(dir);
+    return cause ? rumor_fail(err, RUMOR_FAILED, "%s", strerror(cause)) : RUMOR_OK;
+}
+
+rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mode,
+                                rumor_file_writer *writer, const void *context, rumor_error *err) {
+    rumor_path temporary = {""};
+    rumor_text_append(temporary.text, sizeof temporary.text, "%s.tmp", path);
+    if (write_durably(temporary.text, mode, writer, context, err) == RUMOR_OK &&
+        move_into_place(temporary.text, path, backup, err) == RUMOR_OK)
+        return RUMOR_OK;
+    unlink(temporary.text);
+    return rumor_wrap(err, "cannot write %s", path);
+}
+
+rumor_status rumor_dir_make(const char *dir, rumor_error *err) {
+    rumor_path path = rumor_path_in(dir, "");
+    for (char *slash = path.text; (slash = strchr(slash + 1, '/'));) {
+        *slash = '\0';
+        if (mkdir(path.text, 0777) && errno != EEXIST)
+            return rumor_fail(err, RUMOR_BAD_INPUT, "cannot make the directory %s: %s", path.text,
+                              strerror(errno));
+        *slash = '/';
+    }
+    return RUMOR_OK;
+}
+
+rumor_status rumor_dir_lock(const char *dir, int *descriptor, rumor_error *err) {
+    *descriptor = open(rumor_path_in(dir, "lock").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
+    if (*descriptor >= 0 && flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
+        return RUMOR_OK;
+    if (errno == EWOULDBLOCK)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s is in use by another node; give each its own --dir", dir);
+    return rumor_fail(err, RUMOR_BAD_INPUT, "cannot use the directory %s: %s", dir,
+                      strerror(errno));
+}

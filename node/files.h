@@ -1,0 +1,39 @@
+/* node/files.h: reading files whole, and replacing them safely. Errors name the path. Any thread.
+ */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "base/error.h"
+
+/* Leaves room in a path for the longest name that we put in a directory. */
+enum { RUMOR_LONGEST_DIR = PATH_MAX - 128 };
+
+typedef struct {
+    char text[PATH_MAX];
+} rumor_path;
+
+rumor_path rumor_path_in(const char *dir, const char *name);
+/* The first of `dir`/`stem`-1`suffix`, -2, ... that does not exist. */
+rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suffix);
+bool rumor_path_exists(const char *path);
+
+/* The caller frees `*bytes`, which has a terminator after its `*size` bytes. */
+rumor_status rumor_file_read(const char *path, size_t most, char **bytes, size_t *size,
+                             rumor_error *err);
+/* As UTF-8 without a byte-order mark. Reads UTF-16 too, which is what PowerShell's `>` writes. */
+rumor_status rumor_file_read_text(const char *path, size_t most, char **text, rumor_error *err);
+
+typedef rumor_status rumor_file_writer(FILE *file, const void *context, rumor_error *err);
+
+/* Whenever the power fails, `path` or `backup` holds a whole file. The old file becomes `backup`,
+ * unless that is NULL. After an error both are as they were. */
+rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mode,
+                                rumor_file_writer *writer, const void *context, rumor_error *err);
+
+rumor_status rumor_dir_make(const char *dir, rumor_error *err); /* With its parents. */
+/* Holds `dir` against other nodes until `*descriptor` is closed or the process ends. */
+rumor_status rumor_dir_lock(const char *dir, int *descriptor, rumor_error *err);

@@ -1,0 +1,124 @@
+/* The `rumor` program: picks the command, prints help and errors. The locale is never set, so
+ * numbers read and print the same everywhere. */
+#include <sodium.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "node/commands.h"
+#include "node/spelling.h"
+
+typedef struct {
+    const char *name, *summary;
+    rumor_command flags;
+    rumor_status (*run)(const rumor_flags *flags, rumor_error *err);
+    const char *examples;
+} command;
+
+static const command commands[] = {
+    {"run", "be a node: found or join a cluster, train, and save the model", RUMOR_COMMAND_RUN,
+     rumor_run,
+     "  # Found a cluster. It prints the command that joins it.\n"
+     "  rumor run --data fashion-mnist --shard 0/2 --model mlp:256,128 --epochs 20\n"
+     "  # Join from another machine. The job comes from the cluster.\n"
+     "  rumor run --data fashion-mnist --shard 1/2 --seed a:7600 --key-file cluster.key\n"
+     "  # Train alone, then give the finished job more epochs.\n"
+     "  rumor run --data fashion-mnist --wait-for 1 --epochs 2\n"
+     "  rumor run --data fashion-mnist --extend --epochs 5\n"
+     "\nEvery flag also works as a variable (--key-file is RUMOR_KEY_FILE) and as a line in the\n"
+     "config file. RUMOR_KEY may hold the key itself. The same --dir resumes.\n"},
+    {"demo", "run a few real nodes on this machine, each with a part of the data",
+     RUMOR_COMMAND_DEMO, rumor_demo,
+     "  rumor demo\n"
+     "  # No node sees more than three of the ten classes.\n"
+     "  rumor demo --nodes 4 --split label\n"},
+    {"eval", "measure a saved model's loss and accuracy", RUMOR_COMMAND_EVAL, rumor_eval,
+     "  rumor eval --dir rumor-state --data fashion-mnist\n"},
+    {"keygen", "write a new cluster key to a file (default ./cluster.key)", RUMOR_COMMAND_KEYGEN,
+     rumor_keygen,
+     "  rumor keygen\n"
+     "  rumor keygen --key-file lab.key\n"},
+    {"sim", "run the protocol in a simulated cluster; a seed replays exactly", RUMOR_COMMAND_SIM,
+     rumor_simulate,
+     "  # Traffic and rounds to agreement with 1,000 nodes.\n"
+     "  rumor sim --nodes 1000 --latency 25 --loss 0.01\n"
+     "  # Crashes, pauses and partitions: 100 schedules, then one replayed with its log.\n"
+     "  rumor sim --schedules 100\n"
+     "  rumor sim --schedules 1 --random-seed 42\n"},
+};
+
+static void print_overview(FILE *out) {
+    fputs("rumor trains one model across machines by gossip, with no coordinator.\n\n"
+          "Usage: rumor COMMAND [FLAGS]\n\nCommands:\n",
+          out);
+    for (size_t i = 0; i < RUMOR_COUNT(commands); i++)
+        fprintf(out, "  %-8s %s\n", commands[i].name, commands[i].summary);
+    fputs("\nExamples:\n  rumor demo\n  rumor run --help\n  rumor --version\n\n"
+          "Exit codes: 0 finished or stopped, 1 failed, 2 bad usage or input, 3 refused by the "
+          "cluster.\n",
+          out);
+}
+
+static void print_help(const command *c) {
+    printf("rumor %s: %s.\n\nUsage: rumor %s [FLAGS]\n\nFlags:\n", c->name, c->summary, c->name);
+    rumor_flags_print_help(c->flags, stdout);
+    printf("\nExamples:\n%s", c->examples);
+}
+
+static bool has_word(char **args, const char *word, const char *other) {
+    for (; *args; args++)
+        if (!strcmp(*args, word) || !strcmp(*args, other))
+            return true;
+    return false;
+}
+
+static rumor_status run_command(const command *c, char **args, rumor_error *err) {
+    if (sodium_init() < 0)
+        return rumor_fail(err, RUMOR_FAILED, "the system gives no random numbers");
+    rumor_flags flags;
+    rumor_status status = rumor_flags_read(c->flags, args, &flags, err);
+    if (status == RUMOR_OK)
+        status = c->run(&flags, err);
+    rumor_flags_free(&flags);
+    return status;
+}
+
+static rumor_status dispatch(char **args, rumor_error *err) {
+    if (has_word(args, "--version", "-V")) {
+        puts("rumor " RUMOR_VERSION);
+        return RUMOR_OK;
+    }
+    bool wants_help = has_word(args, "--help", "-h") || (*args && !strcmp(*args, "help"));
+    args += wants_help && (**args == '-' || !strcmp(*args, "help"));
+    if (!*args) {
+        print_overview(wants_help ? stdout : stderr);
+        return wants_help ? RUMOR_OK : rumor_fail(err, RUMOR_BAD_INPUT, "%s", "");
+    }
+    rumor_guess guess = {.typed = *args};
+    for (const command *c = commands; c < commands + RUMOR_COUNT(commands); c++) {
+        rumor_guess_consider(&guess, c->name);
+        if (strcmp(*args, c->name) != 0)
+            continue;
+        if (!wants_help)
+            return run_command(c, args + 1, err);
+        print_help(c);
+        return RUMOR_OK;
+    }
+    if (**args == '-')
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "a command comes before %s, as in 'rumor run'; see rumor --help", *args);
+    return rumor_fail(err, RUMOR_BAD_INPUT, "unknown command '%s'; the nearest is '%s'", *args,
+                      guess.nearest);
+}
+
+int main(int count, char **args) {
+    rumor_error err = {0};
+    rumor_status status = dispatch(args + (count > 0), &err);
+    if (status == RUMOR_OK && fflush(stdout))
+        status = rumor_fail(&err, RUMOR_FAILED, "cannot write the output");
+    if (status != RUMOR_OK && *err.message) {
+        rumor_text_clean(err.message);
+        fprintf(stderr, "rumor: %s\n", err.message);
+    }
+    return (int)status;
+}

@@ -1,0 +1,25 @@
+/* node/node.h: one running node, where gossip/ meets model/. run.c sets it up and trainer.c drives
+ * it, both on the main thread; the peer's loop thread uses only `log` and `job`. */
+#pragma once
+
+#include "gossip/peer.h"
+#include "node/checkpoints.h"
+#include "node/settings.h"
+
+typedef struct {
+    rumor_settings settings;
+    rumor_log *log;
+    rumor_data *data;
+    rumor_node_job job;
+    rumor_learner *learner;
+    rumor_peer *peer;
+    rumor_standing standing;
+} rumor_node;
+
+/* Trains until the job ends or the node is stopped, then saves. */
+rumor_status rumor_node_train(rumor_node *node, rumor_error *err);
+/* Ends the log of a node that was stopped before it had a job. */
+void rumor_node_report_idle_stop(rumor_node *node);
+/* Writes the present weights as a model file. `hash` may be NULL. */
+rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
+                                   rumor_error *err);

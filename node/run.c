@@ -1,0 +1,314 @@
+/* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
+ * before anything stored is changed. */
+#include <inttypes.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/random.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "node/access.h"
+#include "node/commands.h"
+#include "node/node.h"
+#include "node/report.h"
+
+typedef struct {
+    rumor_node node;
+    rumor_access access;
+    rumor_recovery recovery;
+    rumor_start start;
+    int lock;
+} launch;
+
+static atomic_bool stop_requested;
+static rumor_peer *_Atomic peer_to_stop;
+
+static void on_signal(int number) {
+    (void)number;
+    stop_requested = true;
+    rumor_peer *peer = peer_to_stop;
+    if (peer)
+        rumor_peer_leave(peer);
+}
+
+static void prepare_process(void) {
+    struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGTERM, &stop, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = rumor_max(files.rlim_cur, rumor_min(files.rlim_max, 16384));
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+}
+
+static void warn_of_other_job(rumor_node *node, const rumor_notice *notice) {
+    rumor_node_job other;
+    rumor_error why;
+    if (rumor_job_parse(notice->job, &other, &why) == RUMOR_OK &&
+        rumor_job_check(&node->job.terms, false, &other.terms, "its", &other.terms.budget, &why) ==
+            RUMOR_OK)
+        rumor_error_set(&why, RUMOR_REFUSED, "its data has another shape or other classes");
+    rumor_log_warn(node->log, "%s runs another job, so the two stay apart: %s", notice->address,
+                   why.message);
+    rumor_job_free(&other);
+}
+
+static void on_notice(void *context, const rumor_notice *notice) {
+    rumor_node *node = context;
+    if (notice->kind == RUMOR_NOTICE_MEMBER)
+        rumor_report_member(node->log, notice);
+    else if (notice->kind == RUMOR_NOTICE_OTHER_JOB)
+        warn_of_other_job(node, notice);
+    else if (notice->kind == RUMOR_NOTICE_WARNING)
+        rumor_log_warn(node->log, "%s", notice->text);
+    else
+        rumor_log_say(node->log, "%s", notice->text);
+}
+
+static void keep_retired_weights(void *context) {
+    rumor_node *node = context;
+    rumor_path path = rumor_path_unused(node->settings.dir, "retired", ".safetensors");
+    rumor_error err;
+    bool kept = rumor_node_save_model(node, path.text, NULL, &err) == RUMOR_OK;
+    rumor_log_warn(node->log, "adopting a more trained lineage of this job; %s%s",
+                   kept ? "the old weights are in " : "", kept ? path.text : err.message);
+}
+
+/* Reads what an earlier run left, and checks the flags against it. */
+static rumor_status recall(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    const rumor_saved *saved = &l->recovery.saved;
+    RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, err));
+    RUMOR_TRY(rumor_checkpoints_recover(settings->dir, &l->recovery, err));
+    if (!saved->tensors) {
+        const rumor_error *damage = &l->recovery.damage[l->recovery.damage[0].status == RUMOR_OK];
+        if (damage->status != RUMOR_OK && !settings->seed_count)
+            return rumor_fail(err, RUMOR_BAD_INPUT,
+                              "no sound checkpoint: %s; give a --seed to rejoin, or another --dir",
+                              damage->message);
+        if (damage->status == RUMOR_OK &&
+            rumor_path_exists(rumor_path_in(settings->dir, "model.safetensors").text))
+            return rumor_fail(err, RUMOR_BAD_INPUT,
+                              "%s holds a model but no checkpoint to resume; give another --dir",
+                              settings->dir);
+        return RUMOR_OK;
+    }
+    l->start = RUMOR_START_RESUME;
+    node->standing = saved->checkpoint.standing;
+    RUMOR_TRY(rumor_job_parse(rumor_span_of(saved->job.text), &node->job, err));
+    if (rumor_job_check(&settings->wishes, settings->extend, &node->job.terms, "the stored",
+                        &node->standing.budget, err) != RUMOR_OK)
+        return rumor_wrap(err, "%s", settings->dir);
+    node->standing.finished &=
+        node->standing.budget == saved->checkpoint.standing.budget &&
+        rumor_path_exists(rumor_path_in(settings->dir, "model.safetensors").text);
+    return RUMOR_OK;
+}
+
+static rumor_status prepare_learner(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    if (rumor_data_bind(node->data, node->job.schema, err) != RUMOR_OK) {
+        err->status = l->start == RUMOR_START_JOIN ? RUMOR_REFUSED : RUMOR_BAD_INPUT;
+        return rumor_wrap(err, "%s", settings->data.path);
+    }
+    RUMOR_TRY(rumor_learner_new(&(rumor_learner_config){.model = node->job.terms.model,
+                                                        .schema = node->job.schema,
+                                                        .optimizer = node->job.terms.optimizer,
+                                                        .device = settings->device,
+                                                        .threads = (unsigned)settings->threads,
+                                                        .batch = settings->batch},
+                                &node->learner, err));
+    if (l->start == RUMOR_START_FOUND)
+        rumor_learner_initialize(node->learner, node->job.terms.random_seed);
+    if (l->start == RUMOR_START_RESUME)
+        return rumor_learner_restore(node->learner, l->recovery.saved.tensors,
+                                     RUMOR_STATE_WITH_OPTIMIZER, err);
+    return RUMOR_OK;
+}
+
+static rumor_status found_job(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    l->start = RUMOR_START_FOUND;
+    RUMOR_TRY(rumor_job_found(&node->settings.wishes, node->data, &node->job, err));
+    node->standing.budget = node->job.terms.budget;
+    return prepare_learner(l, err);
+}
+
+/* Leaves the node without a learner if it is stopped first. */
+static rumor_status ask_seeds_for_job(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    rumor_finding finding;
+    RUMOR_TRY(rumor_peer_find_job(node->peer, &finding, err));
+    if (finding.kind != RUMOR_FOUND_JOB)
+        return finding.kind == RUMOR_FOUND_SELF ? found_job(l, err) : RUMOR_OK;
+    node->standing.budget = finding.budget;
+    if (rumor_job_parse(finding.description, &node->job, err) != RUMOR_OK ||
+        rumor_job_check(&node->settings.wishes, node->settings.extend, &node->job.terms,
+                        "the cluster's", &node->standing.budget, err) != RUMOR_OK)
+        return err->status = RUMOR_REFUSED;
+    return prepare_learner(l, err);
+}
+
+static rumor_status open_peer(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    RUMOR_TRY(rumor_peer_open(
+        &(rumor_peer_config){.name = settings->name,
+                             .listen = settings->listen,
+                             .advertise = settings->advertise,
+                             .seeds = settings->seeds,
+                             .seed_count = settings->seed_count,
+                             .key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key,
+                             .insecure = settings->insecure,
+                             .context = node,
+                             .notify = on_notice,
+                             .retire = keep_retired_weights},
+        &node->peer, err));
+    peer_to_stop = node->peer;
+    if (stop_requested)
+        rumor_peer_leave(node->peer);
+    return RUMOR_OK;
+}
+
+/* A site is its name and its data. Two sites with the same rows must not draw the same batches, but
+ * a founder's order must not depend on its name, or a lone run could not be repeated. */
+static void identify_site(launch *l) {
+    rumor_node *node = &l->node;
+    rumor_standing *standing = &node->standing;
+    uint64_t digest = rumor_data_digest(node->data);
+    if (l->start == RUMOR_START_RESUME && digest == standing->data_digest)
+        return;
+    if (l->start == RUMOR_START_RESUME)
+        rumor_log_warn(node->log,
+                       "the data differs from the last run's, so it counts as another site's");
+    const char *name = rumor_peer_name(node->peer);
+    standing->data_digest = digest;
+    standing->site = rumor_digest(name, strlen(name)) ^ digest;
+    uint64_t salt = l->start == RUMOR_START_FOUND ? digest : standing->site;
+    standing->cursor = (rumor_cursor){.random_seed = rumor_mix(node->job.terms.random_seed) ^ salt};
+}
+
+static void introduce(const launch *l, uint64_t wait_for) {
+    static const char *const verbs[] = {[RUMOR_START_FOUND] = "founding",
+                                        [RUMOR_START_JOIN] = "joining",
+                                        [RUMOR_START_RESUME] = "resuming"};
+    const rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    const rumor_job_terms *terms = &node->job.terms;
+    rumor_report_start(node->log, rumor_peer_listen(node->peer), node->learner);
+    rumor_log_say(node->log, "%s a job: %s, %s at lr %g, %s", verbs[l->start], terms->model,
+                  terms->optimizer, terms->lr,
+                  rumor_budget_in_words(terms->unit, node->standing.budget).text);
+    rumor_log_say(node->log, "data: %s", rumor_data_summary(node->data));
+    if (settings->insecure)
+        rumor_log_warn(
+            node->log,
+            "--insecure: anyone who can reach this node can read and change its weights");
+    if (l->access.origin == RUMOR_KEY_NEW)
+        rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
+                      l->access.path.text);
+    if (l->start != RUMOR_START_JOIN && settings->listen)
+        rumor_log_say(node->log, "to join: rumor run --data PATH --seed %s%s",
+                      rumor_peer_address(node->peer),
+                      settings->insecure                   ? " --insecure"
+                      : l->access.origin != RUMOR_KEY_NONE ? " --key-file cluster.key"
+                                                           : " --listen 127.0.0.1:0 --dir DIR");
+    if (wait_for > 1)
+        rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,
+                      settings->wait_for ? "" : "; --wait-for 1 trains alone");
+}
+
+static rumor_status take_part(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    bool is_new_cluster = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
+    uint64_t wait_for = settings->wait_for
+                            ? settings->wait_for
+                            : 1U + (is_new_cluster && settings->listens_beyond_loopback);
+    RUMOR_TRY(rumor_access_store(&l->access, settings->dir, err));
+    RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
+    identify_site(l);
+    introduce(l, wait_for);
+    RUMOR_TRY(rumor_peer_start(node->peer,
+                               &(rumor_job){.description = rumor_span_of(node->job.text),
+                                            .parameters = rumor_learner_parameters(node->learner),
+                                            .unit = node->job.terms.unit,
+                                            .budget = node->standing.budget,
+                                            .exchange_every = node->job.terms.exchange_every,
+                                            .start = l->start,
+                                            .memory = l->recovery.saved.checkpoint.cluster,
+                                            .site = node->standing.site,
+                                            .rows = rumor_data_train_count(node->data),
+                                            .wait_for = wait_for},
+                               rumor_learner_weights(node->learner), err));
+    rumor_saved_free(&l->recovery.saved);
+    return rumor_node_train(node, err);
+}
+
+static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    RUMOR_TRY(rumor_settings_read(flags, &node->settings, err));
+    if (rumor_path_exists(settings->dir))
+        RUMOR_TRY(recall(l, err));
+    if (node->standing.finished) {
+        fprintf(stderr, "the job in %s is finished (%s); --extend with a larger budget trains on\n",
+                settings->dir,
+                rumor_budget_in_words(node->job.terms.unit, node->standing.budget).text);
+        return RUMOR_OK;
+    }
+    if (!settings->data.path)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "run needs --data: a folder of IDX files, or fashion-mnist");
+    if (settings->extend && l->start != RUMOR_START_RESUME && !settings->seed_count)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--extend: %s holds no job, and no --seed names one", settings->dir);
+    RUMOR_TRY(rumor_access_find(settings, &l->access, err));
+    RUMOR_TRY(open_peer(l, err));
+    RUMOR_TRY(rumor_data_open(&settings->data, &node->data, err));
+    if (l->start == RUMOR_START_RESUME)
+        RUMOR_TRY(prepare_learner(l, err));
+    else if (!settings->seed_count)
+        RUMOR_TRY(found_job(l, err));
+
+    if (l->lock < 0) {
+        RUMOR_TRY(rumor_dir_make(settings->dir, err));
+        RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, err));
+    }
+    RUMOR_TRY(rumor_log_open(settings->dir, rumor_peer_name(node->peer), &node->log, err));
+    if (!node->learner)
+        RUMOR_TRY(ask_seeds_for_job(l, err));
+    if (node->learner)
+        return take_part(l, err);
+    rumor_node_report_idle_stop(node);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
+    prepare_process();
+    launch l = {.start = RUMOR_START_JOIN, .lock = -1};
+    rumor_node *node = &l.node;
+    rumor_status status = launch_node(&l, flags, err);
+    peer_to_stop = NULL;
+    rumor_peer_close(node->peer);
+    if (status != RUMOR_OK && node->log)
+        rumor_log_write(node->log, "error",
+                        json_pack("{so}", "message", rumor_json_text(err->message)), NULL);
+    rumor_log_close(node->log);
+    rumor_learner_free(node->learner);
+    rumor_data_close(node->data);
+    rumor_job_free(&node->job);
+    rumor_saved_free(&l.recovery.saved);
+    if (l.lock >= 0)
+        close(l.lock);
+    return status;
+}

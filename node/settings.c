@@ -1,0 +1,197 @@
+#include "node/settings.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gossip/net/address.h"
+#include "model/learner.h"
+#include "node/files.h"
+
+enum { DEFAULT_BATCH = 64, MOST_BATCH = 65536, MOST_THREADS = 256, MOST_SHARDS = 65536 };
+static const char digits[] = "0123456789";
+
+#define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
+
+static rumor_status read_dialled(const char *text, char *out, bool *beyond_loopback,
+                                 rumor_error *err) {
+    rumor_address address;
+    RUMOR_TRY(rumor_address_parse(text, &address, err));
+    if (rumor_address_is_wildcard(&address) || !address.port)
+        return BAD("expected a host and a port that can be dialled");
+    *beyond_loopback |= !rumor_address_is_loopback(&address);
+    rumor_address_format(&address, out);
+    return RUMOR_OK;
+}
+
+static rumor_status read_seeds(const char *list, rumor_settings *out, rumor_error *err) {
+    static const char separators[] = ", ";
+    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
+        char text[2 * RUMOR_MAX_ADDRESS];
+        size_t length = strcspn(list, separators);
+        rumor_span_copy((rumor_span){list, length}, text, sizeof text);
+        list += length;
+        if (!text[strspn(text, digits)])
+            return BAD("a seed is a member's HOST:PORT; for random numbers use --random-seed %s",
+                       text);
+        if (out->seed_count == RUMOR_MAX_SEEDS)
+            return BAD("more than %d seeds", RUMOR_MAX_SEEDS);
+        char *seed = out->addresses[out->seed_count];
+        RUMOR_TRY(read_dialled(text, seed, &out->dials_beyond_loopback, err));
+        out->seeds[out->seed_count++] = seed;
+    }
+    return out->seed_count ? RUMOR_OK : BAD("expected HOST:PORT");
+}
+
+static rumor_status read_listen(const char *text, rumor_settings *out, rumor_error *err) {
+    char with_colon[2 * RUMOR_MAX_ADDRESS];
+    snprintf(with_colon, sizeof with_colon, "%s%s", text[strspn(text, digits)] ? "" : ":", text);
+    rumor_address address;
+    RUMOR_TRY(rumor_address_parse(with_colon, &address, err));
+    out->listens_beyond_loopback = !rumor_address_is_loopback(&address);
+    rumor_address_format(&address, out->addresses[RUMOR_MAX_SEEDS]);
+    return RUMOR_OK;
+}
+
+static rumor_status read_advertise(const char *text, rumor_settings *out, rumor_error *err) {
+    if (!out->listen)
+        return BAD("a node with --no-listen has no address to advertise");
+    char *address = out->addresses[RUMOR_MAX_SEEDS + 1];
+    out->advertise = address;
+    return read_dialled(text, address, &out->listens_beyond_loopback, err);
+}
+
+static rumor_status read_name(const char *text, rumor_settings *out, rumor_error *err) {
+    char clean[RUMOR_MAX_NAME + 1];
+    snprintf(clean, sizeof clean, "%s", text);
+    rumor_text_clean(clean);
+    out->name = text;
+    return strcmp(clean, text) ? BAD("a name is at most %d bytes of plain text", RUMOR_MAX_NAME)
+                               : RUMOR_OK;
+}
+
+static rumor_status read_shard(const char *text, rumor_settings *out, rumor_error *err) {
+    char *slash, *end = NULL;
+    unsigned long index = strtoul(text, &slash, 10);
+    unsigned long count = slash != text && *slash == '/' ? strtoul(slash + 1, &end, 10) : 0;
+    if (!end || *end || index >= count || count > MOST_SHARDS)
+        return BAD("expected I/N with I from 0 to N - 1, such as 0/4, and N up to %d", MOST_SHARDS);
+    out->data.shard_index = (uint32_t)index;
+    out->data.shard_count = (uint32_t)count;
+    return RUMOR_OK;
+}
+
+static rumor_status read_split(const char *text, rumor_settings *out, rumor_error *err) {
+    static const char dirichlet[] = "dirichlet:";
+    if (!strcasecmp(text, "iid") || !strcasecmp(text, "label")) {
+        out->data.split = strcasecmp(text, "iid") ? RUMOR_SPLIT_LABEL : RUMOR_SPLIT_IID;
+        return RUMOR_OK;
+    }
+    char *end = NULL;
+    double alpha = strncasecmp(text, dirichlet, strlen(dirichlet))
+                       ? 0
+                       : strtod(text + strlen(dirichlet), &end);
+    out->data.split = RUMOR_SPLIT_DIRICHLET;
+    out->data.dirichlet_alpha = alpha;
+    if (!end || *end || !(alpha >= 0.001 && alpha <= 1000))
+        return BAD("expected iid, label or dirichlet:ALPHA with ALPHA from 0.001 to 1000");
+    return RUMOR_OK;
+}
+
+static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
+    return rumor_model_canonical(text, out->wishes.model, sizeof out->wishes.model, err);
+}
+
+static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_error *err) {
+    double lr;
+    snprintf(out->wishes.optimizer, sizeof out->wishes.optimizer, "%s", text);
+    return rumor_optimizer_default_lr(text, &lr, err);
+}
+
+static rumor_status read_dir(const char *text, rumor_settings *out, rumor_error *err) {
+    out->dir = text;
+    return strlen(text) > RUMOR_LONGEST_DIR ? BAD("the path is too long") : RUMOR_OK;
+}
+
+static const struct {
+    rumor_flag flag;
+    rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
+} readers[] = {
+    {RUMOR_FLAG_SEED, read_seeds},
+    {RUMOR_FLAG_LISTEN, read_listen},
+    {RUMOR_FLAG_ADVERTISE, read_advertise},
+    {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},
+    {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_MODEL, read_model},
+    {RUMOR_FLAG_OPTIMIZER, read_optimizer},
+    {RUMOR_FLAG_DIR, read_dir},
+};
+
+static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
+    static const rumor_flag by_unit[] = {[RUMOR_BUDGET_EPOCHS] = RUMOR_FLAG_EPOCHS,
+                                         [RUMOR_BUDGET_SAMPLES] = RUMOR_FLAG_SAMPLES,
+                                         [RUMOR_BUDGET_TIME] = RUMOR_FLAG_MINUTES};
+    rumor_job_terms *wishes = &out->wishes;
+    rumor_flag flag;
+    RUMOR_TRY(rumor_flag_choose(flags, by_unit, RUMOR_COUNT(by_unit), &flag, err));
+    if (flag == RUMOR_FLAG_COUNT)
+        return out->extend ? BAD("--extend needs the new total: --epochs, --samples or --minutes")
+                           : RUMOR_OK;
+    while (by_unit[wishes->unit] != flag)
+        wishes->unit++;
+    if (flag == RUMOR_FLAG_SAMPLES)
+        return rumor_flag_whole(flags, flag, 1, 10000000000000, &wishes->budget, err);
+    double amount = 0;
+    RUMOR_TRY(rumor_flag_real(flags, flag, 0.001, 1e6, &amount, err));
+    wishes->budget = (uint64_t)llround(amount * rumor_budget_scale(wishes->unit));
+    return RUMOR_OK;
+}
+
+static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
+    rumor_job_terms *wishes = &out->wishes;
+    wishes->has_random_seed = flags->values[RUMOR_FLAG_RANDOM_SEED];
+    RUMOR_TRY(read_budget(flags, out, err));
+    RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_LR, 1e-12, 1e12, &wishes->lr, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_RANDOM_SEED, 0, RUMOR_MOST_RANDOM_SEED,
+                               &wishes->random_seed, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_EXCHANGE_EVERY, 1, RUMOR_MOST_EXCHANGE_EVERY,
+                               &wishes->exchange_every, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_THREADS, 1, MOST_THREADS, &out->threads, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_BATCH, 1, MOST_BATCH, &out->batch, err));
+    return rumor_flag_whole(flags, RUMOR_FLAG_WAIT_FOR, 1, RUMOR_MAX_MEMBERS, &out->wait_for, err);
+}
+
+rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
+    char *const *values = flags->values;
+    rumor_flag listening, access;
+    RUMOR_TRY(rumor_flag_choose(flags, (rumor_flag[]){RUMOR_FLAG_LISTEN, RUMOR_FLAG_NO_LISTEN}, 2,
+                                &listening, err));
+    RUMOR_TRY(rumor_flag_choose(flags, (rumor_flag[]){RUMOR_FLAG_KEY_FILE, RUMOR_FLAG_INSECURE}, 2,
+                                &access, err));
+    *out = (rumor_settings){
+        .listen = listening == RUMOR_FLAG_NO_LISTEN ? NULL : out->addresses[RUMOR_MAX_SEEDS],
+        .key_file = values[RUMOR_FLAG_KEY_FILE],
+        .insecure = access == RUMOR_FLAG_INSECURE,
+        .data = {.path = values[RUMOR_FLAG_DATA],
+                 .eval_path = values[RUMOR_FLAG_EVAL_DATA],
+                 .classes = values[RUMOR_FLAG_CLASSES]},
+        .extend = values[RUMOR_FLAG_EXTEND],
+        .dir = "rumor-state",
+        .device = values[RUMOR_FLAG_DEVICE] ? values[RUMOR_FLAG_DEVICE] : "auto",
+        .batch = DEFAULT_BATCH,
+    };
+    RUMOR_TRY(read_listen(":7600", out, err));
+    for (size_t i = 0; i < RUMOR_COUNT(readers); i++) {
+        const char *text = values[readers[i].flag];
+        if (text && readers[i].read(text, out, err) != RUMOR_OK)
+            return rumor_flag_blame(flags, readers[i].flag, err);
+    }
+    out->listens_beyond_loopback &= out->listen != NULL;
+    if (flags->command == RUMOR_COMMAND_RUN && values[RUMOR_FLAG_SPLIT] &&
+        !values[RUMOR_FLAG_SHARD])
+        return BAD("--split says how to cut shards, so it needs --shard I/N");
+    return read_numbers(flags, out, err);
+}

@@ -1,0 +1,273 @@
+/* The training loop. Between steps it lets gossip at the weights, and now and then it reports,
+ * evaluates and checkpoints. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/util.h"
+#include "node/clock.h"
+#include "node/files.h"
+#include "node/node.h"
+#include "node/report.h"
+
+enum {
+    IDLE_MS = 250,
+    /* Evaluation comes at every tenth of the job and at least once a minute, but never takes more
+     * than a fifth of the time. */
+    EVALS = 10,
+    EVAL_EVERY_S = 60,
+    EVAL_IDLE_TIMES = 4,
+    /* A node that diverges this often, each time within so many steps, is broken itself. */
+    MOST_RELAPSES = 5,
+    RELAPSE_STEPS = 100,
+};
+
+typedef struct {
+    rumor_node *node;
+    rumor_checkpointer *checkpointer;
+    rumor_view view;
+    rumor_work work;
+    rumor_figures figures;
+    double now_s, trained_s;
+    uint64_t diverged_at_step, relapses;
+
+    struct { /* Since the last progress line. */
+        double began_s, loss_sum, progress;
+        uint64_t samples;
+    } window;
+    double began_s, spoke_s, progress_per_s;
+    bool has_evaluated;
+    double evaluated_s, eval_took_s, evaluated_at_progress;
+} trainer;
+
+static const rumor_figures unknown_figures = {
+    .members = 1, .loss = NAN, .disagreement = NAN, .seconds_left = NAN, .metrics = {NAN, NAN}};
+
+/* The seconds since the last call. */
+static double lap(trainer *t) {
+    double before_s = t->now_s;
+    t->now_s = rumor_seconds();
+    return t->now_s - before_s;
+}
+
+static void update_figures(trainer *t) {
+    rumor_figures *figures = &t->figures;
+    rumor_standing *standing = &t->node->standing;
+    standing->budget = t->view.budget;
+    standing->cluster_samples = rumor_view_cluster_samples(&t->view, &t->work);
+    figures->step = standing->step;
+    figures->samples = standing->samples;
+    figures->cluster_samples = standing->cluster_samples;
+    /* The fraction falls when a site joins or the budget grows; progress then waits for it. */
+    figures->progress = fmax(figures->progress, rumor_view_fraction(&t->view, &t->work));
+    figures->members = t->view.members;
+    figures->exchanges = t->view.exchanges;
+    figures->disagreement = t->view.disagreement;
+    figures->traffic = rumor_peer_traffic(t->node->peer);
+}
+
+static void open_window(trainer *t) {
+    t->window.began_s = t->now_s;
+    t->window.loss_sum = 0;
+    t->window.samples = 0;
+    t->window.progress = rumor_view_fraction(&t->view, &t->work);
+}
+
+static void report_progress(trainer *t) {
+    rumor_figures *figures = &t->figures;
+    double seconds = t->now_s - t->window.began_s,
+           fraction = rumor_view_fraction(&t->view, &t->work);
+    update_figures(t);
+    if (t->window.samples)
+        figures->loss = t->window.loss_sum / (double)t->window.samples;
+    figures->samples_per_s = (double)t->window.samples / seconds;
+    double rate = fmax(0, fraction - t->window.progress) / seconds;
+    t->progress_per_s += (rate - t->progress_per_s) / (t->progress_per_s ? 8 : 1);
+    figures->seconds_left = (1 - fraction) / t->progress_per_s;
+
+    /* Lines for people thin out from one a second to two a minute. */
+    bool aloud = t->now_s - t->spoke_s >= fmin(30, (t->now_s - t->began_s) / 20);
+    if (aloud)
+        t->spoke_s = t->now_s;
+    rumor_report_progress(t->node->log, figures, aloud);
+    open_window(t);
+}
+
+static bool eval_is_due(const trainer *t) {
+    double since_s = t->now_s - t->evaluated_s, fraction = rumor_view_fraction(&t->view, &t->work);
+    bool next_tenth =
+        floor(fraction * EVALS) > floor(t->evaluated_at_progress * EVALS) && fraction < 1;
+    return !t->has_evaluated ||
+           (t->view.phase == RUMOR_PHASE_TRAINING && since_s >= EVAL_IDLE_TIMES * t->eval_took_s &&
+            (next_tenth || since_s >= EVAL_EVERY_S));
+}
+
+static void evaluate(trainer *t) {
+    update_figures(t);
+    t->figures.metrics = rumor_learner_evaluate(t->node->learner, t->node->data);
+    if (rumor_data_eval_count(t->node->data))
+        rumor_report_eval(t->node->log, &t->figures);
+    t->has_evaluated = true;
+    t->evaluated_s = rumor_seconds();
+    t->eval_took_s = t->evaluated_s - t->now_s;
+    t->evaluated_at_progress = rumor_view_fraction(&t->view, &t->work);
+}
+
+static rumor_checkpoint describe_checkpoint(trainer *t) {
+    update_figures(t);
+    rumor_checkpoint checkpoint = {.job = t->node->job.text, .standing = t->node->standing};
+    checkpoint.cluster.data = rumor_peer_memory(t->node->peer, &checkpoint.cluster.size);
+    return checkpoint;
+}
+
+static void do_chores(trainer *t) {
+    rumor_phase phase = t->view.phase;
+    bool is_sound = phase != RUMOR_PHASE_COPYING && t->view.has_weights &&
+                    t->work.divergences == t->view.seen.divergences;
+    if (is_sound && phase != RUMOR_PHASE_SETTLING && eval_is_due(t))
+        evaluate(t);
+    if (is_sound && rumor_checkpointer_is_due(t->checkpointer, t->now_s)) {
+        rumor_checkpoint checkpoint = describe_checkpoint(t);
+        if (checkpoint.cluster.data) /* Or the weights were lost a moment ago. */
+            rumor_checkpointer_post(
+                t->checkpointer, checkpoint,
+                rumor_learner_snapshot(t->node->learner, RUMOR_STATE_WITH_OPTIMIZER), t->now_s);
+    }
+    if (phase != RUMOR_PHASE_TRAINING && !t->window.samples)
+        open_window(t);
+    else if (t->now_s - t->window.began_s >= 1 || phase != RUMOR_PHASE_TRAINING)
+        report_progress(t);
+}
+
+static void step(trainer *t, size_t count) {
+    rumor_node *node = t->node;
+    t->figures.lr = node->job.terms.lr * rumor_schedule(rumor_view_fraction(&t->view, &t->work));
+    float loss = rumor_learner_step(node->learner, node->data, &node->standing.cursor, count,
+                                    (float)t->figures.lr);
+    if (!isfinite(loss)) {
+        t->relapses = t->work.steps - t->diverged_at_step < RELAPSE_STEPS ? t->relapses + 1 : 1;
+        t->diverged_at_step = t->work.steps;
+        t->work.divergences++;
+        return;
+    }
+    t->work.steps++;
+    t->work.samples += count;
+    node->standing.step++;
+    node->standing.samples += count;
+    t->window.loss_sum += (double)loss * (double)count;
+    t->window.samples += count;
+}
+
+static void take_orders(trainer *t) {
+    rumor_view before = t->view;
+    t->work.trained_ms = (uint64_t)(t->trained_s * 1000);
+    t->view = rumor_peer_poll(t->node->peer, &t->work);
+    if (t->view.copies != before.copies) /* Its moments belong to weights that are gone. */
+        rumor_learner_reset_optimizer(t->node->learner);
+    if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
+        t->view.members > 1)
+        rumor_log_say(t->node->log, "the budget is spent; settling on one model");
+}
+
+static void train(trainer *t) {
+    uint64_t batch = rumor_min(t->node->settings.batch, rumor_data_train_count(t->node->data));
+    for (take_orders(t); !rumor_phase_is_over(t->view.phase) && t->relapses < MOST_RELAPSES;
+         take_orders(t)) {
+        bool training = t->view.phase == RUMOR_PHASE_TRAINING;
+        /* Any time in which it should have been stepping, and gossip had it do otherwise. */
+        bool may_stall = t->work.steps &&
+                         ((training && !t->view.resting) || t->view.phase == RUMOR_PHASE_COPYING);
+        double gossip_s = lap(t);
+        do_chores(t);
+        double chores_s = lap(t);
+        uint64_t count = rumor_view_allowance(&t->view, &t->work, batch);
+        if (count) {
+            step(t, count);
+            double step_s = lap(t);
+            t->figures.train_s += step_s;
+            t->trained_s += gossip_s + chores_s + step_s;
+        } else {
+            rumor_peer_wait(t->node->peer, IDLE_MS);
+            gossip_s += lap(t);
+        }
+        t->figures.stall_s += may_stall ? gossip_s : 0;
+    }
+}
+
+rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
+                                   rumor_error *err) {
+    rumor_snapshot *weights = rumor_learner_snapshot(node->learner, RUMOR_STATE_WEIGHTS);
+    if (!weights)
+        return rumor_out_of_memory(err);
+    if (hash)
+        *hash = rumor_model_hash(weights);
+    rumor_status status = rumor_model_write(path, weights, node->job.text, err);
+    free(weights);
+    return status;
+}
+
+void rumor_node_report_idle_stop(rumor_node *node) {
+    rumor_report_done(node->log, &unknown_figures, "stopped", NULL, NULL);
+}
+
+static rumor_status save_and_report(trainer *t, rumor_error *err) {
+    rumor_node *node = t->node;
+    rumor_phase phase = t->view.phase;
+    const char *reason = phase == RUMOR_PHASE_FINISHED  ? "finished"
+                         : phase == RUMOR_PHASE_STOPPED ? "stopped"
+                                                        : "unsettled";
+    if (phase != RUMOR_PHASE_STOPPED)
+        t->figures.progress = 1;
+    if (phase == RUMOR_PHASE_UNSETTLED)
+        rumor_log_warn(
+            node->log,
+            "the cluster's result could not be fetched, so other nodes' models may differ");
+    if (!t->view.has_weights) {
+        update_figures(t);
+        rumor_report_done(node->log, &t->figures, reason, NULL, NULL);
+        return phase == RUMOR_PHASE_STOPPED
+                   ? RUMOR_OK
+                   : rumor_fail(err, RUMOR_FAILED, "no member gave this node any weights");
+    }
+    /* The model goes first: a checkpoint that says "finished" promises that it is there. If it
+     * cannot be written, the checkpoint may still be. */
+    rumor_hash hash;
+    rumor_error second;
+    rumor_path path = rumor_path_in(node->settings.dir, "model.safetensors");
+    rumor_status status = rumor_node_save_model(node, path.text, &hash, err);
+    node->standing.finished = phase == RUMOR_PHASE_FINISHED && status == RUMOR_OK;
+    rumor_status checkpointed =
+        rumor_checkpointer_finish(t->checkpointer, describe_checkpoint(t),
+                                  rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER),
+                                  status == RUMOR_OK ? err : &second);
+    RUMOR_TRY(status);
+    RUMOR_TRY(checkpointed);
+    evaluate(t);
+    if (t->figures.train_s > 0)
+        t->figures.samples_per_s = (double)t->work.samples / t->trained_s;
+    rumor_report_done(node->log, &t->figures, reason, hash.text, path.text);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
+    trainer t = {.node = node,
+                 .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
+                 .figures = unknown_figures};
+    if (!t.checkpointer)
+        return rumor_fail(err, RUMOR_FAILED, "cannot start the checkpoint thread");
+    t.now_s = t.began_s = t.window.began_s = rumor_seconds();
+    train(&t);
+    lap(&t);
+    if (t.window.samples)
+        report_progress(&t);
+    bool diverged = t.view.phase == RUMOR_PHASE_DIVERGED || !rumor_phase_is_over(t.view.phase);
+    rumor_status status =
+        diverged ? rumor_fail(err, RUMOR_FAILED,
+                              "training diverged at step %llu and %s; try a lower --lr than %g",
+                              (unsigned long long)node->standing.step,
+                              t.relapses < MOST_RELAPSES ? "no member has sound weights"
+                                                         : "keeps doing so",
+                              node->job.terms.lr)
+                 : save_and_report(&t, err);
+    rumor_checkpointer_free(t.checkpointer);
+    return status;
+}
