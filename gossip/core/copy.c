@@ -30,6 +30,16 @@ void rumor_copy_begin(rumor_core *core, uint64_t digest) {
     copy->digest = digest;
     copy->received = copy->written = 0;
     copy->depth = copy->retry_at_ms = copy->donorless_since_ms = 0;
+    copy->catching_up = false;
+}
+
+void rumor_copy_catch_up(rumor_core *core, const rumor_member *ahead) {
+    if (core->now_ms < core->copy.retry_at_ms || !rumor_route_ready(core, ahead))
+        return;
+    rumor_copy_begin(core, 0);
+    core->copy.catching_up = true;
+    core->copy.cursor = 0;
+    rumor_transfer_open(core, &core->copy.transfer, ahead->record.id);
 }
 
 static struct rumor_copy_reader *reader_slot(rumor_core *core, uint64_t id) {
@@ -47,9 +57,9 @@ static struct rumor_copy_reader *reader_slot(rumor_core *core, uint64_t id) {
 void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in) {
     const rumor_message *fetch = &in->message;
     struct rumor_copy_reader *reader = reader_slot(core, fetch->from);
-    bool has_it = fetch->digest ? fetch->digest == core->self.result.digest
-                                : rumor_has_weights(core) && !core->copy.active;
-    if (has_it)
+    bool has_it =
+        fetch->digest ? fetch->digest == core->self.result.digest : rumor_has_weights(core);
+    if (has_it && fetch->digest)
         rumor_settle_moved(core);
     if (!has_it || !reader || !rumor_lineage_shared(core, fetch) ||
         rumor_trainer_is_swamped(core)) {
@@ -88,7 +98,8 @@ void rumor_copy_on_busy(rumor_core *core, const rumor_inbound *in) {
         return;
     rumor_transfer_close(core, &copy->transfer);
     copy->retry_at_ms = core->now_ms + rumor_jitter(core, RETRY_MS);
-    rumor_settle_moved(core); /* It is serving others, so our turn will come. */
+    if (copy->digest) /* It is serving others, so our turn will come. */
+        rumor_settle_moved(core);
 }
 
 void rumor_copy_task_done(rumor_core *core, const rumor_task *task) {
@@ -98,6 +109,8 @@ void rumor_copy_task_done(rumor_core *core, const rumor_task *task) {
     } else if (task->serial == copy->transfer.serial && ++copy->written == core->fragments) {
         rumor_copy_cancel(core);
         copy->completed++;
+        if (copy->catching_up)
+            rumor_say(core, RUMOR_NOTICE_INFO, "was far behind, so copied the cluster's weights");
         rumor_lineage_got_weights(core, copy->depth);
         if (copy->digest)
             rumor_settle_copied(core);
@@ -116,18 +129,18 @@ static void go_without_donor(rumor_core *core) {
     bool for_long = core->now_ms >= copy->donorless_since_ms + DONORLESS_MS;
     if (copy->digest) /* settle.c has its own deadlines. */
         return;
-    if (rumor_has_weights(core)) /* Catching up was only a short cut. */
-        rumor_copy_cancel(core);
-    else if (core->lineage.diverged && (for_long || !core->members.ready))
+    if (core->lineage.diverged && (for_long || !core->members.ready))
         rumor_core_leave(core, RUMOR_PHASE_DIVERGED);
     else if (for_long && rumor_may_warn(core))
-        rumor_say(core, RUMOR_NOTICE_WARNING,
-                  "no member that this node can dial has weights; waiting");
+        rumor_say(core, RUMOR_NOTICE_WARNING, "no member in reach has weights; waiting");
 }
 
 static void find_donor(rumor_core *core) {
     rumor_copy *copy = &core->copy;
     const rumor_member *donor = rumor_members_pick(core, can_donate);
+    if (!donor &&
+        !copy->digest) /* As a last resort, back along a dial-out node's own connection. */
+        donor = rumor_members_pick(core, rumor_member_is_kin);
     if (donor && rumor_route_ready(core, donor)) {
         rumor_transfer_open(core, &copy->transfer, donor->record.id);
         copy->cursor = copy->donorless_since_ms = 0;
@@ -145,7 +158,9 @@ void rumor_copy_tick(rumor_core *core) {
         return;
     if (transfer->peer && rumor_transfer_stalled(core, transfer))
         rumor_transfer_close(core, transfer);
-    if (!transfer->peer && rumor_due(core, copy->retry_at_ms))
+    if (!transfer->peer && copy->catching_up)
+        rumor_copy_cancel(core);
+    else if (!transfer->peer && rumor_due(core, copy->retry_at_ms))
         find_donor(core);
     const rumor_member *donor = transfer->peer ? rumor_members_find(core, transfer->peer) : NULL;
     for (; donor && copy->cursor < core->fragments && transfer->in_flight < transfer->window;

@@ -37,8 +37,7 @@ void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in) {
                      core->exchange.transfer.fragments[offer->fragment] == RUMOR_FRAGMENT_ASKED;
     if (in_flight || !may_average(core) || !offer->ready || !rumor_lineage_shared(core, offer) ||
         rumor_trainer_is_swamped(core) ||
-        (!rumor_ledger_ended(core) &&
-         rumor_lineage_far_behind(core, offer->depth, core->lineage.depth))) {
+        rumor_lineage_far_behind(core, offer->depth, core->lineage.depth)) {
         rumor_reply_busy(core, in);
         return;
     }

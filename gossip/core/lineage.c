@@ -91,14 +91,13 @@ void rumor_lineage_heard(rumor_core *core, const rumor_inbound *in) {
     if (rumor_lineage_shared(core, message)) {
         if (core->now_ms < core->lineage.claim_expires_ms)
             core->lineage.claim = rumor_max(core->lineage.claim, message->claim);
-        if (rumor_core_phase(core) == RUMOR_PHASE_TRAINING &&
-            rumor_lineage_far_behind(core, core->lineage.depth, message->depth) &&
-            rumor_members_pick(core, rumor_member_is_partner)) {
-            rumor_say(core, RUMOR_NOTICE_INFO, "far behind the cluster; copying its weights");
-            rumor_copy_begin(core, 0);
-        }
+        const rumor_member *sender = rumor_members_find(core, message->from);
+        if (sender && rumor_has_weights(core) && !core->copy.active &&
+            core->settle.stage <= RUMOR_SETTLE_AVERAGING && rumor_member_is_kin(core, sender) &&
+            rumor_lineage_far_behind(core, core->lineage.depth, message->depth))
+            rumor_copy_catch_up(core, sender);
     } else if (!rumor_has_weights(core)) {
-        if (!rumor_members_pick(core, rumor_member_is_partner)) /* Ours is not to be had. */
+        if (!rumor_members_pick(core, rumor_member_is_kin)) /* Ours is not to be had. */
             adopt(core, message);
     } else if (!rumor_ledger_ended(core) && message->ended < message->budget) {
         contest(core, in);

@@ -31,9 +31,13 @@ bool rumor_member_is_responsive(const rumor_core *core, const rumor_member *memb
            (!member->record.dial_out || member->caller);
 }
 
+bool rumor_member_is_kin(const rumor_core *core, const rumor_member *member) {
+    return rumor_member_is_responsive(core, member) && member->record.lineage &&
+           member->record.lineage == core->lineage.id;
+}
+
 bool rumor_member_is_partner(const rumor_core *core, const rumor_member *member) {
-    return rumor_member_is_responsive(core, member) && !member->record.dial_out &&
-           member->record.lineage && member->record.lineage == core->lineage.id;
+    return !member->record.dial_out && rumor_member_is_kin(core, member);
 }
 
 rumor_member *rumor_members_pick(rumor_core *core, rumor_member_filter *filter) {

@@ -10,7 +10,7 @@
 enum {
     SLACK_SHARE = 25, /* The slack is this fraction of the budget: 4%. */
     TALLY_MS = 1000,  /* Between trades when the grant is long, for the log and the schedule... */
-    TALLY_MS_PER_COUNTER = 2, /* ...stretched so that counters take at most 16 kB/s each way. */
+    TALLY_MS_PER_COUNTER = 8, /* ...stretched so that a node sends about 8 kB/s of them at most. */
     PAGE = 4096,
     MOST_MISSES = 3, /* Then the node counts as cut off, and grants itself more. */
     /* A site this many times smaller than the mean rests part of the time. At full speed it would
@@ -84,10 +84,6 @@ void rumor_pace_on_tally(rumor_core *core, const rumor_inbound *in) {
         core->pace.asked = 0;
 }
 
-static bool keeps_our_ledger(const rumor_core *core, const rumor_member *member) {
-    return rumor_member_is_responsive(core, member) && member->record.lineage == core->lineage.id;
-}
-
 void rumor_pace_tick(rumor_core *core) {
     rumor_pace *pace = &core->pace;
     if (!core->members.live || !core->lineage.id) {
@@ -110,7 +106,7 @@ void rumor_pace_tick(rumor_core *core) {
         return;
     uint64_t interval_ms = rumor_max(TALLY_MS, TALLY_MS_PER_COUNTER * core->ledger.counters.count);
     pace->tally_at_ms = rumor_after(core, rumor_jitter(core, interval_ms));
-    const rumor_member *peer = rumor_members_pick(core, keeps_our_ledger);
+    const rumor_member *peer = rumor_members_pick(core, rumor_member_is_kin);
     if (!peer) {
         renew(core);
         return;

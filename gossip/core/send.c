@@ -71,7 +71,7 @@ void rumor_send_everywhere(rumor_core *core, const rumor_member *member, uint64_
 
 static bool route_known(const rumor_member *member) {
     rumor_span list = member->record.addresses;
-    return member->route || !memchr(list.data, ',', list.size);
+    return member->route || member->record.dial_out || !memchr(list.data, ',', list.size);
 }
 
 void rumor_send(rumor_core *core, const rumor_member *member, rumor_lane lane,

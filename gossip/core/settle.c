@@ -105,16 +105,12 @@ void rumor_settle_task_done(rumor_core *core, const rumor_task *task) {
     rumor_members_announce(core);
 }
 
-static bool could_trade_with(const rumor_core *core, const rumor_member *member) {
-    return rumor_member_is_responsive(core, member) && member->record.lineage == core->lineage.id;
-}
-
 static bool has_averaged_enough(rumor_core *core) {
     if (rumor_due(core, core->settle.average_until_ms))
         return true;
     if (core->exchange.transfer.peer || !rumor_join_has_looked(core))
         return false;
-    return !rumor_settle_wants_exchanges(core) || !rumor_members_pick(core, could_trade_with);
+    return !rumor_settle_wants_exchanges(core) || !rumor_members_pick(core, rumor_member_is_kin);
 }
 
 static void finish(rumor_core *core) {

@@ -48,8 +48,9 @@ size_t rumor_members_pick_many(rumor_core *core, rumor_member_filter *filter, ru
                                size_t count);
 bool rumor_member_is_live(const rumor_member *member);
 bool rumor_member_is_responsive(const rumor_core *core, const rumor_member *member);
-/* Responsive, can be dialled, and has weights of this node's lineage. */
-bool rumor_member_is_partner(const rumor_core *core, const rumor_member *member);
+/* Responsive, and has weights of this node's lineage. */
+bool rumor_member_is_kin(const rumor_core *core, const rumor_member *member);
+bool rumor_member_is_partner(const rumor_core *core, const rumor_member *member); /* And listens. */
 void rumor_members_merge(rumor_core *core, const rumor_record *record);
 void rumor_members_set_state(rumor_core *core, rumor_member *member, rumor_member_state state);
 void rumor_members_heard(rumor_core *core, const rumor_inbound *in);
@@ -291,6 +292,7 @@ typedef struct {
     rumor_transfer transfer;
     bool active;
     uint64_t digest; /* Of the result being copied; 0 for weights that are still training. */
+    bool catching_up;
     size_t cursor, received, written;
     uint64_t depth, retry_at_ms, donorless_since_ms, completed;
     struct rumor_copy_reader {
@@ -299,6 +301,8 @@ typedef struct {
 } rumor_copy;
 
 void rumor_copy_begin(rumor_core *core, uint64_t digest);
+/* Only a short cut, since the weights are sound: it is given up at the first hitch. */
+void rumor_copy_catch_up(rumor_core *core, const rumor_member *ahead);
 void rumor_copy_cancel(rumor_core *core);
 void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in);
 void rumor_copy_on_piece(rumor_core *core, const rumor_inbound *in);

@@ -1,0 +1,154 @@
+/* A fault schedule. Nodes start in any order; then come crashes, restarts, pauses, partitions, loss
+ * and divergence; then the faults stop, and the cluster must mend itself and finish with one
+ * result. Some schedules kill nodes while it settles. A fifth are calm, and must keep the promises
+ * that faults excuse: no false death, and a budget overshot by 5% at most. */
+#include <math.h>
+
+#include "base/random.h"
+#include "gossip/sim/scenarios.h"
+
+enum {
+    MOST_NODES = 12,
+    STORM_MS = 60000,
+    MEND_MS = 120000,
+    JOB_MS =
+        200000, /* If every node trained throughout; so it outlasts the storm and the mending. */
+    END_MS = 3600000,
+};
+
+typedef struct {
+    rumor_world *world;
+    rumor_random random;
+    rumor_world_config config;
+    rumor_node_plan plans[MOST_NODES];
+    bool calm;
+} schedule;
+
+static uint64_t draw(schedule *s, uint64_t bound) {
+    return rumor_random_below(&s->random, bound);
+}
+
+static void draw_cluster(schedule *s) {
+    rumor_world_config *config = &s->config;
+    s->calm = draw(s, 5) == 0;
+    config->nodes = 2 + draw(s, MOST_NODES - 1);
+    config->latency_ms = 1 + draw(s, draw(s, 2) ? 5 : 150);
+    config->jitter_ms = draw(s, 2 + config->latency_ms);
+    config->link_rate = draw(s, 3) ? 0 : 20000 + (double)draw(s, 100000);
+    config->fragment = 16 << draw(s, 3);
+    config->parameters = 1 + draw(s, 160);
+    config->exchange_every = 1 + draw(s, 20);
+    config->step_size = 0.1f;
+    config->unit = RUMOR_BUDGET_SAMPLES;
+    uint64_t job_ms = s->calm ? 100 + draw(s, 30000) : JOB_MS;
+    for (size_t i = 0; i < config->nodes; i++) {
+        rumor_node_plan *plan = &s->plans[i];
+        /* Seeds form a tree of listeners, so a way between any two nodes always exists. */
+        plan->seed = draw(s, i);
+        while (s->plans[plan->seed].no_listen || s->plans[plan->seed].firewalled)
+            plan->seed--;
+        plan->founds = i == 0 || (!s->calm && draw(s, 8) == 0);
+        plan->no_listen = i > 0 && draw(s, 8) == 0;
+        plan->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
+        plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 3000);
+        plan->rows = draw(s, 10) ? 1000 : 10;
+        plan->wait_for = s->calm ? config->nodes : 1;
+        config->budget += 1 + RUMOR_SIM_BATCH * job_ms / plan->step_ms;
+    }
+}
+
+static void start_in_any_order(schedule *s) {
+    size_t first = draw(s, s->config.nodes);
+    for (size_t i = 0; i < s->config.nodes; i++) {
+        size_t index = (first + i) % s->config.nodes;
+        rumor_world_start(s->world, index, s->plans[index]);
+        rumor_world_run_until(s->world, NULL, draw(s, 2) ? 0 : draw(s, 1000));
+    }
+}
+
+static void inflict_a_fault(schedule *s) {
+    size_t index = draw(s, s->config.nodes);
+    rumor_node_state node = rumor_world_node(s->world, index);
+    uint64_t fault = draw(s, 8);
+    if (!node.running)
+        rumor_world_start(s->world, index, s->plans[index]);
+    else if (fault < 2)
+        rumor_world_crash(s->world, index);
+    else if (fault == 2)
+        rumor_world_stop(s->world, index);
+    else if (fault == 3)
+        rumor_world_pause(s->world, index, draw(s, 30000));
+    else if (fault == 4)
+        rumor_world_set_loss(s->world, (double)draw(s, 4) / 10);
+    else if (fault == 5 && node.view.phase == RUMOR_PHASE_TRAINING)
+        node.weights[draw(s, s->config.parameters)] = draw(s, 2) ? NAN : INFINITY;
+    else
+        rumor_world_split(s->world, draw(s, 3) ? index : 0, draw(s, 4) == 0);
+}
+
+/* One that diverged with no peer in reach has exited, and its user starts it again. */
+static void revive(schedule *s) {
+    for (size_t i = 0; i < s->config.nodes; i++)
+        if (!rumor_world_node(s->world, i).running)
+            rumor_world_start(s->world, i, s->plans[i]);
+}
+
+static bool one_is_settling(const rumor_world *world) {
+    for (size_t i = 0; i < rumor_world_size(world); i++)
+        if (rumor_world_node(world, i).view.phase >= RUMOR_PHASE_SETTLING)
+            return true;
+    return false;
+}
+
+static const char *weather_the_storm(schedule *s) {
+    rumor_world *world = s->world;
+    while (rumor_world_look(world).now_ms < STORM_MS && !rumor_world_look(world).broken) {
+        inflict_a_fault(s);
+        rumor_world_run_until(world, NULL, draw(s, 2) ? draw(s, 8000) : draw(s, 200));
+    }
+    rumor_world_split(world, 0, false);
+    rumor_world_set_loss(world, 0);
+    revive(s);
+    rumor_world_run_until(world, NULL, 45000); /* Outlasts every pause. */
+    revive(s);
+    if (!rumor_world_run_until(world, rumor_world_all_see_all, MEND_MS))
+        return "membership did not converge";
+    rumor_world_run_until(world, one_is_settling, END_MS);
+    for (uint64_t kills = draw(s, 3); kills > 0; kills--) { /* Node 0 is spared, as a listener. */
+        rumor_world_run_until(world, NULL, draw(s, 100 * s->config.latency_ms));
+        rumor_world_crash(world, 1 + draw(s, s->config.nodes - 1));
+    }
+    return NULL;
+}
+
+static const char *check_calm(const schedule *s) {
+    rumor_world_state state = rumor_world_look(s->world);
+    if (state.false_deaths)
+        return "a live node was declared dead";
+    if (state.samples < s->config.budget)
+        return "the job ended early";
+    if ((double)state.samples >
+        1.05 * (double)s->config.budget + (double)(s->config.nodes * RUMOR_SIM_BATCH))
+        return "the budget was overshot by more than 5%";
+    return NULL;
+}
+
+rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
+    schedule s = {.random = {rumor_mix(random_seed)},
+                  .config = {.random_seed = random_seed, .log = log}};
+    draw_cluster(&s);
+    if (!(s.world = rumor_world_new(&s.config)))
+        return (rumor_world_state){.broken = "out of memory"};
+    start_in_any_order(&s);
+    const char *broken = s.calm ? NULL : weather_the_storm(&s);
+    if (!broken && !rumor_world_run_until(s.world, rumor_world_all_ended, END_MS))
+        broken = "the job did not end";
+    if (!broken && !rumor_world_one_result(s.world))
+        broken = "the nodes ended with different weights";
+    if (!broken && s.calm)
+        broken = check_calm(&s);
+    rumor_world_state state = rumor_world_look(s.world);
+    state.broken = state.broken ? state.broken : broken;
+    rumor_world_free(s.world);
+    return state;
+}
