@@ -1,5 +1,5 @@
 add_library(rumor_gossip STATIC
-    codec.c job.c pack.c peer.c task.c wire.c
+    codec.c job.c momentum.c pack.c peer.c task.c wire.c
     core/copy.c core/core.c core/exchange.c core/join.c core/ledger.c core/lineage.c core/members.c
     core/memory.c core/news.c core/pace.c core/probe.c core/reach.c core/send.c core/settle.c
     core/suspicion.c core/table.c core/transfer.c

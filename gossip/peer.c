@@ -79,14 +79,19 @@ static void publish(rumor_peer *peer) {
         uv_cond_signal(&mail->changed);
 }
 
-static void step(rumor_peer *peer, rumor_event event) {
+/* Read under `core_lock`, so that the core never sees it go backwards. */
+static rumor_work latest_work(rumor_peer *peer) {
     uv_mutex_lock(&peer->mail.lock);
-    event.work = peer->mail.work;
+    rumor_work work = peer->mail.work;
     uv_mutex_unlock(&peer->mail.lock);
+    return work;
+}
+
+static void step(rumor_peer *peer, rumor_event event) {
     uv_update_time(&peer->loop);
     event.now_ms = uv_now(&peer->loop) + 1;
-
     uv_mutex_lock(&peer->core_lock);
+    event.work = latest_work(peer);
     uint64_t wake_at_ms = rumor_core_step(peer->core, &event);
     publish(peer);
     uv_mutex_unlock(&peer->core_lock);
@@ -417,7 +422,8 @@ void rumor_peer_leave(rumor_peer *peer) {
 
 char *rumor_peer_memory(rumor_peer *peer, size_t *size) {
     uv_mutex_lock(&peer->core_lock);
-    char *memory = rumor_core_memory(peer->core, size);
+    rumor_work work = latest_work(peer);
+    char *memory = rumor_core_memory(peer->core, &work, size);
     uv_mutex_unlock(&peer->core_lock);
     return memory;
 }

@@ -57,7 +57,7 @@ void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms);
 /* Asks to leave; the phase then turns to STOPPED. Safe in any thread and in a signal handler. */
 void rumor_peer_leave(rumor_peer *peer);
 
-char *rumor_peer_memory(rumor_peer *peer, size_t *size); /* As rumor_core_memory. */
+char *rumor_peer_memory(rumor_peer *peer, size_t *size); /* As of the last poll. */
 
 typedef struct {
     uint64_t sent, received; /* Bytes of messages, before encryption and TCP add theirs. */

@@ -7,7 +7,10 @@
 #include "base/util.h"
 #include "model/learner.h"
 
-static const double BETA1 = 0.9, BETA2 = 0.95, EPSILON = 1e-8, WEIGHT_DECAY = 0.01;
+static const double BETA1 = 0.9, BETA2 = 0.95, WEIGHT_DECAY = 0.01;
+/* Far above the usual 1e-8. A site pushes the classes that it lacks down with tiny, steady
+ * gradients; Adam would scale those up to full steps, and outvote the one site that has them. */
+static const double EPSILON = 1e-3;
 static const float MOMENTUM = 0.9F;
 
 static const double WARM_UP = 0.03;       /* Of the budget. */
@@ -37,7 +40,7 @@ static void update_sgd(rumor_optimizer *optimizer, float lr) {
 
 static const rumor_optimizer_kind KINDS[] = {
     {.name = "adamw",
-     .default_lr = 3e-3,
+     .default_lr = 4e-3,
      .moment_count = 2,
      .moments = {{.name = "exp_avg"}, {.name = "exp_avg_sq", .never_negative = true}},
      .update = update_adamw},

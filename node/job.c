@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "model/learner.h"
 
-enum { JOB_VERSION = 1, DEFAULT_EPOCHS = 10, DEFAULT_EXCHANGE_EVERY = 20 };
+enum { JOB_VERSION = 1, DEFAULT_EPOCHS = 10, DEFAULT_EXCHANGE_EVERY = 10 };
 
 static const struct {
     const char *flag, *stored;

@@ -1,5 +1,6 @@
 #include "node/saved.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <sodium.h>
 #include <stdlib.h>
@@ -126,8 +127,9 @@ static rumor_status get_number(const rumor_saved *saved, const char *key, uint64
     if (!text || !*text || text[strspn(text, "0123456789")])
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "its metadata has no number '%s', as rumor's files do", key);
+    errno = 0;
     *out = strtoull(text, NULL, 10);
-    return RUMOR_OK;
+    return errno ? rumor_fail(err, RUMOR_BAD_INPUT, "its '%s' is out of range", key) : RUMOR_OK;
 }
 
 static rumor_status parse_model(rumor_span bytes, rumor_saved *out, rumor_error *err) {

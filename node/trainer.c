@@ -1,9 +1,11 @@
 /* The training loop. Between steps it lets gossip at the weights, and now and then it reports,
  * evaluates and checkpoints. */
+#include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/util.h"
+#include "gossip/momentum.h"
 #include "node/clock.h"
 #include "node/files.h"
 #include "node/node.h"
@@ -24,6 +26,7 @@ enum {
 typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
+    rumor_momentum *momentum;
     rumor_view view;
     rumor_work work;
     rumor_figures figures;
@@ -149,6 +152,8 @@ static void step(trainer *t, size_t count) {
         t->work.divergences++;
         return;
     }
+    if (t->view.members > 1)
+        rumor_momentum_step(t->momentum, rumor_learner_weights(node->learner));
     t->work.steps++;
     t->work.samples += count;
     node->standing.step++;
@@ -163,6 +168,8 @@ static void take_orders(trainer *t) {
     t->view = rumor_peer_poll(t->node->peer, &t->work);
     if (t->view.copies != before.copies) /* Its moments belong to weights that are gone. */
         rumor_learner_reset_optimizer(t->node->learner);
+    if (t->view.copies != before.copies || t->view.members == 1)
+        rumor_momentum_reset(t->momentum);
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
         t->view.members > 1)
         rumor_log_say(t->node->log, "the budget is spent; settling on one model");
@@ -248,26 +255,29 @@ static rumor_status save_and_report(trainer *t, rumor_error *err) {
     return RUMOR_OK;
 }
 
+static rumor_status train_and_save(trainer *t, rumor_error *err) {
+    t->now_s = t->began_s = t->window.began_s = rumor_seconds();
+    train(t);
+    lap(t);
+    if (t->window.samples)
+        report_progress(t);
+    if (rumor_phase_is_over(t->view.phase) && t->view.phase != RUMOR_PHASE_DIVERGED)
+        return save_and_report(t, err);
+    return rumor_fail(
+        err, RUMOR_FAILED, "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g",
+        t->node->standing.step,
+        t->relapses < MOST_RELAPSES ? "no member has sound weights" : "keeps doing so",
+        t->node->job.terms.lr);
+}
+
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
+                 .momentum = rumor_momentum_new(rumor_learner_parameters(node->learner)),
                  .figures = unknown_figures};
-    if (!t.checkpointer)
-        return rumor_fail(err, RUMOR_FAILED, "cannot start the checkpoint thread");
-    t.now_s = t.began_s = t.window.began_s = rumor_seconds();
-    train(&t);
-    lap(&t);
-    if (t.window.samples)
-        report_progress(&t);
-    bool diverged = t.view.phase == RUMOR_PHASE_DIVERGED || !rumor_phase_is_over(t.view.phase);
     rumor_status status =
-        diverged ? rumor_fail(err, RUMOR_FAILED,
-                              "training diverged at step %llu and %s; try a lower --lr than %g",
-                              (unsigned long long)node->standing.step,
-                              t.relapses < MOST_RELAPSES ? "no member has sound weights"
-                                                         : "keeps doing so",
-                              node->job.terms.lr)
-                 : save_and_report(&t, err);
+        t.checkpointer && t.momentum ? train_and_save(&t, err) : rumor_out_of_memory(err);
+    rumor_momentum_free(t.momentum);
     rumor_checkpointer_free(t.checkpointer);
     return status;
 }

@@ -206,13 +206,17 @@ static void on_task_done(rumor_core *core, const rumor_task *task) {
         rumor_exchange_task_done(core, task);
 }
 
-static void on_work(rumor_core *core, const rumor_work *work) {
-    bool diverged = work->divergences != core->work.divergences;
+void rumor_core_count_work(rumor_core *core, const rumor_work *work) {
     rumor_ledger_add_work(core, work);
     core->lineage.depth += work->steps - core->work.steps;
-    core->work = *work;
-    if (diverged)
+    core->work = (rumor_work){work->steps, work->samples, work->trained_ms, core->work.divergences};
+}
+
+static void on_work(rumor_core *core, const rumor_work *work) {
+    rumor_core_count_work(core, work);
+    if (work->divergences != core->work.divergences)
         rumor_lineage_diverged(core);
+    core->work.divergences = work->divergences;
 }
 
 /* Every mechanism looks at its own deadlines after every event, which is cheap and means that no
@@ -299,6 +303,7 @@ rumor_core_sizes rumor_core_measure(const rumor_core *core) {
     const rumor_table *tables[] = {&core->members.table, &core->suspicions, &core->ledger.counters,
                                    &core->ledger.sites};
     rumor_core_sizes sizes = {.id = core->self.id,
+                              .lineage = core->lineage.id,
                               .members = core->members.table.count,
                               .counters = core->ledger.counters.count,
                               .tasks = core->tasks};

@@ -77,11 +77,12 @@ uint64_t rumor_core_step(rumor_core *core, const rumor_event *event);
 rumor_view rumor_core_view(const rumor_core *core);
 
 /* What a later start needs to resume beside today's weights: lineage, budget, counters and
- * members' addresses. The caller frees it. NULL while there are no weights, or without memory. */
-char *rumor_core_memory(const rumor_core *core, size_t *size);
+ * members' addresses. `work` is all that went into those weights. The caller frees it. NULL while
+ * there are no weights, or without memory. */
+char *rumor_core_memory(rumor_core *core, const rumor_work *work, size_t *size);
 
 typedef struct {
-    uint64_t id;
+    uint64_t id, lineage;
     size_t members, counters; /* Entries in the two tables that grow with the cluster. */
     size_t table_bytes;
     size_t tasks; /* Handed out and not yet back. */

@@ -26,7 +26,8 @@ static size_t gather_addresses(const rumor_core *core, char out[][RUMOR_MAX_ADDR
     return count;
 }
 
-char *rumor_core_memory(const rumor_core *core, size_t *size) {
+char *rumor_core_memory(rumor_core *core, const rumor_work *work, size_t *size) {
+    rumor_core_count_work(core, work);
     if (!rumor_has_weights(core))
         return NULL;
     const rumor_ledger *ledger = &core->ledger;

@@ -375,6 +375,7 @@ struct rumor_core {
 };
 
 rumor_phase rumor_core_phase(const rumor_core *core);
+void rumor_core_count_work(rumor_core *core, const rumor_work *work);
 void rumor_core_leave(rumor_core *core, rumor_phase outcome);
 /* True if `at_ms` has come. If not, asks for a tick then. */
 bool rumor_due(rumor_core *core, uint64_t at_ms);

@@ -8,8 +8,8 @@
 enum {
     FIRST_WINDOW = 8, /* It grows by one with each answer, so a slow link is not flooded at once. */
     MOST_WINDOW = 32,
-    MOST_TASKS = 256, /* Peers are told BUSY while this many wait for the trainer. */
-    LEAST_PATIENCE_PERIODS = 4,
+    MOST_TASKS = 256,         /* Peers are told BUSY while this many wait for the trainer. */
+    LEAST_PATIENCE_MS = 2000, /* And a probe period. */
     MOST_PATIENCE_MS = 600000,
 };
 
@@ -70,7 +70,7 @@ void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_messa
 /* An answer waits for the link and for the end of the peer's step, so no round-trip time predicts
  * it. Probes find dead peers; this only has to find lost messages, and can be generous. */
 uint64_t rumor_patience_ms(const rumor_core *core) {
-    uint64_t least_ms = LEAST_PATIENCE_PERIODS * rumor_period_ms(core);
+    uint64_t least_ms = LEAST_PATIENCE_MS + rumor_period_ms(core);
     return rumor_clamp(3 * core->reply_ms, least_ms, MOST_PATIENCE_MS);
 }
 

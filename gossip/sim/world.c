@@ -181,7 +181,7 @@ static void save_checkpoint(sim_node *node) {
     for (size_t i = 0; i < parameters; i++)
         if (!isfinite(node->state.weights[i]))
             return;
-    char *memory = rumor_core_memory(node->core, &size);
+    char *memory = rumor_core_memory(node->core, &node->state.work, &size);
     if (!memory)
         return;
     free((char *)node->saved_memory.data);
@@ -228,11 +228,14 @@ static void step_core(sim_node *node, rumor_event event) {
     state->view = rumor_core_view(node->core);
     state->sizes = rumor_core_measure(node->core);
     check(world, wake_at_ms > event.now_ms, "a core asked to be woken in the past");
-    check(world, state->view.cluster_samples <= world->state.samples, "samples were counted twice");
+    bool lies = world->config.has_liars;
+    check(world, lies || state->view.cluster_samples <= world->state.samples,
+          "samples were counted twice");
+    check(world, state->sizes.tasks <= MOST_TASKS, "the task queue outgrew its bound");
     check(world,
-          state->sizes.tasks <= MOST_TASKS && state->sizes.members < world->processes &&
-              state->sizes.counters <= world->processes,
-          "a queue or table outgrew its bound");
+          lies || (state->sizes.members < world->processes &&
+                   state->sizes.counters <= world->processes),
+          "a table outgrew its bound");
 
     if (wake_at_ms < node->tick_at_ms) {
         node->tick_at_ms = wake_at_ms;
@@ -268,7 +271,7 @@ static void poll_trainer(sim_node *node) {
         finish_step(node);
     for (rumor_task *task; (task = rumor_task_pop(&node->tasks));) {
         const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
-        check(world, !fault, fault);
+        check(world, !fault || world->config.has_liars, fault);
         state->retirements += task->kind == RUMOR_TASK_RETIRE;
         step_core(node, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
     }

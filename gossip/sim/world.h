@@ -19,6 +19,7 @@ typedef struct {
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
     float step_size; /* A step moves one weight at random by up to this. */
+    bool has_liars;  /* Injected frames may invent members and samples. */
     FILE *log;       /* Or NULL. */
 } rumor_world_config;
 
