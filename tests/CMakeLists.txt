@@ -9,3 +9,8 @@ endfunction()
 
 rumor_add_suite(base rumor_base base/test_base.c)
 add_subdirectory(model)
+rumor_add_suite(gossip rumor_gossip
+    gossip/test_budget.c gossip/test_membership.c gossip/test_net.c gossip/test_sim.c
+    gossip/test_task.c gossip/test_weights.c gossip/test_wire.c)
+rumor_add_suite(node rumor_node node/test_saved.c)
+add_subdirectory(fuzz)

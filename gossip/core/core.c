@@ -219,14 +219,21 @@ static void on_work(rumor_core *core, const rumor_work *work) {
     core->work.divergences = work->divergences;
 }
 
+/* Once enough members have been known, it waits only for those still there to get their weights. */
+static void end_wait(rumor_core *core) {
+    uint64_t others = rumor_excess(core->job.wait_for, 1);
+    core->gathered |= core->members.live >= others;
+    core->released |= rumor_join_has_looked(core) && core->gathered && rumor_has_weights(core) &&
+                      core->members.ready >= rumor_min(others, core->members.live);
+}
+
 /* Every mechanism looks at its own deadlines after every event, which is cheap and means that no
  * event has to know what it might set off. Later ones see what earlier ones decided. */
 static void tick(rumor_core *core) {
     rumor_join_tick(core);
     if (!core->job_digest)
         return;
-    core->released |= rumor_join_has_looked(core) && rumor_has_weights(core) &&
-                      core->members.ready + 1 >= core->job.wait_for;
+    end_wait(core);
     static void (*const ticks[])(rumor_core *) = {
         rumor_probe_tick,    rumor_suspicion_tick, rumor_members_tick, rumor_reach_tick,
         rumor_ledger_tick,   rumor_pace_tick,      rumor_settle_tick,  rumor_copy_tick,

@@ -355,8 +355,8 @@ struct rumor_core {
     uint64_t job_digest; /* 0 until the start. */
     size_t fragments;
     rumor_work work;
-    bool released;       /* The wait for members is over. */
-    rumor_phase outcome; /* JOINING until the node has left. */
+    bool gathered, released; /* `wait_for` members have been known; and the wait is over. */
+    rumor_phase outcome;     /* JOINING until the node has left. */
     rumor_record self;
     char name[RUMOR_MAX_NAME + 1];
 

@@ -93,7 +93,9 @@ def test_eight_steps_match(tmp_path: Path, hidden: tuple[int, ...], kind: str) -
     parameters = job.model.parameters()
     optimizer: torch.optim.Optimizer
     if kind == "adamw":
-        optimizer = torch.optim.AdamW(parameters, lr=4e-3, betas=(0.9, 0.95), eps=1e-3, weight_decay=0.01)
+        optimizer = torch.optim.AdamW(
+            parameters, lr=4e-3, betas=(0.9, 0.95), eps=1e-3, weight_decay=0.01
+        )
     else:
         optimizer = torch.optim.SGD(parameters, lr=0.05, momentum=0.9)
     result = job.run_rumor(kind, optimizer.defaults["lr"], steps=8)

@@ -1,0 +1,104 @@
+"""Experiments on what a healthy cluster achieves, and what gossip costs it."""
+
+from __future__ import annotations
+
+import json
+import os
+import shutil
+import statistics
+import time
+from collections.abc import Sequence
+
+from harness import Cluster, Event, Node, finish_together, rumor
+
+
+def spread(values: Sequence[float], unit: str = "", digits: int = 2) -> str:
+    low, middle, high = min(values), statistics.median(values), max(values)
+    return f"median {middle:.{digits}f}{unit} ({low:.{digits}f} to {high:.{digits}f})"
+
+
+def clear(cluster: Cluster) -> None:
+    """Makes room for the next run of an experiment."""
+    for node in cluster.nodes:
+        node.kill()
+    for node in cluster.nodes:
+        shutil.rmtree(node.dir, ignore_errors=True)
+    cluster.nodes.clear()
+
+
+def accuracy(cluster: Cluster) -> None:
+    """Ten runs of the demo on each split, beside one node with all the data (4 minutes)."""
+    for flags, runs in (("--nodes 1", 1), ("--split iid", 10), ("--split label", 10)):
+        accuracies, seconds = [], []
+        for _ in range(runs):
+            folder, began = cluster.folder / "demo", time.monotonic()
+            rumor("demo", "--dir", folder, *flags.split()).check_returncode()
+            seconds.append(time.monotonic() - began)
+            last = (folder / "node-0/log.jsonl").read_text().splitlines()[-1]
+            accuracies.append(100 * json.loads(last)["accuracy"])
+            shutil.rmtree(folder)
+        print(f"{flags:14} accuracy {spread(accuracies, '%')}, time {spread(seconds, ' s', 1)}")
+
+
+def _finish_with_peak(nodes: Sequence[Node]) -> tuple[list[Event], list[float]]:
+    peaks = []
+    for node in nodes:
+        _, status, usage = os.wait4(node.process.pid, 0)
+        node.process.returncode = os.waitstatus_to_exitcode(status)
+        peaks.append(usage.ru_maxrss * 1024 / 1e6)
+    return finish_together(nodes), peaks
+
+
+def _stall(end: Event) -> float:
+    return float(100 * end["stall_seconds"] / (end["stall_seconds"] + end["train_seconds"]))
+
+
+def overhead(cluster: Cluster) -> None:
+    """Stall, memory and traffic on the main job; speed beside nodes that train alone (2 minutes)."""
+    cluster.defaults["data"] = "fashion-mnist"
+    stalls, peaks, sent, overshoots, ratios = [], [], [], [], []
+    for _ in range(5):
+        ends, run_peaks = _finish_with_peak(cluster.form(4))
+        stalls += map(_stall, ends)
+        peaks += run_peaks
+        sent += [end["bytes_sent"] / 1e6 for end in ends]
+        overshoots.append(sum(end["samples"] for end in ends) / 6000 - 100)
+        clear(cluster)
+        loners = [cluster.start(f"n{i}", shard=f"{i}/4") for i in range(4)]
+        alone = sum(node.finish()["samples_per_s"] for node in loners)
+        ratios.append(sum(end["samples_per_s"] for end in ends) / alone)
+        clear(cluster)
+    print(f"stall {spread(stalls, '%')}\npeak memory {spread(peaks, ' MB', 1)}")
+    print(f"sent per node {spread(sent, ' MB', 0)}\novershoot {spread(overshoots, '%')}")
+    print(f"speed over that of four lone nodes {spread(ratios)}")
+
+
+def founder(cluster: Cluster) -> None:
+    """A node joins halfway through another, and the founder is killed (1 minute)."""
+    cluster.defaults["data"] = "fashion-mnist"
+    gaps, finals = [], []
+    for _ in range(5):
+        first = cluster.start("a", shard="0/4", wait_for=3)
+        others = [cluster.start(f"n{i}", shard=f"{i}/4", seed=first.address) for i in (1, 2)]
+        others[0].wait("progress", lambda event: event["progress"] > 0.4)
+        late = cluster.start("late", shard="3/4", seed=others[0].address)
+        joined = late.wait("eval")
+        first.kill()
+        finals.append(100 * finish_together([*others, late])[0]["accuracy"])
+        nearest = min(others[0].events("eval"), key=lambda e: abs(e["time"] - joined["time"]))
+        gaps.append(100 * (joined["accuracy"] - nearest["accuracy"]))
+        clear(cluster)
+    print(f"joiner's first accuracy less its seed's {spread(gaps, ' points')}")
+    print(f"final accuracy {spread(finals, '%')}")
+
+
+def crowd(cluster: Cluster) -> None:
+    """64 nodes finish the main job (2 minutes)."""
+    cluster.defaults["data"] = "fashion-mnist"
+    began = time.monotonic()
+    nodes = cluster.form(64)
+    ends = finish_together(nodes, limit_s=900)
+    deaths = sum(len(node.events("member", state="dead")) for node in nodes)
+    overshoot = sum(end["samples"] for end in ends) / 6000 - 100
+    print(f"one model, accuracy {100 * ends[0]['accuracy']:.2f}%, overshoot {overshoot:.1f}%")
+    print(f"{time.monotonic() - began:.0f} s in all, {deaths} reports of a death")

@@ -1,0 +1,154 @@
+"""A test node's port, met by strangers and by a client written from docs/protocol.md."""
+
+import hashlib
+import json
+import socket
+import struct
+import threading
+
+import msgpack
+import pytest
+import zmq
+from harness import PATIENCE_S, until
+from strangers import pester
+from zmq.utils import z85
+
+FOREVER = {"minutes": 30, "model": "linear"}
+ASK_JOB, JOB, PING, ACK, OFFER, FETCH, PIECE = 1, 2, 5, 6, 11, 13, 14
+
+
+def curve_pair(key_file):
+    key = bytes.fromhex(key_file.read_text().strip().removeprefix("rumor-key-1-"))
+    salt = struct.pack("<Q", 1)
+    seed = hashlib.blake2b(digest_size=32, key=key, salt=salt, person=b"rumorzmq").digest()
+    secret = z85.encode(hashlib.sha512(seed).digest()[:32])
+    return zmq.curve_public(secret), secret
+
+
+@pytest.fixture
+def context():
+    made = zmq.Context()
+    made.rcvtimeo = int(PATIENCE_S * 1000)
+    yield made
+    made.destroy(linger=0)
+
+
+def dealer(context, server_key, pair):
+    link = context.socket(zmq.DEALER)
+    link.curve_serverkey = server_key
+    link.curve_publickey, link.curve_secretkey = pair
+    return link
+
+
+class Member:
+    def __init__(self, context, cluster, node):
+        pair = curve_pair(cluster.key)
+        self.link = dealer(context, pair[0], pair)
+        self.link.connect(f"tcp://{node.address}")
+        self.job = self.lineage = 0
+        self.send(ASK_JOB, [b""])
+        _, _, header, _, (self.description,) = self.receive(JOB)
+        self.job, self.lineage = header[0], header[3]
+
+    def send(self, kind, body, records=()):
+        header = [self.job, 99, 0, self.lineage, 1, 0, 0, 0, 0, 0]
+        self.link.send(msgpack.packb([1, kind, header, records, body]))
+
+    def receive(self, kind):
+        while (message := msgpack.unpackb(self.link.recv()))[1] != kind:
+            pass
+        return message
+
+    def fetch_weights(self):
+        self.send(FETCH, [1, 0, 0])
+        return self.receive(PIECE)[4][2]
+
+
+def test_a_key_holder_reads_the_job_and_the_weights(cluster, context):
+    member = Member(context, cluster, cluster.start("a", wait_for=2, **FOREVER))
+    assert json.loads(member.description)["model"] == "linear"
+    digest = hashlib.blake2b(member.description, digest_size=32).digest()
+    assert member.job == int.from_bytes(digest[:8], "little")
+    assert len(member.fetch_weights()) == 4 * 7850
+
+
+def test_the_public_key_alone_admits_nobody(cluster, context):
+    node = cluster.start("a", wait_for=2)
+    link = dealer(context, curve_pair(cluster.key)[0], zmq.curve_keypair())
+    monitor = link.get_monitor_socket(
+        zmq.EVENT_HANDSHAKE_FAILED_AUTH | zmq.EVENT_HANDSHAKE_SUCCEEDED
+    )
+    link.connect(f"tcp://{node.address}")
+    assert struct.unpack("<HI", monitor.recv())[0] == zmq.EVENT_HANDSHAKE_FAILED_AUTH
+    node.wait_for_warning("turned away")
+
+
+def test_nothing_readable_crosses_the_wire(cluster):
+    node, seen = cluster.start("secret-name", wait_for=2, epochs=1), bytearray()
+
+    def copy(source, sink):
+        with source, sink:
+            while chunk := source.recv(65536):
+                seen.extend(chunk)
+                sink.sendall(chunk)
+
+    with socket.create_server(("127.0.0.1", 0)) as tap:
+        joiner = cluster.start("b", seed=f"127.0.0.1:{tap.getsockname()[1]}")
+        near = tap.accept()[0]
+        far = socket.create_connection(("127.0.0.1", int(node.address.split(":")[1])))
+        for ends in ((near, far.dup()), (far, near.dup())):
+            threading.Thread(target=copy, args=ends, daemon=True).start()
+        joiner.wait("member", peer="secret-name")
+    assert b"CURVE" in seen and b"secret-name" not in seen and b"mlp:256" not in seen
+
+
+def test_a_members_bad_frames_change_nothing(cluster, context):
+    node = cluster.start("a", wait_for=2, **FOREVER)
+    member = Member(context, cluster, node)
+    before = member.fetch_weights()
+    poisoned = (struct.pack("<f", float("nan")) + bytes([1] * 256)) * 31
+    member.send(OFFER, [1, 0, poisoned[: 7850 + 4 * 31]])
+    member.send(OFFER, [1, 0, b"short"])
+    member.send(FETCH, [1, 2**32 - 1, 0])
+    member.link.send(b"\xdd\xff\xff\xff\xff")
+    member.link.send_multipart([b"x"] * 50)
+    assert member.fetch_weights() == before
+    node.stop()
+    assert len(node.events("warning")) == 1 and "malformed" in node.stderr
+
+
+def test_a_members_name_stays_text(cluster, context):
+    node = cluster.start("a", wait_for=2)
+    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
+    Member(context, cluster, node).send(PING, [1], [record])
+    assert node.wait("member")["peer"] == 'x?[2J?"}?%s'
+    until(lambda: 'x?[2J?"}?%s' in node.stderr, "the line for people")
+
+
+def test_another_protocol_version_is_refused_both_ways(cluster, context):
+    node = cluster.start("a", wait_for=2)
+    member = Member(context, cluster, node)
+    member.link.send(msgpack.packb([2, ASK_JOB, "anything"]))
+    assert member.receive(0) == [1, 0]
+    node.wait_for_warning("protocol version 2")
+
+    future = context.socket(zmq.ROUTER)
+    port = future.bind_to_random_port("tcp://127.0.0.1")
+    joiner = cluster.start("b", seed=f"127.0.0.1:{port}", key_file=None)
+    future.send_multipart([future.recv_multipart()[0], msgpack.packb([2, 0])])
+    assert joiner.exit_code() == 3
+    assert "version 2" in joiner.stderr and "version 1" in joiner.stderr
+
+
+def test_strangers_leave_a_node_training_and_its_log_short(cluster):
+    node, peer = cluster.form(2, **FOREVER)
+    began = node.wait("progress")["time"]
+    idle = pester(node.address, rounds=50, idle=600)
+    until(lambda: node.descriptors() < 200, "idle connections to be cut", limit_s=8)
+    cluster.start("late", seed=node.address).wait("progress")
+    peer.wait_for_exchanges()
+    for link in idle:
+        link.close()
+    lasted = node.stop()["time"] - began
+    assert 1 <= len(node.events("warning")) <= 1 + lasted // 30
+    assert not peer.events("member", state="dead")

@@ -1,0 +1,17 @@
+add_custom_target(fuzzers DEPENDS write_seeds)
+add_executable(write_seeds write_seeds.c)
+target_link_libraries(write_seeds PRIVATE rumor_node)
+
+# Other presets compile the targets without linking them, so that clang-tidy sees them.
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${sources})
+    get_filename_component(target ${source} NAME_WE)
+    if(RUMOR_FUZZ)
+        add_executable(${target} ${source})
+        target_link_options(${target} PRIVATE -fsanitize=fuzzer)
+    else()
+        add_library(${target} OBJECT ${source})
+    endif()
+    target_link_libraries(${target} PRIVATE rumor_node)
+    add_dependencies(fuzzers ${target})
+endforeach()

@@ -1,0 +1,37 @@
+/* Writes valid inputs for the fuzzers to start from, into the current directory. */
+#include "gossip/wire.h"
+#include "tests/node/example_checkpoint.h"
+
+static void write_seed(const char *target, unsigned number, rumor_span bytes) {
+    char path[64];
+    snprintf(path, sizeof path, "%s/seed-%u", target, number);
+    FILE *file = fopen(path, "wb");
+    if (!file || fwrite(bytes.data, 1, bytes.size, file) != bytes.size || fclose(file)) {
+        perror(path);
+        exit(1);
+    }
+}
+
+int main(void) {
+    static const char zeros[32];
+    rumor_record record = {.id = 2, .lineage = 1, .name = {"n", 1}, .addresses = {"n1:1,n2:1", 9}};
+    for (unsigned type = 1; type < RUMOR_MSG_TYPES; type++) {
+        char frame[256];
+        rumor_message message = {.type = type,
+                                 .from = 1,
+                                 .lineage = 1,
+                                 .ready = 1,
+                                 .records = &record,
+                                 .record_count = 1,
+                                 .address = {"n0:1", 4},
+                                 .payload = {zeros, type >= RUMOR_MSG_OFFER ? 8 : 32}};
+        write_seed("wire", type,
+                   (rumor_span){frame, rumor_wire_encode(&message, frame, sizeof frame)});
+    }
+    static const char memory[] = "\x98\x01\x05\x00\x09\x00\x00\xc4\x00\x91\xc4\x03n:1";
+    write_seed("checkpoint", 0, (rumor_span){memory, sizeof memory - 1});
+    rumor_span checkpoint = example_checkpoint();
+    write_seed("checkpoint", 1, checkpoint);
+    free((char *)checkpoint.data);
+    return 0;
+}

@@ -1,0 +1,58 @@
+/* Simulated clusters for the protocol's tests, which read as timelines in simulated time. */
+#pragma once
+
+#include <criterion/criterion.h>
+
+#include "gossip/sim/world.h"
+
+enum { SECOND = 1000, MINUTE = 60 * SECOND, PARAMETERS = 64 };
+
+#define EACH_SEED(seed) for (unsigned seed = 1; (seed) <= 20; (seed)++)
+
+/* A LAN, and a job that never ends. Change what the test needs. */
+static inline rumor_world_config lan(size_t nodes, unsigned seed) {
+    return (rumor_world_config){.nodes = nodes,
+                                .random_seed = seed,
+                                .latency_ms = 1,
+                                .jitter_ms = 1,
+                                .parameters = PARAMETERS,
+                                .fragment = 16,
+                                .unit = RUMOR_BUDGET_SAMPLES,
+                                .budget = RUMOR_MAX_COUNT,
+                                .exchange_every = 2,
+                                .step_size = 0.01f};
+}
+
+/* Node 0 founds, and the others of the first `count` join by `plan`. */
+static inline rumor_world *form(rumor_world_config config, size_t count, rumor_node_plan plan) {
+    rumor_world *world = rumor_world_new(&config);
+    cr_assert(world);
+    rumor_world_start(
+        world, 0,
+        (rumor_node_plan){.founds = true, .step_ms = plan.step_ms, .wait_for = plan.wait_for});
+    for (size_t i = 1; i < count; i++)
+        rumor_world_start(world, i, plan);
+    cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE), "no join, seed %u",
+              (unsigned)config.random_seed);
+    return world;
+}
+
+static inline rumor_world *form_all(rumor_world_config config) {
+    return form(config, config.nodes, (rumor_node_plan){0});
+}
+
+static inline void pass(rumor_world *world, uint64_t duration_ms) {
+    rumor_world_run_until(world, NULL, duration_ms);
+}
+
+static inline void finish(rumor_world *world, unsigned seed) {
+    const char *broken = rumor_world_look(world).broken;
+    cr_assert_null(broken, "%s, seed %u", broken, seed);
+    rumor_world_free(world);
+}
+
+static inline void expect_one_result(rumor_world *world, uint64_t limit_ms, unsigned seed) {
+    cr_assert(rumor_world_run_until(world, rumor_world_all_ended, limit_ms), "no end, seed %u",
+              seed);
+    cr_assert(rumor_world_one_result(world), "results differ, seed %u", seed);
+}

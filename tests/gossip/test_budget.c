@@ -1,0 +1,99 @@
+#include "tests/gossip/clusters.h"
+
+TestSuite(budget, .timeout = 120);
+
+static rumor_world_config job(size_t nodes, unsigned seed, rumor_budget_unit unit,
+                              uint64_t budget) {
+    rumor_world_config config = lan(nodes, seed);
+    config.unit = unit;
+    config.budget = budget;
+    return config;
+}
+
+Test(budget, a_lone_node_spends_exactly_its_budget) {
+    rumor_world *world = form_all(job(1, 1, RUMOR_BUDGET_SAMPLES, 1001));
+    expect_one_result(world, MINUTE, 1);
+    cr_assert_eq(rumor_world_look(world).samples, 1001);
+    finish(world, 1);
+}
+
+Test(budget, even_a_job_of_a_few_round_trips_overshoots_by_five_percent_at_most) {
+    EACH_SEED(seed) {
+        size_t nodes = 2 * seed;
+        rumor_world_config config = job(nodes, seed, RUMOR_BUDGET_EPOCHS, 2000);
+        config.latency_ms = 20;
+        rumor_world *world =
+            form(config, nodes, (rumor_node_plan){.step_ms = 1, .wait_for = nodes});
+        expect_one_result(world, 2 * MINUTE, seed);
+        uint64_t samples = rumor_world_look(world).samples;
+        cr_assert(samples >= 2000 * nodes && samples <= 2100 * nodes, "%u samples, seed %u",
+                  (unsigned)samples, seed);
+        finish(world, seed);
+    }
+}
+
+Test(budget, an_epoch_counts_late_sites_and_restarted_ones_once) {
+    rumor_world *world = form(job(3, 1, RUMOR_BUDGET_EPOCHS, 10000), 2, (rumor_node_plan){0});
+    pass(world, 10 * SECOND);
+    cr_assert_eq(rumor_world_node(world, 0).view.goal, 20000);
+    rumor_world_start(world, 2, (rumor_node_plan){.rows = 500});
+    rumor_world_crash(world, 1);
+    rumor_world_start(world, 1, (rumor_node_plan){0});
+    pass(world, 5 * SECOND);
+    for (size_t i = 0; i < 3; i++)
+        cr_assert_eq(rumor_world_node(world, i).view.goal, 25000);
+    finish(world, 1);
+}
+
+Test(budget, a_tiny_site_takes_part_but_does_not_eat_the_budget) {
+    rumor_world *world = form(job(3, 1, RUMOR_BUDGET_EPOCHS, 20000), 2, (rumor_node_plan){0});
+    rumor_world_start(world, 2, (rumor_node_plan){.rows = 10, .step_ms = 10});
+    expect_one_result(world, 5 * MINUTE, 1);
+    rumor_node_state tiny = rumor_world_node(world, 2);
+    cr_assert(tiny.work.samples > 200 && tiny.work.samples < 40200 / 7, "%u",
+              (unsigned)tiny.work.samples);
+    cr_assert_eq(tiny.view.phase, RUMOR_PHASE_FINISHED);
+    finish(world, 1);
+}
+
+Test(budget, minutes_go_on_counting_when_the_oldest_member_dies) {
+    rumor_world *world = form(job(2, 1, RUMOR_BUDGET_TIME, MINUTE), 1, (rumor_node_plan){0});
+    pass(world, 30 * SECOND);
+    rumor_world_start(world, 1, (rumor_node_plan){0});
+    pass(world, 10 * SECOND);
+    rumor_world_crash(world, 0);
+    cr_assert_not(rumor_world_run_until(world, rumor_world_all_ended, 19 * SECOND));
+    expect_one_result(world, 3 * SECOND, 1);
+    finish(world, 1);
+}
+
+Test(budget, every_member_adopts_an_extension) {
+    EACH_SEED(seed) {
+        rumor_world *world = form_all(job(4, seed, RUMOR_BUDGET_SAMPLES, 10000));
+        pass(world, 10 * SECOND);
+        rumor_world_stop(world, 3);
+        pass(world, SECOND);
+        rumor_world_start(world, 3, (rumor_node_plan){.budget = 20000});
+        expect_one_result(world, MINUTE, seed);
+        cr_assert_geq(rumor_world_look(world).samples, 20000, "seed %u", seed);
+        cr_assert_eq(rumor_world_node(world, 0).view.budget, 20000, "seed %u", seed);
+        finish(world, seed);
+    }
+}
+
+static bool is_settling(const rumor_world *world) {
+    return rumor_world_node(world, 0).view.phase >= RUMOR_PHASE_SETTLING;
+}
+
+Test(budget, any_death_while_settling_delays_the_rest_by_seconds) {
+    for (unsigned seed = 1; seed <= 100; seed++) {
+        rumor_world_config config = job(4, seed, RUMOR_BUDGET_SAMPLES, 2000);
+        config.latency_ms = 20;
+        rumor_world *world = form_all(config);
+        cr_assert(rumor_world_run_until(world, is_settling, MINUTE));
+        pass(world, 20 * seed);
+        rumor_world_crash(world, seed % 4);
+        expect_one_result(world, 20 * SECOND, seed);
+        finish(world, seed);
+    }
+}

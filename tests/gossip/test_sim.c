@@ -1,0 +1,27 @@
+#include <criterion/criterion.h>
+
+#include "gossip/sim/scenarios.h"
+
+TestSuite(sim, .timeout = 120);
+
+Test(sim, fault_schedules_keep_every_invariant) {
+    for (unsigned seed = 0; seed < 150; seed++) {
+        const char *broken = rumor_sim_faults(seed, NULL).broken;
+        cr_assert_null(broken, "%s; replay with: rumor sim --schedules 1 --random-seed %u", broken,
+                       seed);
+    }
+}
+
+Test(sim, a_seed_replays_exactly) {
+    uint64_t trace = rumor_sim_faults(7, NULL).trace;
+    cr_assert_eq(rumor_sim_faults(7, NULL).trace, trace);
+    cr_assert_neq(rumor_sim_faults(8, NULL).trace, trace);
+}
+
+Test(sim, weight_traffic_per_node_does_not_grow_with_the_cluster) {
+    rumor_scale_result few = rumor_sim_scale((rumor_world_config){.nodes = 10, .latency_ms = 5});
+    rumor_scale_result many = rumor_sim_scale((rumor_world_config){.nodes = 100, .latency_ms = 5});
+    cr_assert(!few.broken && !many.broken);
+    cr_assert_float_eq(many.weight_bytes / few.weight_bytes, 1, 0.15);
+    cr_assert_lt(many.rounds, 3 * few.rounds);
+}

@@ -1,0 +1,137 @@
+#include <math.h>
+#include <string.h>
+
+#include "tests/gossip/clusters.h"
+
+TestSuite(weights, .timeout = 120);
+
+static rumor_world_config still(size_t nodes, unsigned seed) {
+    rumor_world_config config = lan(nodes, seed);
+    config.step_size = 0;
+    return config;
+}
+
+static bool none_in_flight(const rumor_world *world) {
+    return rumor_world_look(world).unrepaid == 0;
+}
+
+static float gap(const rumor_world *world, size_t index, const float *weights) {
+    float largest = 0;
+    for (size_t i = 0; i < PARAMETERS; i++) {
+        float difference = fabsf(rumor_world_node(world, index).weights[i] - weights[i]);
+        largest = difference <= largest ? largest : difference; /* Keeps NaN, unlike fmax. */
+        if (isnan(largest))
+            break;
+    }
+    return largest;
+}
+
+Test(weights, exchanges_reach_the_mean_and_conserve_the_sum) {
+    EACH_SEED(seed) {
+        rumor_world_config config = still(8, seed);
+        config.latency_ms = 30;
+        config.jitter_ms = 60;
+        rumor_world *world = form_all(config);
+        cr_assert(rumor_world_run_until(world, none_in_flight, MINUTE));
+        for (size_t i = 0; i < 8; i++)
+            for (size_t k = 0; k < PARAMETERS; k++)
+                rumor_world_node(world, i).weights[k] = (float)i;
+        pass(world, 30 * SECOND);
+        cr_assert(rumor_world_run_until(world, none_in_flight, MINUTE), "a reply was lost, seed %u",
+                  seed);
+        double sum = 0;
+        for (size_t i = 0; i < 8; i++) {
+            sum += rumor_world_node(world, i).weights[5];
+            cr_assert_float_eq(rumor_world_node(world, i).weights[5], 3.5, 0.01, "seed %u", seed);
+        }
+        cr_assert_float_eq(sum, 28, 1e-4, "seed %u", seed);
+        finish(world, seed);
+    }
+}
+
+static rumor_world_config big_model_on_slow_links(size_t nodes, unsigned seed) {
+    rumor_world_config config = still(nodes, seed);
+    config.parameters = 100000;
+    config.fragment = 1000;
+    config.link_rate = 100000; /* Four seconds a copy. */
+    config.exchange_every = 100000;
+    return config;
+}
+
+Test(weights, a_crowd_of_joiners_spreads_over_donors) {
+    rumor_world *world = form_all(big_model_on_slow_links(25, 1));
+    cr_assert_lt(rumor_world_node(world, 0).pieces_sent, 24 * 100 / 2);
+    cr_assert_eq(gap(world, 24, rumor_world_node(world, 0).weights), 0);
+    finish(world, 1);
+}
+
+Test(weights, a_copy_goes_on_from_where_its_donor_died) {
+    for (unsigned seed = 1; seed <= 4; seed++) {
+        rumor_world *world = form(big_model_on_slow_links(3, seed), 2, (rumor_node_plan){0});
+        rumor_world_start(world, 2, (rumor_node_plan){0});
+        pass(world, 2 * SECOND);
+        size_t donor = rumor_world_node(world, 1).pieces_sent > 0, other = 1 - donor;
+        uint64_t before = rumor_world_node(world, other).pieces_sent;
+        cr_assert_not(rumor_world_node(world, 2).view.has_weights);
+        rumor_world_crash(world, donor);
+        cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE), "seed %u", seed);
+        cr_assert_lt(rumor_world_node(world, other).pieces_sent - before, 70,
+                     "it began again, seed %u", seed);
+        cr_assert_arr_eq(rumor_world_node(world, 2).weights, rumor_world_node(world, other).weights,
+                         400000);
+        finish(world, seed);
+    }
+}
+
+Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
+    EACH_SEED(seed) {
+        rumor_world *world = form(still(6, seed), 3, (rumor_node_plan){0});
+        float elder[PARAMETERS];
+        memcpy(elder, rumor_world_node(world, 0).weights, sizeof elder);
+        rumor_world_split(world, 3, false);
+        pass(world, 10 * SECOND);
+        rumor_world_start(world, 3, (rumor_node_plan){.founds = true});
+        rumor_world_start(world, 4, (rumor_node_plan){.seed = 3});
+        rumor_world_start(world, 5, (rumor_node_plan){.seed = 3});
+        pass(world, 10 * SECOND);
+        rumor_world_split(world, 0, false);
+        pass(world, 15 * SECOND);
+        for (size_t i = 0; i < 6; i++) {
+            cr_assert_lt(gap(world, i, elder), 0.1, "node %zu, seed %u", i, seed);
+            cr_assert_eq(rumor_world_node(world, i).retirements, i >= 3, "node %zu, seed %u", i,
+                         seed);
+        }
+        finish(world, seed);
+    }
+}
+
+Test(weights, a_node_far_behind_copies_rather_than_drag_the_others_back) {
+    EACH_SEED(seed) {
+        rumor_world *world = form_all(still(4, seed));
+        rumor_world_crash(world, 3);
+        pass(world, MINUTE);
+        rumor_world_start(world, 3, (rumor_node_plan){0});
+        float current[PARAMETERS];
+        memcpy(current, rumor_world_node(world, 0).weights, sizeof current);
+        rumor_world_node(world, 3).weights[0] = 100;
+        pass(world, 5 * SECOND);
+        for (size_t i = 0; i < 4; i++)
+            cr_assert_lt(gap(world, i, current), 0.1, "node %zu, seed %u", i, seed);
+        finish(world, seed);
+    }
+}
+
+Test(weights, a_diverged_node_says_so_and_recovers_without_infecting_anyone) {
+    EACH_SEED(seed) {
+        rumor_world *world = form_all(still(4, seed));
+        float sound[PARAMETERS];
+        memcpy(sound, rumor_world_node(world, 0).weights, sizeof sound);
+        rumor_world_node(world, 2).weights[seed] = seed % 2 ? NAN : INFINITY;
+        pass(world, 10 * SECOND);
+        for (size_t i = 0; i < 4; i++) {
+            cr_assert_lt(gap(world, i, sound), 0.1, "node %zu, seed %u", i, seed);
+            cr_assert_eq(rumor_world_node(world, i).warnings, i == 2, "node %zu, seed %u", i, seed);
+        }
+        finish(world, seed);
+    }
+}
