@@ -134,9 +134,8 @@ def strangers(cluster: Cluster) -> None:
     peer.wait_for_exchanges()
     for link in idle:
         link.close()
-    print(
-        f"peak memory {before_kb / 1000:.0f} MB before, {node.memory_kb('VmHWM') / 1000:.0f} after"
-    )
+    after_kb = node.memory_kb("VmHWM")
+    print(f"peak memory {before_kb / 1000:.0f} MB before, {after_kb / 1000:.0f} MB after")
     print(f"warnings {len(node.events('warning'))} in {time.monotonic() - began:.0f} s")
 
 

@@ -54,7 +54,7 @@ def _stall(end: Event) -> float:
 
 
 def overhead(cluster: Cluster) -> None:
-    """Stall, memory and traffic on the main job; speed beside nodes that train alone (2 minutes)."""
+    """Stall, memory and traffic on the main job; speed beside lone nodes (2 minutes)."""
     cluster.defaults["data"] = "fashion-mnist"
     stalls, peaks, sent, overshoots, ratios = [], [], [], [], []
     for _ in range(5):
