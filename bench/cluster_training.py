@@ -56,7 +56,8 @@ def _stall(end: Event) -> float:
 def overhead(cluster: Cluster) -> None:
     """Stall, memory and traffic on the main job; speed beside lone nodes (2 minutes)."""
     cluster.defaults["data"] = "fashion-mnist"
-    stalls, peaks, sent, overshoots, ratios = [], [], [], [], []
+    stalls: list[float] = []
+    peaks, sent, overshoots, ratios = [], [], [], []
     for _ in range(5):
         ends, run_peaks = _finish_with_peak(cluster.form(4))
         stalls += map(_stall, ends)

@@ -47,7 +47,7 @@ rumor_status rumor_job_found(const rumor_job_terms *wishes, const rumor_data *da
                                         sizeof terms->model, err));
     if (!*terms->optimizer)
         strcpy(terms->optimizer, "adamw");
-    if (!terms->lr)
+    if (terms->lr == 0)
         RUMOR_TRY(rumor_optimizer_default_lr(terms->optimizer, &terms->lr, err));
     if (!terms->budget)
         terms->budget = DEFAULT_EPOCHS * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
@@ -139,7 +139,7 @@ rumor_status rumor_job_check(const rumor_job_terms *wishes, bool extend, const r
         return CONFLICT("model", "%s", wishes->model, job->model);
     if (*wishes->optimizer && strcmp(wishes->optimizer, job->optimizer) != 0)
         return CONFLICT("optimizer", "%s", wishes->optimizer, job->optimizer);
-    if (wishes->lr && wishes->lr != job->lr)
+    if (wishes->lr > 0 && wishes->lr != job->lr)
         return CONFLICT("lr", "%.15g", wishes->lr, job->lr);
     if (wishes->has_random_seed && wishes->random_seed != job->random_seed)
         return CONFLICT("random-seed", "%" PRIu64, wishes->random_seed, job->random_seed);

@@ -84,7 +84,7 @@ static void report_progress(trainer *t) {
         figures->loss = t->window.loss_sum / (double)t->window.samples;
     figures->samples_per_s = (double)t->window.samples / seconds;
     double rate = fmax(0, fraction - t->window.progress) / seconds;
-    t->progress_per_s += (rate - t->progress_per_s) / (t->progress_per_s ? 8 : 1);
+    t->progress_per_s += (rate - t->progress_per_s) / (t->progress_per_s > 0 ? 8 : 1);
     figures->seconds_left = (1 - fraction) / t->progress_per_s;
 
     /* Lines for people thin out from one a second to two a minute. */

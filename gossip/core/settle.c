@@ -53,7 +53,7 @@ static void scan_members(rumor_core *core) {
     }
 }
 
-static void enter(rumor_core *core, int stage) {
+static void enter(rumor_core *core, rumor_settle_stage stage) {
     core->settle.stage = stage;
     core->settle.serial = ++core->serial;
     rumor_settle_moved(core);

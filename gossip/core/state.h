@@ -312,14 +312,16 @@ void rumor_copy_tick(rumor_core *core);
 
 /* ---- settle.c: from a spent budget to one result on every node ---- */
 
+typedef enum {
+    RUMOR_SETTLE_OFF,
+    RUMOR_SETTLE_AVERAGING,
+    RUMOR_SETTLE_COPYING,
+    RUMOR_SETTLE_HASHING,
+    RUMOR_SETTLE_SERVING,
+} rumor_settle_stage;
+
 typedef struct {
-    enum {
-        RUMOR_SETTLE_OFF,
-        RUMOR_SETTLE_AVERAGING,
-        RUMOR_SETTLE_COPYING,
-        RUMOR_SETTLE_HASHING,
-        RUMOR_SETTLE_SERVING,
-    } stage;
+    rumor_settle_stage stage;
     uint64_t budget, serial;
     uint64_t enough_exchanges, average_until_ms, moved_ms;
     rumor_result wanted;

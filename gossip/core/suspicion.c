@@ -24,7 +24,7 @@ static uint64_t duration_ms(const rumor_core *core, const rumor_suspicion *suspi
     uint64_t witnesses = rumor_excess(core->members.live, core->suspicions.count);
     double wanted = (double)rumor_min(RUMOR_ACCUSERS - 1, witnesses);
     double agreement =
-        wanted ? fmin(1, log((double)suspicion->accuser_count) / log(wanted + 1)) : 1;
+        wanted > 0 ? fmin(1, log((double)suspicion->accuser_count) / log(wanted + 1)) : 1;
     return (uint64_t)(shortest_ms(core) * (LONGEST_MULTIPLE - (LONGEST_MULTIPLE - 1) * agreement));
 }
 

@@ -35,7 +35,7 @@ static void draw_cluster(schedule *s) {
     config->latency_ms = 1 + draw(s, draw(s, 2) ? 5 : 150);
     config->jitter_ms = draw(s, 2 + config->latency_ms);
     config->link_rate = draw(s, 3) ? 0 : 20000 + (double)draw(s, 100000);
-    config->fragment = 16 << draw(s, 3);
+    config->fragment = 16U << draw(s, 3);
     config->parameters = 1 + draw(s, 160);
     config->exchange_every = 1 + draw(s, 20);
     config->step_size = 0.1f;

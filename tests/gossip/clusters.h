@@ -7,7 +7,7 @@
 
 enum { SECOND = 1000, MINUTE = 60 * SECOND, PARAMETERS = 64 };
 
-#define EACH_SEED(seed) for (unsigned seed = 1; (seed) <= 20; (seed)++)
+#define FOR_EACH_SEED for (unsigned seed = 1; seed <= 20; seed++)
 
 /* A LAN, and a job that never ends. Change what the test needs. */
 static inline rumor_world_config lan(size_t nodes, unsigned seed) {

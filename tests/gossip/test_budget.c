@@ -18,7 +18,7 @@ Test(budget, a_lone_node_spends_exactly_its_budget) {
 }
 
 Test(budget, even_a_job_of_a_few_round_trips_overshoots_by_five_percent_at_most) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         size_t nodes = 2 * seed;
         rumor_world_config config = job(nodes, seed, RUMOR_BUDGET_EPOCHS, 2000);
         config.latency_ms = 20;
@@ -68,7 +68,7 @@ Test(budget, minutes_go_on_counting_when_the_oldest_member_dies) {
 }
 
 Test(budget, every_member_adopts_an_extension) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(job(4, seed, RUMOR_BUDGET_SAMPLES, 10000));
         pass(world, 10 * SECOND);
         rumor_world_stop(world, 3);

@@ -3,7 +3,7 @@
 TestSuite(membership, .timeout = 120);
 
 Test(membership, a_crash_is_known_everywhere_in_ten_seconds) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(lan(2 + seed, seed));
         pass(world, 3 * SECOND + 100 * seed);
         rumor_world_crash(world, 0);
@@ -15,7 +15,7 @@ Test(membership, a_crash_is_known_everywhere_in_ten_seconds) {
 }
 
 Test(membership, a_node_that_leaves_is_known_gone_at_once) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(lan(20, seed));
         rumor_world_stop(world, 3);
         pass(world, 200);
@@ -26,7 +26,7 @@ Test(membership, a_node_that_leaves_is_known_gone_at_once) {
 }
 
 Test(membership, slow_lossy_links_kill_nobody) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world_config config = lan(8, seed);
         config.latency_ms = 40 * seed;
         config.jitter_ms = 20 * seed;
@@ -48,7 +48,7 @@ Test(membership, a_step_of_a_minute_kills_nobody_and_still_exchanges) {
 }
 
 Test(membership, a_paused_node_slows_nobody_and_rejoins) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(lan(5, seed));
         uint64_t before = rumor_world_node(world, 1).work.steps;
         rumor_world_pause(world, 0, 30 * SECOND);
@@ -66,7 +66,7 @@ Test(membership, a_paused_node_slows_nobody_and_rejoins) {
 }
 
 Test(membership, a_partition_heals_without_the_seed) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(lan(9, seed));
         rumor_world_crash(world, 0);
         rumor_world_split(world, 4, false);
@@ -83,7 +83,7 @@ Test(membership, a_partition_heals_without_the_seed) {
 }
 
 Test(membership, a_whole_cluster_restarts_without_its_seed) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(lan(5, seed));
         pass(world, 12 * SECOND);
         for (size_t i = 0; i < 5; i++)
@@ -98,7 +98,7 @@ Test(membership, a_whole_cluster_restarts_without_its_seed) {
 }
 
 Test(membership, dial_out_nodes_are_members_whose_death_is_noticed) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form(lan(7, seed), 5, (rumor_node_plan){.no_listen = true});
         rumor_world_start(world, 5, (rumor_node_plan){0});
         rumor_world_start(world, 6, (rumor_node_plan){.firewalled = true});

@@ -63,7 +63,7 @@ Test(net, a_key_survives_its_text_and_a_damaged_one_is_not_quoted) {
 static size_t connections_to(unsigned port) {
     size_t count = 0;
     for (int fd = 0; fd < 4096; fd++) {
-        struct sockaddr_storage remote;
+        struct sockaddr_storage remote = {0};
         if (!getpeername(fd, (struct sockaddr *)&remote, &(socklen_t){sizeof remote}) &&
             remote.ss_family == AF_INET)
             count += rumor_address_of_socket((struct sockaddr *)&remote).port == port;

@@ -27,7 +27,7 @@ static float gap(const rumor_world *world, size_t index, const float *weights) {
 }
 
 Test(weights, exchanges_reach_the_mean_and_conserve_the_sum) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world_config config = still(8, seed);
         config.latency_ms = 30;
         config.jitter_ms = 60;
@@ -84,7 +84,7 @@ Test(weights, a_copy_goes_on_from_where_its_donor_died) {
 }
 
 Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form(still(6, seed), 3, (rumor_node_plan){0});
         float elder[PARAMETERS];
         memcpy(elder, rumor_world_node(world, 0).weights, sizeof elder);
@@ -106,7 +106,7 @@ Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
 }
 
 Test(weights, a_node_far_behind_copies_rather_than_drag_the_others_back) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(still(4, seed));
         rumor_world_crash(world, 3);
         pass(world, MINUTE);
@@ -122,7 +122,7 @@ Test(weights, a_node_far_behind_copies_rather_than_drag_the_others_back) {
 }
 
 Test(weights, a_diverged_node_says_so_and_recovers_without_infecting_anyone) {
-    EACH_SEED(seed) {
+    FOR_EACH_SEED {
         rumor_world *world = form_all(still(4, seed));
         float sound[PARAMETERS];
         memcpy(sound, rumor_world_node(world, 0).weights, sizeof sound);
