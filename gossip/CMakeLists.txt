@@ -5,6 +5,6 @@ add_library(rumor_gossip STATIC
     core/suspicion.c core/table.c core/transfer.c
     net/address.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c net/listener.c
     net/network.c
-    sim/agenda.c sim/audit.c sim/faults.c sim/scale.c sim/world.c)
+    sim/agenda.c sim/audit.c sim/faults.c sim/links.c sim/process.c sim/scale.c sim/world.c)
 target_link_libraries(rumor_gossip PUBLIC rumor_base PkgConfig::msgpack PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)

@@ -1,0 +1,206 @@
+/* A simulated node: a real core, with a trainer and checkpoints that only take time. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "gossip/sim/state.h"
+
+enum { CHECKPOINT_MS = 5000, MOST_TASKS = 400 };
+
+static void say(const rumor_sim_node *node, const char *subject, const char *text) {
+    if (node->world->config.log)
+        fprintf(node->world->config.log, "%9.3f n%-3u %s%s\n",
+                (double)node->world->state.now_ms / 1000, node->index, subject, text);
+}
+
+static void queue_task(void *context, rumor_task *task) {
+    rumor_task_push(&((rumor_sim_node *)context)->tasks, task);
+}
+
+static void on_notice(void *context, const rumor_notice *notice) {
+    static const char *const states[] = {" is alive", " is suspect", " is dead", " has left"};
+    rumor_sim_node *node = context;
+    rumor_world *world = node->world;
+    node->has_offer |= notice->kind == RUMOR_NOTICE_JOB;
+    node->state.warnings +=
+        notice->kind == RUMOR_NOTICE_WARNING || notice->kind == RUMOR_NOTICE_OTHER_JOB;
+    if (notice->text)
+        say(node, "", notice->text);
+    if (notice->kind != RUMOR_NOTICE_MEMBER)
+        return;
+    say(node, notice->name, states[notice->state]);
+    for (size_t i = 0; notice->state == RUMOR_DEAD && i < world->config.nodes; i++)
+        world->state.false_deaths +=
+            world->nodes[i].core && world->nodes[i].state.sizes.id == notice->id;
+}
+
+static void save_checkpoint(rumor_sim_node *node) {
+    size_t size, parameters = node->world->config.parameters;
+    for (size_t i = 0; i < parameters; i++)
+        if (!isfinite(node->state.weights[i]))
+            return;
+    char *memory = rumor_core_memory(node->core, &node->state.work, &size);
+    if (!memory)
+        return;
+    free((char *)node->saved_memory.data);
+    node->saved_memory = (rumor_span){memory, size};
+    memcpy(node->saved_weights, node->state.weights, parameters * sizeof(float));
+    node->save_at_ms = node->world->state.now_ms + CHECKPOINT_MS;
+}
+
+void rumor_sim_end(rumor_sim_node *node) {
+    rumor_core_free(node->core);
+    rumor_task_free_all(&node->tasks);
+    node->core = NULL;
+    node->state.running = false;
+}
+
+static void start_job(rumor_sim_node *node, rumor_start start) {
+    const rumor_world_config *config = &node->world->config;
+    rumor_error err;
+    rumor_job job = {.description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
+                     .parameters = config->parameters,
+                     .unit = config->unit,
+                     .budget = node->plan.budget ? node->plan.budget : config->budget,
+                     .exchange_every = config->exchange_every,
+                     .start = start,
+                     .memory = node->saved_memory,
+                     .site = node->index + 1,
+                     .rows = node->plan.rows,
+                     .wait_for = node->plan.wait_for,
+                     .fragment = config->fragment};
+    node->started =
+        rumor_sim_check(node->world, rumor_core_start(node->core, &job, &err) == RUMOR_OK,
+                        "a node could not start");
+}
+
+void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
+    rumor_world *world = node->world;
+    rumor_node_state *state = &node->state;
+    event.now_ms = world->state.now_ms;
+    event.work = state->work;
+    uint64_t wake_at_ms = rumor_core_step(node->core, &event);
+    if (node->has_offer && !node->started) {
+        start_job(node, RUMOR_START_JOIN);
+        wake_at_ms = event.now_ms + 1;
+    }
+    state->view = rumor_core_view(node->core);
+    state->sizes = rumor_core_measure(node->core);
+    rumor_sim_check(world, wake_at_ms > event.now_ms, "a core asked to be woken in the past");
+    bool lies = world->config.has_liars;
+    rumor_sim_check(world, lies || state->view.cluster_samples <= world->state.samples,
+                    "samples were counted twice");
+    rumor_sim_check(world, state->sizes.tasks <= MOST_TASKS, "the task queue outgrew its bound");
+    rumor_sim_check(world,
+                    lies || (state->sizes.members < world->processes &&
+                             state->sizes.counters <= world->processes),
+                    "a table outgrew its bound");
+
+    if (wake_at_ms < node->tick_at_ms) {
+        node->tick_at_ms = wake_at_ms;
+        rumor_sim_plan(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
+    }
+    bool has_work = node->tasks.first || rumor_phase_is_over(state->view.phase) ||
+                    rumor_view_allowance(&state->view, &state->work, RUMOR_SIM_BATCH);
+    if (has_work && !node->poll_planned) {
+        node->poll_planned = true;
+        rumor_sim_plan(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
+    }
+}
+
+static void finish_step(rumor_sim_node *node) {
+    rumor_world *world = node->world;
+    rumor_node_state *state = &node->state;
+    float *weight = &state->weights[rumor_random_below(&world->random, world->config.parameters)];
+    *weight += world->config.step_size * (float)(2 * rumor_random_uniform(&world->random) - 1);
+    state->work.divergences += isfinite(*weight) ? 0 : 1;
+    state->work.steps++;
+    state->work.samples += node->stepping;
+    state->work.trained_ms += node->plan.step_ms;
+    world->state.samples += node->stepping;
+    node->stepping = 0;
+}
+
+/* What a real trainer does between two steps. */
+void rumor_sim_poll(rumor_sim_node *node) {
+    static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged"};
+    rumor_world *world = node->world;
+    rumor_node_state *state = &node->state;
+    if (node->stepping)
+        finish_step(node);
+    for (rumor_task *task; (task = rumor_task_pop(&node->tasks));) {
+        const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
+        rumor_sim_check(world, !fault || world->config.has_liars, fault);
+        state->retirements += task->kind == RUMOR_TASK_RETIRE;
+        rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
+    }
+    if (rumor_view_wants_report(&state->view, &state->work))
+        rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
+    bool over = rumor_phase_is_over(state->view.phase);
+    if (over ||
+        (world->state.now_ms >= node->save_at_ms && state->view.phase != RUMOR_PHASE_COPYING))
+        save_checkpoint(node);
+    if (over) {
+        say(node, "ends: ", ends[state->view.phase - RUMOR_PHASE_FINISHED]);
+        rumor_sim_end(node);
+        return;
+    }
+    node->stepping = rumor_view_allowance(&state->view, &state->work, RUMOR_SIM_BATCH);
+    node->poll_planned = node->stepping || node->tasks.first;
+    if (node->poll_planned)
+        rumor_sim_plan(node, RUMOR_SIM_POLL,
+                       world->state.now_ms + (node->stepping ? node->plan.step_ms : 0),
+                       node->process, NULL);
+}
+
+void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
+    rumor_sim_node *node = &world->nodes[index];
+    rumor_sim_end(node);
+    how.step_ms = how.step_ms ? how.step_ms : 100;
+    how.rows = how.rows ? how.rows : 1000;
+    *node = (rumor_sim_node){.world = world,
+                             .index = (uint32_t)index,
+                             .plan = how,
+                             .process = ++world->processes,
+                             .state = {.running = true, .weights = node->state.weights},
+                             .tick_at_ms = UINT64_MAX,
+                             .saved_weights = node->saved_weights,
+                             .saved_memory = node->saved_memory};
+    char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1];
+    snprintf(name, sizeof name, "n%zu", index);
+    rumor_sim_address(index, address);
+    rumor_sim_address(how.seed, seed);
+    node->core = rumor_core_new(
+        &(rumor_core_config){.name = name,
+                             .addresses = how.no_listen ? "" : address,
+                             .seeds = (const char *[]){seed},
+                             .seed_count = how.seed != index,
+                             .outputs = {node, rumor_sim_send, queue_task, on_notice}},
+        rumor_random_next(&world->random));
+    if (!rumor_sim_check(world, node->core, "out of memory"))
+        return;
+    say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
+    for (size_t i = 0; i < world->config.parameters; i++) /* A joiner's are junk until it copies. */
+        node->state.weights[i] = node->saved_memory.data ? node->saved_weights[i]
+                                 : how.founds ? (float)rumor_random_normal(&world->random)
+                                              : NAN;
+    if (node->saved_memory.data || how.founds)
+        start_job(node, node->saved_memory.data ? RUMOR_START_RESUME : RUMOR_START_FOUND);
+    rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
+    save_checkpoint(node);
+}
+
+void rumor_world_crash(rumor_world *world, size_t index) {
+    say(&world->nodes[index], "", "crashes");
+    rumor_sim_end(&world->nodes[index]);
+}
+
+void rumor_world_stop(rumor_world *world, size_t index) {
+    if (world->nodes[index].core)
+        rumor_sim_step(&world->nodes[index], (rumor_event){.kind = RUMOR_EVENT_LEAVE});
+}
+
+void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms) {
+    say(&world->nodes[index], "", "pauses");
+    world->nodes[index].paused_until_ms = world->state.now_ms + duration_ms;
+}
