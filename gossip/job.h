@@ -48,6 +48,7 @@ typedef enum {
     RUMOR_PHASE_UNSETTLED, /* The budget is spent, but the result could not be had. */
     RUMOR_PHASE_STOPPED,   /* As asked. */
     RUMOR_PHASE_DIVERGED,  /* They are not finite, and no member has sound ones. */
+    RUMOR_PHASE_STRANDED,  /* They were given up for a lineage that then died: resume afresh. */
 } rumor_phase;
 
 /* The core's orders for the trainer. They stay safe to follow for any time, so the trainer reads

@@ -26,6 +26,7 @@ static const field record_fields[] = {
     RECORD(NUMBER, site, ANY),
     RECORD(NUMBER, rows, RUMOR_MAX_COUNT),
     RECORD(NUMBER, lineage, ANY),
+    RECORD(NUMBER, waiting, 1),
     RECORD(NUMBER, result.budget, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.author, ANY),
     RECORD(NUMBER, result.digest, ANY),

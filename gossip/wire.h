@@ -40,6 +40,7 @@ typedef struct {
     uint64_t site;    /* Its data, which outlives the process. */
     uint64_t rows;
     uint64_t lineage; /* Of its weights; 0 while it has none. */
+    uint64_t waiting; /* For more members, before its first step. */
     rumor_result result;
     uint64_t dial_out;               /* Nobody can dial it... */
     uint64_t anchors[RUMOR_ANCHORS]; /* ...so it keeps connections open to these members. */

@@ -55,13 +55,17 @@ rumor_status rumor_key_write(const char *path, const rumor_key *key, rumor_error
     return rumor_file_replace(path, NULL, 0600, print_key, key, err);
 }
 
-rumor_status rumor_access_store(const rumor_access *access, const char *dir, rumor_error *err) {
+rumor_status rumor_access_store(const rumor_access *access, const char *dir, rumor_log *log,
+                                rumor_error *err) {
     rumor_key stored;
     rumor_error ignored;
     if (access->origin == RUMOR_KEY_NONE ||
         (read_key(access->path.text, &stored, &ignored) == RUMOR_OK &&
          !memcmp(&stored, &access->key, sizeof stored)))
         return RUMOR_OK;
-    return rumor_file_replace(access->path.text, rumor_path_unused(dir, "former", ".key").text,
-                              0600, print_key, &access->key, err);
+    rumor_path former = rumor_path_unused(dir, "former", ".key");
+    if (rumor_path_exists(access->path.text))
+        rumor_log_warn(log, "the key given is not the one stored, which is kept as %s",
+                       former.text);
+    return rumor_file_replace(access->path.text, former.text, 0600, print_key, &access->key, err);
 }

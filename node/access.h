@@ -3,6 +3,7 @@
 
 #include "gossip/net/key.h"
 #include "node/files.h"
+#include "node/log.h"
 #include "node/settings.h"
 
 typedef struct {
@@ -14,7 +15,8 @@ typedef struct {
 /* Takes --key-file, RUMOR_KEY or the stored key, in that order. Makes one for a founder that needs
  * one. Writes nothing. */
 rumor_status rumor_access_find(const rumor_settings *settings, rumor_access *out, rumor_error *err);
-/* Call once the key has proved right. A different stored key is kept under another name. */
-rumor_status rumor_access_store(const rumor_access *access, const char *dir, rumor_error *err);
+/* Call once a joiner is let in. A different stored key is kept under another name. */
+rumor_status rumor_access_store(const rumor_access *access, const char *dir, rumor_log *log,
+                                rumor_error *err);
 
 rumor_status rumor_key_write(const char *path, const rumor_key *key, rumor_error *err);

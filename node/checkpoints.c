@@ -31,18 +31,30 @@ rumor_status rumor_checkpoints_recover(const char *dir, rumor_recovery *out, rum
     return RUMOR_OK;
 }
 
+static rumor_status move(const char *from, const char *to, rumor_error *err) {
+    return rename(from, to)
+               ? rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", to, strerror(errno))
+               : RUMOR_OK;
+}
+
 rumor_status rumor_checkpoints_set_aside(const char *dir, const rumor_recovery *recovery,
                                          rumor_log *log, rumor_error *err) {
     for (size_t i = 0; i < 2; i++) {
         if (recovery->damage[i].status == RUMOR_OK)
             continue;
         rumor_path aside = rumor_path_unused(dir, "damaged", ".safetensors");
-        if (rename(rumor_path_in(dir, names[i]).text, aside.text))
-            return rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", aside.text, strerror(errno));
+        RUMOR_TRY(move(rumor_path_in(dir, names[i]).text, aside.text, err));
         rumor_log_warn(log, "damaged checkpoint %s; kept as %s, and %s",
                        recovery->damage[i].message, aside.text,
-                       recovery->saved.tensors ? "resuming from the one before" : "joining afresh");
+                       recovery->saved.tensors ? "resuming from the one before"
+                                               : "starting afresh");
     }
+    rumor_path model = rumor_model_path(dir);
+    if (recovery->saved.tensors || !rumor_path_exists(model.text))
+        return RUMOR_OK;
+    rumor_path aside = rumor_path_unused(dir, "retired", ".safetensors");
+    RUMOR_TRY(move(model.text, aside.text, err));
+    rumor_log_warn(log, "the earlier model is kept as %s", aside.text);
     return RUMOR_OK;
 }
 

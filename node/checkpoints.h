@@ -12,7 +12,8 @@ typedef struct {
 
 /* Changes nothing on disk. Damage is not an error here. Free `out->saved` in any case. */
 rumor_status rumor_checkpoints_recover(const char *dir, rumor_recovery *out, rumor_error *err);
-/* Renames damaged files so that they are not overwritten, and says so. */
+/* Renames damaged files, and a model that has no sound checkpoint, so that they are not
+ * overwritten; and says so. */
 rumor_status rumor_checkpoints_set_aside(const char *dir, const rumor_recovery *recovery,
                                          rumor_log *log, rumor_error *err);
 

@@ -1,4 +1,5 @@
-/* node/commands.h: the program's commands. Each returns the exit code; main prints the error. */
+/* node/commands.h: the program's commands. Each returns the exit code; main prints the error,
+ * unless it is left empty because the command has said enough. */
 #pragma once
 
 #include "node/flags.h"

@@ -43,7 +43,10 @@ static rumor_status read_line(char *line, size_t number, rumor_config_handler *h
     *name_end = '\0';
     for (char *c = name; *c; c++)
         *c = (char)(*c == '_' ? '-' : tolower((unsigned char)*c));
-    return handler(context, name, value, number, err);
+    const char *home = getenv("HOME");
+    rumor_path expanded =
+        rumor_path_in(home ? home : "~", strncmp(value, "~/", 2) ? "" : value + 2);
+    return handler(context, name, strncmp(value, "~/", 2) ? value : expanded.text, number, err);
 }
 
 rumor_status rumor_config_read(const char *path, rumor_config_handler *handler, void *context,
@@ -51,6 +54,8 @@ rumor_status rumor_config_read(const char *path, rumor_config_handler *handler, 
     char *text;
     RUMOR_TRY(rumor_file_read_text(path, LARGEST_FILE, &text, err));
     rumor_status status = RUMOR_OK;
+    for (char *space = text; (space = strstr(space, "\xc2\xa0"));) /* No-break, from a web page. */
+        space[0] = space[1] = ' ';
     char *line = text;
     for (size_t number = 1; *line && status == RUMOR_OK; number++) {
         char *end = line + strcspn(line, "\r\n");

@@ -69,10 +69,8 @@ static void set_flag(rumor_flag flag, const char *value) {
 
 static _Noreturn void become_node(const demo *d, size_t index) {
     char *const *values = d->flags->values;
-    for (rumor_flag flag = 0; flag < RUMOR_FLAG_COUNT; flag++) {
-        bool is_job = flag >= RUMOR_FLAG_MODEL && flag <= RUMOR_FLAG_EXCHANGE_EVERY;
-        set_flag(flag, flag == RUMOR_FLAG_CONFIG || (is_job && index) ? NULL : values[flag]);
-    }
+    for (rumor_flag flag = 0; flag < RUMOR_FLAG_COUNT; flag++)
+        set_flag(flag, flag == RUMOR_FLAG_CONFIG ? NULL : values[flag]);
     char shard[48], count[24], threads[24];
     snprintf(shard, sizeof shard, "%zu/%" PRIu64, index, d->count);
     snprintf(count, sizeof count, "%" PRIu64, d->count);
@@ -122,13 +120,11 @@ static void on_exit_of(demo *d, size_t index, int status) {
     d->pids[index] = 0;
     if (WIFEXITED(status) && WEXITSTATUS(status) > d->worst_exit)
         d->worst_exit = WEXITSTATUS(status);
-    json_t *evidence = last_event(d, index, "eval");
-    if (!json_integer_value(json_object_get(evidence, "step")) && !d->stopping) {
-        json_decref(evidence);
-        if (!(evidence = last_event(d, index, "progress")))
-            stop_all(d);
-    }
-    json_decref(evidence);
+    json_t *progress = last_event(d, index, "progress"), *done = last_event(d, index, "done");
+    if (!progress && !json_integer_value(json_object_get(done, "cluster_samples")))
+        stop_all(d);
+    json_decref(progress);
+    json_decref(done);
 }
 
 /* Waits a moment for a signal, and returns how many nodes still run. */
@@ -148,7 +144,7 @@ static size_t supervise(demo *d) {
 
 static rumor_status make_dir(demo *d, rumor_error *err) {
     const char *given = d->flags->values[RUMOR_FLAG_DIR], *temporary = getenv("TMPDIR");
-    if (!given) {
+    if (d->flags->sources[RUMOR_FLAG_DIR] != RUMOR_FROM_LINE) { /* Others are meant for a node. */
         d->dir = rumor_path_in(temporary && *temporary ? temporary : "/tmp", "rumor-demo-XXXXXX");
         return mkdtemp(d->dir.text) ? RUMOR_OK
                                     : rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s",
@@ -198,8 +194,10 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
                           "the nodes did not end with one model; their logs are in %s",
                           d->dir.text);
     if (finished)
-        printf("\n%zu of %" PRIu64 " nodes finished with the same model, as in %s/%s\n", finished,
-               d->count, d->dir.text, name_of(d, example).text);
+        printf(
+            "\n%zu of %" PRIu64
+            " nodes finished with the same model. To use it: rumor eval --dir %s/%s --data ...\n",
+            finished, d->count, d->dir.text, name_of(d, example).text);
     return RUMOR_OK;
 }
 
@@ -234,7 +232,6 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
     while (supervise(&d))
         continue;
     if (d.worst_exit) /* The node has said why. */
-        return rumor_fail(err, (rumor_status)rumor_min((uint64_t)d.worst_exit, RUMOR_REFUSED), "%s",
-                          "");
+        return (rumor_status)rumor_min((uint64_t)d.worst_exit, RUMOR_REFUSED);
     return summarise(&d, err);
 }

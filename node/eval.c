@@ -19,7 +19,7 @@ static rumor_status evaluate(evaluation *e, const rumor_flags *flags, rumor_erro
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "eval needs --data: a folder of IDX files, or fashion-mnist");
     settings.data.eval_only = true;
-    rumor_path path = rumor_path_in(settings.dir, "model.safetensors");
+    rumor_path path = rumor_model_path(settings.dir);
     RUMOR_TRY(rumor_model_read(path.text, &e->model, err));
     RUMOR_TRY(rumor_data_open(&settings.data, &e->data, err));
     if (rumor_data_bind(e->data, e->model.job.schema, err) != RUMOR_OK) {
@@ -34,6 +34,7 @@ static rumor_status evaluate(evaluation *e, const rumor_flags *flags, rumor_erro
                                 &e->learner, err));
     if (rumor_learner_restore(e->learner, e->model.tensors, RUMOR_STATE_WEIGHTS, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", path.text);
+    fprintf(stderr, "data: %s\n", rumor_data_summary(e->data));
     rumor_metrics metrics = rumor_learner_evaluate(e->learner, e->data);
     printf("samples    %" PRIu64 "\neval_loss  %.4f\naccuracy   %.4f\n",
            rumor_data_eval_count(e->data), metrics.loss, metrics.accuracy);

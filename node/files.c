@@ -15,9 +15,15 @@
 
 rumor_path rumor_path_in(const char *dir, const char *name) {
     rumor_path path = {""};
-    bool slashed = *dir && dir[strlen(dir) - 1] == '/';
+    bool slashed = !*dir || dir[strlen(dir) - 1] == '/';
     rumor_text_append(path.text, sizeof path.text, "%s%s%s", dir, slashed ? "" : "/", name);
     return path;
+}
+
+rumor_path rumor_model_path(const char *given) {
+    struct stat info;
+    bool is_file = stat(given, &info) == 0 && S_ISREG(info.st_mode);
+    return is_file ? rumor_path_in("", given) : rumor_path_in(given, "model.safetensors");
 }
 
 bool rumor_path_exists(const char *path) {

@@ -19,6 +19,8 @@ typedef struct {
 rumor_path rumor_path_in(const char *dir, const char *name);
 /* The first of `dir`/`stem`-1`suffix`, -2, ... that does not exist. */
 rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suffix);
+/* The model in a state directory, or `given` itself if that is a file. */
+rumor_path rumor_model_path(const char *given);
 bool rumor_path_exists(const char *path);
 
 /* The caller frees `*bytes`, which has a terminator after its `*size` bytes. */

@@ -90,7 +90,13 @@ rumor_status rumor_flag_blame(const rumor_flags *flags, rumor_flag flag, rumor_e
 
 static rumor_status find_flag(const char *name, unsigned commands, rumor_flag *out,
                               rumor_error *err) {
+    static const char *const synonyms[][2] = {{"learning-rate", "lr"}, {"port", "listen"},
+                                              {"peer", "seed"},        {"join", "seed"},
+                                              {"output", "dir"},       {"steps", "samples"}};
     rumor_guess guess = {.typed = name};
+    for (size_t i = 0; i < RUMOR_COUNT(synonyms); i++)
+        if (!strcmp(name, synonyms[i][0]))
+            guess.typed = synonyms[i][1];
     for (rumor_flag flag = 0; flag < RUMOR_FLAG_COUNT; flag++) {
         bool applies = table[flag].commands & commands;
         if (!strcmp(name, table[flag].name)) {

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "gossip/net/key.h"
 #include "node/commands.h"
 #include "node/spelling.h"
 
@@ -84,7 +85,7 @@ static rumor_status run_command(const command *c, char **args, rumor_error *err)
 }
 
 static rumor_status dispatch(char **args, rumor_error *err) {
-    if (has_word(args, "--version", "-V")) {
+    if (has_word(args, "--version", "-V") || (*args && !strcmp(*args, "version"))) {
         puts("rumor " RUMOR_VERSION);
         return RUMOR_OK;
     }
@@ -92,7 +93,7 @@ static rumor_status dispatch(char **args, rumor_error *err) {
     args += wants_help && (**args == '-' || !strcmp(*args, "help"));
     if (!*args) {
         print_overview(wants_help ? stdout : stderr);
-        return wants_help ? RUMOR_OK : rumor_fail(err, RUMOR_BAD_INPUT, "%s", "");
+        return wants_help ? RUMOR_OK : RUMOR_BAD_INPUT;
     }
     rumor_guess guess = {.typed = *args};
     for (const command *c = commands; c < commands + RUMOR_COUNT(commands); c++) {
@@ -118,6 +119,7 @@ int main(int count, char **args) {
         status = rumor_fail(&err, RUMOR_FAILED, "cannot write the output");
     if (status != RUMOR_OK && *err.message) {
         rumor_text_clean(err.message);
+        rumor_key_mask(err.message); /* One pasted in the wrong place would be quoted. */
         fprintf(stderr, "rumor: %s\n", err.message);
     }
     return (int)status;

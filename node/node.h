@@ -14,6 +14,7 @@ typedef struct {
     rumor_learner *learner;
     rumor_peer *peer;
     rumor_standing standing;
+    bool stranded; /* Training ended so that it can be resumed from the checkpoint. */
 } rumor_node;
 
 /* Trains until the job ends or the node is stopped, then saves. */

@@ -68,7 +68,7 @@ static void append_time_left(char *line, double seconds) {
 }
 
 static void append_bar(char *line, double progress) {
-    enum { WIDTH = 16 };
+    enum { WIDTH = 10 };
     int filled = (int)(progress * WIDTH);
     rumor_text_append(line, LINE, "[%.*s%*s] ", filled, "################", WIDTH - filled, "");
 }
@@ -84,7 +84,7 @@ void rumor_report_progress(rumor_log *log, const rumor_figures *figures, bool al
     else
         rumor_text_append(line, LINE, "  step %-7" PRIu64, figures->step);
     if (!isnan(figures->loss))
-        rumor_text_append(line, LINE, "  loss      %6.4f", figures->loss);
+        rumor_text_append(line, LINE, as_bar ? "  loss %.4f" : "  loss      %6.4f", figures->loss);
     rumor_text_append(line, LINE, "  %6.0f samples/s  members %" PRIu64, figures->samples_per_s,
                       figures->members);
     if (!isnan(figures->disagreement))

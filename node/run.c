@@ -39,6 +39,8 @@ static void prepare_process(void) {
     struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
     sigaction(SIGINT, &stop, NULL);
     sigaction(SIGTERM, &stop, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* As it is under nohup. */
+        sigaction(SIGHUP, &stop, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
     struct rlimit files;
@@ -55,8 +57,10 @@ static void warn_of_other_job(rumor_node *node, const rumor_notice *notice) {
         rumor_job_check(&node->job.terms, false, &other.terms, "its", &other.terms.budget, &why) ==
             RUMOR_OK)
         rumor_error_set(&why, RUMOR_REFUSED, "its data has another shape or other classes");
-    rumor_log_warn(node->log, "%s runs another job, so the two stay apart: %s", notice->address,
-                   why.message);
+    rumor_log_warn(
+        node->log,
+        "%s runs another job, so the two stay apart: here, %s; a new --dir could join it",
+        notice->address, why.message);
     rumor_job_free(&other);
 }
 
@@ -89,13 +93,14 @@ static rumor_status recall(launch *l, rumor_error *err) {
     RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, err));
     RUMOR_TRY(rumor_checkpoints_recover(settings->dir, &l->recovery, err));
     if (!saved->tensors) {
-        const rumor_error *damage = &l->recovery.damage[l->recovery.damage[0].status == RUMOR_OK];
+        const rumor_error *damage = l->recovery.damage;
+        if (damage->status == RUMOR_OK)
+            damage++;
         if (damage->status != RUMOR_OK && !settings->seed_count)
             return rumor_fail(err, RUMOR_BAD_INPUT,
                               "no sound checkpoint: %s; give a --seed to rejoin, or another --dir",
                               damage->message);
-        if (damage->status == RUMOR_OK &&
-            rumor_path_exists(rumor_path_in(settings->dir, "model.safetensors").text))
+        if (damage->status == RUMOR_OK && rumor_path_exists(rumor_model_path(settings->dir).text))
             return rumor_fail(err, RUMOR_BAD_INPUT,
                               "%s holds a model but no checkpoint to resume; give another --dir",
                               settings->dir);
@@ -105,11 +110,12 @@ static rumor_status recall(launch *l, rumor_error *err) {
     node->standing = saved->checkpoint.standing;
     RUMOR_TRY(rumor_job_parse(rumor_span_of(saved->job.text), &node->job, err));
     if (rumor_job_check(&settings->wishes, settings->extend, &node->job.terms, "the stored",
-                        &node->standing.budget, err) != RUMOR_OK)
+                        &node->standing.budget, err) != RUMOR_OK) {
+        rumor_text_append(err->message, sizeof err->message, " (a new job needs another --dir)");
         return rumor_wrap(err, "%s", settings->dir);
-    node->standing.finished &=
-        node->standing.budget == saved->checkpoint.standing.budget &&
-        rumor_path_exists(rumor_path_in(settings->dir, "model.safetensors").text);
+    }
+    node->standing.finished &= node->standing.budget == saved->checkpoint.standing.budget &&
+                               rumor_path_exists(rumor_model_path(settings->dir).text);
     return RUMOR_OK;
 }
 
@@ -179,8 +185,9 @@ static rumor_status open_peer(launch *l, rumor_error *err) {
     return RUMOR_OK;
 }
 
-/* A site is its name and its data. Two sites with the same rows must not draw the same batches, but
- * a founder's order must not depend on its name, or a lone run could not be repeated. */
+/* A site is its data and its --name, or else its directory and host. Two sites with the same rows
+ * must not draw the same batches, but a founder's order must not depend on its name, or a lone run
+ * could not be repeated. */
 static void identify_site(launch *l) {
     rumor_node *node = &l->node;
     rumor_standing *standing = &node->standing;
@@ -190,7 +197,11 @@ static void identify_site(launch *l) {
     if (l->start == RUMOR_START_RESUME)
         rumor_log_warn(node->log,
                        "the data differs from the last run's, so it counts as another site's");
-    const char *name = rumor_peer_name(node->peer);
+    char name[PATH_MAX + HOST_NAME_MAX] = "";
+    if (node->settings.name)
+        rumor_text_append(name, sizeof name, "%s", node->settings.name);
+    else if (realpath(node->settings.dir, name))
+        gethostname(name + strlen(name), HOST_NAME_MAX);
     standing->data_digest = digest;
     standing->site = rumor_digest(name, strlen(name)) ^ digest;
     uint64_t salt = l->start == RUMOR_START_FOUND ? digest : standing->site;
@@ -213,6 +224,10 @@ static void introduce(const launch *l, uint64_t wait_for) {
         rumor_log_warn(
             node->log,
             "--insecure: anyone who can reach this node can read and change its weights");
+    if (settings->listens_beyond_loopback && !strncmp(rumor_peer_address(node->peer), "127.", 4))
+        rumor_log_warn(node->log,
+                       "%s leads only to loopback, so no other machine can reach this node",
+                       settings->listen);
     if (l->access.origin == RUMOR_KEY_NEW)
         rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
                       l->access.path.text);
@@ -227,14 +242,23 @@ static void introduce(const launch *l, uint64_t wait_for) {
                       settings->wait_for ? "" : "; --wait-for 1 trains alone");
 }
 
+/* A short job must not end before the others are started: neither a new one, nor a finished one
+ * that is being extended one machine at a time. */
+static uint64_t members_to_wait_for(const launch *l) {
+    const rumor_node *node = &l->node;
+    if (node->settings.wait_for)
+        return node->settings.wait_for;
+    if (l->recovery.saved.checkpoint.standing.finished)
+        return node->standing.members;
+    bool is_new = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
+    return is_new && node->settings.listens_beyond_loopback ? 2 : 1;
+}
+
 static rumor_status take_part(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
-    bool is_new_cluster = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
-    uint64_t wait_for = settings->wait_for
-                            ? settings->wait_for
-                            : 1U + (is_new_cluster && settings->listens_beyond_loopback);
-    RUMOR_TRY(rumor_access_store(&l->access, settings->dir, err));
+    uint64_t wait_for = members_to_wait_for(l);
+    RUMOR_TRY(rumor_access_store(&l->access, settings->dir, node->log, err));
     RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
     identify_site(l);
     introduce(l, wait_for);
@@ -261,7 +285,9 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
     if (rumor_path_exists(settings->dir))
         RUMOR_TRY(recall(l, err));
     if (node->standing.finished) {
-        fprintf(stderr, "the job in %s is finished (%s); --extend with a larger budget trains on\n",
+        fprintf(stderr,
+                "the job in %s is finished (%s); --extend with a larger budget trains on, and a "
+                "new job needs another --dir\n",
                 settings->dir,
                 rumor_budget_in_words(node->job.terms.unit, node->standing.budget).text);
         return RUMOR_OK;
@@ -293,8 +319,7 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
     return RUMOR_OK;
 }
 
-rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
-    prepare_process();
+static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error *err) {
     launch l = {.start = RUMOR_START_JOIN, .lock = -1};
     rumor_node *node = &l.node;
     rumor_status status = launch_node(&l, flags, err);
@@ -310,5 +335,13 @@ rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
     rumor_saved_free(&l.recovery.saved);
     if (l.lock >= 0)
         close(l.lock);
+    *again = node->stranded && !stop_requested;
     return status;
+}
+
+rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
+    prepare_process();
+    for (bool again = true; again;)
+        RUMOR_TRY(run_once(flags, &again, err));
+    return RUMOR_OK;
 }

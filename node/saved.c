@@ -25,6 +25,7 @@ static const struct {
     {"data_digest", offsetof(rumor_standing, data_digest)},
     {"site", offsetof(rumor_standing, site)},
     {"budget", offsetof(rumor_standing, budget)},
+    {"members", offsetof(rumor_standing, members)},
     {"finished", offsetof(rumor_standing, finished)},
 };
 

@@ -22,6 +22,7 @@ typedef struct {
     rumor_cursor cursor;
     uint64_t site, data_digest;
     uint64_t budget;
+    uint64_t members;  /* While it last trained. */
     uint64_t finished; /* 1 once the budget is spent, the cluster settled and the model saved. */
 } rumor_standing;
 

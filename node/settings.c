@@ -1,5 +1,6 @@
 #include "node/settings.h"
 
+#include <ctype.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -56,8 +57,7 @@ static rumor_status read_listen(const char *text, rumor_settings *out, rumor_err
 }
 
 static rumor_status read_advertise(const char *text, rumor_settings *out, rumor_error *err) {
-    if (!out->listen)
-        return BAD("a node with --no-listen has no address to advertise");
+
     char *address = out->addresses[RUMOR_MAX_SEEDS + 1];
     out->advertise = address;
     return read_dialled(text, address, &out->listens_beyond_loopback, err);
@@ -95,8 +95,8 @@ static rumor_status read_split(const char *text, rumor_settings *out, rumor_erro
                        : strtod(text + strlen(dirichlet), &end);
     out->data.split = RUMOR_SPLIT_DIRICHLET;
     out->data.dirichlet_alpha = alpha;
-    if (!end || *end || !(alpha >= 0.001 && alpha <= 1000))
-        return BAD("expected iid, label or dirichlet:ALPHA with ALPHA from 0.001 to 1000");
+    if (!end || *end || !(alpha >= 1e-6 && alpha <= 1e6))
+        return BAD("expected iid, label or dirichlet:ALPHA with ALPHA from 1e-6 to 1e6");
     return RUMOR_OK;
 }
 
@@ -107,7 +107,9 @@ static rumor_status read_model(const char *text, rumor_settings *out, rumor_erro
 static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_error *err) {
     double lr;
     snprintf(out->wishes.optimizer, sizeof out->wishes.optimizer, "%s", text);
-    return rumor_optimizer_default_lr(text, &lr, err);
+    for (char *c = out->wishes.optimizer; *c; c++)
+        *c = (char)tolower((unsigned char)*c);
+    return rumor_optimizer_default_lr(out->wishes.optimizer, &lr, err);
 }
 
 static rumor_status read_dir(const char *text, rumor_settings *out, rumor_error *err) {
@@ -171,9 +173,12 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
                                 &listening, err));
     RUMOR_TRY(rumor_flag_choose(flags, (rumor_flag[]){RUMOR_FLAG_KEY_FILE, RUMOR_FLAG_INSECURE}, 2,
                                 &access, err));
+    const char *key = getenv("RUMOR_KEY");
+    if (key && *key && access != RUMOR_FLAG_COUNT && flags->sources[access] == RUMOR_FROM_FILE)
+        access = RUMOR_FLAG_COUNT;
     *out = (rumor_settings){
         .listen = listening == RUMOR_FLAG_NO_LISTEN ? NULL : out->addresses[RUMOR_MAX_SEEDS],
-        .key_file = values[RUMOR_FLAG_KEY_FILE],
+        .key_file = access == RUMOR_FLAG_KEY_FILE ? values[access] : NULL,
         .insecure = access == RUMOR_FLAG_INSECURE,
         .data = {.path = values[RUMOR_FLAG_DATA],
                  .eval_path = values[RUMOR_FLAG_EVAL_DATA],
@@ -190,6 +195,9 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
             return rumor_flag_blame(flags, readers[i].flag, err);
     }
     out->listens_beyond_loopback &= out->listen != NULL;
+    if (!out->listen && out->advertise &&
+        flags->sources[RUMOR_FLAG_ADVERTISE] >= flags->sources[listening])
+        return BAD("a node with --no-listen has no address to --advertise");
     if (flags->command == RUMOR_COMMAND_RUN && values[RUMOR_FLAG_SPLIT] &&
         !values[RUMOR_FLAG_SHARD])
         return BAD("--split says how to cut shards, so it needs --shard I/N");

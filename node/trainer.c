@@ -56,6 +56,8 @@ static void update_figures(trainer *t) {
     rumor_figures *figures = &t->figures;
     rumor_standing *standing = &t->node->standing;
     standing->budget = t->view.budget;
+    if (t->view.phase == RUMOR_PHASE_TRAINING)
+        standing->members = t->view.members;
     standing->cluster_samples = rumor_view_cluster_samples(&t->view, &t->work);
     figures->step = standing->step;
     figures->samples = standing->samples;
@@ -239,15 +241,15 @@ static rumor_status save_and_report(trainer *t, rumor_error *err) {
      * cannot be written, the checkpoint may still be. */
     rumor_hash hash;
     rumor_error second;
-    rumor_path path = rumor_path_in(node->settings.dir, "model.safetensors");
+    rumor_path path = rumor_model_path(node->settings.dir);
     rumor_status status = rumor_node_save_model(node, path.text, &hash, err);
     node->standing.finished = phase == RUMOR_PHASE_FINISHED && status == RUMOR_OK;
-    rumor_status checkpointed =
-        rumor_checkpointer_finish(t->checkpointer, describe_checkpoint(t),
+    if (rumor_checkpointer_finish(t->checkpointer, describe_checkpoint(t),
                                   rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER),
-                                  status == RUMOR_OK ? err : &second);
+                                  &second) != RUMOR_OK)
+        rumor_log_warn(node->log, "%s; a restart would resume from the last good checkpoint",
+                       second.message);
     RUMOR_TRY(status);
-    RUMOR_TRY(checkpointed);
     evaluate(t);
     if (t->figures.train_s > 0)
         t->figures.samples_per_s = (double)t->work.samples / t->trained_s;
@@ -261,10 +263,17 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
     lap(t);
     if (t->window.samples)
         report_progress(t);
+    t->node->stranded = t->view.phase == RUMOR_PHASE_STRANDED;
+    if (t->node->stranded) {
+        rumor_log_warn(t->node->log,
+                       "the lineage being adopted is gone; going back to the checkpoint");
+        return RUMOR_OK;
+    }
     if (rumor_phase_is_over(t->view.phase) && t->view.phase != RUMOR_PHASE_DIVERGED)
         return save_and_report(t, err);
     return rumor_fail(
-        err, RUMOR_FAILED, "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g",
+        err, RUMOR_FAILED,
+        "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g, in a new --dir",
         t->node->standing.step,
         t->relapses < MOST_RELAPSES ? "no member has sound weights" : "keeps doing so",
         t->node->job.terms.lr);

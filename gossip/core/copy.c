@@ -129,8 +129,9 @@ static void go_without_donor(rumor_core *core) {
     bool for_long = core->now_ms >= copy->donorless_since_ms + DONORLESS_MS;
     if (copy->digest) /* settle.c has its own deadlines. */
         return;
-    if (core->lineage.diverged && (for_long || !core->members.ready))
-        rumor_core_leave(core, RUMOR_PHASE_DIVERGED);
+    rumor_phase outcome = core->lineage.without_donor;
+    if (rumor_phase_is_over(outcome) && (for_long || !core->members.live))
+        rumor_core_leave(core, outcome);
     else if (for_long && rumor_may_warn(core))
         rumor_say(core, RUMOR_NOTICE_WARNING, "no member in reach has weights; waiting");
 }

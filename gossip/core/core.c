@@ -71,6 +71,7 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
 
     core->self.site = job->site;
     core->self.rows = job->rows;
+    core->self.waiting = job->wait_for > 1;
     core->ledger.budget = job->budget;
     rumor_ledger_reset(core);
     if (job->start == RUMOR_START_RESUME)
@@ -219,12 +220,22 @@ static void on_work(rumor_core *core, const rumor_work *work) {
     core->work.divergences = work->divergences;
 }
 
-/* Once enough members have been known, it waits only for those still there to get their weights. */
+/* Once enough members have been known, a node waits only for those still there to get weights.
+ * While the weights are untrained it also waits as long as any other member does, or it could spend
+ * the whole budget without them. */
 static void end_wait(rumor_core *core) {
+    const rumor_members *members = &core->members;
     uint64_t others = rumor_excess(core->job.wait_for, 1);
-    core->gathered |= core->members.live >= others;
-    core->released |= rumor_join_has_looked(core) && core->gathered && rumor_has_weights(core) &&
-                      core->members.ready >= rumor_min(others, core->members.live);
+    if (core->self.waiting && members->live >= others) {
+        core->self.waiting = false;
+        rumor_members_announce(core);
+    }
+    if (core->released || !rumor_join_has_looked(core) || core->self.waiting ||
+        !rumor_has_weights(core) || members->ready < rumor_min(others, members->live))
+        return;
+    core->released = core->lineage.depth || !members->waiting;
+    if (!core->released && !others && rumor_may_warn(core))
+        rumor_say(core, RUMOR_NOTICE_INFO, "the cluster is waiting for more members");
 }
 
 /* Every mechanism looks at its own deadlines after every event, which is cheap and means that no
@@ -270,6 +281,8 @@ void rumor_core_leave(rumor_core *core, rumor_phase outcome) {
     core->outcome = outcome;
     core->self.state = RUMOR_LEFT;
     core->self.incarnation++;
+    if (outcome != RUMOR_PHASE_FINISHED) /* Or others would take it for the cluster's. */
+        core->self.result = (rumor_result){0};
     if (core->job_digest)
         rumor_join_say_goodbye(core);
 }

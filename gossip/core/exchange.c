@@ -37,7 +37,8 @@ void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in) {
                      core->exchange.transfer.fragments[offer->fragment] == RUMOR_FRAGMENT_ASKED;
     if (in_flight || !may_average(core) || !offer->ready || !rumor_lineage_shared(core, offer) ||
         rumor_trainer_is_swamped(core) ||
-        rumor_lineage_far_behind(core, offer->depth, core->lineage.depth)) {
+        rumor_lineage_far_behind(core, offer->depth, core->lineage.depth) ||
+        rumor_lineage_far_behind(core, core->lineage.depth, offer->depth)) {
         rumor_reply_busy(core, in);
         return;
     }
@@ -113,9 +114,13 @@ static bool round_is_due(rumor_core *core) {
     return rumor_due(core, exchange->next_at_ms);
 }
 
+static bool takes_an_offer(const rumor_core *core, const rumor_member *member) {
+    return core->now_ms >= member->offer_at_ms && rumor_member_is_partner(core, member);
+}
+
 static void begin_round(rumor_core *core) {
     rumor_exchange *exchange = &core->exchange;
-    const rumor_member *peer = rumor_members_pick(core, rumor_member_is_partner);
+    const rumor_member *peer = rumor_members_pick(core, takes_an_offer);
     if (!peer || !rumor_route_ready(core, peer)) {
         exchange->next_at_ms = rumor_after(core, NO_PARTNER_MS);
         return;
@@ -129,12 +134,17 @@ static void begin_round(rumor_core *core) {
 }
 
 /* A node rests about as long as its round took. That leaves it open to others' offers half the
- * time, and on a slow link it stretches the interval to fit. */
+ * time, and on a slow link it stretches the interval to fit. The partner then sits out while the
+ * others could each have as long, so a slow one gets its share of our time and no more. */
 static void end_round(rumor_core *core) {
     rumor_exchange *exchange = &core->exchange;
+    uint64_t took_ms = core->now_ms - exchange->started_ms;
+    rumor_member *peer = rumor_members_find(core, exchange->transfer.peer);
+    if (peer)
+        peer->offer_at_ms = core->now_ms + took_ms * rumor_excess(core->members.ready, 1);
+    if (!exchange->transfer.in_flight) /* Or the time went on waiting for nothing. */
+        exchange->next_at_ms = rumor_after(core, rumor_jitter(core, took_ms + 1));
     rumor_exchange_abandon(core);
-    exchange->next_at_ms =
-        rumor_after(core, rumor_jitter(core, core->now_ms - exchange->started_ms + 1));
     if (exchange->refused)
         exchange->due_at_step = core->work.steps;
 }
@@ -158,10 +168,9 @@ static void offer_more(rumor_core *core) {
 
 void rumor_exchange_tick(rumor_core *core) {
     rumor_exchange *exchange = &core->exchange;
-    if (exchange->transfer.peer && !exchange->left && !exchange->transfer.in_flight)
+    bool complete = !exchange->left && !exchange->transfer.in_flight;
+    if (exchange->transfer.peer && (complete || rumor_transfer_stalled(core, &exchange->transfer)))
         end_round(core);
-    else if (exchange->transfer.peer && rumor_transfer_stalled(core, &exchange->transfer))
-        rumor_exchange_abandon(core);
     if (!exchange->transfer.peer && round_is_due(core))
         begin_round(core);
     if (exchange->transfer.peer)

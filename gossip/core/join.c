@@ -52,6 +52,10 @@ bool rumor_join_has_looked(rumor_core *core) {
     return core->members.ready || rumor_due(core, join->alone_at_ms);
 }
 
+bool rumor_join_knows_of_others(const rumor_core *core) {
+    return core->members.table.count || core->join.seed_count > core->join.seeds[0].is_me;
+}
+
 /* The table goes in pages. Only the first can be a request, and it is the only one sent to an
  * address that may be dead. Every page starts with the sender, so each stands alone. */
 static void send_table(rumor_core *core, const rumor_route *route, uint64_t to,
@@ -148,7 +152,9 @@ static void retire_predecessors(rumor_core *core, const rumor_record *successor)
         if (member->record.site == successor->site && member->record.id != successor->id &&
             member->record.state != RUMOR_LEFT &&
             rumor_span_equal(member->record.addresses, successor->addresses))
-            rumor_members_set_state(core, member, RUMOR_LEFT);
+            /* Leaving with a result would say that it had finished. */
+            rumor_members_set_state(core, member,
+                                    member->record.result.budget ? RUMOR_DEAD : RUMOR_LEFT);
     }
 }
 

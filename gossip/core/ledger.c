@@ -82,17 +82,23 @@ void rumor_ledger_add_work(rumor_core *core, const rumor_work *work) {
     ledger->elapsed_ms = rumor_max(ledger->elapsed_ms, ledger->clock_ms);
 }
 
+static rumor_counter counter_at(rumor_span counters, size_t index) {
+    rumor_counter counter;
+    memcpy(&counter, counters.data + index * sizeof counter, sizeof counter);
+    return counter;
+}
+
 bool rumor_ledger_merge(rumor_core *core, rumor_span counters) {
-    if (counters.size % sizeof(rumor_counter))
-        return false;
-    for (size_t offset = 0; offset < counters.size; offset += sizeof(rumor_counter)) {
-        rumor_counter counter;
-        memcpy(&counter, counters.data + offset, sizeof counter);
-        if (counter.rows > RUMOR_MAX_COUNT || counter.samples > RUMOR_MAX_COUNT)
-            return false;
+    size_t count = counters.size / sizeof(rumor_counter);
+    bool sound = counters.size % sizeof(rumor_counter) == 0;
+    for (size_t i = 0; i < count; i++)
+        sound &= rumor_max(counter_at(counters, i).rows, counter_at(counters, i).samples) <=
+                 RUMOR_MAX_COUNT;
+    for (size_t i = 0; sound && i < count; i++) {
+        rumor_counter counter = counter_at(counters, i);
         merge_counter(core, &counter);
     }
-    return true;
+    return sound;
 }
 
 static void end_budget(rumor_core *core, uint64_t budget) {
@@ -117,7 +123,7 @@ void rumor_ledger_heard(rumor_core *core, const rumor_message *message) {
 
 void rumor_ledger_tick(rumor_core *core) {
     rumor_ledger *ledger = &core->ledger;
-    if (rumor_core_phase(core) != RUMOR_PHASE_TRAINING)
+    if (rumor_core_phase(core) != RUMOR_PHASE_TRAINING || rumor_pace_is_resting(core))
         ledger->clock_ms = ledger->elapsed_ms;
     uint64_t spent = core->job.unit == RUMOR_BUDGET_TIME ? ledger->elapsed_ms : ledger->samples;
     if (spent >= rumor_ledger_goal(core))

@@ -38,7 +38,7 @@ static void lose_weights(rumor_core *core) {
 
 void rumor_lineage_got_weights(rumor_core *core, uint64_t depth) {
     core->lineage.depth = depth;
-    core->lineage.diverged = false;
+    core->lineage.without_donor = RUMOR_PHASE_JOINING;
     if (!rumor_has_weights(core)) {
         core->self.lineage = core->lineage.id;
         rumor_members_announce(core);
@@ -48,7 +48,7 @@ void rumor_lineage_got_weights(rumor_core *core, uint64_t depth) {
 void rumor_lineage_diverged(rumor_core *core) {
     if (!rumor_has_weights(core))
         return;
-    core->lineage.diverged = true;
+    core->lineage.without_donor = RUMOR_PHASE_DIVERGED;
     lose_weights(core);
     if (core->members.ready)
         rumor_say(core, RUMOR_NOTICE_WARNING,
@@ -61,9 +61,11 @@ static void adopt(rumor_core *core, const rumor_message *message) {
         if (!retire)
             return;
         rumor_submit(core, retire);
+        core->lineage.without_donor = RUMOR_PHASE_STRANDED;
     }
     core->lineage = (rumor_lineage){.id = message->lineage,
                                     .claim = message->claim,
+                                    .without_donor = core->lineage.without_donor,
                                     .claim_expires_ms = core->now_ms + CLAIM_LIFE_MS};
     lose_weights(core);
     rumor_ledger_reset(core);
@@ -73,9 +75,11 @@ static void adopt(rumor_core *core, const rumor_message *message) {
 static void contest(rumor_core *core, const rumor_inbound *in) {
     rumor_lineage *lineage = &core->lineage;
     const rumor_message *rival = &in->message;
-    bool first_sight = !lineage->claim || core->now_ms >= lineage->claim_expires_ms;
+    bool first_sight =
+        lineage->rival != rival->lineage || core->now_ms >= lineage->claim_expires_ms;
     if (first_sight)
-        lineage->claim = core->ledger.samples + 1;
+        lineage->claim = rumor_max(lineage->claim, core->ledger.samples + 1);
+    lineage->rival = rival->lineage;
     lineage->claim_expires_ms = core->now_ms + CLAIM_LIFE_MS;
     if (rival->claim > lineage->claim ||
         (rival->claim == lineage->claim && rival->lineage > lineage->id))

@@ -84,6 +84,7 @@ static void account(rumor_members *members, const rumor_record *record, int sign
         return;
     members->digest ^= fingerprint(record);
     members->live += (uint64_t)sign;
+    members->waiting += (uint64_t)sign * record->waiting;
     if (record->lineage) {
         members->ready += (uint64_t)sign;
         members->ready_rows += (uint64_t)sign * record->rows;
@@ -171,6 +172,7 @@ void rumor_members_announce(rumor_core *core) {
     core->self.incarnation = rumor_min(core->self.incarnation + 1, RUMOR_MAX_COUNT);
     core->members.changes++;
     rumor_news_add(core, core->self.id);
+    core->news.push_at_ms = 0; /* Others may be waiting for just this. */
 }
 
 static void refute(rumor_core *core, const rumor_record *record) {

@@ -75,7 +75,7 @@ void rumor_pace_on_tally(rumor_core *core, const rumor_inbound *in) {
     if (rumor_lineage_shared(core, &in->message)) {
         if (!rumor_ledger_merge(core, in->message.payload))
             rumor_warn_malformed(core, in->origin);
-        if (in->message.type == RUMOR_MSG_TALLIED)
+        else if (in->message.type == RUMOR_MSG_TALLIED)
             renew(core);
     }
     if (in->message.type == RUMOR_MSG_TALLY)

@@ -10,16 +10,18 @@
 enum {
     EXCHANGES_PER_ROUND = 4, /* Times the rounds that gossip needs, plus one. */
     AVERAGE_MS = 30000,      /* On a slow link, settle for fewer. */
-    GIVE_UP_MS = 60000,      /* Without any sign of progress; added to the transfers' patience. */
+    GIVE_UP_MS = 60000,      /* Without any sign of progress; more if members have been slow. */
 };
 
 void rumor_settle_moved(rumor_core *core) {
     core->settle.moved_ms = core->now_ms;
 }
 
+/* Nobody can make offers to a dial-out node, so it goes on until the listeners have had enough. */
 bool rumor_settle_wants_exchanges(const rumor_core *core) {
-    return rumor_exchange_count(core) < core->settle.enough_exchanges &&
-           core->now_ms < core->settle.average_until_ms;
+    bool enough =
+        rumor_exchange_count(core) >= core->settle.enough_exchanges && !core->self.dial_out;
+    return !enough && core->now_ms < core->settle.average_until_ms;
 }
 
 static bool beats(rumor_result a, rumor_result b) {
@@ -116,7 +118,10 @@ static bool has_averaged_enough(rumor_core *core) {
 static void finish(rumor_core *core) {
     const rumor_settle *settle = &core->settle;
     rumor_result own = core->self.result;
-    bool outdone = beats(settle->best_lost, own) && settle->best_lost.digest != own.digest;
+    bool outdone = settle->best_lost.budget && settle->best_lost.digest != own.digest;
+    if (!settle->best_lost.budget && !core->members.live && rumor_join_knows_of_others(core))
+        rumor_say(core, RUMOR_NOTICE_WARNING,
+                  "finished with no other member in reach, so other nodes' models may differ");
     rumor_core_leave(core, own.budget && !outdone ? RUMOR_PHASE_FINISHED : RUMOR_PHASE_UNSETTLED);
 }
 
@@ -151,7 +156,7 @@ void rumor_settle_tick(rumor_core *core) {
         rumor_exchange_abandon(core);
         hash_weights(core);
     } else if ((settle->stage == RUMOR_SETTLE_SERVING && settle->all_agree) ||
-               rumor_due(core, settle->moved_ms + GIVE_UP_MS + rumor_patience_ms(core))) {
+               rumor_due(core, settle->moved_ms + GIVE_UP_MS + 3 * core->longest_wait_ms)) {
         finish(core);
     }
 }

@@ -26,12 +26,14 @@ typedef struct {
     uint64_t retry_at_ms;     /* DEAD: when to dial it again. */
     uint64_t silent_until_ms; /* It left a request unanswered: ask others until then. */
     uint64_t round_trip_ms;
+    uint64_t reply_ms;    /* Its longest recent delay in answering with a fragment. */
+    uint64_t offer_at_ms; /* Make it no offer before then. */
 } rumor_member;
 
 typedef struct {
     rumor_table table;    /* Of rumor_member: everyone but this node. */
     uint64_t live, ready; /* Alive or suspect; and those of them that have weights. */
-    uint64_t ready_rows;
+    uint64_t ready_rows, waiting;
     uint64_t digest;  /* Of the live records, to notice that two tables differ. */
     uint64_t changes; /* Grows whenever a record does, so scans can be skipped. */
     uint64_t sweep_at_ms;
@@ -174,6 +176,7 @@ void rumor_join_restart(rumor_core *core);
 /* False for the first moments in which seeds might still answer. A restarted node that went ahead
  * at once could finish a short job alone, on stale weights. */
 bool rumor_join_has_looked(rumor_core *core);
+bool rumor_join_knows_of_others(const rumor_core *core); /* Alive or not. */
 void rumor_join_tables_differ(rumor_core *core, const rumor_inbound *in);
 void rumor_join_on_stranger(rumor_core *core, const rumor_inbound *in);
 void rumor_join_on_sync(rumor_core *core, const rumor_inbound *in);
@@ -221,8 +224,8 @@ void rumor_pace_tick(rumor_core *core);
 typedef struct {
     uint64_t id;
     uint64_t depth; /* Steps behind the weights, by the longest chain of exchanges. */
-    uint64_t claim, claim_expires_ms;
-    bool diverged;
+    uint64_t claim, claim_expires_ms, rival;
+    rumor_phase without_donor; /* How it ends if lost weights cannot be replaced; else JOINING. */
 } rumor_lineage;
 
 bool rumor_has_weights(const rumor_core *core);
@@ -246,7 +249,7 @@ typedef struct {
     uint64_t serial;
     size_t in_flight, window;
     uint64_t moved_ms; /* The last sign of progress. */
-    bool doubted;
+    bool doubted, answered;
 } rumor_transfer;
 
 rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment);
@@ -256,7 +259,7 @@ void rumor_submit(rumor_core *core, rumor_task *task);
 bool rumor_trainer_is_swamped(const rumor_core *core);
 void rumor_reply_busy(rumor_core *core, const rumor_inbound *in);
 void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_message_type type);
-uint64_t rumor_patience_ms(const rumor_core *core);
+
 void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer);
 void rumor_transfer_ask(rumor_transfer *transfer, size_t fragment);
 void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer, size_t fragment,
@@ -350,15 +353,15 @@ struct rumor_core {
     uint64_t late_ms; /* How far past `wake_at_ms` this step came, if it matters. */
     uint64_t serial;  /* The last one given to a transfer or a digest. */
     uint64_t warn_at_ms;
-    uint64_t reply_ms; /* The longest recent wait for a fragment. */
+    uint64_t longest_wait_ms; /* For a fragment, from any member. */
     size_t tasks;
 
     rumor_job job;       /* Its description is the core's own copy. */
     uint64_t job_digest; /* 0 until the start. */
     size_t fragments;
     rumor_work work;
-    bool gathered, released; /* `wait_for` members have been known; and the wait is over. */
-    rumor_phase outcome;     /* JOINING until the node has left. */
+    bool released;       /* The wait for members is over. */
+    rumor_phase outcome; /* JOINING until the node has left. */
     rumor_record self;
     char name[RUMOR_MAX_NAME + 1];
 

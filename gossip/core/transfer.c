@@ -68,17 +68,25 @@ void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_messa
 }
 
 /* An answer waits for the link and for the end of the peer's step, so no round-trip time predicts
- * it. Probes find dead peers; this only has to find lost messages, and can be generous. */
-uint64_t rumor_patience_ms(const rumor_core *core) {
-    uint64_t least_ms = LEAST_PATIENCE_MS + rumor_period_ms(core);
-    return rumor_clamp(3 * core->reply_ms, least_ms, MOST_PATIENCE_MS);
+ * it; our own step is the first guess at theirs. Probes find dead peers. This only has to find lost
+ * messages, and can be generous. */
+static uint64_t patience_ms(const rumor_core *core, const rumor_member *peer) {
+    uint64_t step_ms = core->work.trained_ms / rumor_max(1, core->work.steps);
+    return rumor_min(LEAST_PATIENCE_MS + rumor_period_ms(core) +
+                         3 * rumor_max(peer->reply_ms, step_ms),
+                     MOST_PATIENCE_MS);
+}
+
+static void note_wait(rumor_core *core, rumor_member *peer, uint64_t wait_ms) {
+    peer->reply_ms = rumor_max(peer->reply_ms, wait_ms);
+    core->longest_wait_ms = rumor_max(core->longest_wait_ms, wait_ms);
 }
 
 void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer) {
     transfer->peer = peer;
     transfer->window = FIRST_WINDOW;
     transfer->moved_ms = core->now_ms;
-    transfer->doubted = false;
+    transfer->doubted = transfer->answered = false;
     rumor_after(core, rumor_timeout_ms(core));
 }
 
@@ -92,9 +100,12 @@ void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer, size_t 
     if (transfer->fragments[fragment] == RUMOR_FRAGMENT_ASKED) {
         transfer->in_flight--;
         transfer->window = rumor_min(transfer->window + 1, MOST_WINDOW);
-        /* Forgets a slow answer over a few dozen rounds, however many fragments they have. */
-        uint64_t fading_ms = fragment == 0 ? core->reply_ms / 16 : 0;
-        core->reply_ms = rumor_max(core->reply_ms - fading_ms, core->now_ms - transfer->moved_ms);
+        rumor_member *peer = rumor_members_find(core, transfer->peer);
+        if (peer && !transfer->answered) /* Earlier transfers count for half as much each time. */
+            peer->reply_ms /= 2;
+        if (peer)
+            note_wait(core, peer, core->now_ms - transfer->moved_ms);
+        transfer->answered = true;
     }
     transfer->fragments[fragment] = (uint8_t)state;
     transfer->moved_ms = core->now_ms;
@@ -111,7 +122,7 @@ void rumor_transfer_close(const rumor_core *core, rumor_transfer *transfer) {
 }
 
 bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer) {
-    const rumor_member *peer = rumor_members_find(core, transfer->peer);
+    rumor_member *peer = rumor_members_find(core, transfer->peer);
     if (!peer || !rumor_member_is_live(peer))
         return true;
     transfer->moved_ms = rumor_min(transfer->moved_ms + core->late_ms, core->now_ms);
@@ -122,10 +133,11 @@ bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer) {
     if (!transfer->doubted)
         rumor_probe_doubt(core, transfer->peer);
     transfer->doubted = true;
-    uint64_t patience_ms = rumor_patience_ms(core);
-    if (!rumor_due(core, transfer->moved_ms + patience_ms))
+    if (!rumor_due(core, transfer->moved_ms + patience_ms(core, peer)))
         return false;
-    core->reply_ms = patience_ms * 2 / 3; /* Wait twice as long next time. */
-    rumor_members_went_silent(core, transfer->peer);
+    if (!transfer->answered) { /* It may just be slow; after an answer, a gap is a lost message. */
+        note_wait(core, peer, patience_ms(core, peer) / 2);
+        rumor_members_went_silent(core, transfer->peer);
+    }
     return true;
 }

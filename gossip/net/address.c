@@ -23,6 +23,8 @@ static rumor_status parse_port(const char *text, unsigned *port, rumor_error *er
 
 rumor_status rumor_address_parse(const char *text, rumor_address *out, rumor_error *err) {
     *out = (rumor_address){.port = RUMOR_DEFAULT_PORT};
+    if (strstr(text, "://"))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "expected HOST:PORT, not a URL");
     bool bracketed = text[0] == '[';
     const char *host = text + bracketed;
     size_t length = strcspn(host, bracketed ? "]" : ":");

@@ -200,7 +200,10 @@ static void sweep(uv_timer_t *timer) {
         peer_link *link = &dialer->control[i];
         if (!link->dialer || link->lookup)
             continue;
-        if (link->unanswered_since_ms && now > link->unanswered_since_ms + SILENT_MS) {
+        /* A first answer takes five round trips, so every few tries it gets much longer. */
+        uint64_t limit_ms =
+            link->has_answered ? SILENT_MS : (uint64_t)SILENT_MS << *failures(link) % 3;
+        if (link->unanswered_since_ms && now > link->unanswered_since_ms + limit_ms) {
             ++*failures(link);
             close_link(find_link(dialer, RUMOR_LANE_BULK, link->route.address), 0);
             close_link(link, 0);

@@ -20,8 +20,7 @@ void rumor_key_format(const rumor_key *key, char out[RUMOR_KEY_TEXT]) {
 
 rumor_status rumor_key_parse(const char *text, rumor_key *key, rumor_error *err) {
     static const char space[] = " \t\r\n";
-    if (!strncmp(text, "\xef\xbb\xbf", 3))
-        text += 3;
+
     text += strspn(text, space);
     size_t size = 0;
     const char *end;
@@ -33,6 +32,13 @@ rumor_status rumor_key_parse(const char *text, rumor_key *key, rumor_error *err)
             err, RUMOR_BAD_INPUT,
             "not a rumor key, which is '%s' and 64 hex digits; 'rumor keygen' makes one", prefix);
     return RUMOR_OK;
+}
+
+void rumor_key_mask(char *text) {
+    while ((text = strcasestr(text, prefix))) {
+        text += PREFIX;
+        memset(text, '*', strspn(text, "0123456789abcdefABCDEF"));
+    }
 }
 
 rumor_key_pair rumor_key_derive(const rumor_key *key) {

@@ -12,8 +12,11 @@ typedef struct {
 rumor_status rumor_key_generate(rumor_key *key, rumor_error *err);
 /* "rumor-key-1-" and 64 hex digits. */
 void rumor_key_format(const rumor_key *key, char out[RUMOR_KEY_TEXT]);
-/* Accepts white space and a byte-order mark around it. The error never quotes `text`. */
+/* Accepts white space around it. The error never quotes `text`. */
 rumor_status rumor_key_parse(const char *text, rumor_key *key, rumor_error *err);
+
+/* Overwrites the digits of any key in `text`. */
+void rumor_key_mask(char *text);
 
 /* Every member derives the same CURVE pair and uses it on both ends of a connection. So knowing
  * the public half proves nothing; the handshake proves that each end has the secret half. */

@@ -11,7 +11,7 @@
 #include "gossip/net/address.h"
 
 enum {
-    TIMEOUT_S = 2,
+    TIMEOUT_S = 4,
     GREETING = 64,
     SIGNATURE_AND_VERSION = 11,
     MECHANISM_AT = 12,

@@ -3,6 +3,7 @@
 enum {
     CURVE_OVERHEAD = 64,
     QUEUE_FRAMES = 64, /* Per connection and direction: twice the largest credit window. */
+    CONNECT_MS = 3500, /* Then start again, rather than let TCP back off. */
     HANDSHAKE_MS = 10000,
     UNACKNOWLEDGED_MS = 30000, /* Then the kernel drops the connection. */
 };
@@ -24,6 +25,7 @@ rumor_channel *rumor_network_socket(rumor_network *network, int type,
         {ZMQ_RECONNECT_IVL, 200},
         {ZMQ_RECONNECT_IVL_MAX, 2000},
         {ZMQ_BACKLOG, 512},
+        {ZMQ_CONNECT_TIMEOUT, CONNECT_MS},
     };
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
         rumor_channel_set(channel, options[i][0], options[i][1]);

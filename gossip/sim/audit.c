@@ -26,7 +26,7 @@ const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task,
     double change = weighted_sum(weights, task, &magnitude) - before;
     if ((!answers && task->kind != RUMOR_TASK_APPLY) || !isfinite(change))
         return NULL;
-    audit->net += change;
+
     audit->debts.item_size = sizeof(debt);
     audit->debts.limit = SIZE_MAX;
     uint64_t key =

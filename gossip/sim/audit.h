@@ -8,7 +8,7 @@
 
 typedef struct {
     rumor_table debts;
-    double net; /* Of all changes by exchanges. 0 once every debt is repaid. */
+
 } rumor_audit;
 
 /* Runs `task` for the process with id `self`. Returns what is wrong, or NULL. */

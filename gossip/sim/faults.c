@@ -1,7 +1,7 @@
 /* A fault schedule. Nodes start in any order; then come crashes, restarts, pauses, partitions, loss
  * and divergence; then the faults stop, and the cluster must mend itself and finish with one
- * result. Some schedules kill nodes while it settles. A fifth are calm, and must keep the promises
- * that faults excuse: no false death, and a budget overshot by 5% at most. */
+ * result. Some schedules kill or stop nodes while it settles. A fifth are calm, and must keep the
+ * promises that faults excuse: no false death, and a budget overshot by 5% at most. */
 #include <math.h>
 
 #include "base/random.h"
@@ -13,7 +13,8 @@ enum {
     MEND_MS = 120000,
     JOB_MS =
         200000, /* If every node trained throughout; so it outlasts the storm and the mending. */
-    END_MS = 3600000,
+    END_MS = 7200000,
+    MARK = 10000, /* Added to one weight, to see that averaging goes on. */
 };
 
 typedef struct {
@@ -86,11 +87,21 @@ static void inflict_a_fault(schedule *s) {
         rumor_world_split(s->world, draw(s, 3) ? index : 0, draw(s, 4) == 0);
 }
 
-/* One that diverged with no peer in reach has exited, and its user starts it again. */
+/* Seeds come back, or some nodes could never be found. Others may be gone for good. */
 static void revive(schedule *s) {
-    for (size_t i = 0; i < s->config.nodes; i++)
-        if (!rumor_world_node(s->world, i).running)
+    for (size_t i = 0; i < s->config.nodes; i++) {
+        bool returns = draw(s, 2);
+        for (size_t other = 0; other < s->config.nodes; other++)
+            returns |= s->plans[other].seed == i;
+        if (returns && !rumor_world_node(s->world, i).running)
             rumor_world_start(s->world, i, s->plans[i]);
+    }
+}
+
+static bool mark_has_spread(const rumor_world *world) {
+    rumor_node_state marked = rumor_world_node(world, 0);
+    return marked.weights[0] < 0.75f * MARK || marked.view.members == 1 ||
+           marked.view.phase >= RUMOR_PHASE_SETTLING;
 }
 
 static bool one_is_settling(const rumor_world *world) {
@@ -113,10 +124,14 @@ static const char *weather_the_storm(schedule *s) {
     revive(s);
     if (!rumor_world_run_until(world, rumor_world_all_see_all, MEND_MS))
         return "membership did not converge";
+    rumor_world_node(world, 0).weights[0] += MARK;
+    if (!rumor_world_run_until(world, mark_has_spread, MEND_MS))
+        return "the nodes stopped averaging";
     rumor_world_run_until(world, one_is_settling, END_MS);
     for (uint64_t kills = draw(s, 3); kills > 0; kills--) { /* Node 0 is spared, as a listener. */
         rumor_world_run_until(world, NULL, draw(s, 100 * s->config.latency_ms));
-        rumor_world_crash(world, 1 + draw(s, s->config.nodes - 1));
+        (draw(s, 2) ? rumor_world_crash : rumor_world_stop)(world,
+                                                            1 + draw(s, s->config.nodes - 1));
     }
     return NULL;
 }

@@ -123,7 +123,7 @@ static void finish_step(rumor_sim_node *node) {
 
 /* What a real trainer does between two steps. */
 void rumor_sim_poll(rumor_sim_node *node) {
-    static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged"};
+    static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged", "stranded"};
     rumor_world *world = node->world;
     rumor_node_state *state = &node->state;
     if (node->stepping)
@@ -143,6 +143,8 @@ void rumor_sim_poll(rumor_sim_node *node) {
     if (over) {
         say(node, "ends: ", ends[state->view.phase - RUMOR_PHASE_FINISHED]);
         rumor_sim_end(node);
+        if (state->view.phase == RUMOR_PHASE_STRANDED)
+            rumor_world_start(world, node->index, node->plan);
         return;
     }
     node->stepping = rumor_view_allowance(&state->view, &state->work, RUMOR_SIM_BATCH);

@@ -103,7 +103,7 @@ size_t rumor_world_size(const rumor_world *world) {
 rumor_world_state rumor_world_look(const rumor_world *world) {
     rumor_world_state state = world->state;
     state.unrepaid = world->audit.debts.count;
-    state.net_change = world->audit.net;
+
     return state;
 }
 

@@ -50,8 +50,8 @@ typedef struct {
     uint64_t samples;      /* Trained by every process so far. */
     uint64_t false_deaths; /* Times that a running process was declared dead. */
     size_t unrepaid;       /* Deltas that one side applied and the other has not. */
-    double net_change;     /* To the weights' sum by all exchanges. */
-    const char *broken;    /* The first invariant that failed, or NULL. */
+
+    const char *broken; /* The first invariant that failed, or NULL. */
 } rumor_world_state;
 
 rumor_world *rumor_world_new(const rumor_world_config *config); /* NULL without memory. */

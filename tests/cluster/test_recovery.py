@@ -83,8 +83,8 @@ def test_a_finished_job_says_so_conflicts_touch_nothing_and_extend_goes_on(clust
         assert conflict.returncode == 2 and words in conflict.stderr
     assert contents(nodes[0].dir) == before
 
-    a = cluster.start("n0", shard="0/2", extend=True, epochs=3, wait_for=2)
-    b = cluster.start("n1", shard="1/2", extend=True, epochs=3, wait_for=2, seed=a.address)
+    a = cluster.start("n0", shard="0/2", extend=True, epochs=3)
+    b = cluster.start("n1", shard="1/2", extend=True, epochs=3, seed=a.address)
     assert 6000 <= sum(end["samples"] for end in finish_together([a, b])) <= 6300
 
 
@@ -153,6 +153,10 @@ def test_with_no_sound_checkpoint_or_a_newer_format_nothing_is_touched(cluster):
     latest.write_bytes(sound[:1000])
     flip_a_bit(node.dir / "checkpoint-previous.safetensors")
     expect_refusal("no sound checkpoint")
+
+    model = (node.dir / "model.safetensors").read_bytes()
+    cluster.start("a", seed=cluster.start("b", **FOREVER).address).wait("progress")
+    assert (node.dir / "retired-1.safetensors").read_bytes() == model
 
 
 @pytest.fixture

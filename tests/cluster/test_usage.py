@@ -34,6 +34,7 @@ def run(tmp_path, sample):
         ("--epoch 3", "nearest is --epochs"),
         ("--modle linear", "nearest is --model"),
         ("--batch-size 3", "nearest is --batch"),
+        ("--learning-rate 1", "nearest is --lr"),
         ("--seed 42", "--random-seed 42"),
         ("--seed a:b", "--seed a:b: the port"),
         ("--seed ::1:7600", "brackets"),
@@ -95,6 +96,13 @@ def test_a_flag_beats_a_variable_which_beats_the_file(run, tmp_path, encoding):
     assert "mlp:8, adamw at lr 0.01, 100 samples" in result.stderr
 
 
+def test_the_key_variable_beats_the_file(run, tmp_path, cluster):
+    config = tmp_path / "rumor.conf"
+    config.write_text("insecure\nsamples =\u00a0100\n")
+    assert run("--config", config, env={"RUMOR_KEY": cluster.key.read_text()}).returncode == 0
+    assert (tmp_path / "state/cluster.key").read_text() == cluster.key.read_text()
+
+
 def test_errors_in_the_file_or_environment_name_their_place(run, tmp_path):
     config = tmp_path / "rumor.conf"
     config.write_text("lr = 1\n\nepocs = 3\n")
@@ -109,7 +117,13 @@ def test_keygen_writes_a_private_file_and_never_replaces_or_prints_it(tmp_path, 
     key = (tmp_path / "cluster.key").read_text().strip()
     assert stat.S_IMODE((tmp_path / "cluster.key").stat().st_mode) == 0o600
     assert_one_line(rumor("keygen", cwd=tmp_path), 2, "exists")
-    for output in (result, run("--key-file", key), run(env={"RUMOR_KEY": key[:-1]})):
+    for output in (
+        result,
+        run("--key-file", key),
+        run(key),
+        run("--config", tmp_path / "cluster.key"),
+        run(env={"RUMOR_KEY": key[:-1]}),
+    ):
         assert key[20:40] not in output.stdout + output.stderr
     assert (tmp_path / "cluster.key").read_text().strip() == key
 
@@ -165,7 +179,7 @@ def test_loopback_needs_no_key(cluster):
     finish_together(cluster.form(2, epochs=1))
 
 
-@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.threads
 def test_a_signal_leaves_saves_and_exits_0(cluster, sample, how):
     leaver, stayer = cluster.form(2, **FOREVER)

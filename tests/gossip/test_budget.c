@@ -85,15 +85,49 @@ static bool is_settling(const rumor_world *world) {
     return rumor_world_node(world, 0).view.phase >= RUMOR_PHASE_SETTLING;
 }
 
-Test(budget, any_death_while_settling_delays_the_rest_by_seconds) {
-    for (unsigned seed = 1; seed <= 100; seed++) {
+Test(budget, any_death_or_stop_while_settling_delays_the_rest_by_seconds) {
+    for (unsigned seed = 1; seed <= 800; seed++) {
         rumor_world_config config = job(4, seed, RUMOR_BUDGET_SAMPLES, 2000);
         config.latency_ms = 20;
         rumor_world *world = form_all(config);
         cr_assert(rumor_world_run_until(world, is_settling, MINUTE));
-        pass(world, 20 * seed);
-        rumor_world_crash(world, seed % 4);
+        pass(world, 2 * seed);
+        (seed % 8 < 4 ? rumor_world_crash : rumor_world_stop)(world, seed % 4);
         expect_one_result(world, 20 * SECOND, seed);
+        finish(world, seed);
+    }
+}
+
+Test(budget, minutes_end_on_time_when_only_a_resting_site_is_left) {
+    rumor_world *world =
+        form(job(2, 1, RUMOR_BUDGET_TIME, 10 * MINUTE), 2, (rumor_node_plan){.rows = 10});
+    pass(world, 9 * MINUTE);
+    rumor_world_crash(world, 0);
+    expect_one_result(world, MINUTE + 15 * SECOND, 1);
+    cr_assert_eq(rumor_world_node(world, 1).warnings, 1, "it should say that it finished alone");
+    finish(world, 1);
+}
+
+Test(budget, joiners_wait_as_long_as_the_founder_and_all_start_together) {
+    rumor_world_config config = job(3, 1, RUMOR_BUDGET_SAMPLES, 30 * RUMOR_SIM_BATCH);
+    rumor_world *world = rumor_world_new(&config);
+    rumor_world_start(world, 0, (rumor_node_plan){.founds = true, .wait_for = 3, .step_ms = 10});
+    rumor_world_start(world, 1, (rumor_node_plan){.step_ms = 10});
+    pass(world, MINUTE);
+    cr_assert_eq(rumor_world_look(world).samples, 0);
+    rumor_world_start(world, 2, (rumor_node_plan){.step_ms = 10});
+    expect_one_result(world, MINUTE, 1);
+    for (size_t i = 0; i < 3; i++)
+        cr_assert_geq(rumor_world_node(world, i).work.steps, 7, "node %zu", i);
+    finish(world, 1);
+}
+
+Test(budget, one_listener_settles_promptly_with_dial_out_nodes) {
+    for (unsigned seed = 1; seed <= 200; seed++) {
+        rumor_world *world = form(job(2, seed, RUMOR_BUDGET_SAMPLES, 900 + seed), 2,
+                                  (rumor_node_plan){.no_listen = true});
+        cr_assert(rumor_world_run_until(world, is_settling, MINUTE));
+        expect_one_result(world, 3 * SECOND, seed);
         finish(world, seed);
     }
 }

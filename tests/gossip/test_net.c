@@ -51,7 +51,7 @@ Test(net, a_key_survives_its_text_and_a_damaged_one_is_not_quoted) {
     char text[RUMOR_KEY_TEXT], saved[128];
     cr_assert_eq(rumor_key_generate(&key, &err), RUMOR_OK);
     rumor_key_format(&key, text);
-    snprintf(saved, sizeof saved, "\xef\xbb\xbf %s\r\n", text);
+    snprintf(saved, sizeof saved, " %s\r\n", text);
     cr_assert_eq(rumor_key_parse(saved, &read, &err), RUMOR_OK);
     cr_assert_arr_eq(&key, &read, sizeof key);
     text[strlen(text) - 2] = '\0';

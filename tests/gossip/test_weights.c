@@ -135,3 +135,92 @@ Test(weights, a_diverged_node_says_so_and_recovers_without_infecting_anyone) {
         finish(world, seed);
     }
 }
+
+static uint64_t exchanges_in(rumor_world *world, size_t nodes, uint64_t duration_ms) {
+    uint64_t total = 0;
+    for (size_t i = 0; i < nodes; i++)
+        total -= rumor_world_node(world, i).view.exchanges;
+    pass(world, duration_ms);
+    for (size_t i = 0; i < nodes; i++)
+        total += rumor_world_node(world, i).view.exchanges;
+    return total;
+}
+
+Test(weights, a_little_loss_costs_a_little_averaging) {
+    for (size_t fragment = 8; fragment <= PARAMETERS; fragment *= 8) {
+        rumor_world_config config = lan(4, 1);
+        config.fragment = fragment;
+        config.exchange_every = 10;
+        rumor_world *world = form_all(config);
+        uint64_t clean = exchanges_in(world, 4, 5 * MINUTE);
+        rumor_world_set_loss(world, 0.01);
+        pass(world, 15 * MINUTE);
+        cr_assert_gt(exchanges_in(world, 4, 5 * MINUTE), clean * 2 / 3, "fragments of %zu",
+                     fragment);
+        finish(world, 1);
+    }
+}
+
+Test(weights, a_very_slow_node_leaves_the_others_most_of_their_exchanges) {
+    rumor_world_config config = lan(8, 1);
+    config.exchange_every = 10;
+    rumor_world *world = form(config, 7, (rumor_node_plan){0});
+    uint64_t without = exchanges_in(world, 7, 10 * MINUTE);
+    rumor_world_start(world, 7, (rumor_node_plan){.step_ms = MINUTE});
+    cr_assert_gt(exchanges_in(world, 7, 10 * MINUTE), without * 2 / 3);
+    finish(world, 1);
+}
+
+Test(weights, an_old_contest_does_not_decide_a_new_one) {
+    FOR_EACH_SEED {
+        rumor_world *world = form(still(3, seed), 2, (rumor_node_plan){.founds = true});
+        pass(world, 50 * SECOND);
+        uint64_t samples = rumor_world_node(world, 0).view.cluster_samples;
+        rumor_world_split(world, 2, false);
+        rumor_world_start(world, 2, (rumor_node_plan){.founds = true});
+        pass(world, 4 * SECOND);
+        rumor_world_split(world, 0, false);
+        pass(world, 5 * SECOND);
+        cr_assert_gt(rumor_world_node(world, 2).view.cluster_samples, samples, "seed %u", seed);
+        finish(world, seed);
+    }
+}
+
+static bool has_given_up_its_weights(const rumor_world *world) {
+    return !rumor_world_node(world, 1).view.has_weights;
+}
+
+Test(weights, a_loser_goes_back_to_its_checkpoint_if_the_winner_dies_in_the_copy) {
+    rumor_world *world = form(big_model_on_slow_links(2, 1), 1, (rumor_node_plan){0});
+    pass(world, 10 * SECOND);
+    rumor_world_start(world, 1, (rumor_node_plan){.founds = true});
+    float own[PARAMETERS];
+    memcpy(own, rumor_world_node(world, 1).weights, sizeof own);
+    cr_assert(rumor_world_run_until(world, has_given_up_its_weights, MINUTE));
+    pass(world, SECOND);
+    cr_assert_gt(gap(world, 1, own), 0);
+    rumor_world_crash(world, 0);
+    pass(world, 30 * SECOND);
+    cr_assert_eq(rumor_world_node(world, 1).view.phase, RUMOR_PHASE_TRAINING);
+    cr_assert_eq(gap(world, 1, own), 0);
+    finish(world, 1);
+}
+
+Test(weights, a_side_that_fell_far_behind_in_a_partition_does_not_drag_the_other) {
+    FOR_EACH_SEED {
+        rumor_world *world = form(still(12, seed), 3, (rumor_node_plan){0});
+        for (size_t i = 3; i < 12; i++)
+            rumor_world_start(world, i, (rumor_node_plan){.step_ms = 1000});
+        pass(world, 10 * SECOND);
+        rumor_world_split(world, 3, false);
+        pass(world, MINUTE);
+        for (size_t i = 0; i < 12; i++)
+            rumor_world_node(world, i).weights[PARAMETERS - 1] = i < 3 ? 100 : 0;
+        pass(world, 5 * SECOND);
+        rumor_world_split(world, 0, false);
+        pass(world, MINUTE);
+        cr_assert_float_eq(rumor_world_node(world, 0).weights[PARAMETERS - 1], 100, 1, "seed %u",
+                           seed);
+        finish(world, seed);
+    }
+}
