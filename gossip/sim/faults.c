@@ -98,6 +98,15 @@ static void revive(schedule *s) {
     }
 }
 
+/* A node with nobody to exchange with may not have come across its bad weight yet. */
+static void remove_unnoticed_poison(schedule *s) {
+    for (size_t i = 0; i < s->config.nodes; i++) {
+        rumor_node_state node = rumor_world_node(s->world, i);
+        for (size_t k = 0; node.view.has_weights && k < s->config.parameters; k++)
+            node.weights[k] = isfinite(node.weights[k]) ? node.weights[k] : 0;
+    }
+}
+
 static bool mark_has_spread(const rumor_world *world) {
     rumor_node_state marked = rumor_world_node(world, 0);
     return marked.weights[0] < 0.75f * MARK || marked.view.members == 1 ||
@@ -119,6 +128,7 @@ static const char *weather_the_storm(schedule *s) {
     }
     rumor_world_split(world, 0, false);
     rumor_world_set_loss(world, 0);
+    remove_unnoticed_poison(s);
     revive(s);
     rumor_world_run_until(world, NULL, 45000); /* Outlasts every pause. */
     revive(s);
