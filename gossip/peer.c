@@ -13,13 +13,20 @@
 #include "gossip/net/inquiry.h"
 #include "gossip/net/listener.h"
 
-enum { REFUSAL_EVERY_MS = 30000 };
+enum {
+    REFUSAL_EVERY_MS = 30000,
+    /* Waking the loop is a system call, which on a busy machine can cost the trainer its turn on
+     * the core: several steps, if they are short. So for this long after posting tasks, the loop
+     * looks for them itself every millisecond. After a longer step the call no longer matters. */
+    COLLECT_MS = 30,
+};
 
 /* All that the two threads share. Its lock is held only to copy a few words. */
 typedef struct {
     uv_mutex_t lock;
     uv_cond_t changed;
-    bool unread; /* Since the trainer last polled. */
+    bool unread;     /* Since the trainer last polled. */
+    bool collecting; /* The loop will look at `done` unasked. */
     rumor_view view;
     rumor_task_queue to_run, done;
     rumor_work work;
@@ -44,7 +51,8 @@ struct rumor_peer {
     /* The loop's. The trainer takes `core_lock` only to start the job and for checkpoints. */
     uv_loop_t loop;
     uv_async_t wake;
-    uv_timer_t timer;
+    uv_timer_t timer, collector;
+    uint64_t collect_until_ms;
     rumor_network network;
     rumor_listener *listener;
     rumor_dialer *dialer;
@@ -58,6 +66,7 @@ struct rumor_peer {
 /* ---- The loop thread ---- */
 
 static void on_timer(uv_timer_t *timer);
+static void on_collector(uv_timer_t *timer);
 
 static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
     return before->phase != after->phase || before->pause_at_samples != after->pause_at_samples ||
@@ -72,6 +81,7 @@ static void publish(rumor_peer *peer) {
     uv_mutex_lock(&mail->lock);
     bool wake = peer->fresh.first || is_worth_waking(&mail->view, &view);
     mail->unread |= wake;
+    mail->collecting |= peer->fresh.first != NULL;
     mail->view = view;
     rumor_task_move_all(&peer->fresh, &mail->to_run);
     uv_mutex_unlock(&mail->lock);
@@ -93,6 +103,10 @@ static void step(rumor_peer *peer, rumor_event event) {
     uv_mutex_lock(&peer->core_lock);
     event.work = latest_work(peer);
     uint64_t wake_at_ms = rumor_core_step(peer->core, &event);
+    if (peer->fresh.first) {
+        peer->collect_until_ms = uv_now(&peer->loop) + COLLECT_MS;
+        uv_timer_start(&peer->collector, on_collector, 1, 1);
+    }
     publish(peer);
     uv_mutex_unlock(&peer->core_lock);
     if (wake_at_ms != UINT64_MAX)
@@ -114,17 +128,32 @@ static void close_handles(rumor_peer *peer) {
     rumor_listener_close(peer->listener);
     rumor_pump_close(&peer->network.pump);
     uv_close((uv_handle_t *)&peer->timer, NULL);
+    uv_close((uv_handle_t *)&peer->collector, NULL);
     uv_close((uv_handle_t *)&peer->wake, NULL);
+}
+
+static void collect(rumor_peer *peer) {
+    mailbox *mail = &peer->mail;
+    rumor_task_queue done = {0};
+    uv_mutex_lock(&mail->lock);
+    rumor_task_move_all(&mail->done, &done);
+    bool all_back = done.first && !mail->to_run.first;
+    mail->collecting &= !all_back && uv_now(&peer->loop) < peer->collect_until_ms;
+    bool collecting = mail->collecting;
+    uv_mutex_unlock(&mail->lock);
+    if (!collecting)
+        uv_timer_stop(&peer->collector);
+    for (rumor_task *task; (task = rumor_task_pop(&done));)
+        step(peer, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
+}
+
+static void on_collector(uv_timer_t *timer) {
+    collect(timer->data);
 }
 
 static void on_wake(uv_async_t *wake) {
     rumor_peer *peer = wake->data;
-    rumor_task_queue done = {0};
-    uv_mutex_lock(&peer->mail.lock);
-    rumor_task_move_all(&peer->mail.done, &done);
-    uv_mutex_unlock(&peer->mail.lock);
-    for (rumor_task *task; (task = rumor_task_pop(&done));)
-        step(peer, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
+    collect(peer);
     bool closing = peer->closing;
     step(peer,
          (rumor_event){.kind = closing || peer->leaving ? RUMOR_EVENT_LEAVE : RUMOR_EVENT_TICK});
@@ -297,7 +326,8 @@ rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, 
     uv_mutex_init(&peer->mail.lock);
     uv_cond_init(&peer->mail.changed);
     uv_timer_init(&peer->loop, &peer->timer);
-    peer->wake.data = peer->timer.data = peer;
+    uv_timer_init(&peer->loop, &peer->collector);
+    peer->wake.data = peer->timer.data = peer->collector.data = peer;
     rumor_status status = open_network(peer, err);
     if (status == RUMOR_OK)
         *out = peer;
@@ -392,7 +422,7 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     rumor_task_move_all(&mail->to_run, &tasks);
     uv_mutex_unlock(&mail->lock);
 
-    bool wake = tasks.first || rumor_view_wants_report(&view, work);
+    bool wake = rumor_view_wants_report(&view, work);
     if (tasks.first) {
         for (rumor_task *task = tasks.first; task; task = task->next) {
             if (task->kind == RUMOR_TASK_RETIRE)
@@ -401,6 +431,7 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
         }
         uv_mutex_lock(&mail->lock);
         rumor_task_move_all(&tasks, &mail->done);
+        wake |= !mail->collecting || view.phase != RUMOR_PHASE_TRAINING;
         uv_mutex_unlock(&mail->lock);
     }
     if (wake)

@@ -17,9 +17,18 @@ uint64_t rumor_exchange_count(const rumor_core *core) {
     return core->exchange.averaged / core->fragments;
 }
 
+/* Waking the core costs the trainer time, so the core sets its own alarm by the mean step. The
+ * trainer reports only if it gets well ahead of that. */
 uint64_t rumor_exchange_report_at(const rumor_core *core) {
     bool ahead = core->exchange.due_at_step > core->work.steps && core->members.live;
-    return ahead ? core->exchange.due_at_step : RUMOR_NEVER;
+    return ahead ? core->exchange.due_at_step + core->job.exchange_every / 2 : RUMOR_NEVER;
+}
+
+static void expect_due_step(rumor_core *core) {
+    const rumor_work *work = &core->work;
+    uint64_t steps_left = core->exchange.due_at_step - work->steps;
+    if (work->steps && rumor_core_phase(core) == RUMOR_PHASE_TRAINING)
+        rumor_after(core, steps_left * work->trained_ms / work->steps);
 }
 
 static bool may_average(const rumor_core *core) {
@@ -108,10 +117,12 @@ static bool round_is_due(rumor_core *core) {
         return false;
     if (core->settle.stage == RUMOR_SETTLE_AVERAGING)
         return rumor_settle_wants_exchanges(core) && rumor_due(core, exchange->next_at_ms);
-    if (core->work.steps < exchange->due_at_step &&
-        !(rumor_pace_is_resting(core) && rumor_due(core, exchange->started_ms + RESTING_MS)))
-        return false;
-    return rumor_due(core, exchange->next_at_ms);
+    if (core->work.steps >= exchange->due_at_step)
+        return rumor_due(core, exchange->next_at_ms);
+    if (rumor_pace_is_resting(core))
+        return rumor_due(core, rumor_max(exchange->next_at_ms, exchange->started_ms + RESTING_MS));
+    expect_due_step(core);
+    return false;
 }
 
 static bool takes_an_offer(const rumor_core *core, const rumor_member *member) {
