@@ -54,6 +54,13 @@ typedef struct {
     rumor_buffer gradient; /* Out, optional, [rows, classes]: of the mean loss by the logits. */
 } rumor_cross_entropy;
 
+typedef struct {
+    size_t rows;
+    rumor_buffer outputs, targets; /* [rows] */
+    rumor_buffer losses;           /* Out, [rows]: (output - target)^2. */
+    rumor_buffer gradient;         /* Out, optional, [rows]: of the mean loss by the outputs. */
+} rumor_squared_error;
+
 /* One step of AdamW, with the learning rate and bias corrections folded in:
  *     m = beta1 m + (1 - beta1) g
  *     v = beta2 v + (1 - beta2) g g
@@ -83,6 +90,7 @@ struct rumor_backend {
     /* out[rows, features] = pixels / 255, from one host pointer for each row. */
     void (*load_pixels)(rumor_device *device, size_t rows, size_t features,
                         const uint8_t *const *pixels, rumor_buffer out);
+    void (*load_values)(rumor_device *device, size_t count, const float *values, rumor_buffer out);
     void (*load_classes)(rumor_device *device, size_t rows, const uint32_t *classes,
                          rumor_buffer out);
 
@@ -91,6 +99,7 @@ struct rumor_backend {
     void (*sum_rows)(rumor_device *device, size_t rows, size_t columns, rumor_buffer x,
                      rumor_buffer out);
     void (*cross_entropy)(rumor_device *device, const rumor_cross_entropy *op);
+    void (*squared_error)(rumor_device *device, const rumor_squared_error *op);
 
     void (*adamw)(rumor_device *device, const rumor_adamw *rule, size_t count, rumor_buffer w,
                   rumor_buffer g, rumor_buffer m, rumor_buffer v);

@@ -54,11 +54,22 @@ float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_c
                          size_t count, float lr);
 
 typedef struct {
-    double loss;
-    double accuracy; /* Both are NaN without evaluation samples. */
+    double loss;     /* NaN without evaluation samples, like the next two. */
+    double accuracy; /* A classifier's; NaN for regression. */
+    double rmse;     /* A regression's root mean squared error, in the label's units; else NaN. */
+    bool regression;
 } rumor_metrics;
 
 rumor_metrics rumor_learner_evaluate(rumor_learner *learner, const rumor_data *data);
+
+typedef struct {
+    const char *class_name; /* Borrowed from the data. NULL for regression. */
+    double value;           /* That class's probability, or the number in the label's units. */
+} rumor_prediction;
+
+/* Fills `out` for `count` of the evaluation samples, from `first` on. */
+void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_t first,
+                           size_t count, rumor_prediction *out);
 
 typedef enum { RUMOR_STATE_WEIGHTS, RUMOR_STATE_WITH_OPTIMIZER } rumor_state_part;
 

@@ -22,12 +22,14 @@ static void add_parameter(rumor_network *network, const char *role, size_t rank)
 
 rumor_status rumor_network_plan(rumor_network *network, const rumor_spec *spec,
                                 const rumor_schema *schema, size_t max_rows, rumor_error *err) {
-    *network = (rumor_network){.max_rows = max_rows};
+    *network = (rumor_network){.max_rows = max_rows,
+                               .takes_pixels = schema->input == RUMOR_INPUT_PIXELS,
+                               .regression = schema->classes.count == 0};
     size_t inputs = rumor_shape_features(&schema->shape);
     uint64_t weights = 0, activations = inputs;
     for (size_t i = 0; i <= spec->hidden_count; i++) {
         bool hidden = i < spec->hidden_count;
-        size_t outputs = hidden ? spec->hidden[i] : schema->classes.count;
+        size_t outputs = hidden ? spec->hidden[i] : network->regression ? 1 : schema->classes.count;
         network->layers[network->layer_count++] =
             (rumor_dense){.inputs = inputs, .outputs = outputs, .relu = hidden};
         add_parameter(network, "weight", 2);
@@ -118,15 +120,24 @@ void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
     }
 }
 
-void rumor_network_forward(rumor_network *network, const rumor_batch *batch) {
-    assert(batch->count >= 1 && batch->count <= network->max_rows);
+static void regression_loss(rumor_network *network, const rumor_batch *batch) {
     rumor_device *device = network->device;
-    const rumor_dense *first = &network->layers[0];
     const rumor_dense *last = &network->layers[network->layer_count - 1];
-    device->ops->load_pixels(device, batch->count, first->inputs, batch->pixels, first->x);
+    device->ops->load_values(device, batch->count, batch->targets, network->targets);
+    rumor_squared_error loss = {
+        .rows = batch->count,
+        .outputs = last->y,
+        .targets = network->targets,
+        .losses = network->losses,
+        .gradient = last->d_y,
+    };
+    device->ops->squared_error(device, &loss);
+}
+
+static void classification_loss(rumor_network *network, const rumor_batch *batch) {
+    rumor_device *device = network->device;
+    const rumor_dense *last = &network->layers[network->layer_count - 1];
     device->ops->load_classes(device, batch->count, batch->classes, network->targets);
-    for (const rumor_dense *layer = first; layer <= last; layer++)
-        rumor_dense_forward(layer, device, batch->count);
     rumor_cross_entropy loss = {
         .rows = batch->count,
         .classes = last->outputs,
@@ -137,6 +148,27 @@ void rumor_network_forward(rumor_network *network, const rumor_batch *batch) {
         .gradient = last->d_y,
     };
     device->ops->cross_entropy(device, &loss);
+}
+
+void rumor_network_forward(rumor_network *network, const rumor_batch *batch) {
+    assert(batch->count >= 1 && batch->count <= network->max_rows);
+    rumor_device *device = network->device;
+    const rumor_dense *first = &network->layers[0];
+    if (network->takes_pixels)
+        device->ops->load_pixels(device, batch->count, first->inputs, batch->pixels, first->x);
+    else
+        device->ops->load_values(device, batch->count * first->inputs, batch->values, first->x);
+    for (size_t i = 0; i < network->layer_count; i++)
+        rumor_dense_forward(&network->layers[i], device, batch->count);
+    if (network->regression)
+        regression_loss(network, batch);
+    else
+        classification_loss(network, batch);
+}
+
+const float *rumor_network_outputs(rumor_network *network, size_t rows) {
+    const rumor_dense *last = &network->layers[network->layer_count - 1];
+    return network->device->ops->map(network->device, last->y, rows * last->outputs);
 }
 
 void rumor_network_backward(rumor_network *network, size_t rows) {

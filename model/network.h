@@ -1,5 +1,5 @@
-/* model/network.h: a classifier's layers, and the plan of their memory on a device. It belongs to
- * the device's thread. */
+/* model/network.h: a model's layers and loss, and the plan of their memory on a device. It belongs
+ * to the device's thread. */
 #pragma once
 
 #include "model/data/batch.h"
@@ -25,6 +25,8 @@ typedef struct {
 typedef struct {
     rumor_device *device; /* Borrowed. */
     size_t max_rows;
+    bool takes_pixels; /* Else values. */
+    bool regression;   /* Else it classifies. */
     size_t layer_count;
     rumor_dense layers[RUMOR_MAX_LAYERS];
     size_t parameter_count;
@@ -52,6 +54,7 @@ float *rumor_network_weights(rumor_network *network); /* Mapped. */
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed);
 
 void rumor_network_forward(rumor_network *network, const rumor_batch *batch);
-/* These two are for the `rows` samples of the last forward pass. */
+/* These three are for the `rows` samples of the last forward pass. */
 void rumor_network_backward(rumor_network *network, size_t rows); /* Of the mean loss. */
 rumor_score rumor_network_score(rumor_network *network, size_t rows);
+const float *rumor_network_outputs(rumor_network *network, size_t rows); /* Mapped. */

@@ -118,6 +118,12 @@ static void cpu_load_pixels(rumor_device *device, size_t rows, size_t features,
     as_cpu(device)->kernels->load_pixels(rows, features, pixels, floats(out));
 }
 
+static void cpu_load_values(rumor_device *device, size_t count, const float *values,
+                            rumor_buffer out) {
+    (void)device;
+    memcpy(floats(out), values, count * sizeof *values);
+}
+
 static void cpu_load_classes(rumor_device *device, size_t rows, const uint32_t *classes,
                              rumor_buffer out) {
     (void)device;
@@ -212,6 +218,18 @@ static void cpu_cross_entropy(rumor_device *device, const rumor_cross_entropy *o
     }
 }
 
+static void cpu_squared_error(rumor_device *device, const rumor_squared_error *op) {
+    (void)device;
+    const float *outputs = floats(op->outputs), *targets = floats(op->targets);
+    float *losses = floats(op->losses), *gradient = floats(op->gradient);
+    for (size_t i = 0; i < op->rows; i++) {
+        float error = outputs[i] - targets[i];
+        losses[i] = error * error;
+        if (gradient)
+            gradient[i] = 2 * error / (float)op->rows;
+    }
+}
+
 typedef struct {
     const rumor_kernels *kernels;
     const rumor_adamw *adamw; /* Either this */
@@ -261,10 +279,12 @@ const rumor_backend rumor_backend_cpu = {
     .release = cpu_release,
     .map = cpu_map,
     .load_pixels = cpu_load_pixels,
+    .load_values = cpu_load_values,
     .load_classes = cpu_load_classes,
     .matmul = cpu_matmul,
     .sum_rows = cpu_sum_rows,
     .cross_entropy = cpu_cross_entropy,
+    .squared_error = cpu_squared_error,
     .adamw = cpu_adamw,
     .sgd = cpu_sgd,
 };

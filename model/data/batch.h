@@ -2,13 +2,19 @@
 #pragma once
 
 #include "model/data.h"
+#include "model/data/schema.h"
 
-/* The caller provides both arrays and sets `count`. The pixels are borrowed from the data. */
+/* The caller sets `count`, and provides the one array of each pair that the job's schema calls for.
+ */
 typedef struct {
     size_t count;
-    const uint8_t **pixels; /* One pointer for each sample. */
-    uint32_t *classes;      /* Indices into the schema's classes. */
+    const uint8_t **pixels; /* A pointer for each sample, borrowed from the data, */
+    float *values;          /* or [count, features]. */
+    uint32_t *classes;      /* Indices into the schema's classes, */
+    float *targets;         /* or scaled numbers. */
 } rumor_batch;
+
+const rumor_schema *rumor_data_job(const rumor_data *data); /* Borrowed: the one it is bound to. */
 
 /* The training samples from `position` on, in the endless sequence of shuffled passes that
  * `random_seed` names. */

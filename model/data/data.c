@@ -7,140 +7,126 @@
 
 #include "base/random.h"
 #include "base/text.h"
+#include "base/util.h"
 #include "model/data/batch.h"
+#include "model/data/labels.h"
 #include "model/data/permutation.h"
-#include "model/data/samples.h"
+#include "model/data/selection.h"
+#include "model/data/wishes.h"
 
 struct rumor_data {
-    rumor_samples train, eval;
-    /* Of whole files, so that the founder of one shard has the classes of all the others. */
-    bool label_seen[RUMOR_LABEL_VALUES];
-    rumor_schema schema; /* This site's own. */
-    bool classes_given;
+    rumor_data_config config; /* Without its paths. */
+    char *strings[4];         /* The copies that `config` points to. */
+    /* The training file and then the evaluation file, or one that serves for either or both. */
+    rumor_selection parts[2];
+    size_t part_count;
+    /* Of whole files, so that the founder of any shard proposes the same job. */
+    rumor_schema own;
+    rumor_error cannot_found; /* Why `own` is unusable, if it is. */
+    rumor_schema job;
     bool bound;
-    uint32_t class_of_label[RUMOR_LABEL_VALUES]; /* In the schema that the data is bound to. */
     uint64_t digest;
-    char summary[512];
+    rumor_warnings warnings;
+    char summary[768];
 };
 
-static rumor_phrase label_name(size_t label) {
-    rumor_phrase name;
-    snprintf(name.text, sizeof name.text, "%zu", label);
-    return name;
+static const rumor_selection *train_part(const rumor_data *data) {
+    return &data->parts[0];
 }
 
-/* Evaluates on the folder's test files if it has them, or else on its training files. */
-static rumor_status load_eval(rumor_data *data, const rumor_folder *folder, rumor_error *err) {
-    const rumor_file_pair *files = folder->test.found ? &folder->test : &folder->train;
-    rumor_load load = {.eval = &data->eval, .label_seen = data->label_seen};
-    RUMOR_TRY(rumor_samples_load(files, &load, err));
-    if (data->train.count > 0 && !rumor_shape_equal(&data->eval.shape, &data->train.shape))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s has %s images, but the training images are %s",
-                          files->images, rumor_shape_phrase(&data->eval.shape).text,
-                          rumor_shape_phrase(&data->train.shape).text);
-    rumor_text_append(data->summary, sizeof data->summary, "%zu evaluation samples from %s",
-                      data->eval.count, files->images);
+static const rumor_selection *eval_part(const rumor_data *data) {
+    return &data->parts[data->part_count - 1];
+}
+
+static rumor_purpose purpose_of(const rumor_data *data, size_t part) {
+    if (part > 0 || data->config.eval_only)
+        return RUMOR_FOR_EVAL;
+    return data->part_count > 1 ? RUMOR_FOR_TRAINING : RUMOR_FOR_BOTH;
+}
+
+static rumor_status copy_config(rumor_data *data, const rumor_data_config *config,
+                                rumor_error *err) {
+    rumor_data_config *copy = &data->config;
+    *copy = *config;
+    copy->path = copy->eval_path = NULL;
+    copy->eval_only |= copy->unlabelled;
+    const char **strings[] = {&copy->classes, &copy->label, &copy->columns, &copy->ignore};
+    static_assert(RUMOR_COUNT(strings) == RUMOR_COUNT(data->strings), "one copy for each");
+    for (size_t i = 0; i < RUMOR_COUNT(strings); i++)
+        if (*strings[i] && !(*strings[i] = data->strings[i] = strdup(*strings[i])))
+            return rumor_out_of_memory(err);
     return RUMOR_OK;
 }
 
-static rumor_status load_train(rumor_data *data, const rumor_data_config *config,
-                               const rumor_file_pair *files, bool hold_out, rumor_error *err) {
-    if (!files->found)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s: only test files; train-images-idx3-ubyte (or .gz) is missing",
-                          config->path);
-    rumor_load load = {.shard = config,
-                       .hold_out = hold_out,
-                       .train = &data->train,
-                       .eval = &data->eval,
-                       .label_seen = data->label_seen};
-    RUMOR_TRY(rumor_samples_load(files, &load, err));
-    if (data->train.count == 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s: shard %u/%u is empty; use fewer shards or another --split",
-                          config->path, config->shard_index, config->shard_count);
-
-    rumor_text_append(data->summary, sizeof data->summary, "%zu training samples of %s",
-                      data->train.count, rumor_shape_phrase(&data->train.shape).text);
-    if (config->shard_count > 1)
-        rumor_text_append(data->summary, sizeof data->summary, " (shard %u/%u)",
-                          config->shard_index, config->shard_count);
-    rumor_text_append(data->summary, sizeof data->summary, ", ");
-    return RUMOR_OK;
+/* Moves the loader, if there is one, into a new part. */
+static void add_part(rumor_data *data, rumor_loader **loader) {
+    if (*loader)
+        data->parts[data->part_count++].loader = *loader;
+    *loader = NULL;
 }
 
-static rumor_status load_samples(rumor_data *data, const rumor_data_config *config,
-                                 rumor_error *err) {
-    rumor_folder folder;
-    RUMOR_TRY(rumor_folder_scan(config->path, &folder, err));
-    if (config->eval_only)
-        return load_eval(data, &folder, err);
-    rumor_folder eval_folder = folder;
-    if (config->eval_path)
-        RUMOR_TRY(rumor_folder_scan(config->eval_path, &eval_folder, err));
-
-    bool hold_out = !config->eval_path && !folder.test.found;
-    RUMOR_TRY(load_train(data, config, &folder.train, hold_out, err));
-    if (!hold_out)
-        return load_eval(data, &eval_folder, err);
-    if (data->eval.count == 0)
-        rumor_text_append(data->summary, sizeof data->summary, "too few to hold any out");
-    else
-        rumor_text_append(data->summary, sizeof data->summary,
-                          "%zu held out for evaluation (1 in %d, at most %d)", data->eval.count,
-                          RUMOR_HOLD_OUT_ONE_IN, RUMOR_MOST_HELD_OUT);
-    return RUMOR_OK;
-}
-
-/* Matches the labels of the samples that are kept to `classes`, by name. Returns a label that has
- * no class, or -1. */
-static int match_labels(const rumor_data *data, const rumor_classes *classes,
-                        uint32_t class_of_label[RUMOR_LABEL_VALUES]) {
-    bool kept[RUMOR_LABEL_VALUES] = {false};
-    for (size_t i = 0; i < data->train.count; i++)
-        kept[data->train.labels[i]] = true;
-    for (size_t i = 0; i < data->eval.count; i++)
-        kept[data->eval.labels[i]] = true;
-    for (size_t label = 0; label < RUMOR_LABEL_VALUES; label++) {
-        int index = kept[label] ? rumor_classes_find(classes, label_name(label).text) : 0;
-        if (index < 0)
-            return (int)label;
-        class_of_label[label] = (uint32_t)index;
+static rumor_status open_path(rumor_data *data, const char *path, bool for_eval, bool with_test,
+                              rumor_error *err) {
+    rumor_loaders found;
+    rumor_status status = rumor_loaders_open(path, &data->config, &found, err);
+    if (status == RUMOR_OK && !for_eval && !found.train)
+        status = rumor_fail(err, RUMOR_BAD_INPUT,
+                            "%s: only test samples; the training files are missing", path);
+    if (status == RUMOR_OK) {
+        add_part(data, for_eval && found.test ? &found.test : &found.train);
+        if (!for_eval && with_test)
+            add_part(data, &found.test);
     }
-    return -1;
+    rumor_loader_close(found.train);
+    rumor_loader_close(found.test);
+    return status;
 }
 
-static rumor_status take_classes_from_labels(rumor_data *data, rumor_error *err) {
-    for (size_t label = 0; label < RUMOR_LABEL_VALUES; label++) {
-        rumor_phrase name = label_name(label);
-        if (data->label_seen[label])
-            RUMOR_TRY(
-                rumor_classes_append(&data->schema.classes, name.text, strlen(name.text), err));
-    }
-    return RUMOR_OK;
+static rumor_status propose(rumor_data *data, rumor_error *err) {
+    const rumor_data_config *config = &data->config;
+    rumor_loader *loaders[] = {data->parts[0].loader, data->parts[1].loader};
+    RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
+    for (size_t i = 0; i < data->part_count; i++)
+        RUMOR_TRY(loaders[i]->format->fit(loaders[i], config, &data->own, NULL, err));
+    RUMOR_TRY(rumor_labels_describe(loaders, data->part_count, config, &data->own, err));
+    return rumor_schema_check_size(&data->own, err) == RUMOR_OK
+               ? RUMOR_OK
+               : rumor_wrap(err, "%s", loaders[0]->path);
+}
+
+static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema *schema,
+                              rumor_warnings *warnings, rumor_error *err) {
+    rumor_selection *part = &data->parts[index];
+    const rumor_data_config *config = &data->config;
+    RUMOR_TRY(rumor_selection_choose(part, purpose_of(data, index), config, schema, warnings, err));
+    RUMOR_TRY(rumor_selection_label(part, config, schema, warnings, err));
+    return part->loader->format->load(part->loader, part->rows, part->count, warnings, err);
 }
 
 static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumor_error *err) {
-    rumor_classes *classes = &data->schema.classes;
-    RUMOR_TRY(rumor_shard_check(config, err));
-    data->classes_given = config->classes != NULL;
-    if (data->classes_given && rumor_classes_parse(config->classes, classes, err) != RUMOR_OK)
-        return rumor_wrap(err, "--classes");
+    RUMOR_TRY(rumor_wishes_check(config, err));
+    RUMOR_TRY(copy_config(data, config, err));
+    bool eval_only = data->config.eval_only;
+    RUMOR_TRY(open_path(data, config->path, eval_only, !config->eval_path, err));
+    if (config->eval_path && !eval_only)
+        RUMOR_TRY(open_path(data, config->eval_path, true, false, err));
 
-    RUMOR_TRY(load_samples(data, config, err));
-    rumor_text_clean(data->summary);
-    data->schema.shape = config->eval_only ? data->eval.shape : data->train.shape;
-    data->digest = rumor_samples_digest(&data->train);
-    if (!data->classes_given)
-        return take_classes_from_labels(data, err);
-
-    int stray = match_labels(data, classes, data->class_of_label);
-    if (stray >= 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s has class %d, which --classes %s leaves out; the classes of IDX "
-                          "data are its label numbers",
-                          config->path, stray, rumor_classes_phrase(classes).text);
+    /* A joiner needs no schema of its own, so a failure counts only once one is asked for. */
+    propose(data, &data->cannot_found);
+    for (size_t i = 0; i < data->part_count; i++) {
+        if (data->parts[i].loader->format->streamed) {
+            RUMOR_TRY(rumor_data_check_founder(data, err));
+            RUMOR_TRY(load_part(data, i, &data->own, NULL, err));
+        }
+    }
     return RUMOR_OK;
+}
+
+/* Messages quote cells, which may hold anything. */
+static rumor_status cleaned(rumor_status status, rumor_error *err) {
+    if (status != RUMOR_OK)
+        rumor_text_clean(err->message);
+    return status;
 }
 
 rumor_status rumor_data_open(const rumor_data_config *config, rumor_data **out, rumor_error *err) {
@@ -152,58 +138,111 @@ rumor_status rumor_data_open(const rumor_data_config *config, rumor_data **out, 
         rumor_data_close(*out);
         *out = NULL;
     }
-    return status;
+    return cleaned(status, err);
 }
 
 void rumor_data_close(rumor_data *data) {
     if (!data)
         return;
-    rumor_samples_free(&data->train);
-    rumor_samples_free(&data->eval);
+    for (size_t i = 0; i < data->part_count; i++)
+        rumor_selection_free(&data->parts[i]);
+    for (size_t i = 0; i < RUMOR_COUNT(data->strings); i++)
+        free(data->strings[i]);
     free(data);
 }
 
+rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) {
+    if (data->cannot_found.status == RUMOR_OK)
+        return RUMOR_OK;
+    *err = data->cannot_found;
+    if (err->status == RUMOR_REFUSED) /* There is no cluster yet to refuse anything. */
+        err->status = RUMOR_BAD_INPUT;
+    return cleaned(err->status, err);
+}
+
 json_t *rumor_data_schema(const rumor_data *data) {
-    return rumor_schema_to_json(&data->schema);
+    return data->cannot_found.status == RUMOR_OK ? rumor_schema_to_json(&data->own) : NULL;
+}
+
+#define SAY(...) rumor_text_append(data->summary, sizeof data->summary, __VA_ARGS__)
+
+static void summarise(rumor_data *data) {
+    const rumor_schema *job = &data->job;
+    const rumor_data_config *config = &data->config;
+    size_t eval_count = rumor_data_eval_count(data);
+    data->summary[0] = '\0';
+    if (!config->eval_only) {
+        SAY("%zu training samples of ", train_part(data)->train.count);
+        if (job->input == RUMOR_INPUT_COLUMNS)
+            SAY("%zu column%s", job->column_count, rumor_plural(job->column_count));
+        else
+            SAY("%s", rumor_shape_phrase(&job->shape).text);
+        if (config->shard_count > 1)
+            SAY(" (shard %u/%u)", config->shard_index, config->shard_count);
+        SAY(", ");
+    }
+    if (purpose_of(data, 0) != RUMOR_FOR_BOTH)
+        SAY("%zu evaluation samples from %s", eval_count, eval_part(data)->loader->path);
+    else if (eval_count == 0)
+        SAY("too few to hold any out");
+    else
+        SAY("%zu held out for evaluation (1 in %d, at most %d)", eval_count, RUMOR_HOLD_OUT_ONE_IN,
+            RUMOR_MOST_HELD_OUT);
+    SAY("; predicting ");
+    if (*job->label)
+        SAY("'%s', ", job->label);
+    if (job->classes.count > 0)
+        SAY("one of %zu classes", job->classes.count);
+    else
+        SAY("a number (regression)");
+    rumor_text_clean(data->summary);
+}
+
+static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *err) {
+    const rumor_schema *job = &data->job;
+    if (rumor_schema_from_json(schema, &data->job, err) != RUMOR_OK)
+        return err->status = RUMOR_REFUSED;
+    RUMOR_TRY(rumor_wishes_match(&data->config, job, err));
+    for (size_t i = 0; i < data->part_count; i++) {
+        rumor_selection *part = &data->parts[i];
+        const rumor_format *format = part->loader->format;
+        rumor_data_config config = data->config;
+        config.eval_only = purpose_of(data, i) == RUMOR_FOR_EVAL;
+        if (format->fit(part->loader, &config, job, &data->warnings, err) != RUMOR_OK)
+            return err->status = RUMOR_REFUSED;
+        RUMOR_TRY(format->streamed ? rumor_selection_label(part, &config, job, &data->warnings, err)
+                                   : load_part(data, i, job, &data->warnings, err));
+    }
+    if (job->classes.count == 1 && !data->config.eval_only)
+        rumor_warn(&data->warnings,
+                   "the job has only the class '%s', so there is nothing to learn; "
+                   "--classes names those of other sites",
+                   job->classes.names[0]);
+    summarise(data);
+    return rumor_selection_digest(train_part(data), job, &data->digest, err);
 }
 
 rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error *err) {
-    const rumor_schema *own = &data->schema;
-    rumor_schema job;
-    if (rumor_schema_from_json(schema, &job, err) != RUMOR_OK)
-        return err->status = RUMOR_REFUSED;
-    if (!rumor_shape_equal(&own->shape, &job.shape))
-        return rumor_fail(err, RUMOR_REFUSED, "the data's shape is %s, but the job's is %s",
-                          rumor_shape_phrase(&own->shape).text,
-                          rumor_shape_phrase(&job.shape).text);
-    if (data->classes_given && !rumor_classes_equal(&own->classes, &job.classes))
-        return rumor_fail(err, RUMOR_REFUSED, "--classes is %s here, but %s in the job",
-                          rumor_classes_phrase(&own->classes).text,
-                          rumor_classes_phrase(&job.classes).text);
-
-    uint32_t class_of_label[RUMOR_LABEL_VALUES];
-    int stray = match_labels(data, &job.classes, class_of_label);
-    if (stray >= 0)
-        return rumor_fail(err, RUMOR_REFUSED,
-                          "the data has class %d, but the job's classes are %s; found the job with "
-                          "--classes naming every site's classes",
-                          stray, rumor_classes_phrase(&job.classes).text);
-    memcpy(data->class_of_label, class_of_label, sizeof class_of_label);
-    data->bound = true;
-    return RUMOR_OK;
+    data->warnings.count = 0;
+    rumor_status status = bind(data, schema, err);
+    data->bound = status == RUMOR_OK;
+    return cleaned(status, err);
 }
 
 const char *rumor_data_default_model(const rumor_data *data) {
-    (void)data; /* All data is images. */
-    return "mlp:256,128";
+    /* Few inputs need less width, and most tables have too few rows to fill more. */
+    enum { FEW_INPUTS = 256 };
+    bool small = data->own.input != RUMOR_INPUT_PIXELS &&
+                 rumor_shape_features(&data->own.shape) <= FEW_INPUTS;
+    return small ? "mlp:64,32" : "mlp:256,128";
 }
 
 uint64_t rumor_data_train_count(const rumor_data *data) {
-    return data->train.count;
+    return train_part(data)->train.count;
 }
 
 uint64_t rumor_data_eval_count(const rumor_data *data) {
-    return data->eval.count;
+    return eval_part(data)->eval.count;
 }
 
 uint64_t rumor_data_digest(const rumor_data *data) {
@@ -214,23 +253,50 @@ const char *rumor_data_summary(const rumor_data *data) {
     return data->summary;
 }
 
-static void take(const rumor_data *data, const rumor_samples *set, size_t row, rumor_batch *batch,
-                 size_t place) {
-    assert(data->bound && row < set->count);
-    batch->pixels[place] = set->pixels + row * rumor_shape_features(&set->shape);
-    batch->classes[place] = data->class_of_label[set->labels[row]];
+const char *rumor_data_warning(const rumor_data *data, size_t index) {
+    return index < data->warnings.count ? data->warnings.lines[index] : NULL;
+}
+
+const char *rumor_data_eval_file(const rumor_data *data, size_t index) {
+    const rumor_selection *part = eval_part(data);
+    assert(index < part->eval.count);
+    return part->loader->files ? part->loader->files[part->rows[part->eval.samples[index]]] : NULL;
+}
+
+const rumor_schema *rumor_data_job(const rumor_data *data) {
+    assert(data->bound);
+    return &data->job;
+}
+
+static void take(const rumor_data *data, const rumor_selection *part, size_t sample,
+                 rumor_batch *batch, size_t place) {
+    const rumor_schema *job = rumor_data_job(data);
+    const rumor_loader *loader = part->loader;
+    if (job->input == RUMOR_INPUT_PIXELS)
+        batch->pixels[place] = loader->format->pixels(loader, sample);
+    else
+        loader->format->values(loader, sample,
+                               batch->values + place * rumor_shape_features(&job->shape));
+    if (job->classes.count > 0)
+        batch->classes[place] = part->classes[sample];
+    else
+        batch->targets[place] = part->targets[sample];
 }
 
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,
                             rumor_batch *batch) {
-    size_t rows = data->train.count;
+    const rumor_selection *part = train_part(data);
+    size_t count = part->train.count;
     for (size_t i = 0; i < batch->count; i++, position++) {
-        uint64_t pass_key = rumor_mix(random_seed) + position / rows;
-        take(data, &data->train, rumor_permute(pass_key, rows, position % rows), batch, i);
+        uint64_t pass_key = rumor_mix(random_seed) + position / count;
+        size_t index = rumor_permute(pass_key, count, position % count);
+        take(data, part, part->train.samples[index], batch, i);
     }
 }
 
 void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *batch) {
+    const rumor_selection *part = eval_part(data);
+    assert(first + batch->count <= part->eval.count);
     for (size_t i = 0; i < batch->count; i++)
-        take(data, &data->eval, first + i, batch, i);
+        take(data, part, part->eval.samples[first + i], batch, i);
 }

@@ -3,14 +3,11 @@
 #include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
-#include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
 
 #include "base/util.h"
-
-static const char FASHION_NAME[] = "fashion-mnist";
-static const char FASHION_FOLDER[] = "/usr/share/datasets/fashion-mnist";
+#include "model/data/path.h"
 
 static const char TRAIN_IMAGES[] = "train-images-idx3-ubyte";
 static const char TRAIN_LABELS[] = "train-labels-idx1-ubyte";
@@ -25,15 +22,6 @@ static bool is_spelling_of(const char *name, const char *standard) {
             return false;
     }
     return *name == '\0' || strcasecmp(name, ".gz") == 0;
-}
-
-static rumor_status join(const char *folder, const char *name, char out[PATH_MAX],
-                         rumor_error *err) {
-    size_t length = strlen(folder);
-    const char *slash = length > 0 && folder[length - 1] == '/' ? "" : "/";
-    if (snprintf(out, PATH_MAX, "%s%s%s", folder, slash, name) >= PATH_MAX)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "the path is too long: %s", folder);
-    return RUMOR_OK;
 }
 
 /* The shorter name wins, so a plain file beats its gzipped twin. The order of a folder's entries
@@ -58,7 +46,7 @@ static rumor_status consider(const char *folder, const char *name, rumor_folder 
         if (!is_spelling_of(name, slots[i].standard))
             continue;
         char path[PATH_MAX];
-        RUMOR_TRY(join(folder, name, path, err));
+        RUMOR_TRY(rumor_path_join(folder, name, path, err));
         /* Some archives hold folders under these names. A broken link stays in, to be reported. */
         struct stat info;
         bool irregular = stat(path, &info) == 0 && !S_ISREG(info.st_mode);
@@ -79,9 +67,6 @@ static rumor_status check_pair(const char *folder, rumor_file_pair *pair, const 
 
 static rumor_status scan(const char *folder, rumor_folder *out, rumor_error *err) {
     DIR *dir = opendir(folder);
-    if (!dir && errno == ENOTDIR)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s: not a folder; give the folder that holds the IDX files", folder);
     if (!dir)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", folder, strerror(errno));
     rumor_status status = RUMOR_OK;
@@ -93,29 +78,13 @@ static rumor_status scan(const char *folder, rumor_folder *out, rumor_error *err
     return check_pair(folder, &out->test, TEST_IMAGES, TEST_LABELS, err);
 }
 
-static bool is_folder(const char *path) {
-    struct stat info;
-    return stat(path, &info) == 0 && S_ISDIR(info.st_mode);
-}
-
 rumor_status rumor_folder_scan(const char *path, rumor_folder *out, rumor_error *err) {
     *out = (rumor_folder){0};
-    if (strcmp(path, FASHION_NAME) == 0) {
-        path = FASHION_FOLDER;
-        if (!is_folder(path))
-            return rumor_fail(err, RUMOR_BAD_INPUT,
-                              "%s is missing; install the package dataset-fashion-mnist", path);
-    }
     RUMOR_TRY(scan(path, out, err));
     if (out->train.found || out->test.found)
         return RUMOR_OK;
 
     char raw[PATH_MAX]; /* Where torchvision keeps its downloads. */
-    RUMOR_TRY(join(path, "raw", raw, err));
-    if (is_folder(raw))
-        RUMOR_TRY(scan(raw, out, err));
-    if (out->train.found || out->test.found)
-        return RUMOR_OK;
-    return rumor_fail(err, RUMOR_BAD_INPUT, "%s: no IDX files; expected %s and %s, plain or .gz",
-                      path, TRAIN_IMAGES, TRAIN_LABELS);
+    RUMOR_TRY(rumor_path_join(path, "raw", raw, err));
+    return rumor_path_is_folder(raw) ? scan(raw, out, err) : RUMOR_OK;
 }

@@ -17,5 +17,5 @@ typedef struct {
     rumor_file_pair test;
 } rumor_folder;
 
-/* `path` is a folder or "fashion-mnist". Fails if it finds no pair, or half of one. */
+/* Fails if it finds half of a pair. */
 rumor_status rumor_folder_scan(const char *path, rumor_folder *out, rumor_error *err);

@@ -7,8 +7,6 @@
 
 #include "model/data/schema.h"
 
-enum { RUMOR_MAX_SAMPLES = 1 << 26 }; /* In one file. */
-
 typedef enum { RUMOR_IDX_IMAGES, RUMOR_IDX_LABELS } rumor_idx_kind;
 
 typedef struct {

@@ -1,10 +1,10 @@
 #include "model/data/schema.h"
 
+#include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-
-static const char PIXELS[] = "pixels"; /* Bytes, divided by 255. */
+#include "model/data/name.h"
 
 rumor_status rumor_shape_append(rumor_shape *shape, long long size, rumor_error *err) {
     if (shape->rank == RUMOR_MAX_SAMPLE_RANK)
@@ -52,7 +52,7 @@ rumor_status rumor_classes_append(rumor_classes *classes, const char *name, size
         return rumor_fail(err, RUMOR_BAD_INPUT, "class name '%s' is not plain text", copy);
     if (rumor_classes_find(classes, copy) >= 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "class '%s' is named twice", copy);
-    classes->count++;
+    classes->keys[classes->count++] = rumor_name_key(copy);
     return RUMOR_OK;
 }
 
@@ -70,8 +70,9 @@ rumor_status rumor_classes_parse(const char *list, rumor_classes *out, rumor_err
 }
 
 int rumor_classes_find(const rumor_classes *classes, const char *name) {
+    uint64_t key = rumor_name_key(name);
     for (size_t i = 0; i < classes->count; i++)
-        if (strcmp(classes->names[i], name) == 0)
+        if (classes->keys[i] == key)
             return (int)i;
     return -1;
 }
@@ -96,46 +97,76 @@ rumor_phrase rumor_classes_phrase(const rumor_classes *classes) {
     return phrase;
 }
 
-json_t *rumor_schema_to_json(const rumor_schema *schema) {
-    json_t *shape = json_array(), *classes = json_array();
-    int failed = 0;
-    for (size_t i = 0; i < schema->shape.rank; i++)
-        failed |= json_array_append_new(shape, json_integer((json_int_t)schema->shape.sizes[i]));
-    for (size_t i = 0; i < schema->classes.count; i++)
-        failed |= json_array_append_new(classes, json_string(schema->classes.names[i]));
-    json_t *json =
-        failed ? NULL
-               : json_pack("{ss sO sO}", "input", PIXELS, "shape", shape, "classes", classes);
-    json_decref(shape);
-    json_decref(classes);
-    return json;
+static int compare_names(const void *a, const void *b) {
+    return rumor_name_compare(a, b);
 }
 
-static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_error *err) {
-    const char *input = json_string_value(json_object_get(json, "input"));
-    const json_t *shape = json_object_get(json, "shape");
-    const json_t *classes = json_object_get(json, "classes");
-    if (!input || strcmp(input, PIXELS) != 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "its input is not of a kind that this version reads");
-    if (json_array_size(shape) == 0 || json_array_size(classes) == 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "it lacks a shape or classes");
+void rumor_classes_sort(rumor_classes *classes) {
+    qsort(classes->names, classes->count, sizeof classes->names[0], compare_names);
+    for (size_t i = 0; i < classes->count; i++)
+        classes->keys[i] = rumor_name_key(classes->names[i]);
+}
 
-    out->shape.rank = out->classes.count = 0;
-    for (size_t i = 0; i < json_array_size(shape); i++)
-        RUMOR_TRY(
-            rumor_shape_append(&out->shape, json_integer_value(json_array_get(shape, i)), err));
-    for (size_t i = 0; i < json_array_size(classes); i++) {
-        const json_t *name = json_array_get(classes, i);
-        RUMOR_TRY(rumor_classes_append(&out->classes, json_string_value(name),
-                                       json_string_length(name), err));
-    }
+rumor_status rumor_column_name(const char *name, char out[RUMOR_COLUMN_NAME_SIZE],
+                               rumor_error *err) {
+    char tidy[RUMOR_COLUMN_NAME_SIZE];
+    size_t length = rumor_name_tidy(name, tidy, sizeof tidy);
+    memcpy(out, tidy, strlen(tidy) + 1);
+    rumor_text_clean(out);
+    if (length > 0 && length < sizeof tidy && strcmp(out, tidy) == 0)
+        return RUMOR_OK;
+    return rumor_fail(err, RUMOR_BAD_INPUT,
+                      "column name '%.100s' is not 1 to %d bytes of plain text", out,
+                      RUMOR_COLUMN_NAME_SIZE - 1);
+}
+
+size_t rumor_column_width(const rumor_column *column) {
+    return column->category_count > 0 ? column->category_count + RUMOR_RESERVED_BUCKETS
+                                      : 1U + column->gaps;
+}
+
+rumor_status rumor_schema_add_column(rumor_schema *schema, const char *name, rumor_column **added,
+                                     rumor_error *err) {
+    if (schema->column_count == RUMOR_MAX_COLUMNS)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "more than %d columns", RUMOR_MAX_COLUMNS);
+    *added = &schema->columns[schema->column_count++];
+    **added = (rumor_column){.first_category = schema->category_count};
+    return rumor_column_name(name, (*added)->name, err);
+}
+
+rumor_status rumor_schema_add_category(rumor_schema *schema, uint32_t hash, rumor_error *err) {
+    rumor_column *column = &schema->columns[schema->column_count - 1];
+    if (schema->category_count == RUMOR_MAX_CATEGORIES)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "with so many categories the schema cannot stay under %d bytes; leave "
+                          "columns out with --ignore or --columns",
+                          RUMOR_MAX_SCHEMA_BYTES);
+    if (column->category_count == RUMOR_MAX_COLUMN_CATEGORIES ||
+        (column->category_count > 0 && hash <= schema->categories[schema->category_count - 1]))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the categories of '%s' are too many or out of order", column->name);
+    schema->categories[schema->category_count++] = hash;
+    column->category_count++;
     return RUMOR_OK;
 }
 
-rumor_status rumor_schema_from_json(const json_t *json, rumor_schema *out, rumor_error *err) {
-    rumor_status status = read_schema(json, out, err);
-    if (status != RUMOR_OK)
-        rumor_wrap(err, "the job's data schema");
-    return status;
+rumor_status rumor_schema_measure_columns(rumor_schema *schema, rumor_error *err) {
+    size_t width = 0;
+    for (size_t i = 0; i < schema->column_count; i++)
+        width += rumor_column_width(&schema->columns[i]);
+    return rumor_shape_append(&schema->shape, (long long)width, err);
+}
+
+static int compare_hashes(const void *a, const void *b) {
+    uint32_t x = *(const uint32_t *)a, y = *(const uint32_t *)b;
+    return (x > y) - (x < y);
+}
+
+uint32_t rumor_schema_category_place(const rumor_schema *schema, const rumor_column *column,
+                                     uint32_t hash) {
+    const uint32_t *known = schema->categories + column->first_category;
+    const uint32_t *found =
+        bsearch(&hash, known, column->category_count, sizeof hash, compare_hashes);
+    return found ? (uint32_t)(found - known)
+                 : (uint32_t)column->category_count + hash % RUMOR_RESERVED_BUCKETS;
 }

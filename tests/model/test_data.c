@@ -83,11 +83,11 @@ Test(data, a_missing_file_or_folder_is_named) {
     expect_bad(FOLDER, "d: No such file");
     write_text("d/README", "");
     expect_bad(FOLDER, "d: no IDX files");
-    expect_bad((rumor_data_config){.path = "d/README"}, "d/README: not a folder");
+    expect_bad((rumor_data_config){.path = "d/README"}, "d/README: the file is empty");
     write_images("d/" TEST_IMAGES, 5, 3);
     expect_bad(FOLDER, "d: " TEST_LABELS " (or .gz) is missing");
     write_labels("d/" TEST_LABELS, 5, 3);
-    expect_bad(FOLDER, TRAIN_IMAGES " (or .gz) is missing");
+    expect_bad(FOLDER, "d: only test samples");
     write_labels("d/" TRAIN_LABELS, 5, 3);
     cr_assert_eq(symlink("nowhere", "d/" TRAIN_IMAGES), 0);
     expect_bad(FOLDER, "d/" TRAIN_IMAGES ": No such file");
@@ -129,7 +129,8 @@ Test(data, files_that_do_not_belong_together_are_refused) {
     write_folder("d", 30, 1, 3);
     write_header("d/" TEST_IMAGES, 0x803, 1, IMAGE_COLUMNS, IMAGE_ROWS);
     cr_assert_eq(truncate("d/" TEST_IMAGES, 16 + IMAGE_BYTES), 0);
-    expect_bad(FOLDER, TEST_IMAGES " has 5x4 images, but the training images are 4x5");
+    expect_bad(FOLDER, TEST_IMAGES ": the data's shape is 5x4, but the job's is 4x5");
+    write_folder("d", 30, 1, 3);
     cr_assert_eq(truncate("d/" TRAIN_IMAGES, size_of("d/" TRAIN_IMAGES) + 1), 0);
     expect_bad(FOLDER, "goes on after the 30 samples");
 }
@@ -200,7 +201,8 @@ Test(data, classes_are_matched_by_name) {
     cr_assert_eq(bind_text(data, SCHEMA("[4,5]", "[\"9\",\"1\",\"0\"]"), &err), RUMOR_OK);
     const uint8_t *pixels[2];
     uint32_t classes[2];
-    rumor_data_eval_batch(data, 0, &(rumor_batch){2, pixels, classes});
+    rumor_data_eval_batch(data, 0,
+                          &(rumor_batch){.count = 2, .pixels = pixels, .classes = classes});
     cr_assert(classes[0] == 2 && classes[1] == 1);
     rumor_data_close(data);
 }
@@ -245,7 +247,9 @@ Test(data, each_pass_is_a_fresh_shuffle_that_seed_and_position_decide) {
     rumor_data *data = open_data(FOLDER);
     const uint8_t *passes[2 * ROWS], *other[ROWS];
     uint32_t classes[2 * ROWS];
-    rumor_data_train_batch(data, 7, 0, &(rumor_batch){RUMOR_COUNT(passes), passes, classes});
+    rumor_data_train_batch(
+        data, 7, 0,
+        &(rumor_batch){.count = RUMOR_COUNT(passes), .pixels = passes, .classes = classes});
     size_t seen[ROWS] = {0};
     for (size_t i = 0; i < RUMOR_COUNT(passes); i++) {
         cr_assert_eq(seen[image_number(passes[i])]++, i / ROWS);
@@ -253,9 +257,11 @@ Test(data, each_pass_is_a_fresh_shuffle_that_seed_and_position_decide) {
     }
     cr_assert_arr_neq(passes, passes + ROWS, sizeof other);
 
-    rumor_data_train_batch(data, 7, 50, &(rumor_batch){ROWS, other, classes});
+    rumor_data_train_batch(data, 7, 50,
+                           &(rumor_batch){.count = ROWS, .pixels = other, .classes = classes});
     cr_assert_arr_eq(other, passes + 50, sizeof other);
-    rumor_data_train_batch(data, 8, 0, &(rumor_batch){ROWS, other, classes});
+    rumor_data_train_batch(data, 8, 0,
+                           &(rumor_batch){.count = ROWS, .pixels = other, .classes = classes});
     cr_assert_arr_neq(other, passes, sizeof other);
     cr_assert_arr_neq(other, passes + ROWS, sizeof other);
     rumor_data_close(data);

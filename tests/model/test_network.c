@@ -71,7 +71,8 @@ static void check_gradients(const char *model) {
         pixels[i] = images[i];
         classes[i] = (uint32_t)i % CLASSES;
     }
-    compare_gradients(&network, &(rumor_batch){ROWS, pixels, classes});
+    compare_gradients(&network,
+                      &(rumor_batch){.count = ROWS, .pixels = pixels, .classes = classes});
     rumor_network_release(&network);
     device->ops->close(device);
 }

@@ -25,7 +25,8 @@ static void deal(rumor_split split, double alpha, int owners[ROWS]) {
                                                          .dirichlet_alpha = alpha});
         const uint8_t *pixels[ROWS];
         uint32_t classes[ROWS];
-        rumor_batch batch = {rumor_data_train_count(data), pixels, classes};
+        rumor_batch batch = {
+            .count = rumor_data_train_count(data), .pixels = pixels, .classes = classes};
         rumor_data_train_batch(data, 0, 0, &batch);
         for (size_t i = 0; i < batch.count; i++) {
             cr_assert_eq(owners[image_number(pixels[i])], NOBODY);

@@ -1,0 +1,194 @@
+#include "model/data/selection.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "base/util.h"
+#include "model/data/labels.h"
+#include "model/data/shard.h"
+
+enum { MOST_DIGESTED_BYTES = 1 << 28 }; /* A mapped array may take hours to read in full. */
+
+static void release_arrays(rumor_selection *s) {
+    free(s->rows);
+    free(s->classes);
+    free(s->targets);
+    free(s->train.samples);
+    free(s->eval.samples);
+    *s = (rumor_selection){.loader = s->loader};
+}
+
+void rumor_selection_free(rumor_selection *selection) {
+    release_arrays(selection);
+    rumor_loader_close(selection->loader);
+    selection->loader = NULL;
+}
+
+/* The number by which a split deals out each row. An unknown class is refused later. */
+static void number_classes(rumor_loader *loader, const rumor_schema *job, uint8_t *numbers) {
+    for (size_t row = 0; row < loader->rows; row++) {
+        rumor_label label = loader->format->label(loader, row);
+        int number = loader->format->streamed
+                         ? (int)label.number
+                         : rumor_classes_find(&job->classes, rumor_label_name(label).text);
+        numbers[row] = (uint8_t)(number < 0 ? 0 : number);
+    }
+}
+
+static void keep(rumor_selection *s, size_t row, rumor_subset *subset) {
+    subset->samples[subset->count++] = (uint32_t)s->count;
+    s->rows[s->count++] = (uint32_t)row;
+}
+
+/* Until the samples are labelled, `classes` lends its room to the numbers of all rows. */
+static void deal_rows(rumor_selection *s, rumor_purpose purpose, const rumor_data_config *config,
+                      const rumor_schema *job, rumor_warnings *warnings) {
+    rumor_loader *loader = s->loader;
+    size_t tenth = rumor_min(loader->rows / RUMOR_HOLD_OUT_ONE_IN, RUMOR_MOST_HELD_OUT);
+    size_t held_out = purpose == RUMOR_FOR_EVAL   ? loader->rows
+                      : purpose == RUMOR_FOR_BOTH ? tenth
+                                                  : 0;
+    if (purpose != RUMOR_FOR_EVAL && config->split != RUMOR_SPLIT_IID)
+        number_classes(loader, job, s->classes);
+    rumor_shard shard;
+    rumor_shard_plan(&shard, config, s->classes, loader->rows, held_out);
+
+    size_t unlabelled = 0;
+    for (size_t row = 0; row < loader->rows; row++) {
+        rumor_row_use use = rumor_shard_use(&shard, row, s->classes[row]);
+        if (use == RUMOR_ROW_SKIP)
+            continue;
+        if (!config->unlabelled && rumor_label_is_missing(loader->format->label(loader, row)))
+            unlabelled++;
+        else
+            keep(s, row, use == RUMOR_ROW_TRAIN ? &s->train : &s->eval);
+    }
+    memset(s->classes, 0, loader->rows);
+    if (unlabelled > 0)
+        rumor_warn(warnings, "%s: left out %zu sample%s without a label", loader->path, unlabelled,
+                   rumor_plural(unlabelled));
+}
+
+rumor_status rumor_selection_choose(rumor_selection *selection, rumor_purpose purpose,
+                                    const rumor_data_config *config, const rumor_schema *job,
+                                    rumor_warnings *warnings, rumor_error *err) {
+    rumor_selection *s = selection;
+    size_t rows = s->loader->rows;
+    if (config->split != RUMOR_SPLIT_IID && config->shard_count > 1 && job->classes.count == 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "this --split goes by class, but the job predicts a number; use iid");
+    release_arrays(s);
+    /* Room for every row costs little: pages that stay untouched take no memory. */
+    s->rows = calloc(rows, sizeof *s->rows);
+    s->classes = calloc(rows, sizeof *s->classes);
+    s->targets = calloc(rows, sizeof *s->targets);
+    s->train.samples = calloc(rows, sizeof *s->train.samples);
+    s->eval.samples = calloc(rows, sizeof *s->eval.samples);
+    if (!s->rows || !s->classes || !s->targets || !s->train.samples || !s->eval.samples)
+        return rumor_out_of_memory(err);
+    deal_rows(s, purpose, config, job, warnings);
+
+    if ((purpose == RUMOR_FOR_EVAL ? s->eval.count : s->train.count) > 0)
+        return RUMOR_OK;
+    if (purpose == RUMOR_FOR_EVAL || config->shard_count <= 1)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: no row has a label", s->loader->path);
+    return rumor_fail(err, RUMOR_BAD_INPUT,
+                      "%s: shard %u/%u is empty; use fewer shards or another --split",
+                      s->loader->path, config->shard_index, config->shard_count);
+}
+
+static rumor_status refuse_class(const char *name, const rumor_data_config *config,
+                                 const rumor_schema *job, rumor_error *err) {
+    rumor_phrase classes = rumor_classes_phrase(&job->classes);
+    if (config->classes)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the data has class %s, which --classes %s leaves out", name,
+                          classes.text);
+    return rumor_fail(err, RUMOR_REFUSED,
+                      "the data has class %s, but the job's classes are %s; found the job with "
+                      "--classes naming every site's classes",
+                      name, classes.text);
+}
+
+static rumor_status find_classes(rumor_selection *s, const rumor_data_config *config,
+                                 const rumor_schema *job, rumor_warnings *warnings,
+                                 rumor_error *err) {
+    bool warned = false;
+    for (size_t i = 0; i < s->count; i++) {
+        rumor_phrase name = rumor_label_name(s->loader->format->label(s->loader, s->rows[i]));
+        int found = rumor_classes_find(&job->classes, name.text);
+        if (found < 0) {
+            refuse_class(name.text, config, job, err);
+            return rumor_loader_blame(s->loader, s->rows[i], err);
+        }
+        s->classes[i] = (uint8_t)found;
+        if (!warned && strcmp(name.text, job->classes.names[found]) != 0) {
+            rumor_warn(warnings, "%s: '%s' counts as class '%s'; letter case makes no difference",
+                       s->loader->path, name.text, job->classes.names[found]);
+            warned = true;
+        }
+    }
+    return RUMOR_OK;
+}
+
+static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job, rumor_error *err) {
+    for (size_t i = 0; i < s->count; i++) {
+        rumor_label label = s->loader->format->label(s->loader, s->rows[i]);
+        if (isnan(label.number)) {
+            rumor_error_set(err, RUMOR_REFUSED, "the label is '%s', but the job predicts a number",
+                            rumor_label_name(label).text);
+            return rumor_loader_blame(s->loader, s->rows[i], err);
+        }
+        s->targets[i] = rumor_scale(job->target, label.number);
+    }
+    return RUMOR_OK;
+}
+
+rumor_status rumor_selection_label(rumor_selection *selection, const rumor_data_config *config,
+                                   const rumor_schema *job, rumor_warnings *warnings,
+                                   rumor_error *err) {
+    if (config->unlabelled)
+        return RUMOR_OK;
+    return job->classes.count > 0 ? find_classes(selection, config, job, warnings, err)
+                                  : scale_targets(selection, job, err);
+}
+
+static uint64_t absorb(uint64_t digest, const void *start, size_t size) {
+    const uint8_t *bytes = start;
+    uint64_t word;
+    for (; size >= sizeof word; bytes += sizeof word, size -= sizeof word) {
+        memcpy(&word, bytes, sizeof word);
+        digest = rumor_mix(digest ^ word);
+    }
+    for (size_t i = 0; i < size; i++)
+        digest = rumor_mix(digest ^ bytes[i]);
+    return digest;
+}
+
+rumor_status rumor_selection_digest(const rumor_selection *selection, const rumor_schema *job,
+                                    uint64_t *out, rumor_error *err) {
+    const rumor_loader *loader = selection->loader;
+    const rumor_subset *train = &selection->train;
+    size_t features = rumor_shape_features(&job->shape);
+    float *values = calloc(features, sizeof *values);
+    if (!values)
+        return rumor_out_of_memory(err);
+    bool pixels = job->input == RUMOR_INPUT_PIXELS;
+    size_t bytes = pixels ? features : features * sizeof *values;
+    size_t stride = train->count * bytes / MOST_DIGESTED_BYTES + 1;
+    uint64_t digest = rumor_mix(train->count);
+    for (size_t i = 0; i < train->count; i += stride) {
+        size_t sample = train->samples[i];
+        if (!pixels)
+            loader->format->values(loader, sample, values);
+        digest = absorb(
+            digest, pixels ? (const void *)loader->format->pixels(loader, sample) : values, bytes);
+        digest = absorb(digest, &selection->classes[sample], sizeof *selection->classes);
+        digest = absorb(digest, &selection->targets[sample], sizeof *selection->targets);
+    }
+    free(values);
+    *out = digest;
+    return RUMOR_OK;
+}

@@ -1,0 +1,210 @@
+/* Reads a CSV or TSV file. A loaded sample takes four bytes for each of the job's columns, and a
+ * category becomes one-hot only as it enters a batch. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "model/data/columns.h"
+#include "model/data/loader.h"
+#include "model/data/name.h"
+#include "model/data/number.h"
+
+/* A mean this many of the founder's deviations away suggests other units. */
+static const double SUSPICIOUS_SHIFT = 10;
+
+typedef union {
+    float number;      /* Scaled; NaN if missing. */
+    uint32_t category; /* Which of its column's inputs is 1. */
+} cell;
+
+/* One of the job's columns, in this file. */
+typedef struct {
+    size_t column;
+    size_t strangers, first_stranger; /* Rows with a category that the job lacks. */
+} match;
+
+typedef struct {
+    rumor_loader loader;
+    rumor_survey survey;
+    const rumor_schema *job;
+    size_t label;
+    match matches[RUMOR_MAX_COLUMNS];
+    cell *samples; /* [loaded, job->column_count] */
+} table;
+
+static rumor_status table_describe(rumor_loader *loader, const rumor_data_config *config,
+                                   rumor_schema *out, rumor_error *err) {
+    return rumor_columns_choose(&((table *)loader)->survey, config, out, err);
+}
+
+static rumor_status match_column(table *t, size_t index, rumor_warnings *warnings,
+                                 rumor_error *err) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_column *wanted = &t->job->columns[index];
+    size_t *column = &t->matches[index].column;
+    RUMOR_TRY(rumor_columns_require(csv, wanted->name, "the job learns from", column, err));
+    if (wanted->category_count > 0)
+        return RUMOR_OK;
+    RUMOR_TRY(rumor_survey_check_numbers(&t->survey, *column, err));
+    const rumor_tally *numbers = &t->survey.profiles[*column].numbers;
+    size_t missing = csv->rows - numbers->count;
+    if (missing > 0 && !wanted->gaps)
+        rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
+                   csv->path, wanted->name, missing, rumor_plural(missing), wanted->scaling.mean);
+    if (numbers->count > 0 && fabsf(rumor_scale(wanted->scaling, numbers->mean)) > SUSPICIOUS_SHIFT)
+        rumor_warn(warnings, "%s: column '%s' averages %g here and %g at the founder; same units?",
+                   csv->path, wanted->name, numbers->mean, wanted->scaling.mean);
+    return RUMOR_OK;
+}
+
+static bool is_used(const table *t, size_t column) {
+    for (size_t i = 0; i < t->job->column_count; i++)
+        if (t->matches[i].column == column)
+            return true;
+    return column == t->label;
+}
+
+static rumor_status warn_of_unused(const table *t, const rumor_data_config *config,
+                                   rumor_warnings *warnings, rumor_error *err) {
+    const rumor_csv *csv = &t->survey.csv;
+    for (size_t i = 0; i < csv->columns; i++) {
+        const char *name = rumor_csv_name(csv, i), *why;
+        if (is_used(t, i) || rumor_name_in_list(name, config->ignore))
+            continue;
+        RUMOR_TRY(rumor_columns_objection(&t->survey, i, &why, err));
+        if (*name)
+            rumor_warn(warnings, "%s: column '%.100s' is not learned: %s", csv->path, name,
+                       why ? why : "the job does not have it");
+        else if (t->survey.profiles[i].present > 0)
+            rumor_warn(warnings, "%s: column %zu is not learned: %s", csv->path, i + 1, why);
+    }
+    return RUMOR_OK;
+}
+
+static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *config,
+                              const rumor_schema *job, rumor_warnings *warnings, rumor_error *err) {
+    table *t = (table *)loader;
+    const rumor_csv *csv = &t->survey.csv;
+    RUMOR_TRY(rumor_loader_expect(loader, job, RUMOR_INPUT_COLUMNS, NULL, err));
+    t->job = job;
+    if (csv->text.guessed)
+        rumor_warn(warnings, "%s is not Unicode, so it is read as Windows-1252", csv->path);
+    if (csv->titles > 0)
+        rumor_warn(warnings, "%s: line %zu is taken as the header, and what is above it is skipped",
+                   csv->path, csv->header_line);
+    for (size_t i = 0; i < job->column_count; i++)
+        RUMOR_TRY(match_column(t, i, warnings, err));
+    if (config->unlabelled)
+        return RUMOR_OK;
+
+    RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
+    if (rumor_survey_is_numeric(&t->survey, t->label))
+        RUMOR_TRY(rumor_survey_check_numbers(&t->survey, t->label, err));
+    bool unused_matter = warnings && !config->eval_only && !config->columns;
+    return unused_matter ? warn_of_unused(t, config, warnings, err) : RUMOR_OK;
+}
+
+static rumor_label table_label(rumor_loader *loader, size_t row) {
+    const table *t = (const table *)loader;
+    const char *text = rumor_csv_cell(&t->survey.csv, row, t->label);
+    rumor_label label = {.text = text, .number = rumor_survey_number(&t->survey, row, t->label)};
+    /* Among numbers, 1.0 and 1,0 are the class 1. But 01 keeps its spelling. */
+    bool by_value =
+        rumor_survey_is_numeric(&t->survey, t->label) && text[strspn(text, "0123456789")];
+    if (by_value || rumor_is_missing(text))
+        label.text = NULL;
+    return label;
+}
+
+static cell encode(table *t, size_t row, size_t index) {
+    const rumor_column *column = &t->job->columns[index];
+    match *found = &t->matches[index];
+    if (column->category_count == 0) {
+        double value = rumor_survey_number(&t->survey, row, found->column);
+        return (cell){.number = isnan(value) ? NAN : rumor_scale(column->scaling, value)};
+    }
+    uint32_t hash = rumor_survey_category(&t->survey, row, found->column);
+    uint32_t place = rumor_schema_category_place(t->job, column, hash);
+    if (place >= column->category_count && found->strangers++ == 0)
+        found->first_stranger = row;
+    return (cell){.category = place};
+}
+
+static void warn_of_strangers(const table *t, size_t index, rumor_warnings *warnings) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_column *column = &t->job->columns[index];
+    const match *found = &t->matches[index];
+    bool full = column->category_count == RUMOR_MAX_COLUMN_CATEGORIES;
+    rumor_warn(warnings,
+               "%s:%u: column '%s' has '%.100s', a category that the founder %s; in %zu row%s, "
+               "such categories go to reserved buckets",
+               csv->path, csv->lines[found->first_stranger], column->name,
+               rumor_csv_cell(csv, found->first_stranger, found->column),
+               full ? "saw rarely or never" : "never saw", found->strangers,
+               rumor_plural(found->strangers));
+}
+
+static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_t count,
+                               rumor_warnings *warnings, rumor_error *err) {
+    table *t = (table *)loader;
+    size_t columns = t->job->column_count;
+    free(t->samples);
+    t->samples = calloc(count, columns * sizeof *t->samples);
+    if (!t->samples)
+        return rumor_out_of_memory(err);
+    for (size_t j = 0; j < columns; j++)
+        t->matches[j].strangers = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < columns; j++)
+            t->samples[i * columns + j] = encode(t, rows[i], j);
+    for (size_t j = 0; j < columns; j++)
+        if (t->matches[j].strangers > 0)
+            warn_of_strangers(t, j, warnings);
+    return RUMOR_OK;
+}
+
+static void table_values(const rumor_loader *loader, size_t sample, float *out) {
+    const table *t = (const table *)loader;
+    const cell *cells = t->samples + sample * t->job->column_count;
+    memset(out, 0, rumor_shape_features(&t->job->shape) * sizeof *out);
+    for (size_t i = 0; i < t->job->column_count; i++) {
+        const rumor_column *column = &t->job->columns[i];
+        if (column->category_count > 0)
+            out[cells[i].category] = 1;
+        else if (!isnan(cells[i].number))
+            out[0] = cells[i].number;
+        else if (column->gaps)
+            out[1] = 1;
+        out += rumor_column_width(column);
+    }
+}
+
+static void table_close(rumor_loader *loader) {
+    table *t = (table *)loader;
+    rumor_survey_free(&t->survey);
+    free(t->samples);
+    free(t);
+}
+
+static const rumor_format TABLE = {
+    .describe = table_describe,
+    .fit = table_fit,
+    .label = table_label,
+    .load = table_load,
+    .values = table_values,
+    .close = table_close,
+};
+
+rumor_status rumor_table_open(const char *path, const rumor_data_config *config, rumor_loaders *out,
+                              rumor_error *err) {
+    table *t = rumor_loader_new(&TABLE, sizeof *t, path);
+    if (!t)
+        return rumor_out_of_memory(err);
+    out->train = &t->loader;
+    rumor_csv *csv = &t->survey.csv;
+    RUMOR_TRY(rumor_text_file_read(path, &csv->text, err));
+    RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, csv, err));
+    t->loader.rows = csv->rows;
+    t->loader.lines = csv->lines;
+    return rumor_survey_take(&t->survey, config->decimal, err);
+}
