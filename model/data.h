@@ -47,6 +47,7 @@ json_t *rumor_data_schema(const rumor_data *data);
 rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error *err);
 
 const char *rumor_data_default_model(const rumor_data *data);
+unsigned rumor_data_default_epochs(const rumor_data *data); /* The same for every shard. */
 
 /* The rest, like a step or an evaluation, needs bound data. */
 uint64_t rumor_data_train_count(const rumor_data *data);

@@ -150,16 +150,25 @@ static rumor_status check_list(const rumor_csv *csv, const char *list, const cha
     return RUMOR_OK;
 }
 
-static rumor_status choose_label(const rumor_csv *csv, const rumor_data_config *config,
+static rumor_status choose_label(const rumor_survey *table, const rumor_data_config *config,
                                  size_t *column, rumor_error *err) {
-    static const char *const usual[] = {"label", "target"};
-    if (config->label)
-        return rumor_columns_require(csv, config->label, "--label names", column, err);
+    const rumor_csv *csv = &table->csv;
+    const char *name = config->label;
+    if (!name && rumor_csv_find(csv, "label") >= 0)
+        name = "label";
+    if (!name && rumor_csv_find(csv, "target") >= 0)
+        name = "target";
+    if (name)
+        return rumor_columns_require(csv, name, "--label names", column, err);
+
+    const char *objection;
     *column = csv->columns - 1;
-    for (size_t i = RUMOR_COUNT(usual); i-- > 0;)
-        if (rumor_csv_find(csv, usual[i]) >= 0)
-            *column = (size_t)rumor_csv_find(csv, usual[i]);
-    return RUMOR_OK;
+    RUMOR_TRY(rumor_columns_objection(table, *column, &objection, err));
+    if (!objection)
+        return RUMOR_OK;
+    return rumor_fail(err, RUMOR_BAD_INPUT,
+                      "%s: the last column, '%.100s', makes no label: %s; name one with --label",
+                      csv->path, rumor_csv_name(csv, *column), objection);
 }
 
 static int by_name(const void *a, const void *b) {
@@ -170,7 +179,7 @@ rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_co
                                   rumor_schema *out, rumor_error *err) {
     const rumor_csv *csv = &table->csv;
     size_t label;
-    RUMOR_TRY(choose_label(csv, config, &label, err));
+    RUMOR_TRY(choose_label(table, config, &label, err));
     RUMOR_TRY(check_list(csv, config->columns, "--columns names", err));
     RUMOR_TRY(check_list(csv, config->ignore, "--ignore names", err));
     out->input = RUMOR_INPUT_COLUMNS;

@@ -142,6 +142,44 @@ static rumor_status check_header(const rumor_csv *csv, rumor_error *err) {
     return RUMOR_OK;
 }
 
+/* A first row such as ",kg,cm," has words only where the next row has numbers, and no number. */
+static bool starts_with_units(const rumor_csv *csv) {
+    size_t units = 0;
+    for (size_t i = 0; csv->rows > 1 && i < csv->columns; i++) {
+        const char *cell = rumor_csv_cell(csv, 0, i);
+        bool above_number = !isnan(any_number(rumor_csv_cell(csv, 1, i)));
+        if (above_number ? !isnan(any_number(cell)) : !rumor_is_missing_number(cell))
+            return false;
+        units += above_number && !rumor_is_missing(cell);
+    }
+    return units > 0;
+}
+
+static bool ends_with_totals(const rumor_csv *csv) {
+    size_t last = csv->rows - 1, column = 0;
+    while (!*rumor_csv_cell(csv, last, column)) /* No row is blank. */
+        column++;
+    const char *word = rumor_csv_cell(csv, last, column);
+    if (last == 0 || !rumor_name_in_list(word, "total,totals,total:,grand total,sum"))
+        return false;
+    for (size_t row = 0; row < last; row++)
+        if (rumor_name_equal(rumor_csv_cell(csv, row, column), word))
+            return false; /* Then it is a category. */
+    return true;
+}
+
+static void drop_rows_that_are_no_samples(rumor_csv *csv) {
+    if (ends_with_totals(csv))
+        csv->totals_line = csv->lines[--csv->rows];
+    if (starts_with_units(csv)) {
+        uint32_t *first = csv->cells + csv->columns;
+        csv->units_line = csv->lines[0];
+        csv->rows--;
+        memmove(csv->lines, csv->lines + 1, csv->rows * sizeof *csv->lines);
+        memmove(first, first + csv->columns, csv->rows * csv->columns * sizeof *first);
+    }
+}
+
 rumor_status rumor_csv_parse(rumor_text_file text, const char *path, rumor_csv *out,
                              rumor_error *err) {
     *out = (rumor_csv){.path = path, .text = text};
@@ -157,6 +195,7 @@ rumor_status rumor_csv_parse(rumor_text_file text, const char *path, rumor_csv *
     if (out->rows == 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path,
                           out->columns ? "no rows below the header" : "the file is empty");
+    drop_rows_that_are_no_samples(out);
     return check_header(out, err);
 }
 

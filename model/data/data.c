@@ -85,6 +85,8 @@ static rumor_status open_path(rumor_data *data, const char *path, bool for_eval,
 static rumor_status propose(rumor_data *data, rumor_error *err) {
     const rumor_data_config *config = &data->config;
     rumor_loader *loaders[] = {data->parts[0].loader, data->parts[1].loader};
+    if (config->unlabelled)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "a job needs labels");
     RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
     for (size_t i = 0; i < data->part_count; i++)
         RUMOR_TRY(loaders[i]->format->fit(loaders[i], config, &data->own, NULL, err));
@@ -115,7 +117,8 @@ static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumo
     propose(data, &data->cannot_found);
     for (size_t i = 0; i < data->part_count; i++) {
         if (data->parts[i].loader->format->streamed) {
-            RUMOR_TRY(rumor_data_check_founder(data, err));
+            if (!config->unlabelled)
+                RUMOR_TRY(rumor_data_check_founder(data, err));
             RUMOR_TRY(load_part(data, i, &data->own, NULL, err));
         }
     }
@@ -235,6 +238,12 @@ const char *rumor_data_default_model(const rumor_data *data) {
     bool small = data->own.input != RUMOR_INPUT_PIXELS &&
                  rumor_shape_features(&data->own.shape) <= FEW_INPUTS;
     return small ? "mlp:64,32" : "mlp:256,128";
+}
+
+unsigned rumor_data_default_epochs(const rumor_data *data) {
+    /* Ten passes over a few hundred rows are too few steps to learn anything. */
+    enum { FEW_ROWS = 2000 };
+    return train_part(data)->loader->rows < FEW_ROWS ? 100 : 10;
 }
 
 uint64_t rumor_data_train_count(const rumor_data *data) {

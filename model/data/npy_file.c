@@ -34,6 +34,9 @@ rumor_status rumor_npy_file_map(const char *path, rumor_npy_file *out, rumor_err
     close(descriptor);
     if (bytes == MAP_FAILED)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path, cause);
+    /* Samples are drawn at random. Reading ahead pays only if the neighbours stay in memory. */
+    if (out->size / (size_t)sysconf(_SC_PAGESIZE) > (size_t)sysconf(_SC_PHYS_PAGES) / 2)
+        madvise(bytes, out->size, MADV_RANDOM);
     out->bytes = bytes;
     out->mapped = true;
     return parse(out, err);

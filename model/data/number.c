@@ -105,6 +105,7 @@ double rumor_number_parse(const char *text, char mark) {
         number.exponent = -(int)take_digits(&text, &number);
     if (number.count == 0 || !take_exponent(&text, &number))
         return NAN;
+    negative = negative || (!bracketed && skip(&text, '-')); /* As SAP writes it. */
     skip_one_of(&text, SPACE);
     if (skip(&text, '%'))
         number.exponent -= 2;

@@ -6,7 +6,8 @@
 
 #define RUMOR_LARGEST_NUMBER 1e100 /* So that sums of squares stay finite. */
 
-/* Reads forms such as -1.5e3, 1,234.5, 12% (0.12), $12 and (12). `mark` is the decimal mark, '.' or
+/* Reads forms such as -1.5e3, 1,234.5, 12% (0.12), $12, (12) and 12-. `mark` is the decimal mark,
+ * '.' or
  * ','; the other one may group thousands. NaN if `text` is anything else. */
 double rumor_number_parse(const char *text, char mark);
 

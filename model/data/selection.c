@@ -9,7 +9,7 @@
 #include "model/data/labels.h"
 #include "model/data/shard.h"
 
-enum { MOST_DIGESTED_BYTES = 1 << 28 }; /* A mapped array may take hours to read in full. */
+enum { MOST_DIGESTED_BYTES = 1 << 26 }; /* A mapped array may take hours to read in full. */
 
 static void release_arrays(rumor_selection *s) {
     free(s->rows);
@@ -112,6 +112,19 @@ static rumor_status refuse_class(const char *name, const rumor_data_config *conf
                       name, classes.text);
 }
 
+/* Among many samples, a class with just one is likely a slip of the hand. */
+static void warn_of_lone_classes(const rumor_selection *s, const rumor_classes *classes,
+                                 rumor_warnings *warnings) {
+    enum { MANY_PER_CLASS = 10 };
+    size_t counts[RUMOR_MAX_CLASSES] = {0};
+    for (size_t i = 0; i < s->count; i++)
+        counts[s->classes[i]]++;
+    for (size_t i = 0; i < classes->count; i++)
+        if (counts[i] == 1 && s->count >= MANY_PER_CLASS * classes->count)
+            rumor_warn(warnings, "%s: class '%s' has only one sample; is it misspelt?",
+                       s->loader->path, classes->names[i]);
+}
+
 static rumor_status find_classes(rumor_selection *s, const rumor_data_config *config,
                                  const rumor_schema *job, rumor_warnings *warnings,
                                  rumor_error *err) {
@@ -130,6 +143,8 @@ static rumor_status find_classes(rumor_selection *s, const rumor_data_config *co
             warned = true;
         }
     }
+    if (s->train.count > 0 && config->shard_count <= 1)
+        warn_of_lone_classes(s, &job->classes, warnings);
     return RUMOR_OK;
 }
 

@@ -43,10 +43,15 @@ static rumor_status match_column(table *t, size_t index, rumor_warnings *warning
     const rumor_column *wanted = &t->job->columns[index];
     size_t *column = &t->matches[index].column;
     RUMOR_TRY(rumor_columns_require(csv, wanted->name, "the job learns from", column, err));
-    if (wanted->category_count > 0)
+    const rumor_profile *profile = &t->survey.profiles[*column];
+    const rumor_tally *numbers = &profile->numbers;
+    if (wanted->category_count > 0) {
+        if (2 * numbers->count > profile->present && numbers->count < profile->present)
+            rumor_warn(warnings, "%s: column '%s' mixes numbers and text; each value is a category",
+                       csv->path, wanted->name);
         return RUMOR_OK;
+    }
     RUMOR_TRY(rumor_survey_check_numbers(&t->survey, *column, err));
-    const rumor_tally *numbers = &t->survey.profiles[*column].numbers;
     size_t missing = csv->rows - numbers->count;
     if (missing > 0 && !wanted->gaps)
         rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
@@ -81,17 +86,25 @@ static rumor_status warn_of_unused(const table *t, const rumor_data_config *conf
     return RUMOR_OK;
 }
 
+static void warn_of_guesses(const rumor_csv *csv, rumor_warnings *warnings) {
+    if (csv->text.guessed)
+        rumor_warn(warnings, "%s is not Unicode, so it is read as Windows-1252", csv->path);
+    if (csv->titles > 0)
+        rumor_warn(warnings, "%s:%zu: taken as the header; what is above it is left out", csv->path,
+                   csv->header_line);
+    if (csv->units_line > 0)
+        rumor_warn(warnings, "%s:%zu: left out as a row of units", csv->path, csv->units_line);
+    if (csv->totals_line > 0)
+        rumor_warn(warnings, "%s:%zu: left out as a row of totals", csv->path, csv->totals_line);
+}
+
 static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *config,
                               const rumor_schema *job, rumor_warnings *warnings, rumor_error *err) {
     table *t = (table *)loader;
     const rumor_csv *csv = &t->survey.csv;
     RUMOR_TRY(rumor_loader_expect(loader, job, RUMOR_INPUT_COLUMNS, NULL, err));
     t->job = job;
-    if (csv->text.guessed)
-        rumor_warn(warnings, "%s is not Unicode, so it is read as Windows-1252", csv->path);
-    if (csv->titles > 0)
-        rumor_warn(warnings, "%s: line %zu is taken as the header, and what is above it is skipped",
-                   csv->path, csv->header_line);
+    warn_of_guesses(csv, warnings);
     for (size_t i = 0; i < job->column_count; i++)
         RUMOR_TRY(match_column(t, i, warnings, err));
     if (config->unlabelled)
