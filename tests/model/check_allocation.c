@@ -59,7 +59,11 @@ int main(void) {
     enter_scratch();
     write_folder("d", 200, 100, 10);
     rumor_data *data = open_data((rumor_data_config){.path = "d"});
+    write_text("t.csv", "size,colour,price\n1,red,2.5\n,blue,4\n3,red,1\n");
+    rumor_data *table = open_data((rumor_data_config){.path = "t.csv", .eval_path = "t.csv"});
     leave_scratch();
+    check(table, (rumor_learner_config){.model = "mlp:8", .optimizer = "adamw", .batch = 3});
+    rumor_data_close(table);
     check(data, (rumor_learner_config){
                     .model = "mlp:256,128", .optimizer = "adamw", .threads = 1, .batch = 64});
     check(data, (rumor_learner_config){

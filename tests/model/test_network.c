@@ -47,12 +47,13 @@ static void compare_gradients(rumor_network *network, const rumor_batch *batch) 
     cr_assert_geq(checked, count * 9 / 10);
 }
 
-static void check_gradients(const char *model) {
+static void check_gradients(const char *model, size_t class_count) {
     rumor_error err;
     rumor_spec spec;
     rumor_device *device;
     rumor_network network;
-    rumor_schema schema = {.shape = {1, {FEATURES}}, .classes.count = CLASSES};
+    static rumor_schema schema = {.shape = {1, {FEATURES}}};
+    schema.classes.count = class_count;
     cr_assert_eq(rumor_spec_parse(model, &spec, &err), RUMOR_OK);
     cr_assert_eq(rumor_backend_cpu.open(&(rumor_device_config){0}, &device, &err), RUMOR_OK);
     cr_assert_eq(rumor_network_plan(&network, &spec, &schema, ROWS + 2, &err), RUMOR_OK);
@@ -64,23 +65,30 @@ static void check_gradients(const char *model) {
     uint8_t images[ROWS][FEATURES];
     const uint8_t *pixels[ROWS];
     uint32_t classes[ROWS];
+    float targets[ROWS];
     rumor_random rng = {1};
     for (size_t i = 0; i < ROWS; i++) {
         for (size_t j = 0; j < FEATURES; j++)
             images[i][j] = (uint8_t)rumor_random_next(&rng);
         pixels[i] = images[i];
         classes[i] = (uint32_t)i % CLASSES;
+        targets[i] = (float)rumor_random_uniform(&rng);
     }
-    compare_gradients(&network,
-                      &(rumor_batch){.count = ROWS, .pixels = pixels, .classes = classes});
+    compare_gradients(
+        &network,
+        &(rumor_batch){.count = ROWS, .pixels = pixels, .classes = classes, .targets = targets});
     rumor_network_release(&network);
     device->ops->close(device);
 }
 
 Test(network, linear_gradients_match_finite_differences) {
-    check_gradients("linear");
+    check_gradients("linear", CLASSES);
 }
 
 Test(network, mlp_gradients_match_finite_differences) {
-    check_gradients("mlp:19,9,5");
+    check_gradients("mlp:19,9,5", CLASSES);
+}
+
+Test(network, regression_gradients_match_finite_differences) {
+    check_gradients("mlp:19,9,5", 0);
 }
