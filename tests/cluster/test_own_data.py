@@ -1,0 +1,316 @@
+"""People's own tables, arrays and images, from their files to predictions."""
+
+import csv
+import io
+import json
+import os
+import select
+import subprocess
+from contextlib import contextmanager
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image, ImageOps
+from safetensors.numpy import load_file, save_file
+
+ROOT = Path(__file__).resolve().parents[2]
+RUMOR = ROOT / os.environ.get("RUMOR_BUILD", "build/dev") / "rumor"
+ENVIRONMENT = {name: value for name, value in os.environ.items() if not name.startswith("RUMOR_")}
+NODE = ["run", "--listen", "127.0.0.1:0", "--threads", "1"]
+PATIENCE_S = 120
+
+
+@pytest.fixture(autouse=True)
+def scratch(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+
+
+def rumor(*args, code=0, **variables):
+    result = subprocess.run(
+        [RUMOR, *map(str, args)],
+        env=ENVIRONMENT | variables,
+        capture_output=True,
+        text=True,
+        timeout=PATIENCE_S,
+    )
+    assert result.returncode == code, result.stderr
+    return result
+
+
+def events(directory, kind):
+    lines = map(json.loads, Path(directory, "log.jsonl").read_text().splitlines())
+    return [line for line in lines if line["event"] == kind]
+
+
+def train(data, *flags):
+    rumor(*NODE, "--data", data, "--batch", 16, *flags)
+    return events("rumor-state", "done")[-1]
+
+
+def predict(data, *flags):
+    return list(csv.DictReader(io.StringIO(rumor("predict", "--data", data, *flags).stdout)))
+
+
+def schema_of(*args):
+    return json.loads(rumor("inspect", *args).stdout.splitlines()[-1])
+
+
+@contextmanager
+def founder(*flags):
+    """Yields the process and its address. It waits for a second member."""
+    command = [RUMOR, *NODE, "--dir", "founder", "--wait-for", "2", *flags]
+    with subprocess.Popen(command, env=ENVIRONMENT, stderr=subprocess.PIPE, bufsize=0) as process:
+        try:
+            line = b""
+            while b"--seed" not in line:
+                assert select.select([process.stderr], [], [], PATIENCE_S)[0]
+                line = process.stderr.readline()
+                assert line, "the founder ended"
+            yield process, line.decode().split("--seed ")[1].split()[0]
+        finally:
+            process.kill()
+
+
+def write_table(path, header, rows, **dialect):
+    with open(path, "w", newline="", encoding="utf-8") as file:
+        csv.writer(file, **dialect).writerows([header, *rows])
+
+
+def patients(seed, count, towns=("Oslo", "Lima")):
+    """Rows of id, outcome, age and town. The outcome needs both of the last two."""
+    rng = np.random.default_rng(seed)
+    for number in range(count):
+        age, town = rng.choice([30, 70]) + rng.integers(-9, 10), rng.choice(towns)
+        yield number, "sick" if (age > 50) == (town == "Oslo") else "well", age, town
+
+
+PATIENT = ["id", "outcome", "age", "town"]
+
+
+def test_two_sites_train_one_model_on_differently_saved_tables():
+    write_table("a.csv", PATIENT, patients(1, 300))
+    rows = [*patients(2, 300), (300, "well", 40, "Rome")]
+    write_table(
+        "b.csv",
+        ["TOWN", "Outcome", "Age"],
+        [(town.upper(), outcome.title(), f"{age},0") for _, outcome, age, town in rows],
+        delimiter=";",
+    )
+    write_table("other.csv", PATIENT, [(1, "dead", 40, "Oslo")])
+    with founder("--data", "a.csv", "--label", "outcome", "--epochs", "100") as (process, seed):
+        refused = rumor(*NODE, "--data", "other.csv", "--seed", seed, "--dir", "other", code=3)
+        assert "other.csv:2: the data has class dead" in refused.stderr
+        assert "--classes" in refused.stderr
+        rumor(*NODE, "--data", "b.csv", "--seed", seed, "--dir", "joiner")
+        process.communicate(timeout=PATIENCE_S)
+        assert process.returncode == 0
+
+    ends = [events(site, "done")[0] for site in ("founder", "joiner")]
+    assert ends[0]["model_hash"] == ends[1]["model_hash"]
+    assert min(end["accuracy"] for end in ends) > 0.9
+    assert "'id' is not learned" in str(events("founder", "warning"))
+    assert "'ROME', a category that the founder never saw" in str(events("joiner", "warning"))
+    assert b"oslo" not in Path("joiner/model.safetensors").read_bytes().lower()
+
+    write_table("new.csv", ["town", "age"], [("Oslo", 70), ("Lima", 70), ("Oslo", 30), ("x", "")])
+    answers = predict("new.csv", "--dir", "joiner")
+    assert [answer["row"] for answer in answers] == ["1", "2", "3", "4"]
+    assert [answer["prediction"] for answer in answers[:3]] == ["sick", "well", "well"]
+
+
+def test_regression_reports_and_predicts_in_the_labels_units():
+    areas = np.random.default_rng(0).uniform(30, 200, 400).round(1)
+    write_table(
+        "flats.tsv", ["area", "price"], zip(areas, 5000 + 300 * areas, strict=True), delimiter="\t"
+    )
+    done = train("flats.tsv", "--model", "linear", "--epochs", 100, "--lr", 0.01)
+    assert "accuracy" not in done and all(
+        "accuracy" not in e for e in events("rumor-state", "eval")
+    )
+    assert done["rmse"] == pytest.approx(done["eval_loss"] ** 0.5 * np.std(300 * areas))
+
+    write_table("new.csv", ["area", "price"], [(100, 35000 - 3000), (50, 20000 + 4000)])
+    prices = [float(answer["prediction"]) for answer in predict("new.csv")]
+    assert prices == pytest.approx([35000, 20000], rel=0.01)
+    report = dict(line.split() for line in rumor("eval", "--data", "new.csv").stdout.splitlines())
+    assert float(report["rmse"]) == pytest.approx(np.hypot(3000, 4000) / 2**0.5, rel=0.02)
+
+
+def test_predictions_stay_text_in_a_spreadsheet():
+    classes = ["=1+1", "@home", "-1", 'a,"b"']
+    write_table("t.csv", ["x", "label"], [(f"k{i % 4}", classes[i % 4]) for i in range(1000)])
+    train("t.csv", "--epochs", 3)
+    answers = [answer["prediction"] for answer in predict("t.csv")]
+    assert answers == ["'=1+1", "'@home", "-1", 'a,"b"'] * 250
+
+
+def test_inspect_describes_a_model_and_what_leaves_a_site():
+    write_table("a.csv", PATIENT, patients(1, 50))
+    ages = [age for _, _, age, _ in patients(1, 50)]
+    shown = rumor("inspect", "a.csv", "--label", "outcome").stdout
+    assert rumor("inspect", "a.csv", "--label", "outcome", LC_ALL="de_DE.UTF-8").stdout == shown
+    assert "Oslo" not in shown and "5 held out" in shown
+    age, town = json.loads(shown.splitlines()[-1])["columns"]
+    assert (age["mean"], age["scale"]) == pytest.approx((np.mean(ages), np.std(ages)))
+    assert len(town["categories"]) == 2
+
+    train("a.csv", "--label", "outcome", "--model", "mlp:5", "--epochs", 1)
+    lines = rumor("inspect", "rumor-state").stdout.splitlines()
+    table = {words[0]: words[1:] for words in map(str.split, lines) if words}
+    w = load_file("rumor-state/model.safetensors")["layers.0.weight"]
+    assert table["parameters"] == [str(7 * 5 + 5 + 5 * 2 + 2)]
+    assert table["layers.0.weight"][:2] == ["5x7", "35"]
+    statistics = [float(word) for word in table["layers.0.weight"][2:]]
+    assert statistics == pytest.approx([w.mean(), w.std(), w.min(), w.max()], rel=1e-3)
+
+
+def write_probe(schema, weights):
+    """A linear regression with these weights, so that a prediction shows what the model was fed."""
+    job = {"version": 1, "model": "linear", "optimizer": "sgd", "lr": 1, "budget_unit": "samples"}
+    job |= {"budget": 1, "exchange_every": 1, "random_seed": 0}
+    job["schema"] = schema | {"target": {"mean": 0, "scale": 1}}
+    tensors = {
+        "layers.0.weight": np.asarray(weights, "f4").reshape(1, -1),
+        "layers.0.bias": np.zeros(1, "f4"),
+    }
+    Path("rumor-state").mkdir(exist_ok=True)
+    save_file(
+        tensors, "rumor-state/model.safetensors", {"rumor_format": "1", "job": json.dumps(job)}
+    )
+
+
+def probe(data):
+    return [float(answer["prediction"]) for answer in predict(data)]
+
+
+def save_image(path, pixels, mode=None, **options):
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    image = Image.fromarray(np.asarray(pixels))
+    image.convert(mode or image.mode).save(path, **options)
+
+
+def test_a_folder_of_mixed_images_trains_and_predicts():
+    rng = np.random.default_rng(0)
+    for i in range(60):
+        pixels = rng.integers(0, 60, (rng.integers(9, 90), rng.integers(9, 90), 3), dtype="u1")
+        pixels[: len(pixels) // 2] += np.uint8(190 * (i % 2))
+        mode, suffix = [("RGB", "jpg"), ("L", "JPEG"), ("RGBA", "png"), ("P", "png"), ("L", "png")][
+            i % 5
+        ]
+        save_image(f"photos/{['night', 'day'][i % 2]}/{i}.{suffix}", pixels, mode)
+    for stray in (".DS_Store", "day/._1.jpg", "day/Thumbs.db", "day/notes.txt"):
+        Path("photos", stray).write_text("not an image")
+
+    assert schema_of("photos") == {
+        "input": "pixels",
+        "shape": [3, 32, 32],
+        "classes": ["day", "night"],
+    }
+    assert train("photos", "--model", "mlp:16", "--epochs", 30)["accuracy"] == 1
+    assert "skipped 1 file" in str(events("rumor-state", "warning"))
+    answers = predict("photos/day")
+    assert [answer["prediction"] for answer in answers] == ["day"] * 30
+    assert [answer["file"] for answer in answers[:2]] == ["photos/day/1.JPEG", "photos/day/3.png"]
+
+    for name in ("day/1.JPEG", "day/3.png"):
+        whole = Path("photos", name).read_bytes()
+        Path("photos", name).write_bytes(whole[: len(whole) * 3 // 4])
+        assert f"photos/{name}: a damaged" in rumor("inspect", "photos", code=2).stderr
+        Path("photos", name).write_bytes(whole)
+
+
+def test_train_and_test_folders_of_small_grey_images_keep_their_shape():
+    for path in ("train/2/a", "train/10/a", "train/10/b", "test/2/a"):
+        save_image(f"digits/{path}.png", np.zeros((5, 7), "u1"))
+    assert "3 training samples of 5x7, 1 evaluation" in rumor("inspect", "digits").stdout
+    assert schema_of("digits")["classes"] == ["2", "10"]
+
+
+@pytest.mark.parametrize("shape, axes", [([3, 2, 4], (2, 0, 1)), ([2, 4, 3], (0, 1, 2))])
+def test_images_reach_the_model_upright_averaged_and_on_white(shape, axes):
+    rng = np.random.default_rng(1)
+    weights = rng.normal(size=shape)
+    write_probe({"input": "pixels", "shape": shape}, weights)
+
+    def expected(pixels):
+        blocks = np.asarray(pixels).reshape(2, len(pixels) // 2, 4, -1, 3).mean((1, 3))
+        return (blocks.transpose(axes) / 255 * weights).sum()
+
+    pixels = rng.integers(0, 256, (4, 4, 3), dtype="u1").repeat(8, 0).repeat(8, 1)
+    save_image("plain.png", pixels)
+    assert probe("plain.png") == pytest.approx([expected(pixels)], abs=0.02)
+    save_image("clear.png", np.zeros((3, 3, 4), "u1"))
+    assert probe("clear.png") == pytest.approx([weights.sum()], abs=1e-4)
+    save_image("deep.png", np.full((3, 3), 0x4040, "u2"))
+    assert probe("deep.png") == pytest.approx([weights.sum() * 0x40 / 255], abs=1e-4)
+
+    upright = []
+    for orientation in range(1, 9):
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        save_image(f"turned/{orientation}.jpg", pixels, exif=exif, quality=100, subsampling=0)
+        with Image.open(f"turned/{orientation}.jpg") as image:
+            upright.append(expected(np.asarray(ImageOps.exif_transpose(image))))
+    assert probe("turned") == pytest.approx(upright, abs=0.05)
+
+
+@pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "<u4", "<i8", "<f2", ">f4", "<f8"])
+@pytest.mark.parametrize("order", "CF")
+def test_arrays_of_every_type_reach_the_model_scaled(dtype, order):
+    x = np.array([[1, -2, 0], [4, 0.5, -6]])
+    x = np.array(abs(x) if "u" in dtype else x, dtype, order=order)
+    np.save("x.npy", x)
+    write_probe(
+        {"input": "numbers", "shape": [3], "columns": [{"mean": 1, "scale": 2}]}, [1, 10, 100]
+    )
+    assert probe("x.npy") == pytest.approx((x.astype(float) - 1) / 2 @ [1, 10, 100])
+
+
+def test_an_npz_and_a_folder_of_arrays_give_one_model():
+    x = np.random.default_rng(0).normal([0, 1000], [1, 100], (400, 2))
+    y = np.where(x[:, 1] > 1000, "höch", "low")
+    x[0, 0] = np.nan
+    arrays = {"X_train": x[:300], "y_train": y[:300], "X_test": x[300:], "y_test": y[300:]}
+    np.savez_compressed("d.npz", **arrays)
+    Path("d").mkdir()
+    for name, array in arrays.items():
+        np.save(f"d/{name}.npy", array)
+    done = train("d.npz")
+    assert done["accuracy"] > 0.9
+    rumor(*NODE, "--data", "d", "--batch", 16, "--dir", "again")
+    assert events("again", "done")[0]["model_hash"] == done["model_hash"]
+    np.save("new.npy", [[0, 1300], [0, 700]])
+    assert [answer["prediction"] for answer in predict("new.npy")] == ["höch", "low"]
+
+
+def test_an_array_is_mapped_and_not_read_into_memory():
+    Path("d").mkdir()
+    np.lib.format.open_memmap("d/x.npy", "w+", "u1", (1 << 20, 512, 512))  # 256 GiB, all holes.
+    np.save("d/y.npy", np.arange(1 << 20, dtype="u1"))
+    assert schema_of("d")["shape"] == [512, 512]
+    os.remove("d/x.npy")
+
+
+@pytest.mark.parametrize(
+    "arrays, words",
+    [
+        ({"a": [1]}, "no array x or x_train"),
+        ({"x": [[1], [2]]}, "no labels"),
+        ({"x": [[1], [2]], "y": [1]}, "d.npz/x.npy has 2 samples, but d.npz/y.npy has 1 labels"),
+        ({"x": [[1], [2]], "y": np.eye(2)}, "one-hot"),
+        ({"x": [[1], [2]], "y": np.array([{}, {}])}, "d.npz/y.npy: it holds objects"),
+        ({"x": np.zeros((0, 3)), "y": []}, "holds no samples"),
+    ],
+)
+def test_unusable_arrays_are_refused_with_the_cause(arrays, words):
+    np.savez("d.npz", **arrays)
+    assert words in rumor("inspect", "d.npz", code=2).stderr
+
+
+def test_arrays_that_are_cut_short_are_refused():
+    np.save("x.npy", np.zeros((9, 3)))
+    np.savez("d.npz", x=np.zeros((9, 3)), y=np.zeros(9))
+    for path, words in (("x.npy", "x.npy: truncated"), ("d.npz", "d.npz: ")):
+        os.truncate(path, os.path.getsize(path) - 30)
+        assert words in rumor("inspect", path, code=2).stderr
