@@ -85,6 +85,7 @@ static rumor_status open_path(rumor_data *data, const char *path, bool for_eval,
 static rumor_status propose(rumor_data *data, rumor_error *err) {
     const rumor_data_config *config = &data->config;
     rumor_loader *loaders[] = {data->parts[0].loader, data->parts[1].loader};
+    assert(data->part_count <= RUMOR_COUNT(loaders));
     if (config->unlabelled)
         return rumor_fail(err, RUMOR_BAD_INPUT, "a job needs labels");
     RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
