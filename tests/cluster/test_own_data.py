@@ -284,6 +284,17 @@ def test_an_npz_and_a_folder_of_arrays_give_one_model():
     assert [answer["prediction"] for answer in predict("new.npy")] == ["höch", "low"]
 
 
+def test_an_idx_model_predicts_for_idx_files_and_for_images():
+    pixels = np.arange(12, dtype="u1").reshape(2, 2, 3)
+    Path("d").mkdir()
+    for name, array in (("images-idx3", pixels), ("labels-idx1", np.zeros(2, "u1"))):
+        header = np.array([0x800 + array.ndim, *array.shape], ">u4")
+        Path(f"d/train-{name}-ubyte").write_bytes(header.tobytes() + array.tobytes())
+    save_image("second.png", pixels[1])
+    write_probe({"input": "pixels", "shape": [2, 3]}, [255] * 6)
+    assert probe("d") + probe("second.png") == pytest.approx([15, 51, 51])
+
+
 def test_an_array_is_mapped_and_not_read_into_memory():
     Path("d").mkdir()
     np.lib.format.open_memmap("d/x.npy", "w+", "u1", (1 << 20, 512, 512))  # 256 GiB, all holes.
