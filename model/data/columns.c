@@ -73,7 +73,8 @@ rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, c
     RUMOR_TRY(count_categories(table, column, &found, err));
     free(found.items);
     bool mostly_distinct = 2 * found.count > profile->present;
-    if (spans_rows && found.count == rows)
+    bool all_distinct = 100 * found.count > 99 * rows; /* Of many hashes, a few collide. */
+    if (spans_rows && all_distinct)
         *why = "it numbers the rows";
     else if (mostly_distinct && is_named_id(name))
         *why = "it looks like an ID";

@@ -120,11 +120,11 @@ double rumor_number_parse(const char *text, char mark) {
 }
 
 static bool is_one_of(const char *text, const char *const *words) {
-    if (is_digit(*text))
-        return false;
-    while (*words && strcasecmp(text, *words) != 0)
-        words++;
-    return *words != NULL;
+    /* Every cell comes through here, and its first letter rules out nearly every word. */
+    for (; *words; words++)
+        if ((*text | 0x20) == (**words | 0x20) && strcasecmp(text, *words) == 0)
+            return true;
+    return false;
 }
 
 bool rumor_is_missing(const char *text) {

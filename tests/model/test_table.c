@@ -257,6 +257,13 @@ Test(table, row_numbers_and_ids_are_left_out_with_a_warning_unless_named) {
     rumor_data_close(data);
 }
 
+Test(table, row_numbers_are_recognised_where_their_hashes_collide) {
+    write_rows("n,x,y\n", "%1$d,%2$d,c%2$d\n", 200000);
+    rumor_data *data = open_data(TABLE);
+    expect_warning(data, "'n' is not learned: it numbers the rows");
+    rumor_data_close(data);
+}
+
 Test(table, the_labels_decide_the_task_unless_a_flag_does) {
     static const struct {
         const char *row;
