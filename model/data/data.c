@@ -85,13 +85,13 @@ static rumor_status open_path(rumor_data *data, const char *path, bool for_eval,
 static rumor_status propose(rumor_data *data, rumor_error *err) {
     const rumor_data_config *config = &data->config;
     rumor_loader *loaders[] = {data->parts[0].loader, data->parts[1].loader};
-    assert(data->part_count <= RUMOR_COUNT(loaders));
+    size_t count = loaders[1] ? 2 : 1;
     if (config->unlabelled)
         return rumor_fail(err, RUMOR_BAD_INPUT, "a job needs labels");
     RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
-    for (size_t i = 0; i < data->part_count; i++)
+    for (size_t i = 0; i < count; i++)
         RUMOR_TRY(loaders[i]->format->fit(loaders[i], config, &data->own, NULL, err));
-    RUMOR_TRY(rumor_labels_describe(loaders, data->part_count, config, &data->own, err));
+    RUMOR_TRY(rumor_labels_describe(loaders, count, config, &data->own, err));
     return rumor_schema_check_size(&data->own, err) == RUMOR_OK
                ? RUMOR_OK
                : rumor_wrap(err, "%s", loaders[0]->path);
