@@ -167,16 +167,20 @@ static rumor_status make_dir(demo *d, rumor_error *err) {
 static rumor_status summarise(const demo *d, rumor_error *err) {
     char hash[65] = "";
     size_t finished = 0, agreeing = 0, example = 0;
-    printf("\n%-10s %-10s %9s %9s %10s  %s\n", "node", "end", "accuracy", "samples", "MB sent",
-           "model");
+    json_t *first = last_event(d, 0, "eval");
+    bool regression = json_object_get(first, "rmse");
+    json_decref(first);
+    const char *score = regression ? "rmse" : "accuracy";
+    printf("\n%-10s %-10s %9s %9s %10s  %s\n", "node", "end", score, "samples", "MB sent", "model");
     for (size_t i = 0; i < d->count; i++) {
         json_t *done = last_event(d, i, "done");
         const char *reason = json_string_value(json_object_get(done, "reason"));
         const char *model = json_string_value(json_object_get(done, "model_hash"));
         if (reason && model) {
-            printf("%-10s %-10s %8.2f%% %9.0f %10.1f  %.12s\n", name_of(d, i).text, reason,
-                   100 * json_number_value(json_object_get(done, "accuracy")),
-                   json_number_value(json_object_get(done, "samples")),
+            double value = json_number_value(json_object_get(done, score));
+            printf("%-10s %-10s ", name_of(d, i).text, reason);
+            printf(regression ? "%9.4g" : "%8.2f%%", regression ? value : 100 * value);
+            printf(" %9.0f %10.1f  %.12s\n", json_number_value(json_object_get(done, "samples")),
                    json_number_value(json_object_get(done, "bytes_sent")) / 1e6, model);
             if (strcmp(reason, "stopped") != 0) {
                 if (!finished++)

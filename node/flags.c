@@ -17,6 +17,8 @@ enum {
     EVAL = RUMOR_COMMAND_EVAL,
     KEYGEN = RUMOR_COMMAND_KEYGEN,
     SIM = RUMOR_COMMAND_SIM,
+    PREDICT = RUMOR_COMMAND_PREDICT,
+    INSPECT = RUMOR_COMMAND_INSPECT,
 };
 
 static const struct {
@@ -33,13 +35,18 @@ static const struct {
     [RUMOR_FLAG_NAME] = {"name", "NAME", RUN, "this node's name in logs (default: the host's)"},
     [RUMOR_FLAG_KEY_FILE] = {"key-file", "PATH", RUN | KEYGEN, "the file with the cluster's key"},
     [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN, "no key and no encryption"},
-    [RUMOR_FLAG_DATA] = {"data", "PATH", RUN | DEMO | EVAL, "a folder of IDX files, or fashion-mnist"},
-    [RUMOR_FLAG_EVAL_DATA] = {"eval-data", "PATH", RUN | DEMO, "default: the test files, or a held-out share"},
-    [RUMOR_FLAG_CLASSES] = {"classes", "A,B,...", RUN | DEMO, "default: those in the founder's data"},
+    [RUMOR_FLAG_DATA] = {"data", "PATH", RUN | DEMO | EVAL | PREDICT | INSPECT, RUMOR_DATA_KINDS},
+    [RUMOR_FLAG_EVAL_DATA] = {"eval-data", "PATH", RUN | DEMO | INSPECT, "default: the test files, or a held-out share"},
+    [RUMOR_FLAG_LABEL] = {"label", "COLUMN", RUN | DEMO | INSPECT, "what to predict (default: label, target or the last)"},
+    [RUMOR_FLAG_TASK] = {"task", "KIND", RUN | DEMO | INSPECT, "classification or regression (default: by the labels)"},
+    [RUMOR_FLAG_CLASSES] = {"classes", "A,B,...", RUN | DEMO | INSPECT, "default: those in the founder's data"},
+    [RUMOR_FLAG_COLUMNS] = {"columns", "A,B,...", RUN | DEMO | INSPECT, "learn from these (default: all but IDs and free text)"},
+    [RUMOR_FLAG_IGNORE] = {"ignore", "A,B,...", RUN | DEMO | INSPECT, "columns not to learn from"},
+    [RUMOR_FLAG_DECIMAL] = {"decimal", "MARK", RUN | DEMO | EVAL | PREDICT | INSPECT, "point or comma, for a table that leaves it in doubt"},
     [RUMOR_FLAG_SHARD] = {"shard", "I/N", RUN, "train on part I (from 0) of N"},
     [RUMOR_FLAG_SPLIT] = {"split", "HOW", RUN | DEMO, "iid (default), label or dirichlet:ALPHA"},
     [RUMOR_FLAG_MODEL] = {"model", "SPEC", RUN | DEMO, "linear or mlp:256,128 (default: by the data)"},
-    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10)"},
+    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10; 100 on small data)"},
     [RUMOR_FLAG_SAMPLES] = {"samples", "N", RUN | DEMO, "budget in samples, such as 600k"},
     [RUMOR_FLAG_MINUTES] = {"minutes", "N", RUN | DEMO, "budget in training time"},
     [RUMOR_FLAG_EXTEND] = {"extend", NULL, RUN, "raise the job's budget to the one given"},
@@ -47,12 +54,12 @@ static const struct {
     [RUMOR_FLAG_LR] = {"lr", "RATE", RUN | DEMO, "peak learning rate (default: by the optimizer)"},
     [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | SIM, "fixes what is random (default 0)"},
     [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "steps between a node's exchanges"},
-    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL, "state directory (default ./rumor-state; demo: a new one)"},
-    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL, "auto (default) or cpu"},
-    [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL, "compute threads (default: as many as help)"},
+    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT, "state directory (default ./rumor-state; demo: a new one)"},
+    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT, "auto (default) or cpu"},
+    [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT, "compute threads (default: as many as help)"},
     [RUMOR_FLAG_BATCH] = {"batch", "N", RUN | DEMO, "samples per step on a node (default 64)"},
     [RUMOR_FLAG_WAIT_FOR] = {"wait-for", "N", RUN, "hold the first step until there are N members"},
-    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL, "more flags, as lines of 'name = value'"},
+    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | INSPECT, "more flags, as lines of 'name = value'"},
     [RUMOR_FLAG_SCHEDULES] = {"schedules", "N", SIM, "run N random fault schedules and check the invariants"},
     [RUMOR_FLAG_LATENCY] = {"latency", "MS", SIM, "one-way delay in the scale run (default 5)"},
     [RUMOR_FLAG_LOSS] = {"loss", "SHARE", SIM, "messages lost in the scale run (default 0)"},
@@ -146,6 +153,11 @@ static rumor_status set(rumor_flags *flags, rumor_flag flag, const char *text, r
 
 static rumor_status read_command_line(rumor_flags *flags, char *const *args, rumor_error *err) {
     for (; *args; args++) {
+        if (**args != '-' && flags->command == RUMOR_COMMAND_INSPECT &&
+            !flags->values[RUMOR_FLAG_DATA]) {
+            RUMOR_TRY(set(flags, RUMOR_FLAG_DATA, *args, RUMOR_FROM_LINE, err));
+            continue;
+        }
         if (**args != '-')
             return rumor_fail(err, RUMOR_BAD_INPUT,
                               "unexpected word '%s'; values follow a flag, see --help", *args);

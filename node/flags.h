@@ -8,12 +8,16 @@
 
 #include "base/error.h"
 
+#define RUMOR_DATA_KINDS "a CSV, an .npz, a folder of images or IDX files, or fashion-mnist"
+
 typedef enum {
     RUMOR_COMMAND_RUN = 1,
     RUMOR_COMMAND_DEMO = 2,
     RUMOR_COMMAND_EVAL = 4,
     RUMOR_COMMAND_KEYGEN = 8,
     RUMOR_COMMAND_SIM = 16,
+    RUMOR_COMMAND_PREDICT = 32,
+    RUMOR_COMMAND_INSPECT = 64,
 } rumor_command;
 
 typedef enum {
@@ -27,7 +31,12 @@ typedef enum {
     RUMOR_FLAG_INSECURE,
     RUMOR_FLAG_DATA,
     RUMOR_FLAG_EVAL_DATA,
+    RUMOR_FLAG_LABEL,
+    RUMOR_FLAG_TASK,
     RUMOR_FLAG_CLASSES,
+    RUMOR_FLAG_COLUMNS,
+    RUMOR_FLAG_IGNORE,
+    RUMOR_FLAG_DECIMAL,
     RUMOR_FLAG_SHARD,
     RUMOR_FLAG_SPLIT,
     RUMOR_FLAG_MODEL,

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "model/learner.h"
 
-enum { JOB_VERSION = 1, DEFAULT_EPOCHS = 10, DEFAULT_EXCHANGE_EVERY = 10 };
+enum { JOB_VERSION = 1, DEFAULT_EXCHANGE_EVERY = 10 };
 
 static const struct {
     const char *flag, *stored;
@@ -50,7 +50,8 @@ rumor_status rumor_job_found(const rumor_job_terms *wishes, const rumor_data *da
     if (terms->lr == 0)
         RUMOR_TRY(rumor_optimizer_default_lr(terms->optimizer, &terms->lr, err));
     if (!terms->budget)
-        terms->budget = DEFAULT_EPOCHS * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
+        terms->budget =
+            rumor_data_default_epochs(data) * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
     if (!terms->exchange_every)
         terms->exchange_every = DEFAULT_EXCHANGE_EVERY;
 

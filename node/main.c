@@ -35,6 +35,12 @@ static const command commands[] = {
      "  rumor demo --nodes 4 --split label\n"},
     {"eval", "measure a saved model's loss and accuracy", RUMOR_COMMAND_EVAL, rumor_eval,
      "  rumor eval --dir rumor-state --data fashion-mnist\n"},
+    {"predict", "write a saved model's answer for each sample, as CSV", RUMOR_COMMAND_PREDICT,
+     rumor_predict, "  rumor predict --dir rumor-state --data new.csv > predictions.csv\n"},
+    {"inspect", "describe a saved model, or a data set and what of it would leave the site",
+     RUMOR_COMMAND_INSPECT, rumor_inspect,
+     "  rumor inspect rumor-state\n"
+     "  rumor inspect patients.csv --label outcome\n"},
     {"keygen", "write a new cluster key to a file (default ./cluster.key)", RUMOR_COMMAND_KEYGEN,
      rumor_keygen,
      "  rumor keygen\n"

@@ -52,9 +52,10 @@ static json_t *progress_fields(const rumor_figures *figures) {
 }
 
 static json_t *eval_fields(const rumor_figures *figures) {
+    const rumor_metrics *metrics = &figures->metrics;
     return json_pack("{sI so so}", "step", (json_int_t)figures->step, "eval_loss",
-                     rumor_json_number(figures->metrics.loss), "accuracy",
-                     rumor_json_number(figures->metrics.accuracy));
+                     rumor_json_number(metrics->loss), metrics->regression ? "rmse" : "accuracy",
+                     rumor_json_number(metrics->regression ? metrics->rmse : metrics->accuracy));
 }
 
 static void append_time_left(char *line, double seconds) {
@@ -98,9 +99,12 @@ void rumor_report_progress(rumor_log *log, const rumor_figures *figures, bool al
 
 void rumor_report_eval(rumor_log *log, const rumor_figures *figures) {
     char line[LINE];
-    snprintf(line, sizeof line, "%5.1f%%  step %-7" PRIu64 "  eval loss %6.4f  accuracy %5.2f%%",
-             100 * figures->progress, figures->step, figures->metrics.loss,
-             100 * figures->metrics.accuracy);
+    snprintf(line, sizeof line, "%5.1f%%  step %-7" PRIu64 "  eval loss %6.4f",
+             100 * figures->progress, figures->step, figures->metrics.loss);
+    if (figures->metrics.regression)
+        rumor_text_append(line, LINE, "  rmse %.4g", figures->metrics.rmse);
+    else
+        rumor_text_append(line, LINE, "  accuracy %5.2f%%", 100 * figures->metrics.accuracy);
     rumor_log_write(log, "eval", eval_fields(figures), line);
 }
 

@@ -56,7 +56,8 @@ static void warn_of_other_job(rumor_node *node, const rumor_notice *notice) {
     if (rumor_job_parse(notice->job, &other, &why) == RUMOR_OK &&
         rumor_job_check(&node->job.terms, false, &other.terms, "its", &other.terms.budget, &why) ==
             RUMOR_OK)
-        rumor_error_set(&why, RUMOR_REFUSED, "its data has another shape or other classes");
+        rumor_error_set(&why, RUMOR_REFUSED,
+                        "its data has another shape, or other columns, scaling or classes");
     rumor_log_warn(
         node->log,
         "%s runs another job, so the two stay apart: here, %s; a new --dir could join it",
@@ -123,8 +124,9 @@ static rumor_status prepare_learner(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     if (rumor_data_bind(node->data, node->job.schema, err) != RUMOR_OK) {
-        err->status = l->start == RUMOR_START_JOIN ? RUMOR_REFUSED : RUMOR_BAD_INPUT;
-        return rumor_wrap(err, "%s", settings->data.path);
+        if (err->status == RUMOR_REFUSED && l->start != RUMOR_START_JOIN)
+            err->status = RUMOR_BAD_INPUT;
+        return err->status;
     }
     RUMOR_TRY(rumor_learner_new(&(rumor_learner_config){.model = node->job.terms.model,
                                                         .schema = node->job.schema,
@@ -144,6 +146,7 @@ static rumor_status prepare_learner(launch *l, rumor_error *err) {
 static rumor_status found_job(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     l->start = RUMOR_START_FOUND;
+    RUMOR_TRY(rumor_data_check_founder(node->data, err));
     RUMOR_TRY(rumor_job_found(&node->settings.wishes, node->data, &node->job, err));
     node->standing.budget = node->job.terms.budget;
     return prepare_learner(l, err);
@@ -220,6 +223,8 @@ static void introduce(const launch *l, uint64_t wait_for) {
                   terms->optimizer, terms->lr,
                   rumor_budget_in_words(terms->unit, node->standing.budget).text);
     rumor_log_say(node->log, "data: %s", rumor_data_summary(node->data));
+    for (size_t i = 0; rumor_data_warning(node->data, i); i++)
+        rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
     if (settings->insecure)
         rumor_log_warn(
             node->log,
@@ -293,8 +298,7 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
         return RUMOR_OK;
     }
     if (!settings->data.path)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "run needs --data: a folder of IDX files, or fashion-mnist");
+        return rumor_fail(err, RUMOR_BAD_INPUT, "run needs --data: " RUMOR_DATA_KINDS);
     if (settings->extend && l->start != RUMOR_START_RESUME && !settings->seed_count)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "--extend: %s holds no job, and no --seed names one", settings->dir);

@@ -100,6 +100,20 @@ static rumor_status read_split(const char *text, rumor_settings *out, rumor_erro
     return RUMOR_OK;
 }
 
+static rumor_status read_task(const char *text, rumor_settings *out, rumor_error *err) {
+    bool regression = !strcasecmp(text, "regression");
+    out->data.task = regression ? RUMOR_TASK_REGRESSION : RUMOR_TASK_CLASSIFICATION;
+    return regression || !strcasecmp(text, "classification")
+               ? RUMOR_OK
+               : BAD("expected classification or regression");
+}
+
+static rumor_status read_decimal(const char *text, rumor_settings *out, rumor_error *err) {
+    bool comma = !strcasecmp(text, "comma");
+    out->data.decimal = comma ? RUMOR_DECIMAL_COMMA : RUMOR_DECIMAL_POINT;
+    return comma || !strcasecmp(text, "point") ? RUMOR_OK : BAD("expected point or comma");
+}
+
 static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
     return rumor_model_canonical(text, out->wishes.model, sizeof out->wishes.model, err);
 }
@@ -127,6 +141,8 @@ static const struct {
     {RUMOR_FLAG_NAME, read_name},
     {RUMOR_FLAG_SHARD, read_shard},
     {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_TASK, read_task},
+    {RUMOR_FLAG_DECIMAL, read_decimal},
     {RUMOR_FLAG_MODEL, read_model},
     {RUMOR_FLAG_OPTIMIZER, read_optimizer},
     {RUMOR_FLAG_DIR, read_dir},
@@ -182,6 +198,9 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
         .insecure = access == RUMOR_FLAG_INSECURE,
         .data = {.path = values[RUMOR_FLAG_DATA],
                  .eval_path = values[RUMOR_FLAG_EVAL_DATA],
+                 .label = values[RUMOR_FLAG_LABEL],
+                 .columns = values[RUMOR_FLAG_COLUMNS],
+                 .ignore = values[RUMOR_FLAG_IGNORE],
                  .classes = values[RUMOR_FLAG_CLASSES]},
         .extend = values[RUMOR_FLAG_EXTEND],
         .dir = "rumor-state",

@@ -42,8 +42,11 @@ typedef struct {
     double evaluated_s, eval_took_s, evaluated_at_progress;
 } trainer;
 
-static const rumor_figures unknown_figures = {
-    .members = 1, .loss = NAN, .disagreement = NAN, .seconds_left = NAN, .metrics = {NAN, NAN}};
+static const rumor_figures unknown_figures = {.members = 1,
+                                              .loss = NAN,
+                                              .disagreement = NAN,
+                                              .seconds_left = NAN,
+                                              .metrics = {.loss = NAN, .accuracy = NAN}};
 
 /* The seconds since the last call. */
 static double lap(trainer *t) {

@@ -33,5 +33,14 @@ int main(void) {
     rumor_span checkpoint = example_checkpoint();
     write_seed("checkpoint", 1, checkpoint);
     free((char *)checkpoint.data);
+    write_seed("csv", 0,
+               rumor_span_of(
+                   "Title\nid;size;town;label\n;kg;;\n1;1,5;\"a\"\"b\";x\n2;NA;c;y\nTotal;1;;\n"));
+    write_seed(
+        "csv", 1,
+        rumor_span_of("{\"input\":\"columns\",\"label\":\"y\",\"target\":{\"mean\":0,\"scale\":1},"
+                      "\"columns\":[{\"name\":\"a\",\"categories\":[\"0000000a\"]}]}"));
+    write_seed("npy", 0,
+               rumor_span_of("{'descr': '<f2', 'fortran_order': True, 'shape': (2, 2)}\n12345678"));
     return 0;
 }
