@@ -67,7 +67,7 @@ typedef struct {
     uint64_t cluster_samples; /* As far as this node has heard. */
     uint64_t elapsed_ms;
 
-    bool resting;              /* A small site that has had its share for now. */
+    bool resting;              /* This site has had its share for now. */
     uint64_t pause_at_samples; /* Start no step at or past this count of own samples. */
     uint64_t largest_step;
     uint64_t report_at_samples, report_at_steps; /* Tell the core on reaching either. */

@@ -230,11 +230,12 @@ static void end_wait(rumor_core *core) {
         core->self.waiting = false;
         rumor_members_announce(core);
     }
-    if (core->released || !rumor_join_has_looked(core) || core->self.waiting ||
+    if (core->released_ms || !rumor_join_has_looked(core) || core->self.waiting ||
         !rumor_has_weights(core) || members->ready < rumor_min(others, members->live))
         return;
-    core->released = core->lineage.depth || !members->waiting;
-    if (!core->released && !others && rumor_may_warn(core))
+    if (core->lineage.depth || !members->waiting)
+        core->released_ms = core->now_ms;
+    else if (!others && rumor_may_warn(core))
         rumor_say(core, RUMOR_NOTICE_INFO, "the cluster is waiting for more members");
 }
 
@@ -294,7 +295,7 @@ rumor_phase rumor_core_phase(const rumor_core *core) {
         return RUMOR_PHASE_SETTLING;
     if (core->copy.active)
         return RUMOR_PHASE_COPYING;
-    return core->released ? RUMOR_PHASE_TRAINING : RUMOR_PHASE_WAITING;
+    return core->released_ms ? RUMOR_PHASE_TRAINING : RUMOR_PHASE_WAITING;
 }
 
 rumor_view rumor_core_view(const rumor_core *core) {

@@ -16,6 +16,9 @@ enum {
     /* A site this many times smaller than the mean rests part of the time. At full speed it would
      * spend the cluster's budget on learning its few rows by heart. */
     SMALL_SITE = 8,
+    /* For this long after it starts, a node takes no more of the budget than its rows' share. A job
+     * that lasts milliseconds would otherwise go to whoever was quickest off the mark. */
+    FAIR_START_MS = 1000,
 };
 
 static bool is_bound_by_grants(const rumor_core *core) {
@@ -36,13 +39,14 @@ void rumor_pace_restart(rumor_core *core) {
 }
 
 bool rumor_pace_is_resting(const rumor_core *core) {
-    double rows = (double)core->self.rows;
-    double share = SMALL_SITE * rows * (double)(core->members.ready + 1) /
-                   ((double)core->members.ready_rows + rows);
-    if (share >= 1)
-        return false;
-    const rumor_counter *own = rumor_table_find(&core->ledger.counters, core->self.id);
-    return own && (double)own->samples >= share * (double)core->ledger.samples + rows;
+    double rows = (double)core->self.rows, share = rows / ((double)core->members.ready_rows + rows);
+    if (is_bound_by_grants(core) && core->now_ms < core->released_ms + FAIR_START_MS &&
+        (double)core->work.samples >= share * (double)rumor_ledger_goal(core))
+        return true;
+    double most = share * SMALL_SITE * (double)(core->members.ready + 1);
+    const rumor_counter *own =
+        most < 1 ? rumor_table_find(&core->ledger.counters, core->self.id) : NULL;
+    return own && (double)own->samples >= most * (double)core->ledger.samples + rows;
 }
 
 void rumor_pace_fill_view(const rumor_core *core, rumor_view *view) {
@@ -52,7 +56,7 @@ void rumor_pace_fill_view(const rumor_core *core, rumor_view *view) {
         view->pause_at_samples = pace->granted_at + pace->grant;
         view->largest_step = rumor_max(1, pace->grant);
         if (!pace->asked)
-            view->report_at_samples = pace->granted_at + pace->grant / 2;
+            view->report_at_samples = pace->granted_at + pace->grant * 3 / 4;
     }
     view->resting = rumor_pace_is_resting(core);
 }
@@ -90,6 +94,7 @@ void rumor_pace_tick(rumor_core *core) {
         rumor_pace_restart(core);
         return;
     }
+    rumor_due(core, core->released_ms + FAIR_START_MS);
     if (pace->asked) {
         if (!rumor_due(core, pace->deadline_ms))
             return;

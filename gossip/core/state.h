@@ -360,8 +360,8 @@ struct rumor_core {
     uint64_t job_digest; /* 0 until the start. */
     size_t fragments;
     rumor_work work;
-    bool released;       /* The wait for members is over. */
-    rumor_phase outcome; /* JOINING until the node has left. */
+    uint64_t released_ms; /* When the wait for members ended, or 0. */
+    rumor_phase outcome;  /* JOINING until the node has left. */
     rumor_record self;
     char name[RUMOR_MAX_NAME + 1];
 

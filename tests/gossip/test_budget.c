@@ -131,3 +131,13 @@ Test(budget, one_listener_settles_promptly_with_dial_out_nodes) {
         finish(world, seed);
     }
 }
+
+Test(budget, a_job_of_milliseconds_still_learns_from_a_site_that_is_slow_to_start) {
+    rumor_world_config config = job(2, 1, RUMOR_BUDGET_EPOCHS, 1000);
+    rumor_world *world = rumor_world_new(&config);
+    rumor_world_start(world, 0, (rumor_node_plan){.founds = true, .wait_for = 2, .step_ms = 20});
+    rumor_world_start(world, 1, (rumor_node_plan){.step_ms = 1});
+    expect_one_result(world, MINUTE, 1);
+    cr_assert_gt(rumor_world_node(world, 0).work.samples, 600);
+    finish(world, 1);
+}
