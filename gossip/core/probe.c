@@ -69,7 +69,11 @@ static void report_to_asker(rumor_core *core, struct rumor_relay *relay, bool an
     relay->asker = 0;
 }
 
+/* The rest of a long period is cut short. A pause inflates the timeout, and only fresh samples
+ * bring it down again. */
 static void target_answered(rumor_core *core) {
+    core->probe.next_at_ms =
+        rumor_min(core->probe.next_at_ms, core->now_ms + PERIOD_TIMEOUTS * LEAST_TIMEOUT_MS);
     core->probe.target = 0;
     core->probe.strain = rumor_excess(core->probe.strain, 1);
     rumor_reach_probe_answered(core);

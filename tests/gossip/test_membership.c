@@ -139,3 +139,19 @@ Test(membership, churn_leaves_the_member_table_bounded) {
     cr_assert_lt(rumor_world_node(world, 0).sizes.members, 80);
     finish(world, 1);
 }
+
+Test(membership, timeouts_recover_from_many_pauses) {
+    FOR_EACH_SEED {
+        rumor_world *world = form_all(lan(3, seed));
+        for (size_t i = 0; i < 20; i++) {
+            rumor_world_pause(world, 1 + i % 2, 25 * SECOND);
+            pass(world, 13 * SECOND);
+        }
+        pass(world, MINUTE);
+        rumor_world_crash(world, 1);
+        rumor_world_crash(world, 2);
+        cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, 15 * SECOND), "seed %u",
+                  seed);
+        finish(world, seed);
+    }
+}
