@@ -36,7 +36,9 @@ pkg_check_modules(jansson REQUIRED IMPORTED_TARGET jansson)
 pkg_check_modules(sodium REQUIRED IMPORTED_TARGET libsodium)
 pkg_check_modules(uv REQUIRED IMPORTED_TARGET libuv)
 pkg_check_modules(zmq REQUIRED IMPORTED_TARGET libzmq>=4.3.4)
-pkg_search_module(msgpack REQUIRED IMPORTED_TARGET msgpack-c msgpack)
+# Not by pkg-config: version 6's file, as Debian 13 ships it, has relative paths.
+find_path(MSGPACK_INCLUDE_DIR msgpack.h REQUIRED)
+find_library(MSGPACK_LIBRARY NAMES msgpack-c msgpackc REQUIRED)
 
 add_subdirectory(base)
 add_subdirectory(gossip)

@@ -6,5 +6,6 @@ add_library(rumor_gossip STATIC
     net/address.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c net/listener.c
     net/network.c
     sim/agenda.c sim/audit.c sim/faults.c sim/links.c sim/process.c sim/scale.c sim/world.c)
-target_link_libraries(rumor_gossip PUBLIC rumor_base PkgConfig::msgpack PkgConfig::sodium
+target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)
+target_include_directories(rumor_gossip SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIR})
