@@ -40,7 +40,7 @@ void rumor_probe_sample(rumor_core *core, const rumor_inbound *in) {
     if (!stamp_ms || stamp_ms > core->now_ms)
         return;
     uint64_t sample = rumor_min(core->now_ms - stamp_ms, period_ms);
-    if (sample == period_ms) {
+    if (sample > rumor_timeout_ms(core)) {
         if (core->now_ms < probe->late_sample_at_ms)
             return;
         probe->late_sample_at_ms = core->now_ms + period_ms;
@@ -185,7 +185,7 @@ static void begin_probe(rumor_core *core) {
     if (!target)
         return;
     uint64_t timeout_ms = rumor_max(rumor_timeout_ms(core), 2 * target->round_trip_ms);
-    timeout_ms = rumor_min(timeout_ms, MOST_TIMEOUT_MS) * (1 + probe->strain);
+    timeout_ms = rumor_min(timeout_ms * (1 + probe->strain), MOST_TIMEOUT_MS);
     probe->target = target->record.id;
     probe->helpers = probe->helpers_heard = 0;
     probe->indirect_at_ms = rumor_after(core, timeout_ms);

@@ -31,7 +31,8 @@ static bool beats(rumor_result a, rumor_result b) {
 static void scan_members(rumor_core *core) {
     rumor_settle *settle = &core->settle;
     settle->scanned_changes = core->members.changes;
-    settle->best = core->self.result;
+    /* Nobody can copy from a dial-out node, so even its own result yields to any listener's. */
+    settle->best = core->self.dial_out ? (rumor_result){0} : core->self.result;
     settle->best_lost = (rumor_result){0};
     settle->leads = settle->all_agree = true;
     for (size_t i = 0; i < core->members.table.count; i++) {
@@ -46,7 +47,7 @@ static void scan_members(rumor_core *core) {
         if (!rumor_member_is_live(member))
             continue;
         settle->all_agree &= result.digest == core->self.result.digest;
-        if (record->dial_out) /* Nobody can copy from it. */
+        if (record->dial_out)
             continue;
         if (beats(result, settle->best))
             settle->best = result;

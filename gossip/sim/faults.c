@@ -109,6 +109,9 @@ static void remove_unnoticed_poison(schedule *s) {
 
 static bool mark_has_spread(const rumor_world *world) {
     rumor_node_state marked = rumor_world_node(world, 0);
+    for (size_t i = 1; i < rumor_world_size(world); i++)
+        if (rumor_world_node(world, i).weights[0] > 0.25f * MARK)
+            return true;
     return marked.weights[0] < 0.75f * MARK || marked.view.members == 1 ||
            marked.view.phase >= RUMOR_PHASE_SETTLING;
 }

@@ -141,3 +141,18 @@ Test(budget, a_job_of_milliseconds_still_learns_from_a_site_that_is_slow_to_star
     cr_assert_gt(rumor_world_node(world, 0).work.samples, 600);
     finish(world, 1);
 }
+
+Test(budget, a_result_that_only_dial_out_nodes_hold_gives_way) {
+    for (unsigned seed = 1; seed <= 600; seed++) {
+        rumor_world_config config = job(6, seed, RUMOR_BUDGET_SAMPLES, 3000);
+        config.latency_ms = config.jitter_ms = 20;
+        rumor_world *world = form(config, 3, (rumor_node_plan){0});
+        for (size_t i = 3; i < 6; i++)
+            rumor_world_start(world, i, (rumor_node_plan){.no_listen = true});
+        cr_assert(rumor_world_run_until(world, is_settling, MINUTE));
+        pass(world, 4 * seed);
+        rumor_world_crash(world, seed % 3);
+        expect_one_result(world, 45 * SECOND, seed);
+        finish(world, seed);
+    }
+}
