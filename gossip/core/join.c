@@ -196,7 +196,9 @@ static uint64_t next_retry_ms(const rumor_core *core, uint64_t silent_since_ms,
 
 static void retry_seed(rumor_core *core, rumor_seed *seed) {
     const rumor_member *member = rumor_members_find(core, seed->member);
-    if (seed->is_me || (member && rumor_member_is_live(member)) || core->now_ms < seed->retry_at_ms)
+    /* A node that hears from nobody probes slowly, so its "alive" may be long out of date. */
+    bool is_in_touch = member && rumor_member_is_responsive(core, member) && !core->probe.strain;
+    if (seed->is_me || is_in_touch || core->now_ms < seed->retry_at_ms)
         return;
     if (!seed->silent_since_ms)
         seed->silent_since_ms = core->now_ms;

@@ -18,7 +18,8 @@ static uint64_t caller_of(const rumor_sim_node *node, rumor_lane lane) {
 static void deliver_later(rumor_sim_node *to, uint64_t process, rumor_route origin,
                           rumor_span frame, uint64_t at_ms) {
     rumor_packet *load = malloc(sizeof *load + frame.size);
-    if (!rumor_sim_check(to->world, load, "out of memory"))
+    rumor_sim_check(to->world, load, "out of memory");
+    if (!load)
         return;
     *load = (rumor_packet){origin, frame.size};
     memcpy(load->frame, frame.data, frame.size);
