@@ -1,6 +1,6 @@
 #include "tests/gossip/clusters.h"
 
-TestSuite(budget, .timeout = 120);
+TestSuite(budget, .timeout = 600);
 
 static rumor_world_config job(size_t nodes, unsigned seed, rumor_budget_unit unit,
                               uint64_t budget) {

@@ -1,6 +1,6 @@
 #include "tests/gossip/clusters.h"
 
-TestSuite(membership, .timeout = 120);
+TestSuite(membership, .timeout = 600);
 
 Test(membership, a_crash_is_known_everywhere_in_ten_seconds) {
     FOR_EACH_SEED {

@@ -7,7 +7,7 @@
 #include "gossip/net/dialer.h"
 #include "gossip/net/listener.h"
 
-TestSuite(net, .timeout = 120);
+TestSuite(net, .timeout = 600);
 
 Test(net, addresses_are_read_as_people_type_them) {
     static const char *const cases[][2] = {

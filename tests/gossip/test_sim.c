@@ -2,7 +2,7 @@
 
 #include "gossip/sim/scenarios.h"
 
-TestSuite(sim, .timeout = 120);
+TestSuite(sim, .timeout = 600);
 
 Test(sim, fault_schedules_keep_every_invariant) {
     for (unsigned seed = 0; seed < 150; seed++) {

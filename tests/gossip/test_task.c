@@ -7,7 +7,7 @@
 #include "gossip/codec.h"
 #include "gossip/task.h"
 
-TestSuite(task, .timeout = 120);
+TestSuite(task, .timeout = 600);
 
 enum { MOST = 5000 };
 

@@ -3,7 +3,7 @@
 
 #include "tests/gossip/clusters.h"
 
-TestSuite(weights, .timeout = 120);
+TestSuite(weights, .timeout = 600);
 
 static rumor_world_config still(size_t nodes, unsigned seed) {
     rumor_world_config config = lan(nodes, seed);

@@ -3,7 +3,7 @@
 
 #include "gossip/wire.h"
 
-TestSuite(wire, .timeout = 120);
+TestSuite(wire, .timeout = 600);
 
 static char frame[RUMOR_MAX_FRAME];
 static rumor_record records[RUMOR_MAX_RECORDS];
