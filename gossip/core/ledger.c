@@ -105,6 +105,7 @@ static void end_budget(rumor_core *core, uint64_t budget) {
     if (budget <= core->ledger.ended)
         return;
     core->ledger.ended = budget;
+    rumor_pace_tally_soon(core);         /* So that the last log lines have the whole count. */
     rumor_news_add(core, core->self.id); /* Sets off pings, whose headers spread the word. */
 }
 

@@ -38,6 +38,10 @@ void rumor_pace_restart(rumor_core *core) {
     core->pace = (rumor_pace){.granted_at = core->work.samples};
 }
 
+void rumor_pace_tally_soon(rumor_core *core) {
+    core->pace.tally_at_ms = 0;
+}
+
 bool rumor_pace_is_resting(const rumor_core *core) {
     double rows = (double)core->self.rows, share = rows / ((double)core->members.ready_rows + rows);
     if (is_bound_by_grants(core) && core->now_ms < core->released_ms + FAIR_START_MS &&

@@ -216,6 +216,7 @@ void rumor_pace_fill_view(const rumor_core *core, rumor_view *view);
 bool rumor_pace_is_resting(const rumor_core *core);
 void rumor_pace_send_counters(rumor_core *core, const rumor_member *member);
 void rumor_pace_on_tally(rumor_core *core, const rumor_inbound *in);
+void rumor_pace_tally_soon(rumor_core *core);
 void rumor_pace_restart(rumor_core *core);
 void rumor_pace_tick(rumor_core *core);
 

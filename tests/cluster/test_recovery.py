@@ -91,7 +91,7 @@ def test_a_finished_job_says_so_conflicts_touch_nothing_and_extend_goes_on(clust
 def test_a_joiner_extends_a_running_job_for_everyone(cluster):
     founder = cluster.start("a", samples=1000, wait_for=2, model="linear")
     joiner = cluster.start("b", seed=founder.address, extend=True, samples="20k")
-    assert finish_together([founder, joiner])[0]["cluster_samples"] >= 20_000
+    assert 20_000 <= sum(end["samples"] for end in finish_together([founder, joiner])) <= 21_000
 
 
 def test_kills_around_checkpoint_writes_never_spoil_a_restart(cluster):
