@@ -71,8 +71,13 @@ def pause(cluster: Cluster) -> None:
     sleeper.process.send_signal(signal.SIGCONT)
     woke_at = time.time()
     wait_for_members([*nodes, sleeper], 3)
-    print(f"speed over the pair's alone {during / pair:.2f}, back in {time.time() - woke_at:.2f} s")
+    back_s = time.time() - woke_at
     sleeper.wait_for_exchanges()
+    sleeper.stop()
+    pair = (pair + _stepping(nodes, 15)) / 2  # Before and after, in case the machine drifts.
+    stall_s = max(node.stop()["stall_seconds"] for node in nodes)
+    print(f"speed over the pair's alone {during / pair:.2f}, back in {back_s:.2f} s")
+    print(f"the others stalled for at most {stall_s:.2f} s in the whole run")
 
 
 def overload(cluster: Cluster) -> None:
