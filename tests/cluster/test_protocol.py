@@ -1,5 +1,6 @@
 """A test node's port, met by strangers and by a client written from docs/protocol.md."""
 
+import contextlib
 import hashlib
 import json
 import socket
@@ -87,7 +88,7 @@ def test_nothing_readable_crosses_the_wire(cluster):
     node, seen = cluster.start("secret-name", wait_for=2, epochs=1), bytearray()
 
     def copy(source, sink):
-        with source, sink:
+        with source, sink, contextlib.suppress(OSError):  # The nodes are killed at the end.
             while chunk := source.recv(65536):
                 seen.extend(chunk)
                 sink.sendall(chunk)
