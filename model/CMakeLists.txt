@@ -1,25 +1,17 @@
 # BLIS ships no pkg-config file on Debian.
 find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
 find_library(BLIS_LIBRARY blis REQUIRED)
-pkg_check_modules(exif REQUIRED IMPORTED_TARGET libexif)
-pkg_check_modules(png REQUIRED IMPORTED_TARGET libpng>=1.6)
-pkg_check_modules(turbojpeg REQUIRED IMPORTED_TARGET libturbojpeg>=2.0)
-pkg_check_modules(utf8proc REQUIRED IMPORTED_TARGET libutf8proc)
-pkg_check_modules(zip REQUIRED IMPORTED_TARGET libzip)
 
 add_library(rumor_model STATIC
-    data/array_loader.c data/columns.c data/csv.c data/csv_scan.c data/data.c data/folder.c
-    data/idx.c data/idx_loader.c data/image.c data/image_loader.c data/labels.c data/name.c
-    data/npy.c data/npy_file.c data/number.c data/path.c data/permutation.c data/loader.c
-    data/scaling.c data/schema.c data/schema_json.c data/selection.c data/shard.c data/survey.c
-    data/table_loader.c data/text_file.c data/warnings.c data/wishes.c
     cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/isa.c cpu/pool.c
     dense.c learner.c network.c optimizer.c safetensors.c spec.c state.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
     PUBLIC rumor_base PkgConfig::jansson Threads::Threads
-    PRIVATE ZLIB::ZLIB ${BLIS_LIBRARY} PkgConfig::exif PkgConfig::png PkgConfig::turbojpeg
-            PkgConfig::utf8proc PkgConfig::zip)
+    PRIVATE ${BLIS_LIBRARY})
+add_subdirectory(data)
+add_subdirectory(hub)
+add_subdirectory(gpu)
 
 # Compiles cpu/kernels.c into `target` as the table rumor_kernels_<isa>, for vectors of `lanes`
 # floats and tiles `tile_vectors` wide. Further arguments are compiler flags.

@@ -14,6 +14,9 @@ rumor_add_suite(gossip rumor_gossip
     gossip/test_task.c gossip/test_weights.c gossip/test_wire.c)
 rumor_add_suite(node rumor_node node/test_saved.c)
 add_subdirectory(fuzz)
+foreach(folder api data gpu hub watch)
+    add_subdirectory(${folder})
+endforeach()
 
 # What ThreadSanitizer runs.
 add_custom_target(threaded DEPENDS rumor check_threads)
