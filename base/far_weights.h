@@ -1,0 +1,36 @@
+/* base/far_weights.h: flat weights that live in a device's memory. A model provides this table and
+ * gossip calls it, so neither need know the other. Calls take effect in order with the training
+ * steps, on the trainer's thread. Once the device has failed, the weights read as NaN. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+
+/* In the terms of gossip/codec.h, where x is a part of the weights. */
+typedef enum {
+    RUMOR_TRADE_OFFER,  /* payload = encode(x) */
+    RUMOR_TRADE_ANSWER, /* payload = encode((decode(payload) - x) / 2); x += decode(payload) */
+    RUMOR_TRADE_APPLY,  /* x -= decode(payload) */
+} rumor_trade_kind;
+
+typedef struct {
+    rumor_trade_kind kind;
+    size_t offset, count;
+    char *payload;
+    bool *diverged;           /* Set if x could not be encoded. */
+    float *distance2, *norm2; /* ANSWER and APPLY add |peer - x|^2 and |x|^2. */
+} rumor_trade;
+
+typedef struct {
+    void *context;
+    /* Waits for queued work. The values are valid until the next call or step. */
+    float *(*map)(void *context, size_t offset, size_t count, bool writing);
+    /* Queues a trade. What it points to must stay, untouched, until `finish` returns. */
+    void (*start)(void *context, const rumor_trade *trade);
+    /* Waits for the trades, but not for steps that were queued after them. */
+    void (*finish)(void *context);
+    /* Over the first `count` weights and a copy that the device keeps:
+     *     move = rate (x - copy); copy += move; x += push move
+     * With a rate of 1 the copy's old values are not read, and x stays. */
+    void (*lag)(void *context, size_t count, float rate, float push);
+} rumor_far_weights;
