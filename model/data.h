@@ -6,6 +6,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "model/data/tokenizer.h"
 
 typedef struct rumor_data rumor_data;
 
@@ -15,28 +16,39 @@ typedef enum { RUMOR_TASK_AUTO, RUMOR_TASK_CLASSIFICATION, RUMOR_TASK_REGRESSION
 typedef enum { RUMOR_DECIMAL_AUTO, RUMOR_DECIMAL_POINT, RUMOR_DECIMAL_COMMA } rumor_decimal;
 
 typedef struct {
-    const char
-        *path; /* A table, NumPy arrays, a folder of images or IDX files, or "fashion-mnist". */
+    const char *path;      /* A file or folder that docs/data.md describes, or "fashion-mnist". */
     const char *eval_path; /* NULL: the test files beside `path`, or else a held-out share. */
     const char *classes;   /* "A,B,...", or NULL for those that the samples show. */
     uint32_t shard_index;  /* Keep this one of `shard_count` disjoint parts of the training set. */
     uint32_t shard_count;  /* 0 or 1 keeps all of it. */
     rumor_split split;
     double dirichlet_alpha;
-    bool eval_only; /* Read `path` for evaluation alone: its test files if any, or else all. */
-    bool
-        unlabelled; /* As `eval_only`, but for prediction: every row counts and no label is read. */
+    bool eval_only;  /* Read `path` for evaluation alone: its test files if any, or else all. */
+    bool unlabelled; /* As `eval_only`, but for prediction: every row counts, and no label. */
     rumor_data_task task;
-    /* The rest is for tables. */
+    /* The rest is for tables, except that `label` also names a JSONL field (NULL: "text"). */
     const char *label; /* NULL: the job's, or for a founder "label", "target" or the last column. */
     const char *columns;   /* "A,B,..." to learn from, or NULL for all that look useful. */
     const char *ignore;    /* "A,B,..." not to learn from, or NULL. */
     rumor_decimal decimal; /* For numbers such as 1,234, where the file does not show it. */
 } rumor_data_config;
 
+/* How text becomes samples. */
+typedef struct {
+    size_t context;             /* Tokens in a sample; 0 for the default model's 64. */
+    size_t vocabulary;          /* 0: the tokenizer's, 256 for bytes, or what token shards need. */
+    rumor_tokenizer *tokenizer; /* Borrowed until the data is bound. NULL reads text as bytes. */
+    int64_t end_of_text;        /* A tokenizer's id to put between documents; -1: a blank line. */
+} rumor_language;
+
 /* Nothing in `config` is kept. The caller owns `*out`; it is NULL after a failure. */
 rumor_status rumor_data_open(const rumor_data_config *config, rumor_data **out, rumor_error *err);
 void rumor_data_close(rumor_data *data); /* Accepts NULL. */
+
+bool rumor_data_is_text(const rumor_data *data); /* Text, JSONL or token shards. */
+/* Call it before asking for a schema or binding, after which the job's context and vocabulary rule.
+ * Data that is not text ignores it. */
+void rumor_data_set_language(rumor_data *data, const rumor_language *language);
 
 /* Data that could join a job may be unable to found one, as when its last column makes no label. */
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err);

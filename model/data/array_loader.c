@@ -3,10 +3,10 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/path.h"
 #include "model/data/loader.h"
 #include "model/data/npy_file.h"
 #include "model/data/number.h"
-#include "model/data/path.h"
 
 enum {
     MOST_SCALED_APART = 1024,      /* Wider rows share one scaling, to keep the schema small. */

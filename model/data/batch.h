@@ -4,13 +4,13 @@
 #include "model/data.h"
 #include "model/data/schema.h"
 
-/* The caller sets `count`, and provides the one array of each pair that the job's schema calls for.
- */
+/* The caller sets `count`, and provides the two arrays that the job's schema calls for. */
 typedef struct {
     size_t count;
     const uint8_t **pixels; /* A pointer for each sample, borrowed from the data, */
-    float *values;          /* or [count, features]. */
-    uint32_t *classes;      /* Indices into the schema's classes, */
+    float *values;          /* or [count, features], */
+    uint32_t *tokens;       /* or [count, context]. */
+    uint32_t *classes;      /* Indices into the schema's classes, or each token's next one, */
     float *targets;         /* or scaled numbers. */
 } rumor_batch;
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "model/data/batch.h"
+#include "model/data/corpus.h"
 #include "model/data/labels.h"
 #include "model/data/permutation.h"
 #include "model/data/selection.h"
@@ -17,6 +18,7 @@
 struct rumor_data {
     rumor_data_config config; /* Without its paths. */
     char *strings[4];         /* The copies that `config` points to. */
+    rumor_corpus *corpus;     /* Text, which has no rows, and so none of these parts: */
     /* The training file and then the evaluation file, or one that serves for either or both. */
     rumor_selection parts[2];
     size_t part_count;
@@ -109,6 +111,11 @@ static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema
 static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumor_error *err) {
     RUMOR_TRY(rumor_wishes_check(config, err));
     RUMOR_TRY(copy_config(data, config, err));
+    RUMOR_TRY(rumor_corpus_open(config, &data->corpus, err));
+    if (data->corpus) {
+        rumor_data_set_language(data, &(rumor_language){.end_of_text = -1});
+        return RUMOR_OK;
+    }
     bool eval_only = data->config.eval_only;
     RUMOR_TRY(open_path(data, config->path, eval_only, !config->eval_path, err));
     if (config->eval_path && !eval_only)
@@ -148,11 +155,25 @@ rumor_status rumor_data_open(const rumor_data_config *config, rumor_data **out, 
 void rumor_data_close(rumor_data *data) {
     if (!data)
         return;
+    rumor_corpus_close(data->corpus);
     for (size_t i = 0; i < data->part_count; i++)
         rumor_selection_free(&data->parts[i]);
     for (size_t i = 0; i < RUMOR_COUNT(data->strings); i++)
         free(data->strings[i]);
     free(data);
+}
+
+bool rumor_data_is_text(const rumor_data *data) {
+    return data->corpus != NULL;
+}
+
+void rumor_data_set_language(rumor_data *data, const rumor_language *language) {
+    if (data->corpus) {
+        data->bound = false;
+        rumor_corpus_set_language(data->corpus, language);
+        data->cannot_found.status =
+            rumor_corpus_describe(data->corpus, &data->own, &data->cannot_found);
+    }
 }
 
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) {
@@ -202,10 +223,22 @@ static void summarise(rumor_data *data) {
     rumor_text_clean(data->summary);
 }
 
+static rumor_status bind_text(rumor_data *data, rumor_error *err) {
+    RUMOR_TRY(rumor_corpus_bind(data->corpus, &data->job, &data->warnings, err));
+    rumor_corpus_summarise(data->corpus, data->summary, sizeof data->summary);
+    data->digest = rumor_corpus_digest(data->corpus);
+    return RUMOR_OK;
+}
+
 static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *err) {
     const rumor_schema *job = &data->job;
     if (rumor_schema_from_json(schema, &data->job, err) != RUMOR_OK)
         return err->status = RUMOR_REFUSED;
+    if (data->corpus)
+        return bind_text(data, err);
+    if (job->input == RUMOR_INPUT_TOKENS) /* The loader says what its data is instead. */
+        return data->parts[0].loader->format->fit(data->parts[0].loader, &data->config, job, NULL,
+                                                  err);
     RUMOR_TRY(rumor_wishes_match(&data->config, job, err));
     for (size_t i = 0; i < data->part_count; i++) {
         rumor_selection *part = &data->parts[i];
@@ -234,6 +267,8 @@ rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error
 }
 
 const char *rumor_data_default_model(const rumor_data *data) {
+    if (data->corpus)
+        return "gpt:layers=4,heads=4,dim=128,context=64";
     /* Few inputs need less width, and most tables have too few rows to fill more. */
     enum { FEW_INPUTS = 256 };
     bool small = data->own.input != RUMOR_INPUT_PIXELS &&
@@ -242,17 +277,19 @@ const char *rumor_data_default_model(const rumor_data *data) {
 }
 
 unsigned rumor_data_default_epochs(const rumor_data *data) {
+    if (data->corpus)
+        return rumor_corpus_default_epochs(data->corpus);
     /* Ten passes over a few hundred rows are too few steps to learn anything. */
     enum { FEW_ROWS = 2000 };
     return train_part(data)->loader->rows < FEW_ROWS ? 100 : 10;
 }
 
 uint64_t rumor_data_train_count(const rumor_data *data) {
-    return train_part(data)->train.count;
+    return data->corpus ? rumor_corpus_train_count(data->corpus) : train_part(data)->train.count;
 }
 
 uint64_t rumor_data_eval_count(const rumor_data *data) {
-    return eval_part(data)->eval.count;
+    return data->corpus ? rumor_corpus_eval_count(data->corpus) : eval_part(data)->eval.count;
 }
 
 uint64_t rumor_data_digest(const rumor_data *data) {
@@ -268,6 +305,8 @@ const char *rumor_data_warning(const rumor_data *data, size_t index) {
 }
 
 const char *rumor_data_eval_file(const rumor_data *data, size_t index) {
+    if (data->corpus)
+        return NULL;
     const rumor_selection *part = eval_part(data);
     assert(index < part->eval.count);
     return part->loader->files ? part->loader->files[part->rows[part->eval.samples[index]]] : NULL;
@@ -295,18 +334,23 @@ static void take(const rumor_data *data, const rumor_selection *part, size_t sam
 
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,
                             rumor_batch *batch) {
-    const rumor_selection *part = train_part(data);
-    size_t count = part->train.count;
+    uint64_t count = rumor_data_train_count(data);
     for (size_t i = 0; i < batch->count; i++, position++) {
         uint64_t pass_key = rumor_mix(random_seed) + position / count;
-        size_t index = rumor_permute(pass_key, count, position % count);
-        take(data, part, part->train.samples[index], batch, i);
+        uint64_t index = rumor_permute(pass_key, count, position % count);
+        if (data->corpus)
+            rumor_corpus_take_train(data->corpus, pass_key, index, batch, i);
+        else
+            take(data, train_part(data), train_part(data)->train.samples[index], batch, i);
     }
 }
 
 void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *batch) {
-    const rumor_selection *part = eval_part(data);
-    assert(first + batch->count <= part->eval.count);
-    for (size_t i = 0; i < batch->count; i++)
-        take(data, part, part->eval.samples[first + i], batch, i);
+    assert(first + batch->count <= rumor_data_eval_count(data));
+    for (size_t i = 0; i < batch->count; i++) {
+        if (data->corpus)
+            rumor_corpus_take_eval(data->corpus, first + i, batch, i);
+        else
+            take(data, eval_part(data), eval_part(data)->eval.samples[first + i], batch, i);
+    }
 }

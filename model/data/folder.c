@@ -6,8 +6,8 @@
 #include <string.h>
 #include <sys/stat.h>
 
+#include "base/path.h"
 #include "base/util.h"
-#include "model/data/path.h"
 
 static const char TRAIN_IMAGES[] = "train-images-idx3-ubyte";
 static const char TRAIN_LABELS[] = "train-labels-idx1-ubyte";

@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <turbojpeg.h>
 
+#include "base/path.h"
 #include "base/util.h"
-#include "model/data/path.h"
 
 enum { RGB = 3, PNG_SIGNATURE_BYTES = 8 };
 

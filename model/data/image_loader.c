@@ -6,11 +6,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/util.h"
 #include "model/data/image.h"
 #include "model/data/loader.h"
 #include "model/data/number.h"
-#include "model/data/path.h"
 
 enum {
     MOST_DEPTH = 8, /* Of folders. It also ends a loop of links. */

@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "model/data/image.h"
-#include "model/data/path.h"
 
 static const char FASHION_NAME[] = "fashion-mnist";
 static const char FASHION_FOLDER[] = "/usr/share/datasets/fashion-mnist";
@@ -18,7 +18,8 @@ static rumor_status open_folder(const char *path, rumor_loaders *out, rumor_erro
     if (out->train || out->test)
         return RUMOR_OK;
     return rumor_fail(err, RUMOR_BAD_INPUT,
-                      "%s: no IDX files, no x.npy and no JPEG or PNG images; for a table or an "
+                      "%s: no IDX files, no x.npy and no JPEG or PNG images, and not mostly text; "
+                      "for a table or an "
                       ".npz, give the file itself",
                       path);
 }
@@ -63,12 +64,7 @@ rumor_status rumor_loader_blame(const rumor_loader *loader, size_t row, rumor_er
 
 rumor_status rumor_loader_expect(const rumor_loader *loader, const rumor_schema *job,
                                  rumor_input input, const rumor_shape *shape, rumor_error *err) {
-    static const char *const nouns[] = {[RUMOR_INPUT_PIXELS] = "8-bit images",
-                                        [RUMOR_INPUT_NUMBERS] = "an array of numbers",
-                                        [RUMOR_INPUT_COLUMNS] = "a table"};
-    if (job->input != input)
-        return rumor_fail(err, RUMOR_REFUSED, "%s: the data is %s, but the job takes %s",
-                          loader->path, nouns[input], nouns[job->input]);
+    RUMOR_TRY(rumor_schema_expect(job, input, loader->path, err));
     if (shape && !rumor_shape_equal(shape, &job->shape))
         return rumor_fail(err, RUMOR_REFUSED, "%s: the data's shape is %s, but the job's is %s",
                           loader->path, rumor_shape_phrase(shape).text,

@@ -10,9 +10,9 @@
 #include <unistd.h>
 #include <zip.h>
 
+#include "base/path.h"
 #include "base/util.h"
 #include "model/data/loader.h"
-#include "model/data/path.h"
 
 enum { FIRST_BLOCK_BYTES = 1 << 20 };
 

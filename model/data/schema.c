@@ -170,3 +170,20 @@ uint32_t rumor_schema_category_place(const rumor_schema *schema, const rumor_col
     return found ? (uint32_t)(found - known)
                  : (uint32_t)column->category_count + hash % RUMOR_RESERVED_BUCKETS;
 }
+
+rumor_status rumor_schema_expect(const rumor_schema *job, rumor_input input, const char *path,
+                                 rumor_error *err) {
+    static const char *const nouns[] = {[RUMOR_INPUT_PIXELS] = "8-bit images",
+                                        [RUMOR_INPUT_NUMBERS] = "an array of numbers",
+                                        [RUMOR_INPUT_COLUMNS] = "a table",
+                                        [RUMOR_INPUT_TOKENS] = "text"};
+    if (job->input == input)
+        return RUMOR_OK;
+    const char *hint = "";
+    if (input == RUMOR_INPUT_TOKENS && job->input == RUMOR_INPUT_COLUMNS)
+        hint = "; a table's name should end in .csv";
+    if (input == RUMOR_INPUT_COLUMNS && job->input == RUMOR_INPUT_TOKENS)
+        hint = "; a file whose name ends in .text is always read as text";
+    return rumor_fail(err, RUMOR_REFUSED, "%s: the data is %s, but the job takes %s%s", path,
+                      nouns[input], nouns[job->input], hint);
+}

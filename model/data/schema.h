@@ -1,6 +1,7 @@
 /* model/data/schema.h: what a job expects of its samples, as a struct and as JSON. Any thread.
  *
  *     {"input": "pixels", "shape": [28, 28], "classes": ["0", "1", "2"]}
+ *     {"input": "tokens", "shape": [64], "vocabulary": 256}
  */
 #pragma once
 
@@ -21,7 +22,9 @@ enum {
     RUMOR_COLUMN_NAME_SIZE = 256,
     RUMOR_MAX_COLUMN_CATEGORIES = 256,
     RUMOR_RESERVED_BUCKETS = 4, /* Inputs that a column's other categories share, by their hash. */
-    RUMOR_MAX_CATEGORIES = 1 << 14,  /* In all columns; more would not fit the next limit either. */
+    RUMOR_MAX_CATEGORIES = 1 << 14, /* In all columns; more would not fit the next limit either. */
+    RUMOR_MAX_VOCABULARY = 1 << 22,
+    RUMOR_BYTE_VOCABULARY = 256,     /* Without a tokenizer, this size always means bytes. */
     RUMOR_MAX_SCHEMA_BYTES = 150000, /* As JSON. A job must fit in one message. */
 };
 
@@ -40,6 +43,7 @@ typedef enum {
     RUMOR_INPUT_PIXELS,  /* Bytes, divided by 255. */
     RUMOR_INPUT_NUMBERS, /* Scaled by nameless columns: one for each value, or one for all. */
     RUMOR_INPUT_COLUMNS, /* A table's, side by side. */
+    RUMOR_INPUT_TOKENS,  /* A sequence, of shape [context]. The next tokens are its labels. */
 } rumor_input;
 
 typedef struct {
@@ -53,6 +57,7 @@ typedef struct {
 typedef struct {
     rumor_input input;
     rumor_shape shape;                  /* Of the model's input. */
+    size_t vocabulary;                  /* Of tokens, which have no classes, target or columns. */
     rumor_classes classes;              /* None for regression, */
     rumor_scaling target;               /* which predicts the label scaled by this. */
     char label[RUMOR_COLUMN_NAME_SIZE]; /* Its column, or "". */
@@ -96,6 +101,10 @@ rumor_status rumor_schema_measure_columns(rumor_schema *schema, rumor_error *err
 /* Which of the column's inputs stands for a category: its own, or a bucket after those. */
 uint32_t rumor_schema_category_place(const rumor_schema *schema, const rumor_column *column,
                                      uint32_t hash);
+
+/* Refuses the data at `path`, which is `input`, unless the job takes that. */
+rumor_status rumor_schema_expect(const rumor_schema *job, rumor_input input, const char *path,
+                                 rumor_error *err);
 
 rumor_status rumor_schema_check_size(const rumor_schema *schema, rumor_error *err);
 json_t *rumor_schema_to_json(const rumor_schema *schema); /* A new reference, or NULL. */

@@ -12,7 +12,8 @@ enum { HASH_DIGITS = 8 };
 
 static const char *const INPUTS[] = {[RUMOR_INPUT_PIXELS] = "pixels",
                                      [RUMOR_INPUT_NUMBERS] = "numbers",
-                                     [RUMOR_INPUT_COLUMNS] = "columns"};
+                                     [RUMOR_INPUT_COLUMNS] = "columns",
+                                     [RUMOR_INPUT_TOKENS] = "tokens"};
 
 /* Both take `value`. If that or the container is NULL, or memory runs out, they free both and give
  * NULL, so a chain of them needs one check at its end. */
@@ -57,6 +58,8 @@ json_t *rumor_schema_to_json(const rumor_schema *schema) {
             shape = appended(shape, json_integer((json_int_t)schema->shape.sizes[i]));
         json = with(json, "shape", shape);
     }
+    if (schema->input == RUMOR_INPUT_TOKENS)
+        return with(json, "vocabulary", json_integer((json_int_t)schema->vocabulary));
     if (schema->input != RUMOR_INPUT_PIXELS) {
         json_t *columns = json_array();
         for (size_t i = 0; i < schema->column_count; i++)
@@ -141,7 +144,7 @@ static rumor_status read_tensor(const json_t *json, rumor_schema *out, rumor_err
     for (size_t i = 0; i < json_array_size(shape); i++)
         RUMOR_TRY(
             rumor_shape_append(&out->shape, json_integer_value(json_array_get(shape, i)), err));
-    if (out->input == RUMOR_INPUT_PIXELS)
+    if (out->input != RUMOR_INPUT_NUMBERS)
         return RUMOR_OK;
     const json_t *columns = json_object_get(json, "columns");
     size_t count = json_array_size(columns);
@@ -152,6 +155,16 @@ static rumor_status read_tensor(const json_t *json, rumor_schema *out, rumor_err
         *column = (rumor_column){0};
         RUMOR_TRY(read_scaling(json_array_get(columns, i), &column->scaling, err));
     }
+    return RUMOR_OK;
+}
+
+static rumor_status read_vocabulary(const json_t *json, rumor_schema *out, rumor_error *err) {
+    json_int_t size = json_integer_value(json_object_get(json, "vocabulary"));
+    if (out->shape.rank != 1 || size < 1 || size > RUMOR_MAX_VOCABULARY)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "tokens need a shape of one dimension and a vocabulary of 1 to %d",
+                          RUMOR_MAX_VOCABULARY);
+    out->vocabulary = (size_t)size;
     return RUMOR_OK;
 }
 
@@ -166,9 +179,12 @@ static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_err
     RUMOR_TRY(check_json_size(json, err));
     out->input = (rumor_input)kind;
     out->shape.rank = out->classes.count = out->column_count = out->category_count = 0;
+    out->vocabulary = 0;
     out->label[0] = '\0';
     RUMOR_TRY(kind == RUMOR_INPUT_COLUMNS ? read_table(json, out, err)
                                           : read_tensor(json, out, err));
+    if (kind == RUMOR_INPUT_TOKENS)
+        return read_vocabulary(json, out, err);
 
     const json_t *classes = json_object_get(json, "classes");
     const json_t *target = json_object_get(json, "target");

@@ -1,0 +1,207 @@
+#include "model/data/corpus_files.h"
+
+#include <ctype.h>
+#include <dirent.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <zlib.h>
+
+#include "base/path.h"
+#include "base/util.h"
+#include "model/data/folder.h"
+#include "model/data/image.h"
+
+/* In the order in which they are preferred for evaluation. */
+typedef enum { NO_ROLE, TRAINING, VALIDATION, TESTING, ROLES } role;
+
+/* Plain or gzipped. */
+static bool has_extension(const char *path, const char *extension) {
+    size_t length = strlen(path) - (rumor_path_ends_with(path, ".gz") ? strlen(".gz") : 0);
+    size_t wanted = strlen(extension);
+    return length >= wanted && strncasecmp(path + length - wanted, extension, wanted) == 0;
+}
+
+static rumor_text_kind kind_of(const char *path) {
+    static const struct {
+        const char *extension;
+        rumor_text_kind kind;
+    } kinds[] = {{".txt", RUMOR_PLAIN_TEXT},   {".text", RUMOR_PLAIN_TEXT},
+                 {".md", RUMOR_PLAIN_TEXT},    {".markdown", RUMOR_PLAIN_TEXT},
+                 {".jsonl", RUMOR_JSON_LINES}, {".ndjson", RUMOR_JSON_LINES},
+                 {".bin", RUMOR_TOKEN_SHARDS}};
+    for (size_t i = 0; i < RUMOR_COUNT(kinds); i++)
+        if (has_extension(path, kinds[i].extension))
+            return kinds[i].kind;
+    return rumor_path_ends_with(path, ".json.gz") ? RUMOR_JSON_LINES : RUMOR_NOT_TEXT;
+}
+
+/* By the first word of the name that tells, as in "fineweb_val_000000.bin" or "train/1.txt". */
+static role role_of(const char *name) {
+    static const struct {
+        const char *word;
+        role role;
+    } words[] = {{"train", TRAINING},   {"training", TRAINING},     {"val", VALIDATION},
+                 {"valid", VALIDATION}, {"validation", VALIDATION}, {"test", TESTING},
+                 {"testing", TESTING}};
+    while (*name) {
+        size_t length = 0;
+        while (isalpha((unsigned char)name[length]))
+            length++;
+        for (size_t i = 0; i < RUMOR_COUNT(words); i++)
+            if (length == strlen(words[i].word) && strncasecmp(name, words[i].word, length) == 0)
+                return words[i].role;
+        name += rumor_max(length, 1);
+    }
+    return NO_ROLE;
+}
+
+enum { MOST_LINES = 64 };
+
+/* Counts `separator` in each line that is not blank, and returns the number of those. It skips
+ * what is quoted, and a comma or semicolon before a space, which is prose. */
+static size_t count_separators(const char *text, char separator, size_t counts[MOST_LINES]) {
+    size_t lines = 0;
+    bool quoted = false, blank = true;
+    for (; *text && lines < MOST_LINES; text++) {
+        if (!quoted && (*text == '\n' || *text == '\r')) {
+            lines += !blank;
+            blank = true;
+            continue;
+        }
+        bool prose = (separator == ',' || separator == ';') && text[1] == ' ';
+        bool indent = blank && separator == '\t';
+        quoted ^= *text == '"';
+        counts[lines] += *text == separator && !quoted && !prose && !indent;
+        blank &= *text == ' ' || *text == '\t';
+    }
+    return lines;
+}
+
+/* Whether three in four of the first lines have the same number of some separator. The rest may be
+ * a title, or have a comma that looks like prose. */
+static bool has_columns(const char *text) {
+    for (const char *separator = ",;\t|"; *separator; separator++) {
+        size_t counts[MOST_LINES] = {0};
+        size_t lines = count_separators(text, *separator, counts);
+        for (size_t i = 0; i < lines; i++) {
+            size_t alike = 0;
+            for (size_t j = 0; j < lines; j++)
+                alike += counts[j] == counts[i];
+            if (counts[i] > 0 && alike >= 2 && 4 * alike >= 3 * lines)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool looks_like_table(const char *path) {
+    struct stat info; /* Looking into a pipe would empty it. */
+    gzFile file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? gzopen(path, "rbe") : NULL;
+    if (!file)
+        return false;
+    char start[1 << 17];
+    size_t size = gzfread(start, 1, sizeof start - 1, file), kept = 0;
+    gzclose(file);
+    for (size_t i = 0; i < size; i++) /* Without its zeros, UTF-16 is near enough to ASCII. */
+        if (start[i])
+            start[kept++] = start[i];
+    start[kept] = '\0';
+    return has_columns(start);
+}
+
+static rumor_text_kind kind_of_file(const char *path, rumor_txt_rule rule) {
+    if (has_extension(path, ".txt") &&
+        (rule == RUMOR_TXT_AS_TABLE || (rule == RUMOR_TXT_BY_CONTENT && looks_like_table(path))))
+        return RUMOR_NOT_TEXT;
+    return has_extension(path, ".json") ? RUMOR_JSON_LINES : kind_of(path);
+}
+
+/* Such a folder is never text, whatever lies beside or below those files. */
+static bool has_idx_files_or_arrays(const char *path) {
+    rumor_folder idx;
+    rumor_error err;
+    if (rumor_folder_scan(path, &idx, &err) != RUMOR_OK || idx.train.found || idx.test.found)
+        return true;
+    DIR *dir = opendir(path);
+    if (!dir)
+        return false;
+    bool found = false;
+    for (const struct dirent *entry; !found && (entry = readdir(dir));)
+        found = rumor_path_ends_with(entry->d_name, ".npy");
+    closedir(dir);
+    return found;
+}
+
+/* `name` is a path within the folder. Other programs call their files .bin too. */
+static rumor_text_kind kind_in_folder(const char *name) {
+    rumor_text_kind kind = kind_of(name);
+    return kind == RUMOR_TOKEN_SHARDS && role_of(name) == NO_ROLE ? RUMOR_NOT_TEXT : kind;
+}
+
+/* Text must outnumber other data, or the README beside a table would be learned in its place. */
+static rumor_text_kind kind_of_folder(const rumor_listing *all, size_t root_length) {
+    rumor_text_kind best = RUMOR_NOT_TEXT;
+    size_t texts = 0, rivals = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        const char *name = all->paths[i] + root_length;
+        rumor_text_kind kind = kind_in_folder(name);
+        best = kind > best ? kind : best;
+        texts +=
+            kind != RUMOR_NOT_TEXT && !strcasestr(name, "readme") && !strcasestr(name, "license");
+        rivals += rumor_image_is_named(name) || has_extension(name, ".csv") ||
+                  has_extension(name, ".tsv") || has_extension(name, ".npz") ||
+                  has_extension(name, ".parquet");
+    }
+    return texts > rivals ? best : RUMOR_NOT_TEXT;
+}
+
+/* Names decide only if they all tell: among notes, "test results.txt" is just another. */
+static rumor_status divide(const rumor_listing *all, size_t root_length, rumor_corpus_files *out,
+                           rumor_warnings *warnings, rumor_error *err) {
+    size_t counts[ROLES] = {0}, skipped = 0;
+    for (size_t i = 0; i < all->count; i++) {
+        const char *name = all->paths[i] + root_length;
+        if (kind_in_folder(name) == out->kind && strncasecmp(name, "readme", strlen("readme")) != 0)
+            counts[role_of(name)]++;
+    }
+    role for_eval = counts[VALIDATION] ? VALIDATION : TESTING;
+    bool named = counts[NO_ROLE] == 0 && (counts[TRAINING] > 0 || out->kind == RUMOR_TOKEN_SHARDS);
+    const char *first_skipped = NULL;
+    for (size_t i = 0; i < all->count; i++) {
+        const char *path = all->paths[i], *name = path + root_length;
+        role its = named ? role_of(name) : TRAINING;
+        if (kind_in_folder(name) == out->kind && (its == TRAINING || its == for_eval))
+            RUMOR_TRY(rumor_listing_add(its == TRAINING ? &out->train : &out->test, path, err));
+        else if (skipped++ == 0)
+            first_skipped = path;
+    }
+    if (skipped > 0)
+        rumor_warn(warnings, "skipped %zu other file%s, such as %s", skipped, rumor_plural(skipped),
+                   first_skipped);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_corpus_files_find(const char *path, rumor_txt_rule rule, rumor_corpus_files *out,
+                                     rumor_warnings *warnings, rumor_error *err) {
+    *out = (rumor_corpus_files){0};
+    if (!rumor_path_is_folder(path)) {
+        out->kind = kind_of_file(path, rule);
+        return rumor_listing_add(&out->train, path, err);
+    }
+    if (has_idx_files_or_arrays(path))
+        return RUMOR_OK;
+    rumor_listing all;
+    rumor_status status = rumor_listing_take(path, &all, err);
+    size_t root_length = strlen(path) + !rumor_path_ends_with(path, "/");
+    if (status == RUMOR_OK)
+        out->kind = kind_of_folder(&all, root_length);
+    if (out->kind != RUMOR_NOT_TEXT)
+        status = divide(&all, root_length, out, warnings, err);
+    rumor_listing_free(&all);
+    return status;
+}
+
+void rumor_corpus_files_free(rumor_corpus_files *files) {
+    rumor_listing_free(&files->train);
+    rumor_listing_free(&files->test);
+}
