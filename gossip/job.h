@@ -58,7 +58,8 @@ typedef struct {
     bool has_weights;
     uint64_t copies; /* Times that the weights were replaced whole. */
     uint64_t members, exchanges;
-    double disagreement; /* NaN before the first exchange. */
+    double disagreement;  /* NaN before the first exchange. */
+    uint64_t exchange_ms; /* How long its last whole round of offers took; 0 before the first. */
 
     rumor_budget_unit unit;
     uint64_t budget;

@@ -9,12 +9,15 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "gossip/files/fetch.h"
+#include "gossip/files/shelf.h"
 #include "gossip/net/dialer.h"
 #include "gossip/net/inquiry.h"
 #include "gossip/net/listener.h"
 
 enum {
     REFUSAL_EVERY_MS = 30000,
+    GIVE_UP_FETCH_MS = 60000,
     /* Waking the loop is a system call, which on a busy machine can cost the trainer its turn on
      * the core: several steps, if they are short. So for this long after posting tasks, the loop
      * looks for them itself every millisecond. After a longer step the call no longer matters. */
@@ -32,6 +35,7 @@ typedef struct {
     rumor_work work;
     bool found, started;
     rumor_finding finding;
+    char found_at[RUMOR_MAX_ADDRESS + 1];
     rumor_error refusal;
 } mailbox;
 
@@ -47,8 +51,10 @@ struct rumor_peer {
     float *weights;
     bool running;
     uv_thread_t thread;
+    rumor_fetcher fetcher;
 
-    /* The loop's. The trainer takes `core_lock` only to start the job and for checkpoints. */
+    /* The loop's. The trainer takes `core_lock` only to start the job, and for checkpoints and
+     * summaries. */
     uv_loop_t loop;
     uv_async_t wake;
     uv_timer_t timer, collector;
@@ -57,6 +63,7 @@ struct rumor_peer {
     rumor_listener *listener;
     rumor_dialer *dialer;
     rumor_inquiry inquiry;
+    rumor_shelf *shelf;
     uv_mutex_t core_lock;
     rumor_core *core;
     rumor_task_queue fresh; /* From this step; they are posted together with its view. */
@@ -120,10 +127,12 @@ static void on_timer(uv_timer_t *timer) {
 static void on_frame(void *context, const rumor_route *origin, rumor_span frame) {
     rumor_peer *peer = context;
     peer->received += frame.size;
-    step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
+    if (!rumor_shelf_take(peer->shelf, origin, frame))
+        step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
 }
 
 static void close_handles(rumor_peer *peer) {
+    rumor_shelf_stop(peer->shelf);
     rumor_dialer_close(peer->dialer);
     rumor_listener_close(peer->listener);
     rumor_pump_close(&peer->network.pump);
@@ -181,13 +190,15 @@ static void warn(void *context, const char *text) {
 }
 
 /* Answers `rumor_peer_find_job`. False if that was answered already, or is not needed. */
-static bool post_finding(rumor_peer *peer, rumor_finding finding, const rumor_error *refusal) {
+static bool post_finding(rumor_peer *peer, rumor_finding finding, const char *address,
+                         const rumor_error *refusal) {
     mailbox *mail = &peer->mail;
     uv_mutex_lock(&mail->lock);
     bool wanted = !mail->found && !mail->started;
     if (wanted) {
         mail->found = true;
         mail->finding = finding;
+        rumor_span_copy(rumor_span_of(address), mail->found_at, sizeof mail->found_at);
         mail->refusal = *refusal;
         uv_cond_signal(&mail->changed);
     }
@@ -202,15 +213,16 @@ static void on_job(rumor_peer *peer, const rumor_notice *notice) {
         rumor_span_copy(notice->job, copy, notice->job.size + 1);
     else
         rumor_error_set(&err, RUMOR_FAILED, "out of memory");
-    if (!post_finding(
-            peer, (rumor_finding){RUMOR_FOUND_JOB, {copy, notice->job.size}, notice->budget}, &err))
+    if (!post_finding(peer,
+                      (rumor_finding){RUMOR_FOUND_JOB, {copy, notice->job.size}, notice->budget},
+                      notice->address, &err))
         free(copy);
 }
 
 static void on_refusal(rumor_peer *peer, const rumor_notice *notice) {
     rumor_error err;
     rumor_error_set(&err, RUMOR_REFUSED, "refused by %s: %s", notice->address, notice->text);
-    if (!post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, &err) &&
+    if (!post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, "", &err) &&
         uv_now(&peer->loop) >= peer->refusal_at_ms) {
         peer->refusal_at_ms = uv_now(&peer->loop) + REFUSAL_EVERY_MS;
         warn(peer, err.message);
@@ -222,7 +234,7 @@ static void on_notice(void *context, const rumor_notice *notice) {
     if (notice->kind == RUMOR_NOTICE_SEED_SILENT)
         rumor_inquiry_consider(&peer->inquiry, notice);
     else if (notice->kind == RUMOR_NOTICE_SEED_IS_ME)
-        post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, &(rumor_error){0});
+        post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, "", &(rumor_error){0});
     else if (notice->kind == RUMOR_NOTICE_JOB)
         on_job(peer, notice);
     else if (notice->kind == RUMOR_NOTICE_REFUSED)
@@ -281,6 +293,22 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
     return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
+static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
+    const rumor_network *network = &peer->network;
+    rumor_fetcher *fetcher = &peer->fetcher;
+    uint64_t id = rumor_core_measure(peer->core).id;
+    *fetcher = (rumor_fetcher){
+        .visitor = {network->pump.context, network->encrypted ? &network->keys : NULL, id},
+        .loopback_only = network->loopback_only,
+        .give_up_ms = GIVE_UP_FETCH_MS,
+        .stop = &peer->leaving,
+        .received = &peer->received};
+    for (size_t i = 0; i < peer->config.seed_count; i++)
+        rumor_fetcher_add_source(fetcher, peer->config.seeds[i]);
+    peer->shelf = rumor_shelf_new(&peer->loop, id, send_frame, peer);
+    return peer->shelf ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
 static rumor_status open_network(rumor_peer *peer, rumor_error *err) {
     const rumor_peer_config *config = &peer->config;
     rumor_network *network = &peer->network;
@@ -307,7 +335,8 @@ static rumor_status open_network(rumor_peer *peer, rumor_error *err) {
             strcpy(shown.host, "0.0.0.0");
         rumor_address_format(&shown, peer->listen);
     }
-    return open_core(peer, &bound, err);
+    RUMOR_TRY(open_core(peer, &bound, err));
+    return open_files(peer, err);
 }
 
 rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, rumor_error *err) {
@@ -349,6 +378,7 @@ void rumor_peer_close(rumor_peer *peer) {
     }
     rumor_pump_finish(&peer->network.pump);
     uv_loop_close(&peer->loop);
+    rumor_shelf_free(peer->shelf);
     rumor_core_free(peer->core);
     rumor_task_free_all(&peer->mail.to_run);
     rumor_task_free_all(&peer->mail.done);
@@ -394,9 +424,23 @@ rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_err
     while (!mail->found && !rumor_phase_is_over(mail->view.phase))
         uv_cond_wait(&mail->changed, &mail->lock);
     *out = mail->found ? mail->finding : (rumor_finding){.kind = RUMOR_FOUND_NOTHING};
+    if (*mail->found_at) /* Other seeds may be down. */
+        peer->fetcher.current = rumor_fetcher_add_source(&peer->fetcher, mail->found_at);
     *err = mail->refusal;
     uv_mutex_unlock(&mail->lock);
     return err->status;
+}
+
+rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_error *err) {
+    return rumor_shelf_add(peer->shelf, path, id, err);
+}
+
+rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_fetch_progress *progress, void *context, bool *complete,
+                              rumor_error *err) {
+    RUMOR_TRY(rumor_fetch(&peer->fetcher, path, id, progress, context, complete, err));
+    return *complete ? rumor_peer_offer(peer, path, id, err) : RUMOR_OK;
 }
 
 rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
@@ -449,6 +493,22 @@ void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms) {
 void rumor_peer_leave(rumor_peer *peer) {
     peer->leaving = true;
     uv_async_send(&peer->wake);
+}
+
+void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary) {
+    rumor_summary whole = *summary;
+    whole.bytes_sent = peer->sent;
+    whole.bytes_received = peer->received;
+    uv_mutex_lock(&peer->core_lock);
+    rumor_core_publish(peer->core, &whole);
+    uv_mutex_unlock(&peer->core_lock);
+}
+
+rumor_picture *rumor_peer_picture(rumor_peer *peer) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_picture *picture = rumor_core_picture(peer->core);
+    uv_mutex_unlock(&peer->core_lock);
+    return picture;
 }
 
 char *rumor_peer_memory(rumor_peer *peer, size_t *size) {

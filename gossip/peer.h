@@ -7,6 +7,7 @@
 #pragma once
 
 #include "gossip/core/core.h"
+#include "gossip/files/file.h"
 #include "gossip/net/key.h"
 
 typedef struct rumor_peer rumor_peer;
@@ -47,6 +48,20 @@ typedef struct {
  * seed will not have it. */
 rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err);
 
+/* Serves the file at `path` to anyone with the key, until the peer is closed. It is opened now and
+ * not hashed again. Best called before `rumor_peer_start`, so that whoever has the job can have its
+ * files. Offering a file twice is harmless. */
+rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_error *err);
+/* Makes `path` hold that file, from the seeds or any member that they know, and then offers it.
+ * Blocks. Bytes gather in `path`.part, from which a later call resumes, and which is renamed only
+ * if its hash is right. After `rumor_peer_leave` it returns RUMOR_OK with `*complete` false. It
+ * fails if the disk does, or if no member has had a sound copy for a minute. `progress` may be
+ * NULL. */
+rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_fetch_progress *progress, void *context, bool *complete,
+                              rumor_error *err);
+
 /* Becomes a member. `weights` are used only within `rumor_peer_poll`. */
 rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
                               rumor_error *err);
@@ -64,3 +79,8 @@ typedef struct {
 } rumor_traffic;
 
 rumor_traffic rumor_peer_traffic(const rumor_peer *peer);
+
+/* These two are safe in any thread, but not inside `notify`. Publish about once a second in every
+ * phase; the goodbye carries the latest. */
+void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary);
+rumor_picture *rumor_peer_picture(rumor_peer *peer); /* NULL without memory. */

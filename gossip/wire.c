@@ -4,10 +4,20 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "gossip/job.h"
+#include "gossip/summary.h"
 
 /* One table per structure drives both directions, so the two cannot drift apart. */
 typedef struct {
-    enum { END, NUMBER, BYTES, ADDRESSES } kind;
+    enum {
+        END,
+        NUMBER,    /* uint64_t */
+        COUNT,     /* The same, but one past its limit is sent as the limit. */
+        REAL,      /* double, as the bits of a float */
+        BYTES,     /* rumor_span */
+        ADDRESSES, /* rumor_span */
+        TEXT,      /* char[most + 1] */
+    } kind;
     size_t offset;
     uint64_t most;
 } field;
@@ -17,6 +27,8 @@ typedef struct {
     { kind, offsetof(rumor_record, member), most }
 #define MESSAGE(kind, member, most)                                                                \
     { kind, offsetof(rumor_message, member), most }
+#define SUMMARY(kind, member, most)                                                                \
+    { kind, offsetof(rumor_dated_summary, member), most }
 
 static const field record_fields[] = {
     RECORD(NUMBER, id, ANY),
@@ -52,11 +64,37 @@ static const field header_fields[] = {
     {END, 0, 0},
 };
 
+static const field summary_fields[] = {
+    SUMMARY(NUMBER, id, ANY),
+    SUMMARY(COUNT, serial, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, age_ms, RUMOR_MAX_COUNT),
+    SUMMARY(TEXT, summary.device, RUMOR_MAX_DEVICE),
+    SUMMARY(NUMBER, summary.phase, RUMOR_PHASE_STRANDED),
+    SUMMARY(COUNT, summary.step, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.samples, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.members, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.exchanges, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.cluster_samples, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.bytes_sent, INT64_MAX),
+    SUMMARY(COUNT, summary.bytes_received, INT64_MAX),
+    SUMMARY(REAL, summary.samples_per_s, UINT32_MAX),
+    SUMMARY(REAL, summary.loss, UINT32_MAX),
+    SUMMARY(REAL, summary.lr, UINT32_MAX),
+    SUMMARY(REAL, summary.eval_loss, UINT32_MAX),
+    SUMMARY(REAL, summary.accuracy, UINT32_MAX),
+    SUMMARY(REAL, summary.rmse, UINT32_MAX),
+    SUMMARY(REAL, summary.progress, UINT32_MAX),
+    SUMMARY(REAL, summary.seconds_left, UINT32_MAX),
+    SUMMARY(REAL, summary.disagreement, UINT32_MAX),
+    {END, 0, 0},
+};
+
 #define STAMP MESSAGE(NUMBER, stamp_ms, RUMOR_MAX_COUNT)
 #define DIGEST MESSAGE(NUMBER, digest, ANY)
 #define SUBJECT MESSAGE(NUMBER, subject, ANY)
 #define SERIAL MESSAGE(NUMBER, serial, RUMOR_MAX_COUNT)
 #define FRAGMENT MESSAGE(NUMBER, fragment, UINT32_MAX)
+#define OFFSET MESSAGE(NUMBER, offset, RUMOR_MAX_COUNT)
 #define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
@@ -76,6 +114,12 @@ static const field body_fields[RUMOR_MSG_TYPES][4] = {
     [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, DIGEST},
     [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, PAYLOAD},
     [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT},
+    [RUMOR_MSG_SWAP] = {PAYLOAD},
+    [RUMOR_MSG_SWAPPED] = {PAYLOAD},
+    [RUMOR_MSG_ASK_PICTURE] = {SUBJECT},
+    [RUMOR_MSG_PICTURE] = {SUBJECT, PAYLOAD},
+    [RUMOR_MSG_ASK_FILE] = {MESSAGE(BYTES, hash, RUMOR_FILE_HASH_BYTES), OFFSET},
+    [RUMOR_MSG_FILE] = {OFFSET, PAYLOAD},
 };
 
 bool rumor_wire_address_ok(rumor_span text) {
@@ -87,6 +131,22 @@ bool rumor_wire_address_ok(rumor_span text) {
     }
     return true;
 }
+
+bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]) {
+    if (!list->size)
+        return false;
+    const char *comma = memchr(list->data, ',', list->size);
+    size_t length = comma ? (size_t)(comma - list->data) : list->size;
+    rumor_span_copy((rumor_span){list->data, length}, out, RUMOR_MAX_ADDRESS + 1);
+    size_t used = comma ? length + 1 : length;
+    *list = (rumor_span){list->data + used, list->size - used};
+    return true;
+}
+
+typedef union {
+    float real;
+    uint32_t bits;
+} float_bits;
 
 static size_t count_fields(const field *fields) {
     size_t count = 0;
@@ -101,6 +161,12 @@ static void write_fields(rumor_writer *out, const field *fields, const void *obj
         const void *value = (const char *)object + f->offset;
         if (f->kind == NUMBER)
             rumor_write_number(out, *(const uint64_t *)value);
+        else if (f->kind == COUNT)
+            rumor_write_number(out, rumor_min(*(const uint64_t *)value, f->most));
+        else if (f->kind == REAL)
+            rumor_write_number(out, (float_bits){.real = (float)*(const double *)value}.bits);
+        else if (f->kind == TEXT)
+            rumor_write_bytes(out, (rumor_span){value, strnlen(value, f->most)});
         else
             rumor_write_bytes(out, *(const rumor_span *)value);
     }
@@ -111,8 +177,12 @@ static void read_fields(rumor_reader *in, const field *fields, void *object) {
     in->failed |= rumor_read_array(in, count) != count;
     for (const field *f = fields; f->kind != END; f++) {
         void *value = (char *)object + f->offset;
-        if (f->kind == NUMBER)
+        if (f->kind == NUMBER || f->kind == COUNT)
             *(uint64_t *)value = rumor_read_number(in, f->most);
+        else if (f->kind == REAL)
+            *(double *)value = (float_bits){.bits = (uint32_t)rumor_read_number(in, f->most)}.real;
+        else if (f->kind == TEXT)
+            rumor_span_copy(rumor_read_bytes(in, f->most), value, f->most + 1);
         else
             *(rumor_span *)value = rumor_read_bytes(in, f->most);
         if (f->kind == ADDRESSES)
@@ -120,7 +190,28 @@ static void read_fields(rumor_reader *in, const field *fields, void *object) {
     }
 }
 
+void rumor_wire_write_summary(rumor_writer *out, const rumor_dated_summary *dated) {
+    write_fields(out, summary_fields, dated);
+}
+
+bool rumor_wire_read_summary(rumor_reader *in, rumor_dated_summary *out) {
+    if (in->offset == in->input.size)
+        return false;
+    read_fields(in, summary_fields, out);
+    return !in->failed;
+}
+
 enum { PARTS = 5 }; /* [version, type, header, records, body] */
+
+bool rumor_wire_is(rumor_span frame, rumor_message_type type) {
+    rumor_reader in;
+    rumor_reader_open(&in, frame);
+    bool matches = rumor_read_array(&in, PARTS) == PARTS &&
+                   rumor_read_number(&in, ANY) == RUMOR_PROTOCOL_VERSION &&
+                   rumor_read_number(&in, ANY) == type;
+    rumor_reader_close(&in);
+    return matches;
+}
 
 size_t rumor_wire_encode(const rumor_message *message, char *frame, size_t capacity) {
     rumor_writer out = {.data = frame, .capacity = capacity};

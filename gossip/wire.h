@@ -15,6 +15,7 @@ enum {
     RUMOR_MAX_ADDRESS = 159,
     RUMOR_MAX_ADDRESSES = 400, /* One member's, joined by commas. */
     RUMOR_ANCHORS = 2,
+    RUMOR_FILE_HASH_BYTES = 32,
 };
 
 /* The limit on every count and time. Sums of 65,536 of them still fit in 63 bits. */
@@ -70,6 +71,12 @@ typedef enum {
     RUMOR_MSG_FETCH,
     RUMOR_MSG_PIECE,
     RUMOR_MSG_BUSY,
+    RUMOR_MSG_SWAP,
+    RUMOR_MSG_SWAPPED,
+    RUMOR_MSG_ASK_PICTURE,
+    RUMOR_MSG_PICTURE,
+    RUMOR_MSG_ASK_FILE,
+    RUMOR_MSG_FILE,
     RUMOR_MSG_TYPES,
 } rumor_message_type;
 
@@ -85,8 +92,8 @@ typedef struct {
     size_t record_count;
 
     /* Each type has some of these; the rest are 0. */
-    uint64_t stamp_ms, wait_ms, digest, subject, answered, serial, fragment;
-    rumor_span address, payload;
+    uint64_t stamp_ms, wait_ms, digest, subject, answered, serial, fragment, offset;
+    rumor_span address, hash, payload;
 } rumor_message;
 
 /* Returns the size, or 0 if the message does not fit. Always writes this build's version. */
@@ -102,5 +109,10 @@ typedef enum {
 rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
                                      rumor_record records[RUMOR_MAX_RECORDS]);
 
+/* A glance at the type, which says nothing of the rest. */
+bool rumor_wire_is(rumor_span frame, rumor_message_type type);
+
 /* True if `text` holds only what host names, IP addresses and ports are made of. */
 bool rumor_wire_address_ok(rumor_span text);
+/* Takes the first address off a comma-separated list. False once the list is empty. */
+bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]);

@@ -169,6 +169,8 @@ static void (*const handlers[RUMOR_MSG_TYPES])(rumor_core *, const rumor_inbound
     [RUMOR_MSG_FETCH] = rumor_copy_on_fetch,
     [RUMOR_MSG_PIECE] = rumor_copy_on_piece,
     [RUMOR_MSG_BUSY] = on_busy,
+    [RUMOR_MSG_SWAP] = rumor_summaries_on_swap,
+    [RUMOR_MSG_SWAPPED] = rumor_summaries_on_swap,
 };
 
 static void on_frame(rumor_core *core, rumor_span frame, const rumor_route *origin) {
@@ -182,6 +184,8 @@ static void on_frame(rumor_core *core, rumor_span frame, const rumor_route *orig
         on_other_version(core, &in);
     } else if (message->to && message->to != core->self.id) {
         /* For an earlier process at this address, or for another host with the same one. */
+    } else if (message->type == RUMOR_MSG_ASK_PICTURE) {
+        rumor_summaries_on_ask_picture(core, &in);
     } else if (!core->job_digest || message->job != core->job_digest ||
                message->from == core->self.id) {
         rumor_join_on_stranger(core, &in);
@@ -247,9 +251,9 @@ static void tick(rumor_core *core) {
         return;
     end_wait(core);
     static void (*const ticks[])(rumor_core *) = {
-        rumor_probe_tick,    rumor_suspicion_tick, rumor_members_tick, rumor_reach_tick,
-        rumor_ledger_tick,   rumor_pace_tick,      rumor_settle_tick,  rumor_copy_tick,
-        rumor_exchange_tick, rumor_news_tick,
+        rumor_probe_tick,    rumor_suspicion_tick, rumor_members_tick,   rumor_reach_tick,
+        rumor_ledger_tick,   rumor_pace_tick,      rumor_settle_tick,    rumor_copy_tick,
+        rumor_exchange_tick, rumor_news_tick,      rumor_summaries_tick,
     };
     for (size_t i = 0; i < RUMOR_COUNT(ticks) && !rumor_phase_is_over(core->outcome); i++)
         ticks[i](core);
@@ -308,6 +312,7 @@ rumor_view rumor_core_view(const rumor_core *core) {
     view.has_weights = rumor_has_weights(core);
     view.copies = core->copy.completed;
     view.exchanges = rumor_exchange_count(core);
+    view.exchange_ms = core->exchange.took_ms;
     if (core->exchange.norm2 > 0)
         view.disagreement = sqrt(core->exchange.distance2 / core->exchange.norm2);
     view.unit = core->job.unit;

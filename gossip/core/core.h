@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "gossip/job.h"
+#include "gossip/summary.h"
 #include "gossip/task.h"
 
 enum { RUMOR_MAX_SEEDS = 64, RUMOR_MAX_MEMBERS = 8192, RUMOR_MAX_COUNTERS = 65536 };
@@ -75,6 +76,10 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
 /* Returns when the next TICK is due. An early one is harmless. */
 uint64_t rumor_core_step(rumor_core *core, const rumor_event *event);
 rumor_view rumor_core_view(const rumor_core *core);
+
+/* Until its first summary, a node only passes on the others' when asked. */
+void rumor_core_publish(rumor_core *core, const rumor_summary *summary);
+rumor_picture *rumor_core_picture(rumor_core *core); /* NULL without memory. */
 
 /* What a later start needs to resume beside today's weights: lineage, budget, counters and
  * members' addresses. `work` is all that went into those weights. The caller frees it. NULL while

@@ -155,6 +155,8 @@ static void end_round(rumor_core *core) {
         peer->offer_at_ms = core->now_ms + took_ms * rumor_excess(core->members.ready, 1);
     if (!exchange->transfer.in_flight) /* Or the time went on waiting for nothing. */
         exchange->next_at_ms = rumor_after(core, rumor_jitter(core, took_ms + 1));
+    if (!exchange->transfer.in_flight && !exchange->refused)
+        exchange->took_ms = took_ms;
     rumor_exchange_abandon(core);
     if (exchange->refused)
         exchange->due_at_step = core->work.steps;

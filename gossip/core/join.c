@@ -183,6 +183,7 @@ void rumor_join_say_goodbye(rumor_core *core) {
     for (size_t i = 0; i < count; i++) {
         rumor_route route = route_to(peers[i]);
         rumor_pace_send_counters(core, peers[i]);
+        rumor_summaries_send(core, peers[i]);
         send_table(core, &route, peers[i]->record.id, (rumor_message){.type = RUMOR_MSG_SYNCED},
                    true);
     }

@@ -92,7 +92,7 @@ static void account(rumor_members *members, const rumor_record *record, int sign
 }
 
 /* After a restart the old process may be found dead when the new one is already alive. */
-static bool has_successor(const rumor_core *core, const rumor_member *member) {
+bool rumor_member_has_successor(const rumor_core *core, const rumor_member *member) {
     for (size_t i = 0; i < core->members.table.count; i++) {
         const rumor_member *other = rumor_members_at(core, i);
         if (other->record.site == member->record.site && other->record.state == RUMOR_ALIVE)
@@ -102,7 +102,7 @@ static bool has_successor(const rumor_core *core, const rumor_member *member) {
 }
 
 static void report(rumor_core *core, const rumor_member *member) {
-    if (member->record.state != RUMOR_ALIVE && has_successor(core, member))
+    if (member->record.state != RUMOR_ALIVE && rumor_member_has_successor(core, member))
         return;
     char name[RUMOR_MAX_NAME + 1], address[RUMOR_MAX_ADDRESS + 1];
     rumor_span_copy(member->record.name, name, sizeof name);
@@ -235,6 +235,7 @@ void rumor_members_went_silent(rumor_core *core, uint64_t id) {
 static void forget(rumor_core *core, rumor_member *member) {
     free(member->strings);
     free(member->route);
+    free(member->summary);
     rumor_table_remove(&core->members.table, member->record.id);
 }
 

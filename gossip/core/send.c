@@ -4,17 +4,6 @@
 
 #include "gossip/core/state.h"
 
-bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]) {
-    if (!list->size)
-        return false;
-    const char *comma = memchr(list->data, ',', list->size);
-    size_t length = comma ? (size_t)(comma - list->data) : list->size;
-    rumor_span_copy((rumor_span){list->data, length}, out, RUMOR_MAX_ADDRESS + 1);
-    size_t used = comma ? length + 1 : length;
-    *list = (rumor_span){list->data + used, list->size - used};
-    return true;
-}
-
 void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]) {
     rumor_span list = member->route ? rumor_span_of(member->route) : member->record.addresses;
     if (!rumor_next_address(&list, out))

@@ -15,6 +15,11 @@ typedef struct {
     const rumor_route *origin;
 } rumor_inbound;
 
+typedef struct {
+    rumor_dated_summary dated;
+    uint64_t held_since_ms;
+} rumor_held_summary;
+
 /* ---- members.c: who is in the cluster, and the news about them ---- */
 
 typedef struct {
@@ -28,6 +33,8 @@ typedef struct {
     uint64_t round_trip_ms;
     uint64_t reply_ms;    /* Its longest recent delay in answering with a fragment. */
     uint64_t offer_at_ms; /* Make it no offer before then. */
+
+    rumor_held_summary *summary; /* Or NULL. */
 } rumor_member;
 
 typedef struct {
@@ -53,6 +60,7 @@ bool rumor_member_is_responsive(const rumor_core *core, const rumor_member *memb
 /* Responsive, and has weights of this node's lineage. */
 bool rumor_member_is_kin(const rumor_core *core, const rumor_member *member);
 bool rumor_member_is_partner(const rumor_core *core, const rumor_member *member); /* And listens. */
+bool rumor_member_has_successor(const rumor_core *core, const rumor_member *member);
 void rumor_members_merge(rumor_core *core, const rumor_record *record);
 void rumor_members_set_state(rumor_core *core, rumor_member *member, rumor_member_state state);
 void rumor_members_heard(rumor_core *core, const rumor_inbound *in);
@@ -90,8 +98,6 @@ void rumor_send_everywhere(rumor_core *core, const rumor_member *member, uint64_
                            rumor_message message);
 /* False if it is not yet known which address works. Then it sets about finding out. */
 bool rumor_route_ready(rumor_core *core, const rumor_member *member);
-/* Takes the first address off a comma-separated list. False once the list is empty. */
-bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]);
 void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]);
 
 /* ---- probe.c: SWIM's failure detector, with Lifeguard's sense of local health ---- */
@@ -274,7 +280,7 @@ typedef struct {
     rumor_transfer transfer;
     size_t cursor, left; /* The next fragment to offer, and how many this round still has. */
     bool refused;
-    uint64_t started_ms, next_at_ms, due_at_step;
+    uint64_t started_ms, took_ms, next_at_ms, due_at_step;
     uint64_t averaged; /* Fragments, in either role. */
     double distance2, norm2;
 } rumor_exchange;
@@ -341,6 +347,19 @@ void rumor_settle_copied(rumor_core *core);
 void rumor_settle_task_done(rumor_core *core, const rumor_task *task);
 void rumor_settle_tick(rumor_core *core);
 
+/* ---- summaries.c: what each node says of itself, for whoever watches ---- */
+
+typedef struct {
+    bool published;
+    rumor_held_summary own;
+    uint64_t swap_at_ms;
+} rumor_summaries;
+
+void rumor_summaries_send(rumor_core *core, const rumor_member *member);
+void rumor_summaries_on_swap(rumor_core *core, const rumor_inbound *in);
+void rumor_summaries_on_ask_picture(rumor_core *core, const rumor_inbound *in);
+void rumor_summaries_tick(rumor_core *core);
+
 /* ---- memory.c: what survives a restart ---- */
 
 rumor_status rumor_memory_restore(rumor_core *core, rumor_span memory, rumor_error *err);
@@ -378,6 +397,7 @@ struct rumor_core {
     rumor_exchange exchange;
     rumor_copy copy;
     rumor_settle settle;
+    rumor_summaries summaries;
 };
 
 rumor_phase rumor_core_phase(const rumor_core *core);

@@ -80,6 +80,11 @@ bool rumor_address_is_loopback(const rumor_address *address) {
 
 static const int families[] = {AF_INET, AF_INET6};
 
+bool rumor_address_may_dial(const rumor_address *numeric, bool loopback_only) {
+    return !rumor_address_is_wildcard(numeric) &&
+           (!loopback_only || rumor_address_is_loopback(numeric));
+}
+
 rumor_status rumor_address_resolve(const rumor_address *address, rumor_address *out, size_t most,
                                    size_t *count, rumor_error *err) {
     struct addrinfo *found;

@@ -23,6 +23,8 @@ bool rumor_address_is_ipv6(const rumor_address *address);
 bool rumor_address_is_numeric(const rumor_address *address);
 bool rumor_address_is_wildcard(const rumor_address *address);
 bool rumor_address_is_loopback(const rumor_address *address); /* By its text: no look-up. */
+/* Members give addresses, and not all that they could give are a peer's. */
+bool rumor_address_may_dial(const rumor_address *numeric, bool loopback_only);
 
 /* Blocks, so keep it off the loop. Fills `out` with up to `most` numeric addresses, IPv4 first. */
 rumor_status rumor_address_resolve(const rumor_address *address, rumor_address *out, size_t most,

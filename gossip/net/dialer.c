@@ -1,6 +1,5 @@
 #include "gossip/net/dialer.h"
 
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -109,16 +108,9 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
 static void connect_link(peer_link *link, const rumor_address *numeric) {
     rumor_network *network = link->dialer->network;
     link->numeric = *numeric;
-    if (rumor_address_is_wildcard(numeric) ||
-        (network->loopback_only && !rumor_address_is_loopback(numeric)))
-        return;
-    if (!(link->channel = rumor_network_socket(network, ZMQ_DEALER, on_message, link)))
-        return;
-    char text[RUMOR_MAX_ADDRESS + 1], endpoint[sizeof text + 8];
-    rumor_address_format(numeric, text);
-    snprintf(endpoint, sizeof endpoint, "tcp://%s", text);
-    rumor_channel_set(link->channel, ZMQ_IPV6, rumor_address_is_ipv6(numeric));
-    zmq_connect(rumor_channel_socket(link->channel), endpoint); /* A failure shows as silence. */
+    if (rumor_address_may_dial(numeric, network->loopback_only) &&
+        (link->channel = rumor_network_socket(network, ZMQ_DEALER, on_message, link)))
+        rumor_socket_connect(rumor_channel_socket(link->channel), numeric);
 }
 
 static void look_up(uv_work_t *work) {

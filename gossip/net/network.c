@@ -1,5 +1,7 @@
 #include "gossip/net/network.h"
 
+#include <stdio.h>
+
 enum {
     CURVE_OVERHEAD = 64,
     QUEUE_FRAMES = 64, /* Per connection and direction: twice the largest credit window. */
@@ -8,11 +10,7 @@ enum {
     UNACKNOWLEDGED_MS = 30000, /* Then the kernel drops the connection. */
 };
 
-rumor_channel *rumor_network_socket(rumor_network *network, int type,
-                                    rumor_channel_handler *handler, void *context) {
-    rumor_channel *channel = rumor_channel_open(&network->pump, type, handler, context);
-    if (!channel)
-        return NULL;
+bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys) {
     /* ZMQ_HEARTBEAT_IVL must stay off: with a full queue it can abort libzmq 4.3.4. */
     static const int options[][2] = {
         {ZMQ_SNDHWM, QUEUE_FRAMES},
@@ -28,13 +26,11 @@ rumor_channel *rumor_network_socket(rumor_network *network, int type,
         {ZMQ_CONNECT_TIMEOUT, CONNECT_MS},
     };
     for (size_t i = 0; i < sizeof options / sizeof *options; i++)
-        rumor_channel_set(channel, options[i][0], options[i][1]);
-    void *socket = rumor_channel_socket(channel);
+        zmq_setsockopt(socket, options[i][0], &options[i][1], sizeof(int));
     int64_t largest = RUMOR_MAX_FRAME + CURVE_OVERHEAD;
     int failed = zmq_setsockopt(socket, ZMQ_MAXMSGSIZE, &largest, sizeof largest);
 
-    if (network->encrypted) {
-        const rumor_key_pair *keys = &network->keys;
+    if (keys) {
         failed |= zmq_setsockopt(socket, ZMQ_CURVE_SECRETKEY, keys->secret_key, RUMOR_KEY_BYTES);
         failed |= zmq_setsockopt(socket, ZMQ_CURVE_PUBLICKEY, keys->public_key, RUMOR_KEY_BYTES);
         failed |=
@@ -42,10 +38,26 @@ rumor_channel *rumor_network_socket(rumor_network *network, int type,
                 ? zmq_setsockopt(socket, ZMQ_CURVE_SERVER, &(int){1}, sizeof(int))
                 : zmq_setsockopt(socket, ZMQ_CURVE_SERVERKEY, keys->public_key, RUMOR_KEY_BYTES);
     }
-    if (failed) { /* A libzmq without CURVE must not fall back to plain text. */
-        rumor_channel_close(channel, 0);
+    if (failed) /* A libzmq without CURVE must not fall back to plain text. */
         errno = ENOTSUP;
-        return NULL;
-    }
-    return channel;
+    return !failed;
+}
+
+void rumor_socket_connect(void *socket, const rumor_address *numeric) {
+    char text[RUMOR_MAX_ADDRESS + 1], endpoint[sizeof text + 8];
+    rumor_address_format(numeric, text);
+    snprintf(endpoint, sizeof endpoint, "tcp://%s", text);
+    zmq_setsockopt(socket, ZMQ_IPV6, &(int){rumor_address_is_ipv6(numeric)}, sizeof(int));
+    zmq_connect(socket, endpoint);
+}
+
+rumor_channel *rumor_network_socket(rumor_network *network, int type,
+                                    rumor_channel_handler *handler, void *context) {
+    rumor_channel *channel = rumor_channel_open(&network->pump, type, handler, context);
+    if (!channel || rumor_socket_prepare(rumor_channel_socket(channel), type,
+                                         network->encrypted ? &network->keys : NULL))
+        return channel;
+    rumor_channel_close(channel, 0);
+    errno = ENOTSUP;
+    return NULL;
 }

@@ -1,6 +1,7 @@
 /* gossip/net/network.h: what the listener and the dialer share. Loop thread only. */
 #pragma once
 
+#include "gossip/net/address.h"
 #include "gossip/net/channel.h"
 #include "gossip/net/key.h"
 #include "gossip/route.h"
@@ -18,6 +19,14 @@ typedef struct {
 /* A socket with the limits and the keys that every connection needs. NULL, with errno set. */
 rumor_channel *rumor_network_socket(rumor_network *network, int type,
                                     rumor_channel_handler *handler, void *context);
+
+/* These serve any thread. `keys` is NULL without encryption. False, with errno set. */
+bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys);
+void rumor_socket_connect(void *socket, const rumor_address *numeric); /* Failure is silence. */
+
+static inline uint64_t rumor_clock_ms(void) {
+    return uv_hrtime() / 1000000;
+}
 
 /* How long goodbyes may delay the exit. */
 enum { RUMOR_GOODBYE_MS = 500 };

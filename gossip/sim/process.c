@@ -55,6 +55,14 @@ void rumor_sim_end(rumor_sim_node *node) {
     node->state.running = false;
 }
 
+static void publish(rumor_sim_node *node) {
+    rumor_summary summary = rumor_summary_blank();
+    summary.step = node->state.work.steps;
+    summary.samples = node->state.work.samples;
+    summary.loss = node->index;
+    rumor_core_publish(node->core, &summary);
+}
+
 static void start_job(rumor_sim_node *node, rumor_start start) {
     const rumor_world_config *config = &node->world->config;
     rumor_error err;
@@ -128,6 +136,7 @@ void rumor_sim_poll(rumor_sim_node *node) {
     rumor_node_state *state = &node->state;
     if (node->stepping)
         finish_step(node);
+    publish(node);
     for (rumor_task *task; (task = rumor_task_pop(&node->tasks));) {
         const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
         rumor_sim_check(world, !fault || world->config.has_liars, fault);

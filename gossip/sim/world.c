@@ -111,6 +111,10 @@ rumor_node_state rumor_world_node(const rumor_world *world, size_t index) {
     return world->nodes[index].state;
 }
 
+rumor_picture *rumor_world_picture(const rumor_world *world, size_t index) {
+    return rumor_core_picture(world->nodes[index].core);
+}
+
 static size_t count_running(const rumor_world *world) {
     size_t running = 0;
     for (size_t i = 0; i < world->config.nodes; i++)

@@ -42,6 +42,7 @@ typedef struct {
     float *weights; /* Borrowed, and may be changed. */
     uint64_t warnings, retirements, pieces_sent;
     uint64_t weight_bytes, control_bytes; /* Sent. */
+    uint64_t summary_bytes;               /* Of the control bytes. */
 } rumor_node_state;
 
 typedef struct {
@@ -60,6 +61,8 @@ void rumor_world_free(rumor_world *world);                      /* Accepts NULL.
 size_t rumor_world_size(const rumor_world *world);
 rumor_world_state rumor_world_look(const rumor_world *world);
 rumor_node_state rumor_world_node(const rumor_world *world, size_t index);
+/* A running node's, which the caller frees. NULL without memory. */
+rumor_picture *rumor_world_picture(const rumor_world *world, size_t index);
 
 /* A node that ran before resumes from its last checkpoint. */
 void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how);

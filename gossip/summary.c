@@ -1,0 +1,32 @@
+#include "gossip/summary.h"
+
+#include <math.h>
+
+rumor_summary rumor_summary_blank(void) {
+    return (rumor_summary){.samples_per_s = NAN,
+                           .loss = NAN,
+                           .lr = NAN,
+                           .eval_loss = NAN,
+                           .accuracy = NAN,
+                           .rmse = NAN,
+                           .progress = NAN,
+                           .seconds_left = NAN,
+                           .disagreement = NAN};
+}
+
+rumor_portrait rumor_portrait_of(const rumor_record *record) {
+    rumor_portrait portrait = {.id = record->id,
+                               .state = (rumor_member_state)record->state,
+                               .summary = rumor_summary_blank()};
+    rumor_span_copy(record->name, portrait.name, sizeof portrait.name);
+    rumor_span addresses = record->addresses;
+    if (!record->dial_out)
+        rumor_next_address(&addresses, portrait.address);
+    return portrait;
+}
+
+void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summary *dated) {
+    portrait->has_summary = true;
+    portrait->age_ms = dated->age_ms;
+    portrait->summary = dated->summary;
+}

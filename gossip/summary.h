@@ -1,0 +1,59 @@
+/* gossip/summary.h: what nodes say of themselves, and one member's picture of the cluster. */
+#pragma once
+
+#include "gossip/wire.h"
+
+enum { RUMOR_MAX_DEVICE = 47 };
+
+/* A figure that is not known is NaN. The doubles travel as 32-bit floats. */
+typedef struct {
+    char device[RUMOR_MAX_DEVICE + 1];
+    uint64_t step, samples; /* This node's. */
+    double samples_per_s, loss, lr;
+    double eval_loss, accuracy, rmse;
+    double progress, seconds_left; /* The cluster's, as this node sees them. */
+
+    /* Gossip fills these in, whatever is published. */
+    uint64_t phase; /* A rumor_phase. */
+    uint64_t members, exchanges, cluster_samples;
+    double disagreement;
+    uint64_t bytes_sent, bytes_received; /* As of the last `rumor_peer_publish`. */
+} rumor_summary;
+
+rumor_summary rumor_summary_blank(void); /* Zeros and NaNs. */
+
+/* A summary on its way. Clocks are never compared: each holder adds the time that it held it. */
+typedef struct {
+    uint64_t id;
+    uint64_t serial; /* The higher is the newer. */
+    uint64_t age_ms;
+    rumor_summary summary;
+} rumor_dated_summary;
+
+enum { RUMOR_MAX_SUMMARY_BYTES = 256 };
+
+/* A payload holds any number of these, one after another. Both are in wire.c. */
+void rumor_wire_write_summary(rumor_writer *out, const rumor_dated_summary *dated);
+/* False at the end of the input, or if it is malformed. */
+bool rumor_wire_read_summary(rumor_reader *in, rumor_dated_summary *out);
+
+/* `name` and `summary.device` are a peer's bytes: clean or escape them before showing them. */
+typedef struct {
+    uint64_t id; /* New at each process start. Names need not be unique. */
+    char name[RUMOR_MAX_NAME + 1];
+    char address[RUMOR_MAX_ADDRESS + 1]; /* "" if it only dials out. */
+    rumor_member_state state;
+    bool has_summary; /* If not, `summary` is blank. */
+    uint64_t age_ms;  /* Since its node published the summary. */
+    rumor_summary summary;
+} rumor_portrait;
+
+rumor_portrait rumor_portrait_of(const rumor_record *record); /* Without a summary. */
+void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summary *dated);
+
+/* One allocation: release it with `free`. The first node is the member whose picture it is, and the
+ * rest are in order of id. The departed are there too, unless their site runs again. */
+typedef struct {
+    size_t count;
+    rumor_portrait nodes[];
+} rumor_picture;
