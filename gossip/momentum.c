@@ -15,6 +15,7 @@ enum {
 
 struct rumor_momentum {
     size_t count, steps;
+    const rumor_far_weights *far;
     float lagging[];
 };
 
@@ -22,6 +23,13 @@ rumor_momentum *rumor_momentum_new(size_t count) {
     rumor_momentum *momentum = malloc(sizeof *momentum + count * sizeof(float));
     if (momentum)
         *momentum = (rumor_momentum){.count = count};
+    return momentum;
+}
+
+rumor_momentum *rumor_momentum_new_far(size_t count, const rumor_far_weights *far) {
+    rumor_momentum *momentum = malloc(sizeof *momentum);
+    if (momentum)
+        *momentum = (rumor_momentum){.count = count, .far = far};
     return momentum;
 }
 
@@ -36,10 +44,17 @@ void rumor_momentum_reset(rumor_momentum *momentum) {
 void rumor_momentum_step(rumor_momentum *momentum, float *restrict weights) {
     float *restrict lagging = momentum->lagging;
     size_t steps = momentum->steps++;
-    if (steps == 0)
-        memcpy(lagging, weights, momentum->count * sizeof *weights);
-    if (steps == 0 || steps % EVERY_STEPS)
+    if (steps % EVERY_STEPS)
         return;
+    const rumor_far_weights *far = momentum->far;
+    if (far) {
+        far->lag(far->context, momentum->count, steps ? (float)EVERY_STEPS / LAG_STEPS : 1, PUSH);
+        return;
+    }
+    if (steps == 0) {
+        memcpy(lagging, weights, momentum->count * sizeof *weights);
+        return;
+    }
     for (size_t i = 0; i < momentum->count; i++) {
         float move = (weights[i] - lagging[i]) * ((float)EVERY_STEPS / LAG_STEPS);
         lagging[i] += move;

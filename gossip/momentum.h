@@ -6,11 +6,13 @@
  * amplified is the drift that the nodes share. The trainer's thread only. */
 #pragma once
 
-#include <stddef.h>
+#include "base/far_weights.h"
 
 typedef struct rumor_momentum rumor_momentum;
 
-rumor_momentum *rumor_momentum_new(size_t count);   /* NULL without memory. */
+rumor_momentum *rumor_momentum_new(size_t count); /* NULL without memory. */
+/* For weights on a device, whose table is borrowed. Steps then take NULL for the weights. */
+rumor_momentum *rumor_momentum_new_far(size_t count, const rumor_far_weights *far);
 void rumor_momentum_free(rumor_momentum *momentum); /* Accepts NULL. */
 
 /* Forgets the past. Call when the weights have been replaced, or while there is no peer. */

@@ -49,6 +49,8 @@ struct rumor_peer {
 
     /* The trainer's. */
     float *weights;
+    const rumor_far_weights *far;
+    rumor_task_queue begun; /* Not yet handed back. */
     bool running;
     uv_thread_t thread;
     rumor_fetcher fetcher;
@@ -368,6 +370,7 @@ rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, 
 void rumor_peer_close(rumor_peer *peer) {
     if (!peer)
         return;
+    rumor_peer_use_far_weights(peer, NULL);
     if (peer->running) {
         peer->closing = true;
         uv_async_send(&peer->wake);
@@ -456,6 +459,25 @@ rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *wei
     return status == RUMOR_OK ? wake_loop(peer, err) : status;
 }
 
+/* Posts the tasks that were begun, and returns whether the loop must be woken for them. */
+static bool hand_back(rumor_peer *peer, bool urgent) {
+    if (!peer->begun.first)
+        return false;
+    if (peer->far)
+        peer->far->finish(peer->far->context);
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_task_move_all(&peer->begun, &peer->mail.done);
+    bool wake = urgent || !peer->mail.collecting;
+    uv_mutex_unlock(&peer->mail.lock);
+    return wake;
+}
+
+void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far) {
+    if (hand_back(peer, true))
+        uv_async_send(&peer->wake);
+    peer->far = far;
+}
+
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     mailbox *mail = &peer->mail;
     rumor_task_queue tasks = {0};
@@ -466,24 +488,29 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     rumor_task_move_all(&mail->to_run, &tasks);
     uv_mutex_unlock(&mail->lock);
 
-    bool wake = rumor_view_wants_report(&view, work);
-    if (tasks.first) {
-        for (rumor_task *task = tasks.first; task; task = task->next) {
-            if (task->kind == RUMOR_TASK_RETIRE)
-                peer->config.retire(peer->config.context);
+    bool wake = rumor_view_wants_report(&view, work), training = view.phase == RUMOR_PHASE_TRAINING;
+    wake |= hand_back(peer, !training);
+    for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
+        if (task->kind == RUMOR_TASK_RETIRE)
+            peer->config.retire(peer->config.context);
+        if (peer->far)
+            rumor_task_start(task, peer->far);
+        else
             rumor_task_run(task, peer->weights);
-        }
-        uv_mutex_lock(&mail->lock);
-        rumor_task_move_all(&tasks, &mail->done);
-        wake |= !mail->collecting || view.phase != RUMOR_PHASE_TRAINING;
-        uv_mutex_unlock(&mail->lock);
+        rumor_task_push(&peer->begun, task);
     }
+    /* A device is still busy with the last step. To wait for it now would leave it idle until the
+     * next is queued, so its tasks go back a poll later. */
+    if (!peer->far || !training)
+        wake |= hand_back(peer, !training);
     if (wake)
         uv_async_send(&peer->wake);
     return view;
 }
 
 void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms) {
+    if (hand_back(peer, true))
+        uv_async_send(&peer->wake);
     uv_mutex_lock(&peer->mail.lock);
     if (!peer->mail.unread)
         uv_cond_timedwait(&peer->mail.changed, &peer->mail.lock, timeout_ms * 1000000);

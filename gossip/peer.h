@@ -65,6 +65,9 @@ rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_fi
 /* Becomes a member. `weights` are used only within `rumor_peer_poll`. */
 rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
                               rumor_error *err);
+/* For weights on a device: call it before `rumor_peer_start`, and give that NULL. The table is
+ * borrowed until the peer is closed or this is called again; NULL gives it back. */
+void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far);
 /* Reports the work so far, does what gossip needs done to the weights, and returns the orders. */
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work);
 /* Sleeps until there is reason to poll again, or for `timeout_ms`. */

@@ -70,8 +70,7 @@ static void apply(rumor_task *task, float *x) {
     }
 }
 
-void rumor_task_run(rumor_task *task, float *weights) {
-    float *x = weights + task->offset;
+static void run(rumor_task *task, float *x) {
     switch (task->kind) {
     case RUMOR_TASK_OFFER:
         task->diverged = !rumor_codec_encode(x, task->count, task->payload);
@@ -96,6 +95,27 @@ void rumor_task_run(rumor_task *task, float *weights) {
     case RUMOR_TASK_RETIRE:
         break;
     }
+}
+
+void rumor_task_run(rumor_task *task, float *weights) {
+    run(task, weights + task->offset);
+}
+
+void rumor_task_start(rumor_task *task, const rumor_far_weights *far) {
+    rumor_task_kind kind = task->kind;
+    if (kind == RUMOR_TASK_OFFER || kind == RUMOR_TASK_ANSWER || kind == RUMOR_TASK_APPLY)
+        far->start(far->context,
+                   &(rumor_trade){.kind = kind == RUMOR_TASK_OFFER    ? RUMOR_TRADE_OFFER
+                                          : kind == RUMOR_TASK_ANSWER ? RUMOR_TRADE_ANSWER
+                                                                      : RUMOR_TRADE_APPLY,
+                                  .offset = task->offset,
+                                  .count = task->count,
+                                  .payload = task->payload,
+                                  .diverged = &task->diverged,
+                                  .distance2 = &task->distance2,
+                                  .norm2 = &task->norm2});
+    else if (kind != RUMOR_TASK_RETIRE)
+        run(task, far->map(far->context, task->offset, task->count, kind == RUMOR_TASK_WRITE));
 }
 
 void rumor_task_push(rumor_task_queue *queue, rumor_task *task) {

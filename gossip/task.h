@@ -3,6 +3,7 @@
  * for its output, so running one allocates nothing. */
 #pragma once
 
+#include "base/far_weights.h"
 #include "gossip/route.h"
 
 typedef enum {
@@ -35,6 +36,8 @@ rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count);
 /* Copies in a payload from a peer. False if it has the wrong size or unsound values. */
 bool rumor_task_load(rumor_task *task, rumor_span payload);
 void rumor_task_run(rumor_task *task, float *weights);
+/* The same on a device. The task is done once `far->finish` has returned. */
+void rumor_task_start(rumor_task *task, const rumor_far_weights *far);
 
 /* First in, first out. All zeros is empty. */
 typedef struct {
