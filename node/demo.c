@@ -83,6 +83,7 @@ static _Noreturn void become_node(const demo *d, size_t index) {
     set_flag(RUMOR_FLAG_LISTEN, "127.0.0.1:0");
     set_flag(RUMOR_FLAG_SEED, index ? d->seed : NULL);
     set_flag(RUMOR_FLAG_WAIT_FOR, count);
+    set_flag(RUMOR_FLAG_HTTP, index ? NULL : values[RUMOR_FLAG_HTTP]); /* One page shows all. */
     setenv("TERM", "dumb", 1); /* Several progress bars cannot share one line. */
 
     prctl(PR_SET_PDEATHSIG, SIGTERM);

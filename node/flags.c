@@ -19,6 +19,8 @@ enum {
     SIM = RUMOR_COMMAND_SIM,
     PREDICT = RUMOR_COMMAND_PREDICT,
     INSPECT = RUMOR_COMMAND_INSPECT,
+    STATUS = RUMOR_COMMAND_STATUS,
+    PLOT = RUMOR_COMMAND_PLOT,
 };
 
 static const struct {
@@ -33,8 +35,8 @@ static const struct {
     [RUMOR_FLAG_ADVERTISE] = {"advertise", "HOST:PORT", RUN, "where others should dial this node"},
     [RUMOR_FLAG_NO_LISTEN] = {"no-listen", NULL, RUN, "only dial out, as from behind NAT"},
     [RUMOR_FLAG_NAME] = {"name", "NAME", RUN, "this node's name in logs (default: the host's)"},
-    [RUMOR_FLAG_KEY_FILE] = {"key-file", "PATH", RUN | KEYGEN, "the file with the cluster's key"},
-    [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN, "no key and no encryption"},
+    [RUMOR_FLAG_KEY_FILE] = {"key-file", "PATH", RUN | KEYGEN | STATUS, "the file with the cluster's key"},
+    [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN | STATUS, "no key and no encryption"},
     [RUMOR_FLAG_DATA] = {"data", "PATH", RUN | DEMO | EVAL | PREDICT | INSPECT, RUMOR_DATA_KINDS},
     [RUMOR_FLAG_EVAL_DATA] = {"eval-data", "PATH", RUN | DEMO | INSPECT, "default: the test files, or a held-out share"},
     [RUMOR_FLAG_LABEL] = {"label", "COLUMN", RUN | DEMO | INSPECT, "what to predict (default: label, target or the last)"},
@@ -54,12 +56,17 @@ static const struct {
     [RUMOR_FLAG_LR] = {"lr", "RATE", RUN | DEMO, "peak learning rate (default: by the optimizer)"},
     [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | SIM, "fixes what is random (default 0)"},
     [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "steps between a node's exchanges"},
-    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT, "state directory (default ./rumor-state; demo: a new one)"},
+    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | STATUS | PLOT, "state directory (default ./rumor-state; demo: a new one)"},
     [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT, "auto (default) or cpu"},
     [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT, "compute threads (default: as many as help)"},
     [RUMOR_FLAG_BATCH] = {"batch", "N", RUN | DEMO, "samples per step on a node (default 64)"},
     [RUMOR_FLAG_WAIT_FOR] = {"wait-for", "N", RUN, "hold the first step until there are N members"},
-    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | INSPECT, "more flags, as lines of 'name = value'"},
+    [RUMOR_FLAG_HTTP] = {"http", "[HOST]:PORT", RUN | DEMO, "serve a live page and /metrics; on loopback without a HOST"},
+    [RUMOR_FLAG_TENSORBOARD] = {"tensorboard", NULL, RUN | DEMO, "write TensorBoard event files in the state directory"},
+    [RUMOR_FLAG_JSON] = {"json", NULL, STATUS, "one line of JSON in place of the table"},
+    [RUMOR_FLAG_WATCH] = {"watch", NULL, STATUS, "ask again every second"},
+    [RUMOR_FLAG_SVG] = {"svg", "FILE", PLOT, "write an SVG image; - is the standard output"},
+    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | INSPECT | STATUS | PLOT, "more flags, as lines of 'name = value'"},
     [RUMOR_FLAG_SCHEDULES] = {"schedules", "N", SIM, "run N random fault schedules and check the invariants"},
     [RUMOR_FLAG_LATENCY] = {"latency", "MS", SIM, "one-way delay in the scale run (default 5)"},
     [RUMOR_FLAG_LOSS] = {"loss", "SHARE", SIM, "messages lost in the scale run (default 0)"},
@@ -156,6 +163,12 @@ static rumor_status read_command_line(rumor_flags *flags, char *const *args, rum
         if (**args != '-' && flags->command == RUMOR_COMMAND_INSPECT &&
             !flags->values[RUMOR_FLAG_DATA]) {
             RUMOR_TRY(set(flags, RUMOR_FLAG_DATA, *args, RUMOR_FROM_LINE, err));
+            continue;
+        }
+        if (**args != '-' && flags->command & (STATUS | PLOT)) {
+            if (flags->word_count == RUMOR_MOST_WORDS)
+                return rumor_fail(err, RUMOR_BAD_INPUT, "more than %d arguments", RUMOR_MOST_WORDS);
+            flags->words[flags->word_count++] = *args;
             continue;
         }
         if (**args != '-')

@@ -18,6 +18,8 @@ typedef enum {
     RUMOR_COMMAND_SIM = 16,
     RUMOR_COMMAND_PREDICT = 32,
     RUMOR_COMMAND_INSPECT = 64,
+    RUMOR_COMMAND_STATUS = 1024,
+    RUMOR_COMMAND_PLOT = 2048,
 } rumor_command;
 
 typedef enum {
@@ -53,6 +55,11 @@ typedef enum {
     RUMOR_FLAG_THREADS,
     RUMOR_FLAG_BATCH,
     RUMOR_FLAG_WAIT_FOR,
+    RUMOR_FLAG_HTTP,
+    RUMOR_FLAG_TENSORBOARD,
+    RUMOR_FLAG_JSON,
+    RUMOR_FLAG_WATCH,
+    RUMOR_FLAG_SVG,
     RUMOR_FLAG_CONFIG,
     RUMOR_FLAG_SCHEDULES,
     RUMOR_FLAG_LATENCY,
@@ -63,8 +70,13 @@ typedef enum {
 
 typedef enum { RUMOR_UNSET, RUMOR_FROM_FILE, RUMOR_FROM_ENVIRONMENT, RUMOR_FROM_LINE } rumor_source;
 
+enum { RUMOR_MOST_WORDS = 256 };
+
 typedef struct {
     rumor_command command;
+    const char
+        *words[RUMOR_MOST_WORDS]; /* Borrowed: what `status` and `plot` take besides flags. */
+    size_t word_count;
     char *values[RUMOR_FLAG_COUNT]; /* NULL if not given; a switch that is on has "". */
     rumor_source sources[RUMOR_FLAG_COUNT];
     size_t lines[RUMOR_FLAG_COUNT]; /* In the config file. */

@@ -53,7 +53,8 @@ static json_t *progress_fields(const rumor_figures *figures) {
 
 static json_t *eval_fields(const rumor_figures *figures) {
     const rumor_metrics *metrics = &figures->metrics;
-    return json_pack("{sI so so}", "step", (json_int_t)figures->step, "eval_loss",
+    return json_pack("{sI sI so so}", "step", (json_int_t)figures->step, "cluster_samples",
+                     (json_int_t)figures->cluster_samples, "eval_loss",
                      rumor_json_number(metrics->loss), metrics->regression ? "rmse" : "accuracy",
                      rumor_json_number(metrics->regression ? metrics->rmse : metrics->accuracy));
 }
