@@ -32,7 +32,7 @@ static size_t copy_lines(char *out, const char *text, size_t size) {
 static rumor_status add(rumor_documents *all, const char *text, size_t size, rumor_error *err) {
     if (is_blank(text, size))
         return RUMOR_OK;
-    if (all->size + size > (size_t)RUMOR_MAX_TEXT_GIB << 30)
+    if (all->size + size > RUMOR_MAX_TEXT_BYTES)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "more than the limit of %d GiB of text in all; token shards have none",
                           RUMOR_MAX_TEXT_GIB);
@@ -119,7 +119,7 @@ static rumor_status add_lines(rumor_documents *all, const char *text, const char
 
 static rumor_status add_file(rumor_documents *all, rumor_text_file *file, const char *path,
                              const char *field, rumor_warnings *warnings, rumor_error *err) {
-    RUMOR_TRY(rumor_text_file_read(path, file, err));
+    RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, file, err));
     RUMOR_TRY(rumor_text_file_decode(file, path, err));
     if (file->guessed)
         rumor_warn(warnings, "%s is not UTF-8, so it was read as Windows-1252", path);

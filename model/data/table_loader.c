@@ -215,7 +215,7 @@ rumor_status rumor_table_open(const char *path, const rumor_data_config *config,
         return rumor_out_of_memory(err);
     out->train = &t->loader;
     rumor_csv *csv = &t->survey.csv;
-    RUMOR_TRY(rumor_text_file_read(path, &csv->text, err));
+    RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, &csv->text, err));
     RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, csv, err));
     t->loader.rows = csv->rows;
     t->loader.lines = csv->lines;

@@ -9,19 +9,18 @@
 #include "base/util.h"
 
 enum { FIRST_BLOCK_BYTES = 1 << 20 };
-static const size_t MOST_BYTES = (size_t)RUMOR_MAX_TEXT_GIB << 30;
 
-static rumor_status too_large(const char *path, rumor_error *err) {
-    return rumor_fail(err, RUMOR_BAD_INPUT, "%s: more than the limit of %d GiB of text", path,
-                      RUMOR_MAX_TEXT_GIB);
+static rumor_status too_large(const char *path, size_t most, rumor_error *err) {
+    return rumor_fail(err, RUMOR_BAD_INPUT, "%s: more than the limit of %zu %s", path,
+                      most >> (most >> 30 ? 30 : 20), most >> 30 ? "GiB" : "MiB");
 }
 
-static rumor_status read_all(gzFile file, const char *path, rumor_text_file *out,
+static rumor_status read_all(gzFile file, const char *path, size_t most, rumor_text_file *out,
                              rumor_error *err) {
     for (size_t capacity = 0; out->size == capacity;) {
-        if (capacity > MOST_BYTES)
-            return too_large(path, err);
-        capacity = rumor_clamp(2 * capacity, FIRST_BLOCK_BYTES, MOST_BYTES + 1);
+        if (capacity > most)
+            return too_large(path, most, err);
+        capacity = rumor_clamp(2 * capacity, FIRST_BLOCK_BYTES, most + 1);
         char *grown = realloc(out->bytes, capacity);
         if (!grown)
             return rumor_out_of_memory(err);
@@ -38,15 +37,16 @@ static rumor_status read_all(gzFile file, const char *path, rumor_text_file *out
                                             : "the gzip data is corrupt");
 }
 
-rumor_status rumor_text_file_read(const char *path, rumor_text_file *out, rumor_error *err) {
+rumor_status rumor_text_file_read(const char *path, size_t most, rumor_text_file *out,
+                                  rumor_error *err) {
     *out = (rumor_text_file){0};
     struct stat info;
-    if (stat(path, &info) == 0 && (uint64_t)info.st_size > MOST_BYTES)
-        return too_large(path, err);
+    if (stat(path, &info) == 0 && (uint64_t)info.st_size > most)
+        return too_large(path, most, err);
     gzFile file = gzopen(path, "rbe");
     if (!file)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path, strerror(errno));
-    rumor_status status = read_all(file, path, out, err);
+    rumor_status status = read_all(file, path, most, out, err);
     gzclose(file);
     return status;
 }

@@ -4,6 +4,8 @@
 #include "base/encoding.h"
 
 enum { RUMOR_MAX_TEXT_GIB = 2 };
+#define RUMOR_MAX_TEXT_BYTES ((size_t)RUMOR_MAX_TEXT_GIB << 30)
 
-/* Reads the bytes as they are. Errors name the file. */
-rumor_status rumor_text_file_read(const char *path, rumor_text_file *out, rumor_error *err);
+/* Reads the bytes as they are, up to `most`, a whole number of MiB or GiB. Errors name the file. */
+rumor_status rumor_text_file_read(const char *path, size_t most, rumor_text_file *out,
+                                  rumor_error *err);

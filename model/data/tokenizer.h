@@ -19,6 +19,8 @@ rumor_status rumor_tokenizer_open(const char *path, rumor_tokenizer **out, rumor
 void rumor_tokenizer_close(rumor_tokenizer *tokenizer); /* Accepts NULL. */
 
 size_t rumor_tokenizer_size(const rumor_tokenizer *tokenizer); /* The largest id + 1. */
+/* The id that `tokenizers` would put before a text, as Llama 3 asks for, or -1. */
+int64_t rumor_tokenizer_start(const rumor_tokenizer *tokenizer);
 /* Appends the ids of UTF-8 text, as `tokenizers` does with add_special_tokens=False. */
 rumor_status rumor_tokenizer_encode(rumor_tokenizer *tokenizer, const char *text, size_t size,
                                     rumor_tokens *out, rumor_error *err);
