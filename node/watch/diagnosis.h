@@ -1,0 +1,59 @@
+/* node/watch/diagnosis.h: recognises a bad run from its figures, and says what to do. It does no
+ * I/O and reads no clock. */
+#pragma once
+
+#include <stdbool.h>
+#include <stdint.h>
+
+typedef enum {
+    RUMOR_NO_PEERS,
+    RUMOR_DIVERGING,
+    RUMOR_DISAGREEING,
+    RUMOR_SLOW_LINK,
+    RUMOR_AILMENT_COUNT,
+} rumor_ailment;
+
+/* The node as it is now. Counts are totals, and a figure that is not known is NaN. */
+typedef struct {
+    double now_s;
+    bool is_training, is_waiting;
+    uint64_t members, dead; /* The members include this node. */
+    uint64_t partners;      /* The other members that are alive and training. */
+    uint64_t step, exchanges, bytes;
+    double progress, disagreement;
+    double loss;             /* The mean since the last symptoms that had one. */
+    double untrained_loss;   /* On the evaluation data, if nobody has taken a step yet. */
+    double lr;               /* The job's... */
+    uint64_t exchange_every; /* ...and so is this; 0 if the interval tunes itself. */
+} rumor_symptoms;
+
+typedef struct {
+    char advice[320]; /* Empty unless the run has this ailment now. */
+    bool is_news;     /* Say it: it is new, or was last said long ago. */
+    double say_at_s, pause_s;
+} rumor_verdict;
+
+/* All zeros is a node that has just started. Only `verdicts` is for the caller. */
+typedef struct {
+    rumor_verdict verdicts[RUMOR_AILMENT_COUNT];
+
+    rumor_symptoms last;
+    double alone_since_s; /* 0 while it is not alone. */
+    bool lost_peers;
+    struct {
+        double untrained, best, sum; /* The first two are 0 until known. */
+        uint64_t steps;
+        unsigned strikes;
+    } loss;
+    struct {
+        double least;
+        uint64_t from_exchange;
+        unsigned strikes;
+    } disagreement;
+    rumor_symptoms at_exchange; /* When one last ended, or none could be expected. */
+} rumor_diagnosis;
+
+/* Call about once a second. */
+void rumor_diagnose(rumor_diagnosis *diagnosis, const rumor_symptoms *now);
+
+const char *rumor_ailment_name(rumor_ailment ailment); /* "no_peers" */
