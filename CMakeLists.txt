@@ -52,5 +52,5 @@ if(RUMOR_TESTS)
 endif()
 
 file(GLOB_RECURSE formatted base/*.[ch] gossip/*.[ch] model/*.[ch] node/*.[ch] tests/*.[ch]
-     bench/*.[ch])
+     bench/*.[ch] examples/*.[ch] python/*.[ch] model/*.cl model/*.cu)
 add_custom_target(format COMMAND clang-format -i ${formatted})
