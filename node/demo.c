@@ -62,7 +62,7 @@ static json_t *last_event(const demo *d, size_t index, const char *event) {
 static void set_flag(rumor_flag flag, const char *value) {
     rumor_variable variable = rumor_flag_variable(flag);
     if (value)
-        setenv(variable.text, value, 1);
+        setenv(variable.text, *value ? value : "1", 1); /* An empty one would count as unset. */
     else
         unsetenv(variable.text);
 }

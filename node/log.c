@@ -8,6 +8,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -27,7 +28,7 @@ typedef struct {
 
 struct rumor_log {
     char node[128];
-    bool on_terminal;
+    bool on_terminal, in_journal;
     rumor_worker *worker;
     atomic_size_t dropped;
 
@@ -37,7 +38,23 @@ struct rumor_log {
     char status[256];
 };
 
+/* systemd names the journal's stream, since a child of the service may have another stderr. */
+static bool stderr_is_journal(void) {
+    const char *stream = getenv("JOURNAL_STREAM");
+    struct stat info;
+    char own[48];
+    if (!stream || fstat(STDERR_FILENO, &info))
+        return false;
+    snprintf(own, sizeof own, "%ju:%ju", (uintmax_t)info.st_dev, (uintmax_t)info.st_ino);
+    return !strcmp(own, stream);
+}
+
 static void print_line(const rumor_log *log, time_t time, const char *line) {
+    if (log->in_journal) { /* It has its own clock, and reads a syslog level before each line. */
+        bool is_warning = !strncmp(line, "warning: ", strlen("warning: "));
+        fprintf(stderr, "<%d>%s  %s\n", is_warning ? 4 : 6, log->node, line);
+        return;
+    }
     char clock[16];
     strftime(clock, sizeof clock, "%H:%M:%S", localtime_r(&time, &(struct tm){0}));
     fprintf(stderr, "%s%s %s  %s\n", *log->status ? "\r\033[K" : "", clock, log->node, line);
@@ -167,6 +184,7 @@ rumor_status rumor_log_open(const char *dir, const char *node, rumor_log **out, 
     rumor_text_clean(log->node);
     const char *terminal = getenv("TERM");
     log->on_terminal = isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
+    log->in_journal = stderr_is_journal();
     rumor_path path = rumor_path_in(dir, "log.jsonl");
     log->file = open(path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log->file < 0 || !end_last_line(log->file) ||

@@ -8,6 +8,7 @@
 #include "gossip/net/key.h"
 #include "node/commands.h"
 #include "node/spelling.h"
+#include "node/watch/commands.h"
 
 typedef struct {
     const char *name, *summary;
@@ -33,6 +34,16 @@ static const command commands[] = {
      "  rumor demo\n"
      "  # No node sees more than three of the ten classes.\n"
      "  rumor demo --nodes 4 --split label\n"},
+    {"status", "show the whole cluster, as the member at HOST:PORT sees it", RUMOR_COMMAND_STATUS,
+     rumor_show_status,
+     "  rumor status a:7600 --key-file cluster.key\n"
+     "  # The node of ./rumor-state, with the key that it keeps there.\n"
+     "  rumor status --watch\n"},
+    {"plot", "draw the curves in nodes' logs, in the terminal or as SVG", RUMOR_COMMAND_PLOT,
+     rumor_plot,
+     "  rumor plot rumor-state\n"
+     "  # Several nodes or runs; a folder of them, such as the demo's, counts as all.\n"
+     "  rumor plot run-a run-b --svg curves.svg\n"},
     {"eval", "measure a saved model's loss and accuracy", RUMOR_COMMAND_EVAL, rumor_eval,
      "  rumor eval --dir rumor-state --data fashion-mnist\n"},
     {"predict", "write a saved model's answer for each sample, as CSV", RUMOR_COMMAND_PREDICT,

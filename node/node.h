@@ -13,6 +13,7 @@ typedef struct {
     rumor_node_job job;
     rumor_learner *learner;
     rumor_peer *peer;
+    struct rumor_watch *watch;
     rumor_standing standing;
     bool stranded; /* Training ended so that it can be resumed from the checkpoint. */
 } rumor_node;

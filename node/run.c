@@ -15,6 +15,7 @@
 #include "node/commands.h"
 #include "node/node.h"
 #include "node/report.h"
+#include "node/watch/watch.h"
 
 typedef struct {
     rumor_node node;
@@ -304,6 +305,7 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
                           "--extend: %s holds no job, and no --seed names one", settings->dir);
     RUMOR_TRY(rumor_access_find(settings, &l->access, err));
     RUMOR_TRY(open_peer(l, err));
+    RUMOR_TRY(rumor_watch_open(flags, node, &node->watch, err));
     RUMOR_TRY(rumor_data_open(&settings->data, &node->data, err));
     if (l->start == RUMOR_START_RESUME)
         RUMOR_TRY(prepare_learner(l, err));
@@ -328,6 +330,7 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     rumor_node *node = &l.node;
     rumor_status status = launch_node(&l, flags, err);
     peer_to_stop = NULL;
+    rumor_watch_close(node->watch);
     rumor_peer_close(node->peer);
     if (status != RUMOR_OK && node->log)
         rumor_log_write(node->log, "error",

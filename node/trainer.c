@@ -10,6 +10,7 @@
 #include "node/files.h"
 #include "node/node.h"
 #include "node/report.h"
+#include "node/watch/watch.h"
 
 enum {
     IDLE_MS = 250,
@@ -97,6 +98,7 @@ static void report_progress(trainer *t) {
     if (aloud)
         t->spoke_s = t->now_s;
     rumor_report_progress(t->node->log, figures, aloud);
+    rumor_watch_update(t->node->watch, RUMOR_WATCH_PROGRESS, figures);
     open_window(t);
 }
 
@@ -114,6 +116,7 @@ static void evaluate(trainer *t) {
     t->figures.metrics = rumor_learner_evaluate(t->node->learner, t->node->data);
     if (rumor_data_eval_count(t->node->data))
         rumor_report_eval(t->node->log, &t->figures);
+    rumor_watch_update(t->node->watch, RUMOR_WATCH_EVAL, &t->figures);
     t->has_evaluated = true;
     t->evaluated_s = rumor_seconds();
     t->eval_took_s = t->evaluated_s - t->now_s;
@@ -144,6 +147,8 @@ static void do_chores(trainer *t) {
         open_window(t);
     else if (t->now_s - t->window.began_s >= 1 || phase != RUMOR_PHASE_TRAINING)
         report_progress(t);
+    if (phase != RUMOR_PHASE_TRAINING)
+        rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->figures);
 }
 
 static void step(trainer *t, size_t count) {
