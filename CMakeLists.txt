@@ -29,6 +29,7 @@ if(RUMOR_FUZZ)
     add_compile_options(-fsanitize=fuzzer-no-link)
 endif()
 
+include(GNUInstallDirs)
 find_package(Threads REQUIRED)
 find_package(ZLIB REQUIRED)
 find_package(PkgConfig REQUIRED)
@@ -44,6 +45,9 @@ add_subdirectory(base)
 add_subdirectory(gossip)
 add_subdirectory(model)
 add_subdirectory(node)
+if(NOT SKBUILD) # A wheel has a layout of its own.
+    add_subdirectory(deploy)
+endif()
 
 if(RUMOR_TESTS)
     enable_testing()
