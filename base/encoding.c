@@ -63,20 +63,43 @@ static bool starts_with(const rumor_text_file *text, const char *prefix) {
     return text->size >= strlen(prefix) && memcmp(text->bytes, prefix, strlen(prefix)) == 0;
 }
 
-rumor_status rumor_text_file_decode(rumor_text_file *text, const char *path, rumor_error *err) {
+/* Files that were joined end to end have one at the start of each part. */
+static void drop_marks(rumor_text_file *text) {
     static const char MARK[] = "\ufeff";
+    char *to = strstr(text->bytes, MARK);
+    if (!to)
+        return;
+    for (const char *from = to; *from;) {
+        bool starts_line = to == text->bytes || to[-1] == '\n' || to[-1] == '\r';
+        if (starts_line && strncmp(from, MARK, strlen(MARK)) == 0)
+            from += strlen(MARK);
+        else
+            *to++ = *from++;
+    }
+    *to = '\0';
+    text->size = (size_t)(to - text->bytes);
+}
+
+static rumor_status refuse_nul(const rumor_text_file *text, const char *path, rumor_error *err) {
+    const char *nul = memchr(text->bytes, '\0', text->size);
+    if (!nul)
+        return RUMOR_OK;
+    size_t line = 1;
+    for (const char *at = text->bytes; at < nul; at++)
+        line += *at == '\n';
+    return rumor_fail(err, RUMOR_BAD_INPUT, "%s: not a text file: line %zu has a NUL byte", path,
+                      line);
+}
+
+rumor_status rumor_text_file_decode(rumor_text_file *text, const char *path, rumor_error *err) {
     bool pair = text->size >= 2;
     if (starts_with(text, "\xff\xfe") || (pair && text->bytes[0] && !text->bytes[1]))
         RUMOR_TRY(convert(text, "UTF-16LE", path, err));
     else if (starts_with(text, "\xfe\xff") || (pair && !text->bytes[0] && text->bytes[1]))
         RUMOR_TRY(convert(text, "UTF-16BE", path, err));
-    if (memchr(text->bytes, '\0', text->size))
-        return not_text(path, err);
+    RUMOR_TRY(refuse_nul(text, path, err));
     RUMOR_TRY(decode_bytes(text, path, err));
-    if (starts_with(text, MARK)) {
-        text->size -= strlen(MARK);
-        memmove(text->bytes, text->bytes + strlen(MARK), text->size);
-    }
     text->bytes[text->size] = '\0';
+    drop_marks(text);
     return RUMOR_OK;
 }

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/path.h"
+#include "base/util.h"
 #include "model/data/loader.h"
 #include "model/data/npy_file.h"
 #include "model/data/number.h"
@@ -13,20 +14,22 @@ enum {
     MOST_TALLIED_VALUES = 1 << 22, /* Enough for a mean, and quick on an array of any size. */
 };
 
+/* Inputs take only labels of their own group: x_val and y_test may be equally long. */
 typedef struct {
-    const char *inputs[8], *labels[10];
+    const char *inputs[5], *labels[6];
 } array_names;
 
-static const array_names TRAIN_NAMES = {
-    {"x_train", "train_x", "train_images", "x", "images", "features", "arr_0"},
-    {"y_train", "train_y", "train_labels", "y", "labels", "targets", "target", "arr_1"}};
-static const array_names TEST_NAMES = {
-    {"x_val", "val_x", "val_images", "x_test", "test_x", "test_images"},
-    {"y_val", "val_y", "val_labels", "y_test", "test_y", "test_labels"}};
+static const array_names TRAIN_NAMES[] = {
+    {{"x_train", "train_x", "train_images"}, {"y_train", "train_y", "train_labels"}},
+    {{"x", "images", "features", "arr_0"}, {"y", "labels", "targets", "target", "arr_1"}}};
+static const array_names TEST_NAMES[] = {
+    {{"x_val", "val_x", "val_images", "x_valid"}, {"y_val", "val_y", "val_labels", "y_valid"}},
+    {{"x_test", "test_x", "test_images"}, {"y_test", "test_y", "test_labels"}}};
 
 typedef struct {
     rumor_loader loader;
     rumor_npy_file x, y;
+    const array_names *names; /* NULL for a file on its own. */
     rumor_phrase label;
     const rumor_schema *job;
     const uint32_t *rows;
@@ -66,6 +69,9 @@ static rumor_status arrays_describe(rumor_loader *loader, const rumor_data_confi
 
 static rumor_status check_labels(const arrays *a, rumor_error *err) {
     const rumor_npy *y = &a->y.array;
+    if (!a->y.bytes && a->names)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: no labels; there is no array %s beside it",
+                          a->x.path, a->names->labels[0]);
     if (!a->y.bytes)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s: no labels; give an .npz with arrays x and y, or a folder with x.npy "
@@ -81,14 +87,34 @@ static rumor_status check_labels(const arrays *a, rumor_error *err) {
     return RUMOR_OK;
 }
 
+/* As where one site has divided its pixels by 255 and another has not. */
+static void warn_of_other_units(const arrays *a, rumor_warnings *warnings) {
+    enum { MOST_VALUES = 1 << 18 };
+    const rumor_npy *x = &a->x.array;
+    for (size_t column = 0, columns = a->job->column_count; column < columns; column++) {
+        rumor_tally here = {0};
+        for (size_t row = 0; row < x->rows; row += x->rows * x->features / MOST_VALUES + 1)
+            for (size_t i = column; i < x->features; i += columns)
+                rumor_tally_add(&here, rumor_npy_number(x, row, i));
+        rumor_scaling theirs = a->job->columns[column].scaling;
+        if (rumor_tally_is_far(&here, theirs)) {
+            rumor_warn(warnings, "%s: %s %g here and %g at the founder; same units?", a->x.path,
+                       columns > 1 ? "a column averages" : "the values average", here.mean,
+                       theirs.mean);
+            return;
+        }
+    }
+}
+
 static rumor_status arrays_fit(rumor_loader *loader, const rumor_data_config *config,
                                const rumor_schema *job, rumor_warnings *warnings,
                                rumor_error *err) {
-    (void)warnings;
     arrays *a = (arrays *)loader;
     rumor_shape shape = shape_of(&a->x.array);
     RUMOR_TRY(rumor_loader_expect(loader, job, input_of(&a->x.array), &shape, err));
     a->job = job;
+    if (warnings)
+        warn_of_other_units(a, warnings);
     return config->unlabelled ? RUMOR_OK : check_labels(a, err);
 }
 
@@ -149,6 +175,7 @@ static rumor_status find_arrays(arrays *a, const char *path, const array_names *
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: it holds text, not numbers", a->x.path);
     snprintf(a->loader.path, sizeof a->loader.path, "%s", a->x.path);
     a->loader.rows = a->x.array.rows;
+    a->names = names;
     return names ? rumor_npy_file_find(path, names->labels, &a->y, err) : RUMOR_OK;
 }
 
@@ -169,8 +196,10 @@ rumor_status rumor_arrays_open(const char *path, rumor_loaders *out, rumor_error
     bool folder = rumor_path_is_folder(path);
     if (!folder && rumor_path_ends_with(path, ".npy"))
         return open_arrays(path, NULL, &out->train, err);
-    RUMOR_TRY(open_arrays(path, &TRAIN_NAMES, &out->train, err));
-    RUMOR_TRY(open_arrays(path, &TEST_NAMES, &out->test, err));
+    for (size_t i = 0; i < RUMOR_COUNT(TRAIN_NAMES) && !out->train; i++)
+        RUMOR_TRY(open_arrays(path, &TRAIN_NAMES[i], &out->train, err));
+    for (size_t i = 0; i < RUMOR_COUNT(TEST_NAMES) && !out->test; i++)
+        RUMOR_TRY(open_arrays(path, &TEST_NAMES[i], &out->test, err));
     if (folder || out->train || out->test)
         return RUMOR_OK;
     return rumor_fail(err, RUMOR_BAD_INPUT,

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/path.h"
 #include "base/text.h"
 #include "base/util.h"
 #include "model/data/name.h"
@@ -41,6 +42,10 @@ static rumor_status count_categories(const rumor_survey *table, size_t column, c
     return RUMOR_OK;
 }
 
+static bool is_all_distinct(const categories *found, size_t rows) {
+    return 100 * found->count > 99 * rows; /* Of many hashes, a few collide. */
+}
+
 /* "id", "patient_id" and "PassengerId", but not "humid" or "PAID". */
 static bool is_named_id(const char *name) {
     size_t length = strlen(name);
@@ -73,13 +78,41 @@ rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, c
     RUMOR_TRY(count_categories(table, column, &found, err));
     free(found.items);
     bool mostly_distinct = 2 * found.count > profile->present;
-    bool all_distinct = 100 * found.count > 99 * rows; /* Of many hashes, a few collide. */
-    if (spans_rows && all_distinct)
+    if (spans_rows && is_all_distinct(&found, rows))
         *why = "it numbers the rows";
     else if (mostly_distinct && is_named_id(name))
         *why = "it looks like an ID";
     else if (mostly_distinct && !is_mostly_numeric(profile) && found.count >= FEWEST_TO_JUDGE)
         *why = "most rows have a value of their own, as with IDs, dates or free text";
+    return RUMOR_OK;
+}
+
+static bool rises(const rumor_survey *table, size_t column) {
+    for (size_t row = 1; row < table->csv.rows; row++)
+        if (rumor_survey_number(table, row, column) <= rumor_survey_number(table, row - 1, column))
+            return false;
+    return true;
+}
+
+rumor_status rumor_columns_doubt(const rumor_survey *table, size_t column, const char **why,
+                                 rumor_error *err) {
+    static const char *const endings[] = {"id", "no", "no.", "nr", "nr.", "number", "code", "key"};
+    const rumor_tally *numbers = &table->profiles[column].numbers;
+    size_t rows = table->csv.rows;
+    *why = NULL;
+    if (rows < FEWEST_TO_JUDGE || numbers->count < rows || numbers->fractional)
+        return RUMOR_OK;
+    if (rises(table, column))
+        *why = "it rises from each row to the next, as row numbers and dates do";
+    for (size_t i = 0; i < RUMOR_COUNT(endings) && !*why; i++) {
+        if (!rumor_path_ends_with(rumor_csv_name(&table->csv, column), endings[i]))
+            continue;
+        categories found;
+        RUMOR_TRY(count_categories(table, column, &found, err));
+        free(found.items);
+        if (is_all_distinct(&found, rows))
+            *why = "each row has a number of its own, as with IDs";
+    }
     return RUMOR_OK;
 }
 

@@ -16,3 +16,6 @@ rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, c
 /* Finds a column, or fails with the names that there are. `whose` is as in "--label names". */
 rumor_status rumor_columns_require(const rumor_csv *csv, const char *name, const char *whose,
                                    size_t *column, rumor_error *err);
+/* Why a column that draws no objection may still be an ID, or NULL. */
+rumor_status rumor_columns_doubt(const rumor_survey *table, size_t column, const char **why,
+                                 rumor_error *err);

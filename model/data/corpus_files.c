@@ -1,6 +1,5 @@
 #include "model/data/corpus_files.h"
 
-#include <ctype.h>
 #include <dirent.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -10,9 +9,6 @@
 #include "base/util.h"
 #include "model/data/folder.h"
 #include "model/data/image.h"
-
-/* In the order in which they are preferred for evaluation. */
-typedef enum { NO_ROLE, TRAINING, VALIDATION, TESTING, ROLES } role;
 
 /* Plain or gzipped. */
 static bool has_extension(const char *path, const char *extension) {
@@ -33,26 +29,6 @@ static rumor_text_kind kind_of(const char *path) {
         if (has_extension(path, kinds[i].extension))
             return kinds[i].kind;
     return rumor_path_ends_with(path, ".json.gz") ? RUMOR_JSON_LINES : RUMOR_NOT_TEXT;
-}
-
-/* By the first word of the name that tells, as in "fineweb_val_000000.bin" or "train/1.txt". */
-static role role_of(const char *name) {
-    static const struct {
-        const char *word;
-        role role;
-    } words[] = {{"train", TRAINING},   {"training", TRAINING},     {"val", VALIDATION},
-                 {"valid", VALIDATION}, {"validation", VALIDATION}, {"test", TESTING},
-                 {"testing", TESTING}};
-    while (*name) {
-        size_t length = 0;
-        while (isalpha((unsigned char)name[length]))
-            length++;
-        for (size_t i = 0; i < RUMOR_COUNT(words); i++)
-            if (length == strlen(words[i].word) && strncasecmp(name, words[i].word, length) == 0)
-                return words[i].role;
-        name += rumor_max(length, 1);
-    }
-    return NO_ROLE;
 }
 
 enum { MOST_LINES = 64 };
@@ -135,7 +111,9 @@ static bool has_idx_files_or_arrays(const char *path) {
 /* `name` is a path within the folder. Other programs call their files .bin too. */
 static rumor_text_kind kind_in_folder(const char *name) {
     rumor_text_kind kind = kind_of(name);
-    return kind == RUMOR_TOKEN_SHARDS && role_of(name) == NO_ROLE ? RUMOR_NOT_TEXT : kind;
+    return kind == RUMOR_TOKEN_SHARDS && rumor_role_of(name, SIZE_MAX) == RUMOR_NO_ROLE
+               ? RUMOR_NOT_TEXT
+               : kind;
 }
 
 /* Text must outnumber other data, or the README beside a table would be learned in its place. */
@@ -158,20 +136,22 @@ static rumor_text_kind kind_of_folder(const rumor_listing *all, size_t root_leng
 /* Names decide only if they all tell: among notes, "test results.txt" is just another. */
 static rumor_status divide(const rumor_listing *all, size_t root_length, rumor_corpus_files *out,
                            rumor_warnings *warnings, rumor_error *err) {
-    size_t counts[ROLES] = {0}, skipped = 0;
+    size_t counts[RUMOR_ROLES] = {0}, skipped = 0;
     for (size_t i = 0; i < all->count; i++) {
         const char *name = all->paths[i] + root_length;
         if (kind_in_folder(name) == out->kind && strncasecmp(name, "readme", strlen("readme")) != 0)
-            counts[role_of(name)]++;
+            counts[rumor_role_of(name, SIZE_MAX)]++;
     }
-    role for_eval = counts[VALIDATION] ? VALIDATION : TESTING;
-    bool named = counts[NO_ROLE] == 0 && (counts[TRAINING] > 0 || out->kind == RUMOR_TOKEN_SHARDS);
+    rumor_role for_eval = counts[RUMOR_VALIDATION] ? RUMOR_VALIDATION : RUMOR_TESTING;
+    bool named = counts[RUMOR_NO_ROLE] == 0 &&
+                 (counts[RUMOR_TRAINING] > 0 || out->kind == RUMOR_TOKEN_SHARDS);
     const char *first_skipped = NULL;
     for (size_t i = 0; i < all->count; i++) {
         const char *path = all->paths[i], *name = path + root_length;
-        role its = named ? role_of(name) : TRAINING;
-        if (kind_in_folder(name) == out->kind && (its == TRAINING || its == for_eval))
-            RUMOR_TRY(rumor_listing_add(its == TRAINING ? &out->train : &out->test, path, err));
+        rumor_role its = named ? rumor_role_of(name, SIZE_MAX) : RUMOR_TRAINING;
+        if (kind_in_folder(name) == out->kind && (its == RUMOR_TRAINING || its == for_eval))
+            RUMOR_TRY(
+                rumor_listing_add(its == RUMOR_TRAINING ? &out->train : &out->test, path, err));
         else if (skipped++ == 0)
             first_skipped = path;
     }

@@ -82,33 +82,72 @@ static rumor_status add_record(rumor_documents *all, json_t *record, const char 
     return add(all, json_string_value(value), json_string_length(value), err);
 }
 
-static rumor_status add_line(rumor_documents *all, const char *line, size_t size, const char *field,
+/* 0xd800 or 0xdc00 if `at` is the escape of the first or second half of a surrogate pair. */
+static unsigned surrogate_at(const char *at) {
+    if (strncasecmp(at, "\\ud", 3) != 0 || strnlen(at + 3, 3) < 3)
+        return 0;
+    return strchr("89abAB", at[3]) ? 0xd800 : strchr("cdefCDEF", at[3]) ? 0xdc00 : 0;
+}
+
+/* Python's json module writes two things that are not JSON. NaN and Infinity become empty strings,
+ * and half of a surrogate pair, as in a text that was cut within an emoji, becomes U+FFFD. */
+static void mend_python(char *line) {
+    enum { ESCAPE = sizeof "\\ufffd" - 1 };
+    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
+    bool quoted = false;
+    for (char *at = line; *at; at++) {
+        if (surrogate_at(at) == 0xd800 && surrogate_at(at + ESCAPE) == 0xdc00)
+            at += ESCAPE;
+        else if (surrogate_at(at))
+            memcpy(at, "\\ufffd", ESCAPE); // NOLINT(bugprone-not-null-terminated-result)
+        for (size_t i = 0; i < RUMOR_COUNT(words) && !quoted; i++) {
+            if (strncmp(at, words[i], strlen(words[i])) == 0) {
+                memset(at, ' ', strlen(words[i]));
+                at[0] = at[1] = '"';
+            }
+        }
+        quoted ^= *at == '"';
+        at += *at == '\\' && at[1];
+    }
+}
+
+static rumor_status add_line(rumor_documents *all, char *line, const char *field,
                              rumor_error *err) {
-    json_error_t cause;
     /* As reals, since another field may hold a hash that overflows an integer. */
-    json_t *record = json_loadb(line, size, JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL, &cause);
-    rumor_status status =
-        json_is_object(record)
-            ? add_record(all, record, field, err)
-            : rumor_fail(err, RUMOR_BAD_INPUT, "each line must be one JSON object: %s",
-                         record ? "this is an array" : cause.text);
+    size_t flags = JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
+    if (line[strspn(line, " \t")] == '[')
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "an array, but each line must be one JSON object, as jq -c '.[]' writes them");
+    json_error_t cause;
+    json_t *record = json_loads(line, flags, &cause);
+    if (!record) {
+        mend_python(line);
+        record = json_loads(line, flags, &cause);
+    }
+    if (!record)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "each line must be one JSON object: %s",
+                          cause.text);
+    rumor_status status = add_record(all, record, field, err);
     json_decref(record);
     return status;
 }
 
-static rumor_status add_lines(rumor_documents *all, const char *text, const char *path,
-                              const char *field, rumor_warnings *warnings, rumor_error *err) {
+static rumor_status add_lines(rumor_documents *all, char *text, const char *path, const char *field,
+                              rumor_warnings *warnings, rumor_error *err) {
     size_t records = 0, before = all->count;
     for (size_t line = 1; *text; line++) {
         size_t size = strcspn(text, "\r\n");
+        char *next = text + size;
+        next += *next == '\r';
+        next += *next == '\n';
+        text[size] = '\0';
         if (!is_blank(text, size)) {
-            if (add_line(all, text, size, field, err) != RUMOR_OK)
+            if (add_line(all, text, field, err) != RUMOR_OK)
                 return rumor_wrap(err, "%s:%zu", path, line);
             records++;
         }
-        text += size;
-        text += *text == '\r';
-        text += *text == '\n';
+        text = next;
     }
     size_t empty = records - (all->count - before);
     if (empty > 0)

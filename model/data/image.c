@@ -12,7 +12,7 @@
 #include "base/path.h"
 #include "base/util.h"
 
-enum { RGB = 3, PNG_SIGNATURE_BYTES = 8 };
+enum { RGB = 3, CMYK = 4, PNG_SIGNATURE_BYTES = 8 };
 
 typedef struct {
     uint8_t *file;
@@ -70,8 +70,8 @@ static rumor_status check_size(const rumor_image_size *size, rumor_error *err) {
                       size->width, size->height, RUMOR_MAX_IMAGE_PIXELS);
 }
 
-static rumor_status alloc_pixels(picture *p, rumor_error *err) {
-    p->rgb = malloc(p->size.height * p->size.width * RGB);
+static rumor_status alloc_pixels(picture *p, size_t channels, rumor_error *err) {
+    p->rgb = calloc(p->size.height * p->size.width, channels);
     return p->rgb ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
@@ -82,7 +82,7 @@ static rumor_status decode_png(png_image *png, picture *p, const layout *wanted,
     RUMOR_TRY(check_size(&p->size, err));
     if (!wanted)
         return RUMOR_OK;
-    RUMOR_TRY(alloc_pixels(p, err));
+    RUMOR_TRY(alloc_pixels(p, RGB, err));
     png->format = PNG_FORMAT_RGB;
     png->flags |= PNG_IMAGE_FLAG_16BIT_sRGB; /* Or libpng takes 16 bits as linear, and brightens. */
     if (!png_image_finish_read(png, &(png_color){255, 255, 255}, p->rgb, 0, NULL))
@@ -105,12 +105,41 @@ static void read_orientation(picture *p) {
     exif_data_unref(exif);
 }
 
+/* The decoder fails on a mere warning, and a file that is cut short gives no more than that. But
+ * some cameras' sound files draw one too. Only the first is told, so look for the end as well. */
+static rumor_status judge_jpeg(tjhandle jpeg, int result, const picture *p, rumor_error *err) {
+    static const char *const harmless[] = {"extraneous bytes before marker",
+                                           "Invalid SOS parameters", "unknown JFIF revision"};
+    enum { START_OF_SCAN = 0xda, END_OF_IMAGE = 0xd9 };
+    if (result == 0)
+        return RUMOR_OK;
+    bool ended = false;
+    for (size_t i = 1; i < p->file_bytes; i++)
+        if (p->file[i - 1] == 0xff && (p->file[i] == START_OF_SCAN || p->file[i] == END_OF_IMAGE))
+            ended = p->file[i] == END_OF_IMAGE;
+    const char *cause = tjGetErrorStr2(jpeg);
+    for (size_t i = 0; i < RUMOR_COUNT(harmless); i++)
+        if (strstr(cause, harmless[i]))
+            return ended ? RUMOR_OK
+                         : rumor_fail(err, RUMOR_BAD_INPUT, "a damaged JPEG: it is cut short");
+    return rumor_fail(err, RUMOR_BAD_INPUT, "a damaged JPEG: %s", cause);
+}
+
+/* In place. Such files store the light that each ink lets through, as Photoshop began to. */
+static void cmyk_to_rgb(picture *p) {
+    for (size_t i = 0; i < p->size.height * p->size.width; i++) {
+        uint8_t inks[CMYK];
+        memcpy(inks, p->rgb + i * CMYK, CMYK);
+        for (size_t c = 0; c < RGB; c++)
+            p->rgb[i * RGB + c] = (uint8_t)((inks[c] * inks[CMYK - 1] + 127) / 255);
+    }
+}
+
 static rumor_status decode_jpeg(tjhandle jpeg, picture *p, const layout *wanted, rumor_error *err) {
     int width = 0, height = 0, sampling, colours = TJCS_GRAY;
-    if (tjDecompressHeader3(jpeg, p->file, p->file_bytes, &width, &height, &sampling, &colours))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a damaged JPEG: %s", tjGetErrorStr2(jpeg));
-    if (colours == TJCS_CMYK || colours == TJCS_YCCK)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a CMYK JPEG; convert it to RGB");
+    int result =
+        tjDecompressHeader3(jpeg, p->file, p->file_bytes, &width, &height, &sampling, &colours);
+    RUMOR_TRY(judge_jpeg(jpeg, result, p, err));
     p->size = (rumor_image_size){(size_t)height, (size_t)width, colours != TJCS_GRAY};
     RUMOR_TRY(check_size(&p->size, err));
     read_orientation(p);
@@ -127,12 +156,13 @@ static rumor_status decode_jpeg(tjhandle jpeg, picture *p, const layout *wanted,
     height = TJSCALED(height, factor);
     p->size.width = (size_t)width;
     p->size.height = (size_t)height;
-    RUMOR_TRY(alloc_pixels(p, err));
-    /* A warning counts as failure too: a file that is cut short gives only that. */
-    if (tjDecompress2(jpeg, p->file, p->file_bytes, p->rgb, width, 0, height, TJPF_RGB,
-                      TJFLAG_LIMITSCANS))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a damaged JPEG: %s", tjGetErrorStr2(jpeg));
-    return RUMOR_OK;
+    bool inks = colours == TJCS_CMYK || colours == TJCS_YCCK;
+    RUMOR_TRY(alloc_pixels(p, inks ? CMYK : RGB, err));
+    result = tjDecompress2(jpeg, p->file, p->file_bytes, p->rgb, width, 0, height,
+                           inks ? TJPF_CMYK : TJPF_RGB, TJFLAG_LIMITSCANS);
+    if (inks)
+        cmyk_to_rgb(p);
+    return judge_jpeg(jpeg, result, p, err);
 }
 
 /* Goes by the content, since downloads are often misnamed. Without `wanted`, only measures. */

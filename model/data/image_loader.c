@@ -1,7 +1,5 @@
 /* Reads a folder of images with one folder in it for each class, or a single image. Opening only
  * lists the files; those that the site keeps are decoded once the job gives their size. */
-#include <dirent.h>
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,11 +7,11 @@
 #include "base/path.h"
 #include "base/util.h"
 #include "model/data/image.h"
+#include "model/data/listing.h"
 #include "model/data/loader.h"
 #include "model/data/number.h"
 
 enum {
-    MOST_DEPTH = 8, /* Of folders. It also ends a loop of links. */
     MOST_MEASURED = 256,
     LARGEST_KEPT_SIDE = 64, /* A dense layer gains little from more pixels, and grows with each. */
     COMMON_SIDE = 32,
@@ -21,8 +19,7 @@ enum {
 
 typedef struct {
     rumor_loader loader;
-    char **files; /* [rows], sorted. */
-    size_t capacity;
+    rumor_listing files;
     size_t root_length; /* Of the part of each path before its class. */
     size_t strays;
     char first_stray[PATH_MAX];
@@ -54,7 +51,7 @@ static rumor_status album_describe(rumor_loader *loader, const rumor_data_config
 
 static rumor_label album_label(rumor_loader *loader, size_t row) {
     album *a = (album *)loader;
-    const char *start = a->files[row] + a->root_length, *slash = strchr(start, '/');
+    const char *start = loader->files[row] + a->root_length, *slash = strchr(start, '/');
     if (!slash)
         return (rumor_label){.number = NAN};
     snprintf(a->class_name, sizeof a->class_name, "%.*s", (int)(slash - start), start);
@@ -90,7 +87,8 @@ static rumor_status album_load(rumor_loader *loader, const uint32_t *rows, size_
     if (!a->pixels)
         return rumor_out_of_memory(err);
     for (size_t i = 0; i < count; i++)
-        RUMOR_TRY(rumor_image_read(a->files[rows[i]], &a->job->shape, a->pixels + i * bytes, err));
+        RUMOR_TRY(
+            rumor_image_read(loader->files[rows[i]], &a->job->shape, a->pixels + i * bytes, err));
     return RUMOR_OK;
 }
 
@@ -101,9 +99,7 @@ static const uint8_t *album_pixels(const rumor_loader *loader, size_t sample) {
 
 static void album_close(rumor_loader *loader) {
     album *a = (album *)loader;
-    for (size_t i = 0; i < loader->rows; i++)
-        free(a->files[i]);
-    free(a->files);
+    rumor_listing_free(&a->files);
     free(a->pixels);
     free(a);
 }
@@ -117,93 +113,69 @@ static const rumor_format ALBUM = {
     .close = album_close,
 };
 
-static rumor_status add_file(album *a, const char *path, rumor_error *err) {
-    if (!rumor_image_is_named(path)) {
-        if (a->strays++ == 0)
-            snprintf(a->first_stray, sizeof a->first_stray, "%s", path);
-        return RUMOR_OK;
-    }
-    if (a->loader.rows == RUMOR_MAX_SAMPLES)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: more than the limit of %d images",
-                          a->loader.path, RUMOR_MAX_SAMPLES);
-    if (a->loader.rows == a->capacity) {
-        char **grown = reallocarray(a->files, 2 * a->capacity + 1, sizeof *grown);
-        if (!grown)
-            return rumor_out_of_memory(err);
-        a->files = grown;
-        a->capacity = 2 * a->capacity + 1;
-    }
-    char *copy = strdup(path);
-    if (!copy)
-        return rumor_out_of_memory(err);
-    a->files[a->loader.rows++] = copy;
-    return RUMOR_OK;
-}
-
-/* What file managers and archivers leave behind needs no warning. */
-static bool is_litter(const char *name) {
-    return name[0] == '.' || strcmp(name, "__MACOSX") == 0 || strcasecmp(name, "Thumbs.db") == 0 ||
-           strcasecmp(name, "desktop.ini") == 0;
-}
-
-static rumor_status add_path(album *a, const char *path, size_t depth, rumor_error *err) {
-    if (!rumor_path_is_folder(path))
-        return add_file(a, path, err);
-    if (depth > MOST_DEPTH)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: more than %d folders deep", path, MOST_DEPTH);
-    DIR *dir = opendir(path);
-    if (!dir)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path, strerror(errno));
-    rumor_status status = RUMOR_OK;
-    for (const struct dirent *entry; status == RUMOR_OK && (entry = readdir(dir));) {
-        char child[PATH_MAX];
-        status = rumor_path_join(path, entry->d_name, child, err);
-        if (status == RUMOR_OK && !is_litter(entry->d_name))
-            status = add_path(a, child, depth + 1, err);
-    }
-    closedir(dir);
-    return status;
-}
-
-static int compare_paths(const void *a, const void *b) {
-    return strverscmp(*(char *const *)a, *(char *const *)b);
-}
-
-/* Leaves `*out` NULL if there are no images. */
-static rumor_status open_album(const char *path, rumor_loader **out, rumor_error *err) {
+/* Takes the files whose paths start with the `root_length` bytes at `root`. */
+static rumor_status open_album(const rumor_listing *all, const char *path, const char *root,
+                               size_t root_length, rumor_loader **out, rumor_error *err) {
     album *a = rumor_loader_new(&ALBUM, sizeof *a, path);
     if (!a)
         return rumor_out_of_memory(err);
-    rumor_status status = add_path(a, path, 0, err);
-    if (status != RUMOR_OK || a->loader.rows == 0) {
-        album_close(&a->loader);
-        return status;
-    }
-    a->root_length =
-        strlen(path) + (rumor_path_is_folder(path) && !rumor_path_ends_with(path, "/"));
-    qsort(a->files, a->loader.rows, sizeof *a->files, compare_paths);
-    a->loader.files = (const char *const *)a->files;
     *out = &a->loader;
+    a->root_length = root_length;
+    if (root_length > strlen(path) + 1)
+        snprintf(a->loader.path, sizeof a->loader.path, "%.*s", (int)root_length - 1, root);
+    for (size_t i = 0; i < all->count; i++) {
+        const char *file = all->paths[i];
+        if (strncmp(file, root, root_length) != 0)
+            continue;
+        if (rumor_image_is_named(file))
+            RUMOR_TRY(rumor_listing_add(&a->files, file, err));
+        else if (a->strays++ == 0)
+            snprintf(a->first_stray, sizeof a->first_stray, "%s", file);
+    }
+    a->loader.rows = a->files.count;
+    a->loader.files = (const char *const *)a->files.paths;
     return RUMOR_OK;
 }
 
-static bool find_folder(const char *parent, const char *const *names, char out[PATH_MAX]) {
-    rumor_error too_long;
-    for (; *names; names++)
-        if (rumor_path_join(parent, *names, out, &too_long) == RUMOR_OK &&
-            rumor_path_is_folder(out))
-            return true;
-    return false;
+static rumor_status open_part(const rumor_listing *all, const char *path, const char *member,
+                              size_t root_length, rumor_loader **out, rumor_error *err) {
+    size_t length = root_length + strcspn(member + root_length, "/") + 1;
+    return open_album(all, path, member, length, out, err);
+}
+
+static rumor_status open_albums(const rumor_listing *all, const char *path, rumor_loaders *out,
+                                rumor_error *err) {
+    size_t root_length =
+        strlen(path) + (rumor_path_is_folder(path) && !rumor_path_ends_with(path, "/"));
+    const char *first[RUMOR_ROLES] = {0}; /* An image in a top folder of each role. */
+    bool train_has_classes = false;
+    for (size_t i = 0; i < all->count; i++) {
+        const char *file = all->paths[i], *slash = strchr(file + root_length, '/');
+        if (!rumor_image_is_named(file))
+            continue;
+        rumor_role role =
+            rumor_role_of(file + root_length, slash ? (size_t)(slash - file) - root_length : 0);
+        first[role] = first[role] ? first[role] : file;
+        train_has_classes |= slash && role == RUMOR_TRAINING && strchr(slash + 1, '/');
+    }
+    const char *train = first[RUMOR_TRAINING];
+    const char *test = first[RUMOR_VALIDATION] ? first[RUMOR_VALIDATION] : first[RUMOR_TESTING];
+    const char *any = train ? train : test ? test : first[RUMOR_NO_ROLE];
+    if (!any)
+        return RUMOR_OK;
+    /* Beside "bus" and "car", "train" is a class. So it is at a site that has only trains. */
+    bool divided = first[RUMOR_NO_ROLE] ? test && train_has_classes : test || train_has_classes;
+    if (!train || !divided)
+        return open_album(all, path, any, root_length, &out->train, err);
+    RUMOR_TRY(open_part(all, path, train, root_length, &out->train, err));
+    return test ? open_part(all, path, test, root_length, &out->test, err) : RUMOR_OK;
 }
 
 rumor_status rumor_images_open(const char *path, rumor_loaders *out, rumor_error *err) {
-    static const char *const train_names[] = {"train", "Train", "training", "Training", NULL};
-    static const char *const test_names[] = {"val",  "Val",  "valid",   "validation", "Validation",
-                                             "test", "Test", "testing", "Testing",    NULL};
-    /* Alone, "train" may well be a class, beside "bus" and "car". */
-    char train[PATH_MAX], test[PATH_MAX];
-    if (!find_folder(path, train_names, train) || !find_folder(path, test_names, test))
-        return open_album(path, &out->train, err);
-    RUMOR_TRY(open_album(train, &out->train, err));
-    return open_album(test, &out->test, err);
+    rumor_listing all;
+    rumor_status status = rumor_listing_take(path, &all, err);
+    if (status == RUMOR_OK)
+        status = open_albums(&all, path, out, err);
+    rumor_listing_free(&all);
+    return status;
 }

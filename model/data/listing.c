@@ -1,5 +1,6 @@
 #include "model/data/listing.h"
 
+#include <ctype.h>
 #include <dirent.h>
 #include <errno.h>
 #include <string.h>
@@ -70,4 +71,24 @@ void rumor_listing_free(rumor_listing *listing) {
     for (size_t i = 0; i < listing->count; i++)
         free(listing->paths[i]);
     free(listing->paths);
+}
+
+rumor_role rumor_role_of(const char *name, size_t most) {
+    static const struct {
+        const char *word;
+        rumor_role role;
+    } words[] = {{"train", RUMOR_TRAINING},        {"training", RUMOR_TRAINING},
+                 {"val", RUMOR_VALIDATION},        {"valid", RUMOR_VALIDATION},
+                 {"validation", RUMOR_VALIDATION}, {"test", RUMOR_TESTING},
+                 {"testing", RUMOR_TESTING}};
+    for (const char *end = name + strnlen(name, most); name < end;) {
+        size_t length = 0;
+        while (name + length < end && isalpha((unsigned char)name[length]))
+            length++;
+        for (size_t i = 0; i < RUMOR_COUNT(words); i++)
+            if (length == strlen(words[i].word) && strncasecmp(name, words[i].word, length) == 0)
+                return words[i].role;
+        name += rumor_max(length, 1);
+    }
+    return RUMOR_NO_ROLE;
 }

@@ -5,6 +5,7 @@
 #include "model/data/number.h"
 
 static const double FARTHEST = 1e4; /* One wild value must not overflow a step. */
+static const double SUSPICIOUS_SHIFT = 10;
 
 /* Welford's update, which stays accurate where the mean dwarfs the spread. */
 void rumor_tally_add(rumor_tally *tally, double value) {
@@ -31,4 +32,8 @@ float rumor_scale(rumor_scaling scaling, double value) {
     if (fabs(scaled) > FARTHEST)
         return (float)copysign(FARTHEST, scaled);
     return isnan(scaled) ? 0 : (float)scaled;
+}
+
+bool rumor_tally_is_far(const rumor_tally *tally, rumor_scaling founders) {
+    return tally->count > 0 && fabsf(rumor_scale(founders, tally->mean)) > SUSPICIOUS_SHIFT;
 }

@@ -22,3 +22,5 @@ rumor_scaling rumor_tally_scaling(const rumor_tally *tally);
 
 /* (value - mean) / scale, within +-10,000. NaN, a missing value, counts as the mean. */
 float rumor_scale(rumor_scaling scaling, double value);
+/* Whether the mean is so many of the founder's deviations away that it suggests other units. */
+bool rumor_tally_is_far(const rumor_tally *tally, rumor_scaling founders);

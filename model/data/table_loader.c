@@ -4,13 +4,11 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
 #include "model/data/columns.h"
 #include "model/data/loader.h"
 #include "model/data/name.h"
 #include "model/data/number.h"
-
-/* A mean this many of the founder's deviations away suggests other units. */
-static const double SUSPICIOUS_SHIFT = 10;
 
 typedef union {
     float number;      /* Scaled; NaN if missing. */
@@ -56,26 +54,34 @@ static rumor_status match_column(table *t, size_t index, rumor_warnings *warning
     if (missing > 0 && !wanted->gaps)
         rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
                    csv->path, wanted->name, missing, rumor_plural(missing), wanted->scaling.mean);
-    if (numbers->count > 0 && fabsf(rumor_scale(wanted->scaling, numbers->mean)) > SUSPICIOUS_SHIFT)
+    if (rumor_tally_is_far(numbers, wanted->scaling))
         rumor_warn(warnings, "%s: column '%s' averages %g here and %g at the founder; same units?",
                    csv->path, wanted->name, numbers->mean, wanted->scaling.mean);
     return RUMOR_OK;
 }
 
-static bool is_used(const table *t, size_t column) {
+static bool is_learned(const table *t, size_t column) {
     for (size_t i = 0; i < t->job->column_count; i++)
         if (t->matches[i].column == column)
             return true;
-    return column == t->label;
+    return false;
 }
 
-static rumor_status warn_of_unused(const table *t, const rumor_data_config *config,
-                                   rumor_warnings *warnings, rumor_error *err) {
+static rumor_status warn_of_choices(const table *t, const rumor_data_config *config,
+                                    rumor_warnings *warnings, rumor_error *err) {
     const rumor_csv *csv = &t->survey.csv;
     for (size_t i = 0; i < csv->columns; i++) {
         const char *name = rumor_csv_name(csv, i), *why;
-        if (is_used(t, i) || rumor_name_in_list(name, config->ignore))
+        if (i == t->label || rumor_name_in_list(name, config->ignore))
             continue;
+        if (is_learned(t, i)) {
+            RUMOR_TRY(rumor_columns_doubt(&t->survey, i, &why, err));
+            if (why)
+                rumor_warn(warnings,
+                           "%s: column '%.100s' is learned, but %s; --ignore leaves it out",
+                           csv->path, name, why);
+            continue;
+        }
         RUMOR_TRY(rumor_columns_objection(&t->survey, i, &why, err));
         if (*name)
             rumor_warn(warnings, "%s: column '%.100s' is not learned: %s", csv->path, name,
@@ -113,8 +119,8 @@ static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *con
     RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
     if (rumor_survey_is_numeric(&t->survey, t->label))
         RUMOR_TRY(rumor_survey_check_numbers(&t->survey, t->label, err));
-    bool unused_matter = warnings && !config->eval_only && !config->columns;
-    return unused_matter ? warn_of_unused(t, config, warnings, err) : RUMOR_OK;
+    bool choices_matter = warnings && !config->eval_only && !config->columns;
+    return choices_matter ? warn_of_choices(t, config, warnings, err) : RUMOR_OK;
 }
 
 static rumor_label table_label(rumor_loader *loader, size_t row) {
@@ -208,6 +214,25 @@ static const rumor_format TABLE = {
     .close = table_close,
 };
 
+/* Any file without a known name is taken for a table, so say what the usual mistakes are. */
+static rumor_status refuse_other_formats(const rumor_text_file *file, const char *path,
+                                         rumor_error *err) {
+    static const struct {
+        const char *start, *what;
+    } others[] = {{"PK\3\4", "a workbook or a zip archive; export it as CSV, or unpack it"},
+                  {"\xd0\xcf\x11\xe0", "a workbook; export it as CSV"},
+                  {"PAR1\x15", "Parquet; export it as CSV or JSONL"}};
+    for (size_t i = 0; i < RUMOR_COUNT(others); i++)
+        if (file->size >= strlen(others[i].start) &&
+            !memcmp(file->bytes, others[i].start, strlen(others[i].start)))
+            return rumor_fail(err, RUMOR_BAD_INPUT, "%s: not a text file, but %s", path,
+                              others[i].what);
+    if (strcasestr(path, "-ubyte") && file->size > 0 && file->bytes[0] == 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s: not a text file; for IDX files give their folder", path);
+    return RUMOR_OK;
+}
+
 rumor_status rumor_table_open(const char *path, const rumor_data_config *config, rumor_loaders *out,
                               rumor_error *err) {
     table *t = rumor_loader_new(&TABLE, sizeof *t, path);
@@ -216,6 +241,7 @@ rumor_status rumor_table_open(const char *path, const rumor_data_config *config,
     out->train = &t->loader;
     rumor_csv *csv = &t->survey.csv;
     RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, &csv->text, err));
+    RUMOR_TRY(refuse_other_formats(&csv->text, path, err));
     RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, csv, err));
     t->loader.rows = csv->rows;
     t->loader.lines = csv->lines;

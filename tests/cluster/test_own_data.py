@@ -220,11 +220,41 @@ def test_a_folder_of_mixed_images_trains_and_predicts():
         Path("photos", name).write_bytes(whole)
 
 
-def test_train_and_test_folders_of_small_grey_images_keep_their_shape():
-    for path in ("train/2/a", "train/10/a", "train/10/b", "test/2/a"):
+@pytest.mark.parametrize(
+    "train, test", [("train", "test"), ("TRAIN", "Valid"), ("training_set", "seg_test")]
+)
+def test_train_and_test_folders_of_small_grey_images_keep_their_shape(train, test):
+    for path in (f"{train}/2/a", f"{train}/10/a", f"{train}/10/b", f"{test}/2/a"):
         save_image(f"digits/{path}.png", np.zeros((5, 7), "u1"))
     assert "3 training samples of 5x7, 1 evaluation" in rumor("inspect", "digits").stdout
     assert schema_of("digits")["classes"] == ["2", "10"]
+
+
+@pytest.mark.parametrize(
+    "folders, classes",
+    [
+        (["bus", "train", "test tube"], ["bus", "test tube", "train"]),
+        (["bus/red", "train/red"], ["bus", "train"]),
+        (["train"], ["train"]),
+        (["train/cat", "train/dog"], ["cat", "dog"]),
+    ],
+)
+def test_a_folder_named_train_may_be_a_class(folders, classes):
+    for folder in folders:
+        save_image(f"photos/{folder}/a.png", np.zeros((2, 2), "u1"))
+    assert schema_of("photos")["classes"] == classes
+
+
+def test_jpegs_for_print_or_with_stray_bytes_give_their_colours():
+    write_probe({"input": "pixels", "shape": [3, 1, 1]}, [255, 510, 1020])
+    pixels = np.full((16, 16, 3), (200, 90, 30), "u1")
+    save_image("print.jpg", pixels, "CMYK", quality=100)
+    save_image("plain.jpg", pixels, quality=100)
+    padded = Path("plain.jpg").read_bytes().replace(b"\xff\xda", b"\0\0\xff\xda", 1)
+    Path("padded.jpg").write_bytes(padded)
+    assert probe("print.jpg") + probe("padded.jpg") == pytest.approx([500, 500], abs=7)
+    Path("padded.jpg").write_bytes(padded[:-6])
+    assert "cut short" in rumor("predict", "--data", "padded.jpg", code=2).stderr
 
 
 @pytest.mark.parametrize("shape, axes", [([3, 2, 4], (2, 0, 1)), ([2, 4, 3], (0, 1, 2))])
@@ -265,6 +295,13 @@ def test_arrays_of_every_type_reach_the_model_scaled(dtype, order):
         {"input": "numbers", "shape": [3], "columns": [{"mean": 1, "scale": 2}]}, [1, 10, 100]
     )
     assert probe("x.npy") == pytest.approx((x.astype(float) - 1) / 2 @ [1, 10, 100])
+
+
+def test_arrays_in_other_units_than_the_founders_draw_a_warning():
+    write_probe({"input": "numbers", "shape": [2], "columns": [{"mean": 0.5, "scale": 1}]}, [1, 1])
+    for value, warned in ((1.0, False), (255.0, True)):
+        np.save("x.npy", [[0, value]])
+        assert ("same units?" in rumor("predict", "--data", "x.npy").stderr) == warned
 
 
 def test_an_npz_and_a_folder_of_arrays_give_one_model():
@@ -308,6 +345,7 @@ def test_an_array_is_mapped_and_not_read_into_memory():
     [
         ({"a": [1]}, "no array x or x_train"),
         ({"x": [[1], [2]]}, "no labels"),
+        ({"x": [1], "y": [1], "x_val": [1], "y_test": [1]}, "no array y_val beside it"),
         ({"x": [[1], [2]], "y": [1]}, "d.npz/x.npy has 2 samples, but d.npz/y.npy has 1 labels"),
         ({"x": [[1], [2]], "y": np.eye(2)}, "one-hot"),
         ({"x": [[1], [2]], "y": np.array([{}, {}])}, "d.npz/y.npy: it holds objects"),

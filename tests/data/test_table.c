@@ -372,3 +372,25 @@ Test(table, a_peers_malformed_schema_is_refused) {
         json_decref(job);
     }
 }
+
+Test(table, files_joined_with_their_byte_order_marks_read_as_one) {
+    rumor_data *data = open_text("\ufeff\"size\",kind\n1,cat\n\ufeff\"size\",kind\n2,dog\n", TABLE);
+    cr_assert_eq(rumor_data_train_count(data), 2);
+    cr_assert_eq(rumor_data_job(data)->classes.count, 2);
+    rumor_data_close(data);
+}
+
+Test(table, what_may_be_an_id_is_not_learned_without_a_word) {
+    write_rows("line,label\n", "%d0,c%d\n", 30);
+    rumor_data *data = open_data(TABLE);
+    expect_warning(data, "column 'line' is learned, but it rises from each row to the next");
+    rumor_data_close(data);
+    write_rows("CUSTOMERID,label\n", "-%d7,c%d\n", 30);
+    data = open_data(TABLE);
+    expect_warning(data, "'CUSTOMERID' is learned, but each row has a number of its own");
+    rumor_data_close(data);
+    write_rows("amount,label\n", "-%d7,c%d\n", 30);
+    data = open_data(TABLE);
+    cr_assert_null(rumor_data_warning(data, 0));
+    rumor_data_close(data);
+}
