@@ -42,5 +42,21 @@ int main(void) {
                       "\"columns\":[{\"name\":\"a\",\"categories\":[\"0000000a\"]}]}"));
     write_seed("npy", 0,
                rumor_span_of("{'descr': '<f2', 'fortran_order': True, 'shape': (2, 2)}\n12345678"));
+    write_seed("text", 0,
+               rumor_span_of("\1{\"text\":\"a\\r\\ud83d\",\"b\":NaN}\r\n{\"text\":\"bcdefg\"}\n"));
+    write_seed("text", 1, rumor_span_of("\2Some words, \"and\"\r\nmore; é\n"));
+    static const char shard[1 + 1024 + 12] = "\3\x88\xd8\x34\x01\1\0\0\0\6";
+    write_seed("text", 2, (rumor_span){shard, sizeof shard});
+    write_seed(
+        "tokenizer", 0,
+        rumor_span_of(
+            "ab 12 <s> e\u0301abab\n"
+            "{\"added_tokens\":[{\"id\":4,\"content\":\"<s>\",\"lstrip\":true,\"rstrip\":true,"
+            "\"single_word\":true,\"normalized\":true}],\"normalizer\":{\"type\":\"NFC\"},"
+            "\"pre_tokenizer\":{\"type\":\"Sequence\",\"pretokenizers\":[{\"type\":\"Digits\"},"
+            "{\"type\":\"Split\",\"behavior\":\"Isolated\",\"pattern\":{\"Regex\":\"\\\\s+\"}},"
+            "{\"type\":\"ByteLevel\"}]},\"model\":{\"unk_token\":\"a\",\"ignore_merges\":true,"
+            "\"vocab\":{\"a\":0,\"b\":1,\"ab\":2,\"abab\":3},\"merges\":[\"a "
+            "b\",[\"ab\",\"ab\"]]}}"));
     return 0;
 }
