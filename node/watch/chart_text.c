@@ -16,6 +16,8 @@ enum {
     DOTS_DOWN = 4,
 };
 
+static const double slack = 1e-4; /* Rounding may put a point on an edge this far beyond it. */
+
 typedef struct {
     unsigned char dots;
     bool is_shared;
@@ -50,7 +52,7 @@ static long dot_row(double place) {
 
 static void mark(canvas *c, size_t trace, rumor_point place) {
     static const unsigned char bits[DOTS_DOWN][DOTS_ACROSS] = {{1, 8}, {2, 16}, {4, 32}, {64, 128}};
-    if (!(place.x >= 0 && place.x <= 1.0001 && place.y >= -0.0001 && place.y <= 1.0001))
+    if (!(place.x >= 0 && place.x <= 1 + slack && place.y >= -slack && place.y <= 1 + slack))
         return;
     long x = lround(place.x * (double)(c->columns * DOTS_ACROSS - 1)), y = dot_row(place.y);
     cell *at = &c->cells[y / DOTS_DOWN][x / DOTS_ACROSS];
@@ -66,11 +68,22 @@ static rumor_point place_of(const rumor_panel *panel, rumor_point point) {
                          rumor_axis_place(&panel->y, point.y)};
 }
 
+/* Slides `end` along the line to `other` until it is at the panel's height. */
+static rumor_point clipped(rumor_point end, rumor_point other) {
+    double y = fmax(0, fmin(1, end.y));
+    if (y == end.y || other.y == end.y)
+        return end;
+    return (rumor_point){end.x + (other.x - end.x) * (y - end.y) / (other.y - end.y), y};
+}
+
 static void draw(canvas *c, size_t trace, const rumor_curve *curve) {
     enum { MARKS = MOST_COLUMNS * DOTS_ACROSS }; /* Leaves no gap in the longest line. */
     for (size_t i = 0; i < curve->count; i++) {
-        rumor_point from = place_of(c->panel, curve->points[i ? i - 1 : 0]),
-                    to = place_of(c->panel, curve->points[i]);
+        rumor_point a = place_of(c->panel, curve->points[i ? i - 1 : 0]),
+                    b = place_of(c->panel, curve->points[i]);
+        if (fmin(a.y, b.y) > 1 + slack || fmax(a.y, b.y) < -slack)
+            continue;
+        rumor_point from = clipped(a, b), to = clipped(b, a);
         for (int m = 0; m <= MARKS; m++)
             mark(c, trace,
                  (rumor_point){from.x + (to.x - from.x) * m / MARKS,

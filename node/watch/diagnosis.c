@@ -72,9 +72,9 @@ static void check_peers(rumor_diagnosis *d, const rumor_symptoms *now) {
 }
 
 /* The margin is in nats, or for a regression in units of the label's variance. A ratio alone would
- * take a loss that wanders between 0.01 and 0.05 for a disaster. */
+ * not do: a site with two classes of ten sees its loss wander between 0.07 and 0.8. */
 static void check_loss(rumor_diagnosis *d, const rumor_symptoms *now, uint64_t steps) {
-    static const double ratio = 1.5, margin = 0.5;
+    static const double ratio = 1.25, margin = 1;
     if (now->untrained_loss > 0)
         d->loss.untrained = d->loss.best = now->untrained_loss;
     if (now->members != d->last.members) /* Others' data pulls the weights away from ours. */
@@ -99,10 +99,11 @@ static void check_loss(rumor_diagnosis *d, const rumor_symptoms *now, uint64_t s
              loss, d->loss.best, now->lr);
 }
 
-/* Unrelated weights disagree by about 1.4. The gap grows with the learning rate while that warms
- * up, and weights that start near zero make any gap look large, so the start is not judged. */
+/* Unrelated weights disagree by about 1.4, and sites with no class in common by up to 0.45. The gap
+ * grows with the learning rate while that warms up, and weights that start near zero make any gap
+ * look large, so the start is not judged. */
 static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
-    static const double warm = 0.05, growth = 3, notable = 0.3, grave = 0.7;
+    static const double warm = 0.05, growth = 3, notable = 0.5, grave = 0.8;
     if (now->members != d->last.members || now->members < 2) {
         d->disagreement.from_exchange = now->exchanges + SETTLING_EXCHANGES;
         d->disagreement.least = d->disagreement.strikes = 0;
@@ -142,7 +143,7 @@ static void check_link(rumor_diagnosis *d, const rumor_symptoms *now) {
     if (is_slow)
         find(d, RUMOR_SLOW_LINK,
              "the link is too slow for this model: at %s/s, one exchange takes over %s and %" PRIu64
-             " steps; use a faster link or a higher --bandwidth, a smaller model or --lora, or a "
+             " steps; use a faster link, a smaller model or --lora, or a "
              "larger --batch",
              rumor_words_bytes(rate).text, rumor_words_duration(floor(seconds)).text, steps);
     if (now->exchanges != then->exchanges) {

@@ -24,7 +24,7 @@ typedef struct {
     double loss;             /* The mean since the last symptoms that had one. */
     double untrained_loss;   /* On the evaluation data, if nobody has taken a step yet. */
     double lr;               /* The job's... */
-    uint64_t exchange_every; /* ...and so is this; 0 if the interval tunes itself. */
+    uint64_t exchange_every; /* ...and so is this. */
 } rumor_symptoms;
 
 typedef struct {

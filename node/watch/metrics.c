@@ -29,7 +29,7 @@ static const metric of_node[] = {
     {"exchanges_total", "exchanges", "Whole models averaged with a peer."},
     {"sent_bytes_total", "bytes_sent", "Bytes of messages sent."},
     {"received_bytes_total", "bytes_received", "Bytes of messages received."},
-    {"summary_age_seconds", "age_seconds", "How old the node's figures are."},
+    {"figures_age_seconds", "age_seconds", "How old the node's figures are."},
 };
 
 static void write_header(FILE *out, const char *name, const char *help) {

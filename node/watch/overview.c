@@ -71,12 +71,14 @@ static json_t *describe_summary(const rumor_portrait *node) {
     return fields;
 }
 
-static json_t *describe_node(const rumor_portrait *node, const char *name) {
+static json_t *describe_node(const rumor_portrait *node, const char *name, bool is_own) {
     static const char *const states[] = {"alive", "suspect", "dead", "left"};
     json_t *fields = json_pack("{ss so ss}", "name", name, "address",
                                *node->address ? rumor_json_text(node->address) : json_null(),
                                "state", states[node->state]);
     json_object_update_new(fields, describe_summary(node));
+    if (is_own && !node->has_summary) /* It publishes one as soon as it has its job. */
+        json_object_set_new(fields, "phase", json_string(phase_name(RUMOR_PHASE_JOINING)));
     return fields;
 }
 
@@ -100,7 +102,7 @@ static bool list_nodes(const rumor_picture *picture, json_t *overview) {
         if (node == picture->nodes)
             json_object_set_new(overview, "node", json_string(name));
         is_whole = !json_object_set_new(taken, name, json_true()) &&
-                   !json_array_append_new(nodes, describe_node(node, name));
+                   !json_array_append_new(nodes, describe_node(node, name, node == picture->nodes));
     }
     free(entries);
     json_decref(taken);

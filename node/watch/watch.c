@@ -117,7 +117,7 @@ static void publish(const rumor_node *node, rumor_watch_moment moment, const rum
     snprintf(summary.device, sizeof summary.device, "%s", rumor_learner_device(node->learner));
     summary.step = f->step;
     summary.samples = f->samples;
-    summary.samples_per_s = is_idle ? 0 : f->samples_per_s;
+    summary.samples_per_s = isnan(f->loss) ? NAN : is_idle ? 0 : f->samples_per_s;
     summary.loss = f->loss;
     summary.lr = f->lr;
     summary.eval_loss = f->metrics.loss;

@@ -132,13 +132,13 @@ function drawMembers() {
 
 // Charts.
 
-// At most four round steps that cover the range.
+// At most five round steps that cover the range.
 function valueTicks(low, high) {
   const span = Math.max(high - low, Math.abs(high) / 100, 1e-9);
-  const unit = 10 ** Math.floor(Math.log10(span / 4));
+  const unit = 10 ** Math.floor(Math.log10(span / 5));
   for (const step of [1, 2, 5, 10, 20].map((multiple) => multiple * unit)) {
     const first = Math.floor(low / step), steps = Math.max(1, Math.ceil(high / step) - first);
-    if (steps <= 4) return Array.from({ length: steps + 1 }, (_, i) => (first + i) * step);
+    if (steps <= 5) return Array.from({ length: steps + 1 }, (_, i) => (first + i) * step);
   }
   return [low, low + span];
 }
@@ -153,7 +153,7 @@ function timeTicks(from, to, most) {
 function valueRange(chart, curves, from, to) {
   const settled = from + (to - from) / 50;
   const values = curves.flatMap(({ points }) =>
-    points.filter(([x], i) => x >= settled || i + 2 >= points.length).map(([, y]) => y));
+    points.filter(([x], i) => (i > 0 && x >= settled) || i + 2 >= points.length).map(([, y]) => y));
   return [chart.fromZero ? 0 : Math.min(...values), Math.max(...values)];
 }
 
@@ -176,7 +176,7 @@ function drawChart(chart, curves, from, to) {
   const { width, height } = chart.plot.getBoundingClientRect();
   const ticks = valueTicks(...valueRange(chart, curves, from, to));
   const labels = ticks.map(chart.tick ?? ((value) => (Math.abs(value) < 1e6 ? round(value, 5) : number(value))));
-  const left = 10 + 6.5 * Math.max(...labels.map((label) => label.length));
+  const left = 16 + 6.5 * Math.max(...labels.map((label) => label.length));
   const right = width - 8, top = 14, bottom = height - 22;
   const xOf = (x) => left + ((right - left) * (x - from)) / (to - from);
   const yOf = (y) => bottom - (bottom - top) * Math.min(99, (y - ticks[0]) / (ticks.at(-1) - ticks[0]));
@@ -246,6 +246,7 @@ async function refresh() {
   try {
     data = await (await fetch("page.json", { signal: AbortSignal.timeout(PATIENCE_MS) })).json();
   } catch {
+    if (data?.status.progress > 0.99) return showLink("left", "the job has ended");
     return showLink("lost", "the node has ended, or is out of reach");
   }
   showLink("live", "live");

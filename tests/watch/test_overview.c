@@ -1,0 +1,85 @@
+/* Pictures that a few real nodes cannot give: large ones, and those of a broken peer. */
+#include <criterion/criterion.h>
+#include <stdio.h>
+
+#include "gossip/job.h"
+#include "node/watch/fields.h"
+#include "node/watch/history.h"
+#include "node/watch/overview.h"
+
+TestSuite(overview, .timeout = 20);
+
+static rumor_picture *picture_of(size_t count, size_t first) {
+    rumor_picture *picture = calloc(1, sizeof *picture + count * sizeof(rumor_portrait));
+    cr_assert(picture);
+    picture->count = count;
+    for (size_t i = 0; i < count; i++) {
+        rumor_portrait *node = &picture->nodes[i];
+        *node = (rumor_portrait){.id = i, .has_summary = true, .summary = rumor_summary_blank()};
+        snprintf(node->name, sizeof node->name, "n%zu", first + i);
+        node->summary.phase = RUMOR_PHASE_TRAINING;
+        node->summary.loss = 1;
+        node->summary.samples_per_s = 10;
+    }
+    return picture;
+}
+
+/* Takes the picture. */
+static json_t *overview_of(rumor_picture *picture) {
+    json_t *overview = rumor_overview(picture);
+    cr_assert(overview);
+    free(picture);
+    return overview;
+}
+
+static const json_t *node_at(const json_t *overview, size_t index) {
+    return json_array_get(json_object_get(overview, "nodes"), index);
+}
+
+Test(overview, names_are_clean_unique_and_in_natural_order) {
+    rumor_picture *picture = picture_of(5, 8);
+    snprintf(picture->nodes[0].name, sizeof picture->nodes[0].name, "x\033[2J");
+    snprintf(picture->nodes[3].name, sizeof picture->nodes[3].name, "x\xff[2J");
+    snprintf(picture->nodes[4].name, sizeof picture->nodes[4].name, "x\n[2J");
+    picture->nodes[0].state = RUMOR_LEFT;
+    json_t *overview = overview_of(picture);
+    const char *names[] = {"n9", "n10", "x?[2J", "x?[2J#0000", "x?[2J#0001"};
+    for (size_t i = 0; i < 5; i++)
+        cr_assert_str_eq(rumor_field_text(node_at(overview, i), "name"), names[i]);
+    cr_assert(rumor_field_is(overview, "node", names[4]));
+    cr_assert_eq(rumor_field_number(overview, "samples_per_s"), 40);
+    json_decref(overview);
+}
+
+Test(overview, what_is_unknown_or_absurd_is_null) {
+    rumor_picture *picture = picture_of(2, 0);
+    picture->nodes[0].summary.phase = 99;
+    picture->nodes[0].summary.loss = INFINITY;
+    picture->nodes[0].summary.step = UINT64_MAX;
+    picture->nodes[1].has_summary = false;
+    json_t *overview = overview_of(picture);
+    cr_assert(json_is_null(json_object_get(node_at(overview, 0), "phase")));
+    cr_assert(json_is_null(json_object_get(node_at(overview, 0), "loss")));
+    cr_assert_gt(rumor_field_number(node_at(overview, 0), "step"), 0);
+    cr_assert(json_is_null(json_object_get(node_at(overview, 1), "step")));
+    cr_assert_eq(json_object_size(node_at(overview, 1)), json_object_size(node_at(overview, 0)));
+    json_decref(overview);
+}
+
+Test(overview, history_is_bounded_and_gives_the_places_of_the_gone_to_newcomers) {
+    static rumor_history history;
+    json_t *early = overview_of(picture_of(40, 0)), *late = overview_of(picture_of(1, 100));
+    for (int second = 0; second < 1000; second++)
+        rumor_history_record(&history, early, second);
+    rumor_history_record(&history, late, 1001);
+    cr_assert_str_eq(history.nodes[0].name, "n0");
+    rumor_history_record(&history, late, 1100);
+    json_t *traces = rumor_history_json(&history);
+    cr_assert_eq(json_array_size(traces), RUMOR_HISTORY_NODES);
+    cr_assert(rumor_field_is(json_array_get(traces, 0), "name", "n100"));
+    cr_assert_eq(json_array_size(json_object_get(json_array_get(traces, 0), "loss")), 1);
+    cr_assert_eq(json_array_size(json_object_get(json_array_get(traces, 1), "loss")), 250);
+    json_decref(traces);
+    json_decref(early);
+    json_decref(late);
+}
