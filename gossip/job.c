@@ -19,7 +19,7 @@ double rumor_view_fraction(const rumor_view *view, const rumor_work *work) {
 }
 
 uint64_t rumor_view_allowance(const rumor_view *view, const rumor_work *work, uint64_t batch) {
-    if (view->phase != RUMOR_PHASE_TRAINING || view->resting ||
+    if (view->phase != RUMOR_PHASE_TRAINING || view->resting || work->done ||
         work->samples >= view->pause_at_samples || work->divergences != view->seen.divergences)
         return 0;
     uint64_t count = rumor_min(batch, view->largest_step);
@@ -30,7 +30,7 @@ uint64_t rumor_view_allowance(const rumor_view *view, const rumor_work *work, ui
 
 bool rumor_view_wants_report(const rumor_view *view, const rumor_work *work) {
     enum { CLOCK_TICK_MS = 10 }; /* How closely a time budget and its schedule are followed. */
-    if (work->divergences != view->seen.divergences)
+    if (work->divergences != view->seen.divergences || work->done != view->seen.done)
         return true;
     if (work->steps == view->seen.steps)
         return false;

@@ -7,6 +7,9 @@ typedef enum {
     RUMOR_BUDGET_EPOCHS,  /* In thousandths of a pass over every site's rows. */
     RUMOR_BUDGET_SAMPLES, /* In samples. */
     RUMOR_BUDGET_TIME,    /* In milliseconds of training. */
+    /* The job ends when every live member is done. Its budget starts at 1, and is raised by a
+     * member that hears of the end while it is still training. */
+    RUMOR_BUDGET_NONE,
 } rumor_budget_unit;
 
 typedef enum {
@@ -18,6 +21,7 @@ typedef enum {
 typedef struct {
     rumor_span description; /* Opaque. Nodes mix only if theirs are equal byte for byte. */
     size_t parameters;
+    size_t fixed; /* The last so many may hold any bits: they are copied, and never averaged. */
     rumor_budget_unit unit;
     uint64_t budget;         /* The cluster keeps the largest that any member has. */
     uint64_t exchange_every; /* Steps. */
@@ -35,6 +39,7 @@ typedef struct {
 typedef struct {
     uint64_t steps, samples, trained_ms;
     uint64_t divergences; /* Times that it found its own weights not finite. */
+    bool done;            /* With RUMOR_BUDGET_NONE: it will take no more steps. */
 } rumor_work;
 
 typedef enum {

@@ -420,18 +420,28 @@ static rumor_status wake_loop(rumor_peer *peer, rumor_error *err) {
     return RUMOR_OK;
 }
 
-rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err) {
+rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumor_finding *out,
+                                     rumor_error *err) {
     mailbox *mail = &peer->mail;
     RUMOR_TRY(wake_loop(peer, err));
     uv_mutex_lock(&mail->lock);
     while (!mail->found && !rumor_phase_is_over(mail->view.phase))
-        uv_cond_wait(&mail->changed, &mail->lock);
+        if (uv_cond_timedwait(&mail->changed, &mail->lock, timeout_ms * 1000000))
+            break;
     *out = mail->found ? mail->finding : (rumor_finding){.kind = RUMOR_FOUND_NOTHING};
     if (*mail->found_at) /* Other seeds may be down. */
         peer->fetcher.current = rumor_fetcher_add_source(&peer->fetcher, mail->found_at);
     *err = mail->refusal;
     uv_mutex_unlock(&mail->lock);
     return err->status;
+}
+
+rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err) {
+    enum { ANY_WHILE_MS = 60000 };
+    do
+        RUMOR_TRY(rumor_peer_look_for_job(peer, ANY_WHILE_MS, out, err));
+    while (out->kind == RUMOR_FOUND_NOTHING && !peer->leaving);
+    return RUMOR_OK;
 }
 
 rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,
@@ -493,7 +503,9 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
         if (task->kind == RUMOR_TASK_RETIRE)
             peer->config.retire(peer->config.context);
-        if (peer->far)
+        if (peer->config.run)
+            peer->config.run(peer->config.context, task);
+        else if (peer->far)
             rumor_task_start(task, peer->far);
         else
             rumor_task_run(task, peer->weights);

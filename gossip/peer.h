@@ -27,6 +27,8 @@ typedef struct {
     void (*notify)(void *context, const rumor_notice *notice);
     /* Called within `rumor_peer_poll`, just before another lineage replaces the weights. */
     void (*retire)(void *context);
+    /* If not NULL, runs each task within `rumor_peer_poll`, for weights that are not one array. */
+    void (*run)(void *context, rumor_task *task);
 } rumor_peer_config;
 
 /* Binds the port. Nothing in `config` is kept but its callbacks, and none is called before
@@ -47,6 +49,9 @@ typedef struct {
 /* Waits until a seed gives its job, or the first seed proves to be this node. RUMOR_REFUSED if a
  * seed will not have it. */
 rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err);
+/* The same, but it finds NOTHING after `timeout_ms`, and may then be called again. */
+rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumor_finding *out,
+                                     rumor_error *err);
 
 /* Serves the file at `path` to anyone with the key, until the peer is closed. It is opened now and
  * not hashed again. Best called before `rumor_peer_start`, so that whoever has the job can have its

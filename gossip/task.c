@@ -7,12 +7,19 @@
 #include "base/util.h"
 #include "gossip/codec.h"
 
-uint64_t rumor_digest(const void *bytes, size_t size) {
+static uint64_t end_digest(crypto_generichash_state *state) {
     unsigned char hash[crypto_generichash_BYTES];
-    crypto_generichash(hash, sizeof hash, bytes, size, NULL, 0);
+    crypto_generichash_final(state, hash, sizeof hash);
     uint64_t digest;
     memcpy(&digest, hash, sizeof digest);
     return digest ? digest : 1;
+}
+
+uint64_t rumor_digest(const void *bytes, size_t size) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES);
+    crypto_generichash_update(&state, bytes, size);
+    return end_digest(&state);
 }
 
 static size_t payload_size(rumor_task_kind kind, size_t count) {
@@ -34,7 +41,7 @@ bool rumor_task_load(rumor_task *task, rumor_span payload) {
         return false;
     memcpy(task->payload, payload.data, payload.size);
     if (task->kind == RUMOR_TASK_WRITE)
-        return rumor_weights_sound(task->payload, task->count);
+        return rumor_weights_sound(task->payload, task->count - task->fixed);
     return rumor_codec_valid(task->payload, task->size, task->count);
 }
 
@@ -82,14 +89,14 @@ static void run(rumor_task *task, float *x) {
         apply(task, x);
         break;
     case RUMOR_TASK_READ:
-        task->diverged = !rumor_weights_sound(x, task->count);
+        task->diverged = !rumor_weights_sound(x, task->count - task->fixed);
         memcpy(task->payload, x, task->size);
         break;
     case RUMOR_TASK_WRITE:
         memcpy(x, task->payload, task->size);
         break;
     case RUMOR_TASK_DIGEST:
-        task->diverged = !rumor_weights_sound(x, task->count);
+        task->diverged = !rumor_weights_sound(x, task->count - task->fixed);
         task->digest = rumor_digest(x, task->count * sizeof *x);
         break;
     case RUMOR_TASK_RETIRE:
@@ -116,6 +123,41 @@ void rumor_task_start(rumor_task *task, const rumor_far_weights *far) {
                                   .norm2 = &task->norm2});
     else if (kind != RUMOR_TASK_RETIRE)
         run(task, far->map(far->context, task->offset, task->count, kind == RUMOR_TASK_WRITE));
+}
+
+static bool digest_through(rumor_task *task, rumor_task_access *access, void *context,
+                           float *scratch) {
+    crypto_generichash_state state;
+    crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES);
+    for (size_t start = 0; start < task->count; start += RUMOR_FRAGMENT) {
+        size_t n = rumor_min(RUMOR_FRAGMENT, task->count - start);
+        if (!access(context, task->offset + start, n, scratch, false) ||
+            !rumor_weights_sound(scratch,
+                                 rumor_min(n, rumor_excess(task->count - task->fixed, start))))
+            return false;
+        crypto_generichash_update(&state, (const unsigned char *)scratch, n * sizeof *scratch);
+    }
+    task->digest = end_digest(&state);
+    return true;
+}
+
+static bool run_through(rumor_task *task, rumor_task_access *access, void *context,
+                        float *scratch) {
+    rumor_task_kind kind = task->kind;
+    if (kind != RUMOR_TASK_WRITE && !access(context, task->offset, task->count, scratch, false))
+        return false;
+    run(task, scratch);
+    bool only_reads = kind == RUMOR_TASK_OFFER || kind == RUMOR_TASK_READ;
+    return !task->diverged &&
+           (only_reads || access(context, task->offset, task->count, scratch, true));
+}
+
+void rumor_task_run_through(rumor_task *task, rumor_task_access *access, void *context,
+                            float scratch[RUMOR_FRAGMENT]) {
+    if (task->kind == RUMOR_TASK_DIGEST)
+        task->diverged = !digest_through(task, access, context, scratch);
+    else if (task->kind != RUMOR_TASK_RETIRE)
+        task->diverged = !run_through(task, access, context, scratch);
 }
 
 void rumor_task_push(rumor_task_queue *queue, rumor_task *task) {

@@ -6,6 +6,8 @@
 #include "base/far_weights.h"
 #include "gossip/route.h"
 
+enum { RUMOR_FRAGMENT = 32768 }; /* 128 KiB as floats, which leaves room in a frame. */
+
 typedef enum {
     RUMOR_TASK_OFFER,  /* payload = encode(x) */
     RUMOR_TASK_ANSWER, /* payload = encode((decode(payload) - x) / 2); x += decode(payload) */
@@ -20,6 +22,7 @@ typedef struct rumor_task {
     struct rumor_task *next; /* For whoever queues it. */
     rumor_task_kind kind;
     size_t offset, count; /* x is this part of the weights. */
+    size_t fixed;         /* The last so many of x may hold any bits. */
 
     uint64_t peer, serial, fragment, lineage; /* The core's notes. */
     rumor_route reply;
@@ -38,6 +41,13 @@ bool rumor_task_load(rumor_task *task, rumor_span payload);
 void rumor_task_run(rumor_task *task, float *weights);
 /* The same on a device. The task is done once `far->finish` has returned. */
 void rumor_task_start(rumor_task *task, const rumor_far_weights *far);
+
+/* Copies a part of the weights into `values`, or from them. False if it could not. */
+typedef bool rumor_task_access(void *context, size_t offset, size_t count, float *values,
+                               bool writing);
+/* The same for weights that are not one array. A failed access counts as divergence. */
+void rumor_task_run_through(rumor_task *task, rumor_task_access *access, void *context,
+                            float scratch[RUMOR_FRAGMENT]);
 
 /* First in, first out. All zeros is empty. */
 typedef struct {

@@ -39,6 +39,7 @@ static const field record_fields[] = {
     RECORD(NUMBER, rows, RUMOR_MAX_COUNT),
     RECORD(NUMBER, lineage, ANY),
     RECORD(NUMBER, waiting, 1),
+    RECORD(NUMBER, done, 1),
     RECORD(NUMBER, result.budget, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.author, ANY),
     RECORD(NUMBER, result.digest, ANY),

@@ -42,6 +42,7 @@ typedef struct {
     uint64_t rows;
     uint64_t lineage; /* Of its weights; 0 while it has none. */
     uint64_t waiting; /* For more members, before its first step. */
+    uint64_t done;    /* It has taken its last step, in a job without a budget. */
     rumor_result result;
     uint64_t dial_out;               /* Nobody can dial it... */
     uint64_t anchors[RUMOR_ANCHORS]; /* ...so it keeps connections open to these members. */

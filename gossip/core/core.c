@@ -8,8 +8,7 @@
 #include "gossip/core/state.h"
 
 enum {
-    STANDARD_FRAGMENT = 32768, /* 128 KiB as floats, which leaves room in a frame. */
-    LATE_MS = 100,             /* A step this late means that the node itself was held up. */
+    LATE_MS = 100, /* A step this late means that the node itself was held up. */
     WARN_EVERY_MS = 30000,
 };
 
@@ -59,8 +58,10 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
                           job->description.size, RUMOR_MAX_PAYLOAD);
     core->job = *job;
     core->job.memory = (rumor_span){0};
-    core->job.fragment = job->fragment ? job->fragment : STANDARD_FRAGMENT;
+    core->job.fragment = job->fragment ? job->fragment : RUMOR_FRAGMENT;
     core->fragments = (job->parameters + core->job.fragment - 1) / core->job.fragment;
+    core->averaged_fragments =
+        (job->parameters - job->fixed + core->job.fragment - 1) / core->job.fragment;
     char *description = malloc(job->description.size);
     core->job.description.data = description;
     core->exchange.transfer.fragments = calloc(core->fragments, 1);
@@ -214,7 +215,9 @@ static void on_task_done(rumor_core *core, const rumor_task *task) {
 void rumor_core_count_work(rumor_core *core, const rumor_work *work) {
     rumor_ledger_add_work(core, work);
     core->lineage.depth += work->steps - core->work.steps;
-    core->work = (rumor_work){work->steps, work->samples, work->trained_ms, core->work.divergences};
+    core->work.steps = work->steps;
+    core->work.samples = work->samples;
+    core->work.trained_ms = work->trained_ms;
 }
 
 static void on_work(rumor_core *core, const rumor_work *work) {
@@ -222,6 +225,10 @@ static void on_work(rumor_core *core, const rumor_work *work) {
     if (work->divergences != core->work.divergences)
         rumor_lineage_diverged(core);
     core->work.divergences = work->divergences;
+    if (work->done && !core->work.done) {
+        core->self.done = core->work.done = true;
+        rumor_members_announce(core);
+    }
 }
 
 /* Once enough members have been known, a node waits only for those still there to get weights.

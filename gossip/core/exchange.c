@@ -14,7 +14,7 @@ enum {
 };
 
 uint64_t rumor_exchange_count(const rumor_core *core) {
-    return core->exchange.averaged / core->fragments;
+    return core->exchange.averaged / core->averaged_fragments;
 }
 
 /* Waking the core costs the trainer time, so the core sets its own alarm by the mean step. The
@@ -105,7 +105,8 @@ void rumor_exchange_task_done(rumor_core *core, const rumor_task *task) {
     }
     if (task->kind == RUMOR_TASK_ANSWER)
         rumor_reply_with_task(core, task, RUMOR_MSG_DELTA);
-    double kept = 1 - 0.25 / (double)core->fragments; /* About the last four exchanges count. */
+    /* About the last four exchanges count. */
+    double kept = 1 - 0.25 / (double)core->averaged_fragments;
     exchange->distance2 = kept * exchange->distance2 + task->distance2;
     exchange->norm2 = kept * exchange->norm2 + task->norm2;
     exchange->averaged++;
@@ -138,7 +139,7 @@ static void begin_round(rumor_core *core) {
     }
     rumor_transfer_open(core, &exchange->transfer, peer->record.id);
     exchange->transfer.serial = ++core->serial;
-    exchange->left = core->fragments;
+    exchange->left = core->averaged_fragments;
     exchange->refused = false;
     exchange->started_ms = core->now_ms;
     exchange->due_at_step = core->work.steps + core->job.exchange_every;
@@ -174,7 +175,7 @@ static void offer_more(rumor_core *core) {
         task->serial = exchange->transfer.serial;
         rumor_transfer_ask(&exchange->transfer, exchange->cursor);
         rumor_submit(core, task);
-        exchange->cursor = (exchange->cursor + 1) % core->fragments;
+        exchange->cursor = (exchange->cursor + 1) % core->averaged_fragments;
         exchange->left--;
     }
 }

@@ -11,6 +11,8 @@ typedef struct {
 
 uint64_t rumor_ledger_goal(const rumor_core *core) {
     const rumor_ledger *ledger = &core->ledger;
+    if (core->job.unit == RUMOR_BUDGET_NONE)
+        return RUMOR_NEVER;
     if (core->job.unit != RUMOR_BUDGET_EPOCHS)
         return ledger->budget;
     double samples = ceil((double)ledger->budget * (double)ledger->rows / 1000);
@@ -114,7 +116,8 @@ void rumor_ledger_heard(rumor_core *core, const rumor_message *message) {
     if (message->budget > ledger->budget) {
         ledger->budget = message->budget;
         rumor_news_add(core, core->self.id);
-        rumor_say(core, RUMOR_NOTICE_INFO, "a member has extended the job's budget");
+        if (core->job.unit != RUMOR_BUDGET_NONE)
+            rumor_say(core, RUMOR_NOTICE_INFO, "a member has extended the job's budget");
     }
     if (!rumor_lineage_shared(core, message))
         return;
@@ -122,8 +125,22 @@ void rumor_ledger_heard(rumor_core *core, const rumor_message *message) {
     end_budget(core, rumor_min(message->ended, message->budget));
 }
 
+/* Others may end such a job before they have heard of this node, or while they take it for dead.
+ * Its caller's loop goes on regardless, so it calls them back. */
+static void end_when_all_are_done(rumor_core *core) {
+    rumor_ledger *ledger = &core->ledger;
+    if (!core->self.done && rumor_ledger_ended(core)) {
+        ledger->budget = rumor_min(ledger->ended + 1, RUMOR_MAX_COUNT);
+        rumor_members_announce(core);
+    } else if (core->self.done && core->members.done == core->members.live) {
+        end_budget(core, ledger->budget);
+    }
+}
+
 void rumor_ledger_tick(rumor_core *core) {
     rumor_ledger *ledger = &core->ledger;
+    if (core->job.unit == RUMOR_BUDGET_NONE)
+        end_when_all_are_done(core);
     if (rumor_core_phase(core) != RUMOR_PHASE_TRAINING || rumor_pace_is_resting(core))
         ledger->clock_ms = ledger->elapsed_ms;
     uint64_t spent = core->job.unit == RUMOR_BUDGET_TIME ? ledger->elapsed_ms : ledger->samples;

@@ -85,6 +85,7 @@ static void account(rumor_members *members, const rumor_record *record, int sign
     members->digest ^= fingerprint(record);
     members->live += (uint64_t)sign;
     members->waiting += (uint64_t)sign * record->waiting;
+    members->done += (uint64_t)sign * record->done;
     if (record->lineage) {
         members->ready += (uint64_t)sign;
         members->ready_rows += (uint64_t)sign * record->rows;

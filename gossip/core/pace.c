@@ -22,7 +22,8 @@ enum {
 };
 
 static bool is_bound_by_grants(const rumor_core *core) {
-    return core->job.unit != RUMOR_BUDGET_TIME && core->members.live > 0;
+    return core->job.unit != RUMOR_BUDGET_TIME && core->job.unit != RUMOR_BUDGET_NONE &&
+           core->members.live > 0;
 }
 
 static void renew(rumor_core *core) {
@@ -43,6 +44,8 @@ void rumor_pace_tally_soon(rumor_core *core) {
 }
 
 bool rumor_pace_is_resting(const rumor_core *core) {
+    if (core->self.done)
+        return true;
     double rows = (double)core->self.rows, share = rows / ((double)core->members.ready_rows + rows);
     if (is_bound_by_grants(core) && core->now_ms < core->released_ms + FAIR_START_MS &&
         (double)core->work.samples >= share * (double)rumor_ledger_goal(core))

@@ -40,7 +40,7 @@ typedef struct {
 typedef struct {
     rumor_table table;    /* Of rumor_member: everyone but this node. */
     uint64_t live, ready; /* Alive or suspect; and those of them that have weights. */
-    uint64_t ready_rows, waiting;
+    uint64_t ready_rows, waiting, done;
     uint64_t digest;  /* Of the live records, to notice that two tables differ. */
     uint64_t changes; /* Grows whenever a record does, so scans can be skipped. */
     uint64_t sweep_at_ms;
@@ -376,9 +376,9 @@ struct rumor_core {
     uint64_t longest_wait_ms; /* For a fragment, from any member. */
     size_t tasks;
 
-    rumor_job job;       /* Its description is the core's own copy. */
-    uint64_t job_digest; /* 0 until the start. */
-    size_t fragments;
+    rumor_job job;                        /* Its description is the core's own copy. */
+    uint64_t job_digest;                  /* 0 until the start. */
+    size_t fragments, averaged_fragments; /* The latter are the first of them. */
     rumor_work work;
     uint64_t released_ms; /* When the wait for members ended, or 0. */
     rumor_phase outcome;  /* JOINING until the node has left. */

@@ -13,11 +13,19 @@ enum {
     MOST_PATIENCE_MS = 600000,
 };
 
+/* How many of the weights a task of this kind may touch. */
+static size_t reach_of(const rumor_core *core, rumor_task_kind kind) {
+    bool copies = kind == RUMOR_TASK_READ || kind == RUMOR_TASK_WRITE;
+    return core->job.parameters - (copies ? 0 : core->job.fixed);
+}
+
 rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment) {
     size_t offset = fragment * core->job.fragment;
-    size_t count = rumor_min(core->job.fragment, core->job.parameters - offset);
+    size_t count = rumor_min(core->job.fragment, reach_of(core, kind) - offset);
     rumor_task *task = rumor_task_new(kind, offset, count);
     if (task) {
+        task->fixed =
+            rumor_min(count, rumor_excess(offset + count, reach_of(core, RUMOR_TASK_OFFER)));
         task->fragment = fragment;
         task->lineage = core->lineage.id;
     }
@@ -26,7 +34,7 @@ rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, ui
 
 rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
-    bool exists = message->fragment < core->fragments;
+    bool exists = message->fragment * core->job.fragment < reach_of(core, kind);
     rumor_task *task = exists ? rumor_fragment_task(core, kind, message->fragment) : NULL;
     if (!exists || (task && kind != RUMOR_TASK_READ && !rumor_task_load(task, message->payload))) {
         rumor_warn_malformed(core, in->origin);

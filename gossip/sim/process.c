@@ -127,6 +127,7 @@ static void finish_step(rumor_sim_node *node) {
     state->work.trained_ms += node->plan.step_ms;
     world->state.samples += node->stepping;
     node->stepping = 0;
+    state->work.done = state->work.steps == node->plan.steps;
 }
 
 /* What a real trainer does between two steps. */

@@ -32,6 +32,7 @@ typedef struct {
     bool no_listen, firewalled;
     bool other_job;
     uint64_t step_ms, rows, wait_for, budget; /* 0 for 100 ms, 1,000 rows, 1, the world's. */
+    uint64_t steps; /* In a job without a budget, the length of its loop. */
 } rumor_node_plan;
 
 typedef struct {

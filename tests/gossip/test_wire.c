@@ -97,6 +97,7 @@ Test(wire, the_largest_table_page_fits_in_a_frame) {
                                  big,
                                  big,
                                  1,
+                                 1,
                                  {big, big, big},
                                  1,
                                  {big, big},
