@@ -10,3 +10,5 @@ add_library(rumor_gossip STATIC
 target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)
 target_include_directories(rumor_gossip SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIR})
+
+add_subdirectory(library)

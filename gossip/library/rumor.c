@@ -1,0 +1,417 @@
+/* librumor: gossip/peer.h for a loop that is someone else's. Such a loop cannot be paced or cut
+ * short, so its job has no budget, and a step counts as one sample. */
+#include "gossip/rumor.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <sodium.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gossip/library/journal.h"
+#include "gossip/library/layout.h"
+#include "gossip/library/options.h"
+#include "gossip/net/network.h"
+
+enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
+
+#define MOST_WEIGHTS (UINT64_C(1) << 40)
+
+typedef enum { PREPARING, TRAINING, SETTLED } stage;
+
+struct rumor {
+    pid_t process;
+    stage stage;
+    rumor_code code;
+    rumor_error error;
+
+    rumor_options options;
+    rumor_layout layout;
+    size_t count, fixed;
+    float *weights;
+    rumor_access_fn *access;
+    rumor_log_fn *log;
+    rumor_wait_fn *keep_waiting;
+    void *access_context, *log_context, *wait_context;
+    bool access_failed;
+
+    rumor_peer *peer; /* NULL before joining, and once it has left. */
+    char address[RUMOR_MAX_ADDRESS + 1];
+    rumor_terms terms;
+    rumor_work work;
+    rumor_view view;
+    rumor_traffic traffic; /* As it left. */
+    rumor_summary summary;
+    uint64_t began_ms, published_ms; /* The former is of joining, and then of training. */
+    rumor_journal journal;
+    float scratch[RUMOR_FRAGMENT];
+};
+
+const char *rumor_version(void) {
+    return RUMOR_VERSION;
+}
+
+rumor *rumor_new(void) {
+    rumor *node = calloc(1, sizeof *node);
+    if (!node)
+        return NULL;
+    node->process = getpid();
+    node->view.disagreement = NAN;
+    node->summary = rumor_summary_blank();
+    rumor_journal_open(&node->journal);
+    return node;
+}
+
+static void close_peer(rumor *node) {
+    if (node->peer)
+        node->traffic = rumor_peer_traffic(node->peer);
+    rumor_peer_close(node->peer);
+    node->peer = NULL;
+}
+
+void rumor_leave(rumor *node) {
+    if (!node || node->process != getpid()) /* A forked child has none of the threads to end. */
+        return;
+    close_peer(node);
+    rumor_options_clear(&node->options);
+    rumor_layout_clear(&node->layout);
+    rumor_journal_close(&node->journal);
+    free(node);
+}
+
+const char *rumor_error_message(const rumor *node) {
+    return !node ? "out of memory" : node->code ? node->error.message : "";
+}
+
+/* Every call ends here. The first three failures have the same values in both types. */
+static rumor_code conclude(rumor *node, rumor_status status) {
+    if (status != RUMOR_OK) {
+        node->code = node->view.phase == RUMOR_PHASE_UNSETTLED && node->view.has_weights
+                         ? RUMOR_ERROR_UNSETTLED
+                         : (rumor_code)status;
+        rumor_text_clean(node->error.message);
+        rumor_key_mask(node->error.message);
+        close_peer(node);
+    }
+    return node->code;
+}
+
+/* RUMOR_SUCCESS if the call may go ahead. */
+static rumor_code begin(rumor *node, stage needed, const char *call, bool arguments_are_sound) {
+    static const char *const times[] = {"before joining", "after joining", "after settling"};
+    if (!node || node->code)
+        return node ? node->code : RUMOR_ERROR_FAILED;
+    if (node->stage != needed)
+        return conclude(node, rumor_fail(&node->error, RUMOR_BAD_INPUT, "%s was called %s", call,
+                                         times[node->stage]));
+    if (!arguments_are_sound)
+        return conclude(node, rumor_fail(&node->error, RUMOR_BAD_INPUT, "%s was given NULL", call));
+    return RUMOR_SUCCESS;
+}
+
+/* ---- Before joining ---- */
+
+rumor_code rumor_set(rumor *node, const char *option, const char *value) {
+    rumor_code code = begin(node, PREPARING, __func__, option && value);
+    return code ? code
+                : conclude(node, rumor_options_set(&node->options, option, value, &node->error));
+}
+
+rumor_code rumor_describe(rumor *node, const char *line) {
+    rumor_code code = begin(node, PREPARING, __func__, line);
+    return code ? code : conclude(node, rumor_layout_add(&node->layout, line, &node->error));
+}
+
+static rumor_status take_sizes(rumor *node, size_t count, size_t fixed, rumor_error *err) {
+    if (node->count)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "the weights are shared already");
+    if (!count || count > MOST_WEIGHTS || fixed > MOST_WEIGHTS)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "a node shares from 1 to 2^40 weights");
+    node->count = count;
+    node->fixed = fixed;
+    return RUMOR_OK;
+}
+
+rumor_code rumor_share(rumor *node, float *weights, size_t count) {
+    rumor_code code = begin(node, PREPARING, __func__, weights);
+    if (code)
+        return code;
+    node->weights = weights;
+    return conclude(node, take_sizes(node, count, 0, &node->error));
+}
+
+rumor_code rumor_share_through(rumor *node, size_t count, size_t fixed, rumor_access_fn *access,
+                               void *context) {
+    rumor_code code = begin(node, PREPARING, __func__, access);
+    if (code)
+        return code;
+    node->access = access;
+    node->access_context = context;
+    return conclude(node, take_sizes(node, count, fixed, &node->error));
+}
+
+void rumor_on_log(rumor *node, rumor_log_fn *log, void *context) {
+    if (node) {
+        node->log = log;
+        node->log_context = context;
+    }
+}
+
+void rumor_on_wait(rumor *node, rumor_wait_fn *keep_waiting, void *context) {
+    if (node) {
+        node->keep_waiting = keep_waiting;
+        node->wait_context = context;
+    }
+}
+
+/* ---- The peer's callbacks ---- */
+
+static void on_notice(void *context, const rumor_notice *notice) {
+    static const char *const phrases[] = {"is alive", "is not answering", "is dead", "has left"};
+    rumor *node = context;
+    rumor_error why = {.message = "its description was compressed in another way"};
+    if (notice->kind == RUMOR_NOTICE_MEMBER) {
+        rumor_journal_write(&node->journal, notice->state == RUMOR_DEAD,
+                            "%s %s; %" PRIu64 " member%s", notice->name, phrases[notice->state],
+                            notice->members, notice->members == 1 ? "" : "s");
+    } else if (notice->kind == RUMOR_NOTICE_OTHER_JOB) {
+        rumor_layout_check(&node->layout, notice->job, &why);
+        rumor_journal_write(&node->journal, true, "%s runs another job, so the two stay apart: %s",
+                            notice->address, why.message);
+    } else {
+        rumor_journal_write(&node->journal, notice->kind == RUMOR_NOTICE_WARNING, "%s",
+                            notice->text);
+    }
+}
+
+static void on_retire(void *context) {
+    rumor_journal_write(&((rumor *)context)->journal, true,
+                        "met a more trained cluster of this model, and is adopting its weights");
+}
+
+static bool access_weights(void *context, size_t offset, size_t count, float *values,
+                           bool writing) {
+    rumor *node = context;
+    node->access_failed =
+        node->access_failed || !node->access(node->access_context, offset, count, values, writing);
+    return !node->access_failed;
+}
+
+static void run_task(void *context, rumor_task *task) {
+    rumor_task_run_through(task, access_weights, context, ((rumor *)context)->scratch);
+}
+
+/* ---- Training ---- */
+
+static void publish(rumor *node, uint64_t now_ms) {
+    rumor_summary *summary = &node->summary;
+    summary->samples_per_s = 1000 * (double)(node->work.steps - summary->step) /
+                             (double)rumor_max(1, now_ms - node->published_ms);
+    summary->step = summary->samples = node->work.steps;
+    node->published_ms = now_ms;
+    rumor_peer_publish(node->peer, summary);
+}
+
+static rumor_status poll_peer(rumor *node, uint64_t now_ms, rumor_error *err) {
+    node->view = rumor_peer_poll(node->peer, &node->work);
+    if (now_ms >= node->published_ms + PUBLISH_MS)
+        publish(node, now_ms);
+    rumor_journal_deliver(&node->journal, node->log, node->log_context);
+    if (node->access_failed)
+        return rumor_fail(err, RUMOR_FAILED, "the weights could not be read or written");
+    switch (node->view.phase) {
+    case RUMOR_PHASE_DIVERGED:
+        return rumor_fail(err, RUMOR_FAILED,
+                          "the weights are not finite, and no member has sound ones");
+    case RUMOR_PHASE_STRANDED:
+        return rumor_fail(err, RUMOR_FAILED,
+                          "the weights were given up for a cluster that then vanished");
+    case RUMOR_PHASE_UNSETTLED:
+        return rumor_fail(
+            err, RUMOR_FAILED, "%s",
+            node->view.has_weights
+                ? "the cluster's result could not be fetched, so other nodes' weights may differ"
+                : "the weights were lost, and no member gave this node new ones");
+    default:
+        return RUMOR_OK;
+    }
+}
+
+static rumor_status may_wait_on(rumor *node, const char *for_what, rumor_error *err) {
+    uint64_t timeout_s = node->stage == PREPARING ? node->terms.timeout_s : 0;
+    if (node->keep_waiting && !node->keep_waiting(node->wait_context))
+        return rumor_fail(err, RUMOR_FAILED, "interrupted while waiting for %s", for_what);
+    if (timeout_s && rumor_clock_ms() >= node->began_ms + 1000 * timeout_s)
+        return rumor_fail(err, RUMOR_FAILED, "gave up waiting for %s after %" PRIu64 " s", for_what,
+                          timeout_s);
+    return RUMOR_OK;
+}
+
+static const char *awaited(const rumor *node) {
+    return node->view.phase == RUMOR_PHASE_WAITING    ? "more members"
+           : node->view.phase == RUMOR_PHASE_TRAINING ? "other members to end their loops"
+                                                      : "the cluster's weights";
+}
+
+/* A wait that is not explained looks like a hang. */
+static rumor_status wait_for_phase(rumor *node, rumor_phase wanted, rumor_error *err) {
+    uint64_t explain_at_ms = rumor_clock_ms() + EXPLAIN_WAIT_MS;
+    while (node->view.phase != wanted) {
+        RUMOR_TRY(may_wait_on(node, awaited(node), err));
+        if (rumor_clock_ms() >= explain_at_ms) {
+            explain_at_ms = UINT64_MAX;
+            bool alone = node->view.phase == RUMOR_PHASE_WAITING && !node->terms.wait_for &&
+                         node->view.members == 1;
+            rumor_journal_write(&node->journal, true, "waiting for %s%s", awaited(node),
+                                alone ? "; set wait-for to 1 to train alone" : "");
+        }
+        rumor_peer_wait(node->peer, WAIT_MS);
+        RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
+    }
+    return RUMOR_OK;
+}
+
+static rumor_status find_job(rumor *node, rumor_finding *finding, rumor_error *err) {
+    for (;;) {
+        RUMOR_TRY(rumor_peer_look_for_job(node->peer, WAIT_MS, finding, err));
+        rumor_journal_deliver(&node->journal, node->log, node->log_context);
+        if (finding->kind == RUMOR_FOUND_JOB)
+            return rumor_layout_check(&node->layout, finding->description, err);
+        if (finding->kind == RUMOR_FOUND_SELF)
+            return RUMOR_OK;
+        RUMOR_TRY(may_wait_on(node, "a seed to answer", err));
+    }
+}
+
+static rumor_status become_member(rumor *node, rumor_span description, rumor_error *err) {
+    rumor_peer_config callbacks = {.context = node,
+                                   .notify = on_notice,
+                                   .retire = on_retire,
+                                   .run = node->access ? run_task : NULL};
+    RUMOR_TRY(rumor_options_open_peer(&node->options, callbacks, &node->terms, &node->peer, err));
+    rumor_options_clear(&node->options);
+    rumor_span_copy(rumor_span_of(rumor_peer_address(node->peer)), node->address,
+                    sizeof node->address);
+    memcpy(node->summary.device, node->terms.device, sizeof node->summary.device);
+
+    rumor_finding finding = {.kind = RUMOR_FOUND_SELF};
+    if (node->terms.has_seeds)
+        RUMOR_TRY(find_job(node, &finding, err));
+    bool founds = finding.kind == RUMOR_FOUND_SELF;
+    rumor_journal_write(&node->journal, false, "%s a cluster%s%s", founds ? "founding" : "joining",
+                        *node->address ? "; listening at " : "", node->address);
+    /* A founder that went ahead alone could be gone before the others have started. */
+    rumor_job job = {.description = founds ? description : finding.description,
+                     .parameters = node->count + node->fixed,
+                     .fixed = node->fixed,
+                     .unit = RUMOR_BUDGET_NONE,
+                     .budget = 1,
+                     .exchange_every = node->terms.exchange_every,
+                     .start = founds ? RUMOR_START_FOUND : RUMOR_START_JOIN,
+                     .rows = 1,
+                     .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
+    randombytes_buf(&job.site, sizeof job.site);
+    return rumor_peer_start(node->peer, &job, node->weights, err);
+}
+
+static rumor_status join(rumor *node, rumor_error *err) {
+    if (!node->count)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "rumor_join was called with no weights shared");
+    char totals[96];
+    snprintf(totals, sizeof totals, "%zu weights and %zu fixed values in all", node->count,
+             node->fixed);
+    RUMOR_TRY(rumor_layout_add(&node->layout, totals, err));
+    rumor_span description;
+    RUMOR_TRY(rumor_layout_pack(&node->layout, &description, err));
+    node->began_ms = rumor_clock_ms();
+    rumor_status status = become_member(node, description, err);
+    free((char *)description.data);
+    RUMOR_TRY(status);
+    RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
+    RUMOR_TRY(wait_for_phase(node, RUMOR_PHASE_TRAINING, err));
+    node->stage = TRAINING;
+    node->began_ms = rumor_clock_ms();
+    return RUMOR_OK;
+}
+
+rumor_code rumor_join(rumor *node) {
+    rumor_code code = begin(node, PREPARING, __func__, true);
+    return code ? code : conclude(node, join(node, &node->error));
+}
+
+static rumor_status step(rumor *node, rumor_error *err) {
+    uint64_t now_ms = rumor_clock_ms();
+    node->work.samples = ++node->work.steps;
+    node->work.trained_ms = now_ms - node->began_ms;
+    RUMOR_TRY(poll_peer(node, now_ms, err));
+    return wait_for_phase(node, RUMOR_PHASE_TRAINING, err);
+}
+
+rumor_code rumor_step(rumor *node) {
+    rumor_code code = begin(node, TRAINING, __func__, true);
+    return code ? code : conclude(node, step(node, &node->error));
+}
+
+static rumor_status settle(rumor *node, rumor_error *err) {
+    node->work.done = true;
+    publish(node, rumor_clock_ms());
+    RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
+    RUMOR_TRY(wait_for_phase(node, RUMOR_PHASE_FINISHED, err));
+    node->stage = SETTLED;
+    close_peer(node);
+    return RUMOR_OK;
+}
+
+rumor_code rumor_settle(rumor *node) {
+    rumor_code code = begin(node, TRAINING, __func__, true);
+    return code ? code : conclude(node, settle(node, &node->error));
+}
+
+/* ---- Watching ---- */
+
+const char *rumor_node_address(const rumor *node) {
+    return node ? node->address : "";
+}
+
+double rumor_get(const rumor *node, const char *figure) {
+    if (!node || !figure)
+        return NAN;
+    rumor_traffic traffic = node->peer ? rumor_peer_traffic(node->peer) : node->traffic;
+    const struct {
+        const char *name;
+        double value;
+    } figures[] = {
+        {"members", (double)node->view.members},
+        {"steps", (double)node->work.steps},
+        {"cluster_steps", (double)rumor_view_cluster_samples(&node->view, &node->work)},
+        {"exchanges", (double)node->view.exchanges},
+        {"copies", (double)node->view.copies},
+        {"disagreement", node->view.disagreement},
+        {"bytes_sent", (double)traffic.sent},
+        {"bytes_received", (double)traffic.received},
+    };
+    for (size_t i = 0; i < RUMOR_COUNT(figures); i++)
+        if (!strcmp(figure, figures[i].name))
+            return figures[i].value;
+    return NAN;
+}
+
+void rumor_report(rumor *node, const char *figure, double value) {
+    if (!node || !figure)
+        return;
+    rumor_summary *summary = &node->summary;
+    const struct {
+        const char *name;
+        double *value;
+    } figures[] = {{"loss", &summary->loss},
+                   {"eval_loss", &summary->eval_loss},
+                   {"accuracy", &summary->accuracy},
+                   {"lr", &summary->lr}};
+    for (size_t i = 0; i < RUMOR_COUNT(figures); i++)
+        if (!strcmp(figure, figures[i].name))
+            *figures[i].value = value;
+}
