@@ -48,6 +48,7 @@ add_subdirectory(node)
 if(NOT SKBUILD) # A wheel has a layout of its own.
     add_subdirectory(deploy)
 endif()
+add_subdirectory(python)
 
 if(RUMOR_TESTS)
     enable_testing()

@@ -1,0 +1,211 @@
+/* rumor._native: gossip/rumor.h for Python, described in rumor/_native.pyi. The GIL is released in
+ * every call that works or waits, and taken again only for a callback. */
+#include <Python.h>
+
+#include "gossip/rumor.h"
+
+enum { WRITABLE = 0x200 }; /* PyBUF_WRITE, which the stable ABI names only from 3.11. */
+
+typedef struct {
+    PyObject base;
+    rumor *node;             /* NULL once it has left. */
+    PyObject *access, *log;  /* Borrowed for one call, so that there is no cycle to collect. */
+    PyThreadState *released; /* Not NULL while a call runs without the GIL. */
+    bool busy;
+} handle;
+
+/* False if an earlier callback raised, and its exception is waiting for the call to end. */
+static bool enter_python(handle *self) {
+    PyEval_RestoreThread(self->released);
+    return !PyErr_Occurred();
+}
+
+static bool leave_python(handle *self) {
+    bool sound = !PyErr_Occurred();
+    self->released = PyEval_SaveThread();
+    return sound;
+}
+
+static bool on_access(void *context, size_t offset, size_t count, float *values, bool writing) {
+    handle *self = context;
+    PyObject *view = enter_python(self)
+                         ? PyMemoryView_FromMemory((char *)values,
+                                                   (Py_ssize_t)(count * sizeof *values), WRITABLE)
+                         : NULL;
+    if (view)
+        Py_DecRef(PyObject_CallFunction(self->access, "nOi", (Py_ssize_t)(offset * sizeof *values),
+                                        view, writing));
+    Py_DecRef(view);
+    return leave_python(self);
+}
+
+static void on_log(void *context, bool warning, const char *line) {
+    handle *self = context;
+    if (enter_python(self))
+        Py_DecRef(PyObject_CallFunction(self->log, "is", warning, line));
+    leave_python(self);
+}
+
+static bool on_wait(void *context) {
+    handle *self = context;
+    if (enter_python(self))
+        PyErr_CheckSignals();
+    return leave_python(self);
+}
+
+static bool is_usable(const handle *self) {
+    if (!self->node || self->busy)
+        PyErr_SetString(PyExc_RuntimeError,
+                        self->busy ? "the node is in use by another call" : "the node has left");
+    return self->node && !self->busy;
+}
+
+static PyObject *run(handle *self, PyObject *args, rumor_code (*call)(rumor *)) {
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "OO", &self->access, &self->log))
+        return NULL;
+    self->busy = true;
+    self->released = PyEval_SaveThread();
+    rumor_code code = call(self->node);
+    PyEval_RestoreThread(self->released);
+    self->busy = false;
+    return PyErr_Occurred() ? NULL : PyLong_FromLong(code);
+}
+
+static PyObject *join(PyObject *self, PyObject *args) {
+    return run((handle *)self, args, rumor_join);
+}
+
+static PyObject *step(PyObject *self, PyObject *args) {
+    return run((handle *)self, args, rumor_step);
+}
+
+static PyObject *settle(PyObject *self, PyObject *args) {
+    return run((handle *)self, args, rumor_settle);
+}
+
+static void drop_node(handle *self) {
+    rumor *node = self->node;
+    self->node = NULL;
+    PyThreadState *released = PyEval_SaveThread();
+    rumor_leave(node);
+    PyEval_RestoreThread(released);
+}
+
+static PyObject *leave(PyObject *object, PyObject *unused) {
+    (void)unused;
+    handle *self = (handle *)object;
+    if (self->node && !is_usable(self))
+        return NULL;
+    /* A failed node has left already, and a traceback may still show a view of its memory. */
+    if (self->node && !*rumor_error_message(self->node))
+        drop_node(self);
+    Py_RETURN_NONE;
+}
+
+/* A failure of the next two shows at the join. */
+static PyObject *set(PyObject *object, PyObject *args) {
+    handle *self = (handle *)object;
+    const char *option, *value;
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "ss", &option, &value))
+        return NULL;
+    rumor_set(self->node, option, value);
+    Py_RETURN_NONE;
+}
+
+static PyObject *describe(PyObject *object, PyObject *args) {
+    handle *self = (handle *)object;
+    const char *line;
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "s", &line))
+        return NULL;
+    rumor_describe(self->node, line);
+    Py_RETURN_NONE;
+}
+
+static PyObject *report(PyObject *object, PyObject *args) {
+    handle *self = (handle *)object;
+    const char *figure;
+    double value;
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "sd", &figure, &value))
+        return NULL;
+    rumor_report(self->node, figure, value);
+    Py_RETURN_NONE;
+}
+
+static PyObject *get(PyObject *object, PyObject *args) {
+    handle *self = (handle *)object;
+    const char *figure;
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "s", &figure))
+        return NULL;
+    return PyFloat_FromDouble(rumor_get(self->node, figure));
+}
+
+static PyObject *address(PyObject *object, PyObject *unused) {
+    (void)unused;
+    handle *self = (handle *)object;
+    return is_usable(self) ? PyUnicode_FromString(rumor_node_address(self->node)) : NULL;
+}
+
+static PyObject *message(PyObject *object, PyObject *unused) {
+    (void)unused;
+    handle *self = (handle *)object;
+    return is_usable(self) ? PyUnicode_FromString(rumor_error_message(self->node)) : NULL;
+}
+
+static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
+    (void)keywords;
+    Py_ssize_t weights, fixed;
+    if (!PyArg_ParseTuple(args, "nn", &weights, &fixed))
+        return NULL;
+    handle *self = (handle *)PyType_GenericAlloc(type, 0);
+    if (!self)
+        return NULL;
+    if (!(self->node = rumor_new())) {
+        Py_DecRef(&self->base);
+        return PyErr_NoMemory();
+    }
+    rumor_share_through(self->node, (size_t)weights, (size_t)fixed, on_access, self);
+    rumor_on_log(self->node, on_log, self);
+    rumor_on_wait(self->node, on_wait, self);
+    return &self->base;
+}
+
+static void destroy(PyObject *self) {
+    PyObject *type = (PyObject *)Py_TYPE(self);
+    drop_node((handle *)self);
+    PyObject_Free(self);
+    Py_DecRef(type);
+}
+
+static PyMethodDef methods[] = {
+    {"set", set, METH_VARARGS, NULL},
+    {"describe", describe, METH_VARARGS, NULL},
+    {"join", join, METH_VARARGS, NULL},
+    {"step", step, METH_VARARGS, NULL},
+    {"settle", settle, METH_VARARGS, NULL},
+    {"leave", leave, METH_NOARGS, NULL},
+    {"report", report, METH_VARARGS, NULL},
+    {"get", get, METH_VARARGS, NULL},
+    {"address", address, METH_NOARGS, NULL},
+    {"message", message, METH_NOARGS, NULL},
+    {0},
+};
+
+PyMODINIT_FUNC PyInit__native(void) {
+    static PyType_Slot slots[] = {
+        {Py_tp_new, create}, {Py_tp_dealloc, destroy}, {Py_tp_methods, methods}, {0}};
+    static PyType_Spec spec = {.name = "rumor._native.Handle",
+                               .basicsize = sizeof(handle),
+                               .flags = Py_TPFLAGS_DEFAULT,
+                               .slots = slots};
+    static PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "rumor._native",
+                                     .m_size = -1};
+    PyObject *module = PyModule_Create(&definition);
+    PyObject *type = module ? PyType_FromSpec(&spec) : NULL;
+    bool made = type && !PyModule_AddObjectRef(module, "Handle", type) &&
+                !PyModule_AddStringConstant(module, "VERSION", rumor_version());
+    Py_DecRef(type);
+    if (made)
+        return module;
+    Py_DecRef(module);
+    return NULL;
+}

@@ -1,0 +1,78 @@
+"""A model's tensors, laid end to end as the one array of 32-bit values that librumor sees."""
+
+from __future__ import annotations
+
+import math
+from abc import ABC, abstractmethod
+from bisect import bisect_right
+from collections.abc import Sequence
+
+VALUE_BYTES = 4
+# Weights travel in blocks of 256 with one scale, so tensors of different sizes must not share one.
+BLOCK_BYTES = 256 * VALUE_BYTES
+LARGEST_ITEM_BYTES = 16
+
+
+class Part(ABC):
+    """One tensor. If it is averaged it travels as float32, and otherwise as the bytes it has."""
+
+    def __init__(self, name: str, dtype: str, shape: Sequence[int], itemsize: int, averaged: bool):
+        self.name = name
+        self.averaged = averaged
+        self.itemsize = VALUE_BYTES if averaged else itemsize
+        self.size = math.prod(shape) * self.itemsize
+        self.line = f"{name} {dtype} {list(shape)}" + ("" if averaged else " fixed")
+        self.lossy = averaged and itemsize > VALUE_BYTES  # It can hold more than travels.
+
+    @abstractmethod
+    def copy(self, first: int, values: memoryview, writing: bool) -> None:
+        """Copies elements from `first` on, in row-major order, into `values` or out of them."""
+
+
+def rows_around(shape: Sequence[int], first: int, count: int) -> tuple[slice, slice]:
+    """The rows that hold some elements, and where the elements are in those rows once flattened."""
+    row = math.prod(shape[1:])
+    return slice(first // row, -(-(first + count) // row)), slice(first % row, first % row + count)
+
+
+class Layout:
+    """`ties` are lines for tensors that are others by a second name."""
+
+    def __init__(self, parts: Sequence[Part], ties: Sequence[str]):
+        self.lines = [part.line for part in parts] + list(ties)
+        self._parts: list[Part] = []
+        self._starts = [0]
+        self._append([part for part in parts if part.averaged], BLOCK_BYTES)
+        self.weights = self._starts[-1] // VALUE_BYTES
+        self._append([part for part in parts if not part.averaged], LARGEST_ITEM_BYTES)
+        self.fixed = self._starts[-1] // VALUE_BYTES - self.weights
+        if not self.weights:
+            raise ValueError("there are no trainable floating-point weights to share")
+
+    def _append(self, parts: Sequence[Part], alignment: int) -> None:
+        for part in parts:
+            if part.size:
+                self._parts.append(part)
+                self._starts.append(self._starts[-1] + part.size + -part.size % alignment)
+
+    def access(self, offset: int, values: memoryview, writing: int) -> None:
+        """librumor's callback. The gaps between tensors read as zeros."""
+        end = offset + len(values)
+        index = bisect_right(self._starts, offset) - 1
+        while (start := self._starts[index]) < end:
+            part = self._parts[index]
+            index += 1
+            low, high = max(start, offset), min(start + part.size, end)
+            gap = min(self._starts[index], end) - high
+            first = (low - start) // part.itemsize
+            part.copy(first, values[low - offset : high - offset], bool(writing))
+            if gap and not writing:
+                values[high - offset : high - offset + gap] = bytes(gap)
+
+    def round_to_what_travels(self) -> None:
+        """The node whose weights the others copied must not keep digits that they never got."""
+        scratch = memoryview(bytearray(1 << 20))
+        for part in self._parts:
+            for start in range(0, part.size if part.lossy else 0, len(scratch)):
+                for writing in (False, True):
+                    part.copy(start // part.itemsize, scratch[: part.size - start], writing)

@@ -1,0 +1,172 @@
+"""A member of a cluster, whatever holds its weights."""
+
+from __future__ import annotations
+
+import logging
+import math
+import os
+import weakref
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, NamedTuple, SupportsFloat, TypedDict
+
+from ._layout import Layout
+from ._native import Handle
+
+if TYPE_CHECKING:
+    from typing_extensions import Self, Unpack
+
+    from ._numpy import Arrays
+
+logger = logging.getLogger("rumor")
+
+
+class Error(RuntimeError):
+    """The node has failed, and has left the cluster."""
+
+
+class RefusedError(Error):
+    """The cluster has another key, version or model."""
+
+
+class UnsettledError(Error):
+    """The weights are trained, but may differ from other nodes'."""
+
+
+ERRORS: dict[int, type[Exception]] = {2: ValueError, 3: RefusedError, 4: UnsettledError}
+
+
+class Options(TypedDict, total=False):
+    """As the flags of `rumor run`. One that is absent or None comes from RUMOR_<NAME>."""
+
+    seed: str | Sequence[str] | None
+    key: str | None
+    key_file: str | os.PathLike[str] | None
+    insecure: bool | None
+    listen: str | None
+    advertise: str | None
+    no_listen: bool | None
+    name: str | None
+    device: str | None
+    wait_for: int | None
+    timeout: float | None
+    exchange_every: int | None
+
+
+class Figures(NamedTuple):
+    members: int
+    steps: int
+    cluster_steps: int
+    exchanges: int
+    copies: int
+    bytes_sent: int
+    bytes_received: int
+    disagreement: float
+
+
+def option_text(option: str, value: object) -> str:
+    if option not in Options.__annotations__:
+        raise TypeError(
+            f"unknown option {option!r}; there are {', '.join(Options.__annotations__)}"
+        )
+    if option == "timeout" and isinstance(value, float):
+        return str(math.ceil(value))
+    if isinstance(value, (list, tuple)):
+        return ",".join(value)
+    return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
+
+
+def log(warning: int, line: str) -> None:
+    logger.log(logging.WARNING if warning else logging.INFO, "%s", line)
+
+
+class Node:
+    """Joins a cluster with NumPy arrays, which then hold the cluster's weights.
+
+    Update the arrays in place, and call `step` after each update and `finish` after the last.
+    Floating-point arrays are averaged; others are copied on joining and finishing. As a context
+    manager, a node finishes at the end of the block, or leaves if that raises.
+    """
+
+    address: str
+    """A seed for other nodes, or "" if this one only dials out."""
+
+    def __init__(self, arrays: Arrays, **options: Unpack[Options]):
+        from ._numpy import lay_out
+
+        self._join(lay_out(arrays), options)
+
+    def _join(self, layout: Layout, options: Mapping[str, object]) -> None:
+        self._layout = layout
+        self._handle = Handle(layout.weights, layout.fixed)
+        self._last_figures: Figures | None = None
+        self._finished = False
+        # Also at exit, so that the others need not wait to find this process dead.
+        self._drop_handle = weakref.finalize(self, self._handle.leave)
+        for option, value in options.items():
+            if value is not None:
+                self._handle.set(option.replace("_", "-"), option_text(option, value))
+        for line in layout.lines:
+            self._handle.describe(line)
+        self._call(self._handle.join)
+        self.address = self._handle.address()
+
+    def _call(self, call: Callable[..., int]) -> None:
+        if self._last_figures:
+            raise Error("the node has left the cluster")
+        try:
+            if code := call(self._layout.access, log):
+                raise ERRORS.get(code, Error)(self._handle.message())
+        except BaseException:
+            self.leave()
+            raise
+
+    def step(self) -> None:
+        """Lets gossip at the weights. `wrap` has the optimizer call this."""
+        self._call(self._handle.step)
+
+    def finish(self) -> None:
+        """Waits for every live member to finish, takes the same weights as they, and leaves."""
+        if not self._finished:
+            self._call(self._handle.settle)
+            self._layout.round_to_what_travels()
+            self._finished = True
+            self.leave()
+
+    def leave(self) -> None:
+        """Leaves at once, with the weights as they are. The others go on."""
+        self._last_figures = self.figures
+        self._drop_handle()
+
+    def report(
+        self,
+        *,
+        loss: SupportsFloat | None = None,
+        eval_loss: SupportsFloat | None = None,
+        accuracy: SupportsFloat | None = None,
+        lr: SupportsFloat | None = None,
+    ) -> None:
+        """Gives `rumor status` figures to show for this node."""
+        given = {"loss": loss, "eval_loss": eval_loss, "accuracy": accuracy, "lr": lr}
+        for figure, value in given.items():
+            if value is not None and not self._last_figures:
+                # PyTorch warns of float() on a tensor that has a gradient.
+                number = value.item() if hasattr(value, "item") else value
+                self._handle.report(figure, float(number))
+
+    @property
+    def figures(self) -> Figures:
+        """As of the last step."""
+        if self._last_figures:
+            return self._last_figures
+        get = self._handle.get
+        counts = {name: int(get(name)) for name in Figures._fields if name != "disagreement"}
+        return Figures(**counts, disagreement=get("disagreement"))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: object) -> None:
+        if error or self._last_figures:
+            self.leave()
+        else:
+            self.finish()

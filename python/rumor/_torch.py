@@ -1,0 +1,184 @@
+"""A PyTorch model as a layout, and a node that an optimizer drives.
+
+Tensors are never moved or rebound. Gossip copies the pieces that it needs in and out, wherever they
+are, so hooks, schedulers, compiled graphs and checkpoints see an ordinary model.
+"""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+
+import torch
+
+from ._layout import Layout, Part, rows_around
+from ._node import Error, Node, logger
+
+Finder = Callable[[], torch.Tensor]
+STATISTICS = ("running_mean", "running_var")  # The only buffers known to be means themselves.
+CHECK_FROZEN_EVERY = 100
+
+
+class TensorPart(Part):
+    """Finds its tensor afresh each time, since modules replace their buffers."""
+
+    def __init__(self, name: str, find: Finder, averaged: bool):
+        self.find = find
+        tensor = self._tensor()
+        self._shape, self._dtype = tensor.shape, tensor.dtype
+        dtype = str(find().dtype).removeprefix("torch.")
+        super().__init__(name, dtype, tensor.shape, tensor.element_size(), averaged)
+        self._travels_as = torch.float32 if averaged else tensor.dtype
+
+    def _tensor(self) -> torch.Tensor:
+        tensor = self.find().data  # Writes to this do not upset autograd's version checks.
+        return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+    def copy(self, first: int, values: memoryview, writing: bool) -> None:
+        rows = self._tensor()
+        if rows.shape != self._shape or rows.dtype != self._dtype:
+            raise Error(f"{self.name} has changed its shape or type since the node joined")
+        outside = torch.frombuffer(values, dtype=self._travels_as)
+        count = len(values) // self.itemsize
+        in_order, span = rows.is_contiguous(), slice(first, first + count)
+        if not in_order:
+            around, span = rows_around(rows.shape, first, count)
+            rows = rows[around]
+        flat = rows.ravel()  # A copy, unless they are in order.
+        if not writing:
+            outside.copy_(self._outward(flat[span]))
+            return
+        flat[span].copy_(self._inward(outside))
+        if not in_order:
+            rows.copy_(flat.view(rows.shape))
+
+    def _outward(self, values: torch.Tensor) -> torch.Tensor:
+        return values
+
+    def _inward(self, values: torch.Tensor) -> torch.Tensor:
+        return values
+
+
+class VariancePart(TensorPart):
+    """Travels as its square root, so that 8-bit rounding can neither make a small variance negative
+    nor lose it beside a large one. A root, squared and stored, gives the same root again."""
+
+    def __init__(self, name: str, find: Finder):
+        super().__init__(name, find, averaged=True)
+        self.lossy = True
+
+    def _outward(self, values: torch.Tensor) -> torch.Tensor:
+        return values.cpu().double().sqrt()
+
+    def _inward(self, values: torch.Tensor) -> torch.Tensor:
+        return values.double().square().to(self._dtype)
+
+
+def model_tensors(model: torch.nn.Module) -> Iterator[tuple[str, Finder]]:
+    """The parameters, and the buffers that a checkpoint would hold."""
+    for prefix, module in model.named_modules(remove_duplicate=False):
+        path = [word for word in prefix.split(".") if word not in ("", "_orig_mod")]
+        for table in (module._parameters, module._buffers):
+            for key, tensor in table.items():
+                if tensor is not None and key not in module._non_persistent_buffers_set:
+                    yield ".".join([*path, key]), partial(getattr, module, key)
+
+
+def all_tensors(
+    optimizer: torch.optim.Optimizer, model: torch.nn.Module | None
+) -> Iterator[tuple[str, Finder]]:
+    found = [] if model is None else list(model_tensors(model))
+    yield from found
+    known = {id(find()) for _, find in found}
+    for number, group in enumerate(optimizer.param_groups):
+        for index, tensor in enumerate(group["params"]):
+            if tensor.requires_grad and id(tensor) not in known:
+                yield f"group {number} parameter {index}", partial(lambda same: same, tensor)
+
+
+def check(name: str, tensor: torch.Tensor) -> None:
+    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin) or tensor.is_meta:
+        raise ValueError(f"{name} has no values yet; load the model, or run it once, first")
+    dense = tensor.layout == torch.strided and not tensor.is_quantized
+    if not dense or type(tensor.data) is not torch.Tensor:
+        raise TypeError(f"{name} is sparse, quantized or sharded, and so cannot be shared")
+
+
+def gather(
+    optimizer: torch.optim.Optimizer, model: torch.nn.Module | None
+) -> tuple[list[TensorPart], list[str]]:
+    parts: list[TensorPart] = []
+    ties = []
+    names: dict[object, str] = {}
+    for name, find in all_tensors(optimizer, model):
+        tensor = find()
+        check(name, tensor)
+        place = (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
+        key = name.rpartition(".")[2]
+        if tensor.numel() and names.setdefault(place, name) != name:
+            ties.append(f"{name} tied to {names[place]}")
+        elif key == "running_var":
+            parts.append(VariancePart(name, find))
+        else:
+            parts.append(TensorPart(name, find, tensor.requires_grad or key in STATISTICS))
+    return parts, ties
+
+
+class TorchNode(Node):
+    def __init__(
+        self,
+        optimizer: torch.optim.Optimizer,
+        model: torch.nn.Module | None,
+        options: Mapping[str, object],
+    ):
+        if not isinstance(optimizer, torch.optim.Optimizer) or not (
+            model is None or isinstance(model, torch.nn.Module)
+        ):
+            raise TypeError("wrap takes an optimizer, and then its torch.nn.Module")
+        parts, ties = gather(optimizer, model)
+        layout = Layout(parts, ties)
+        if options.get("device") is None and "RUMOR_DEVICE" not in os.environ:
+            options = {**options, "device": f"torch {parts[0].find().device}"}
+        self._optimizer = optimizer
+        self._frozen = [part for part in parts if not part.averaged]
+        self._steps = 0
+        self._hook: torch.utils.hooks.RemovableHandle | None = None
+        self._join(layout, options)
+        self._copies = self._handle.get("copies")
+        self._hook = optimizer.register_step_post_hook(self._after_step)
+
+    def _after_step(self, *_: object) -> None:
+        self.step()
+        self._steps += 1
+        if self._steps % CHECK_FROZEN_EVERY == 0:
+            self._warn_of_thawed()
+        if (copies := self._handle.get("copies")) != self._copies:
+            self._copies = copies
+            self._drop_diverged_state()
+
+    def _warn_of_thawed(self) -> None:
+        for part in self._frozen:
+            if part.find().requires_grad:
+                logger.warning(
+                    "%s was frozen when the node joined, so it is not averaged", part.name
+                )
+                self._frozen = []
+                return
+
+    def _drop_diverged_state(self) -> None:
+        """Moments that are not finite would spoil the weights that have just replaced the bad."""
+        state = self._optimizer.state
+        for parameter, entries in list(state.items()):
+            tensors = (entry for entry in entries.values() if isinstance(entry, torch.Tensor))
+            if not all(tensor.isfinite().all() for tensor in tensors if not tensor.is_sparse):
+                del state[parameter]
+
+    def finish(self) -> None:
+        self._warn_of_thawed()
+        super().finish()
+
+    def leave(self) -> None:
+        if self._hook:
+            self._hook.remove()
+        super().leave()

@@ -1,0 +1,119 @@
+"""The package without PyTorch. Nodes share this process, which needs the GIL released."""
+
+import signal
+import subprocess
+import sys
+from concurrent.futures import ThreadPoolExecutor
+
+import built_package
+import numpy as np
+import pytest
+from harness import PATIENCE_S, clean_environment, free_port, until
+
+pytestmark = pytest.mark.no_asan
+
+
+@pytest.fixture
+def rumor():
+    return built_package.load()
+
+
+def arrays(value):
+    return {
+        "large": np.full((300, 200), 1000 * value, np.float32, order="F"),
+        "small": np.full(7, value / 1000, np.float64),
+        "strided": np.full((5, 8), value, np.float16)[:, ::2],
+        "scalar": np.array(value, np.float32),
+        "empty": np.zeros((0, 3), np.float32),
+        "counts": np.full(3, value * (2**60 + 1)),
+    }
+
+
+def test_arrays_of_any_kind_are_averaged_each_at_its_own_scale(rumor):
+    seed = f"127.0.0.1:{free_port()}"
+    ramp = np.arange(60000, dtype=np.float32).reshape(300, 200) / 60
+
+    def run(value, order):
+        mine = arrays(0)
+        mine["large"] = np.asarray(mine["large"], order=order)
+        with rumor.Node(mine, seed=seed, timeout=PATIENCE_S) as node:
+            for name, array in arrays(value).items():
+                mine[name] += array
+            mine["large"] += ramp
+        assert node.figures.exchanges > 0
+        return mine
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(run, (1, 3), "CF")
+    for name, mean in arrays(2).items():
+        assert first[name].tobytes() == second[name].tobytes(), name
+        if name != "counts":
+            np.testing.assert_allclose(first[name], mean + (ramp if name == "large" else 0), 0.03)
+    assert first["counts"][0] in (2**60 + 1, 3 * (2**60 + 1))
+
+
+def test_the_first_difference_among_thousands_of_tensors_is_named(rumor):
+    def model(**changes):
+        return {f"blocks.{i}.weight": np.zeros(2, np.float32) for i in range(5000)} | changes
+
+    node = rumor.Node(model(), listen="127.0.0.1:0", wait_for=1)
+    odd = {"blocks.4321.weight": np.zeros(3, np.float32), "blocks.4400.weight": np.zeros(2)}
+    with pytest.raises(rumor.RefusedError) as refusal:
+        rumor.Node(model(**odd), seed=node.address)
+    assert str(refusal.value) == (
+        "the models differ at entry 4322: this node has 'blocks.4321.weight float32 [3]', "
+        "and the cluster has 'blocks.4321.weight float32 [2]'"
+    )
+    node.leave()
+    with pytest.raises(rumor.Error, match="has left"):
+        node.step()
+
+
+def test_a_cluster_of_the_command_and_one_of_the_library_refuse_each_other(rumor, cluster):
+    founder = cluster.start("founder", wait_for=2)
+    with pytest.raises(rumor.RefusedError, match="one of 'rumor run'"):
+        rumor.Node(np.zeros(1), seed=founder.address, key_file=cluster.key)
+    node = rumor.Node(np.zeros(1), listen="127.0.0.1:0", key_file=cluster.key, wait_for=1)
+    assert cluster.start("joiner", seed=node.address).exit_code() == 3
+    node.leave()
+
+
+@pytest.mark.parametrize(
+    ("weights", "options", "error", "words"),
+    [
+        (np.zeros(1), {"seed": 42}, ValueError, "expected a member's HOST:PORT"),
+        (np.zeros(1), {"sead": "a"}, TypeError, "unknown option 'sead'"),
+        (np.zeros(1), {"key_file": "/dev/null"}, ValueError, "/dev/null: not a rumor key"),
+        (np.zeros(1, int), {}, ValueError, "no trainable floating-point weights"),
+        (np.broadcast_to(0.0, 3), {}, ValueError, "array is read-only"),
+        ({"w": [1.0]}, {}, TypeError, "w is a list"),
+    ],
+)
+def test_bad_input_names_its_cause(rumor, weights, options, error, words):
+    with pytest.raises(error, match=words):
+        rumor.Node(weights, **options)
+
+
+def test_ctrl_c_ends_a_wait_and_pytorch_is_never_imported(tmp_path):
+    script = """if True:
+        import logging, sys, numpy, rumor
+        logging.basicConfig(level=logging.INFO)
+        try:
+            rumor.Node(numpy.zeros(1), listen="127.0.0.1:0")
+        except KeyboardInterrupt:
+            sys.exit(9 if "torch" in sys.modules else 7)
+    """
+    log = tmp_path / "log"
+    with log.open("w") as stderr:
+        process = subprocess.Popen(
+            [sys.executable, "-c", script],
+            env=clean_environment({"PYTHONPATH": str(built_package.FOLDER)}),
+            stderr=stderr,
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+    try:
+        until(lambda: "founding a cluster" in log.read_text(), "the node to start")
+        process.send_signal(signal.SIGINT)
+        assert process.wait(PATIENCE_S) == 7
+    finally:
+        process.kill()
