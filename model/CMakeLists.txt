@@ -3,8 +3,11 @@ find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
 find_library(BLIS_LIBRARY blis REQUIRED)
 
 add_library(rumor_model STATIC
-    cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/isa.c cpu/pool.c
-    dense.c learner.c network.c optimizer.c safetensors.c spec.c state.c)
+    cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/crew.c cpu/isa.c cpu/pool.c
+    layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/pointwise.c
+    layers/position.c
+    architectures.c defaults.c feeder.c learner.c network.c optimizer.c plan.c profile.c
+    safetensors.c spec.c state.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
     PUBLIC rumor_base PkgConfig::jansson Threads::Threads
@@ -13,13 +16,19 @@ add_subdirectory(data)
 add_subdirectory(hub)
 add_subdirectory(gpu)
 
-# Compiles cpu/kernels.c into `target` as the table rumor_kernels_<isa>, for vectors of `lanes`
-# floats and tiles `tile_vectors` wide. Further arguments are compiler flags.
+set(kernels attention.c convolution.c norm.c product.c rows.c table.c values.c)
+list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/cpu/kernels/)
+set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
+# Without traps, the compiler may compute both sides of a choice, and so vectorise it.
+set(RUMOR_KERNEL_FLAGS -O3 -ffp-contract=fast -fno-trapping-math CACHE INTERNAL "")
+
+# Compiles cpu/kernels/ into `target` as the table rumor_kernels_<isa>, for vectors of `lanes` floats
+# and tiles `tile_vectors` wide. Further arguments are compiler flags.
 function(rumor_add_kernels target isa lanes tile_vectors)
-    add_library(kernels_${isa} OBJECT ${PROJECT_SOURCE_DIR}/model/cpu/kernels.c)
-    target_compile_definitions(kernels_${isa} PRIVATE KERNELS=rumor_kernels_${isa}
-        KERNELS_NAME="${isa}" LANES=${lanes} TILE_VECTORS=${tile_vectors})
-    target_compile_options(kernels_${isa} PRIVATE -O3 -ffp-contract=fast ${ARGN})
+    add_library(kernels_${isa} OBJECT ${RUMOR_KERNEL_SOURCES})
+    target_compile_definitions(kernels_${isa} PRIVATE ISA=${isa} LANES=${lanes}
+        TILE_VECTORS=${tile_vectors})
+    target_compile_options(kernels_${isa} PRIVATE ${RUMOR_KERNEL_FLAGS} ${ARGN})
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

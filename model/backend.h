@@ -3,11 +3,8 @@
  * order, allocate nothing, and may be queued until the next `map`. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-#include <stdint.h>
-
 #include "base/error.h"
+#include "model/operations.h"
 
 typedef struct rumor_backend rumor_backend;
 
@@ -22,89 +19,60 @@ typedef struct {
     uint64_t step_flops; /* Roughly the arithmetic in one step, to judge how many do. */
 } rumor_device_config;
 
-/* A place in a device's memory, which holds 32-bit values. It is not a pointer, because not every
- * device has addresses. A zeroed buffer means "none". */
-typedef struct {
-    void *memory;
-    size_t offset;
-} rumor_buffer;
-
-static inline rumor_buffer rumor_buffer_at(rumor_buffer buffer, size_t offset) {
-    return (rumor_buffer){buffer.memory, buffer.offset + offset};
-}
-
-/* c[m, n] = a[m, k] b[k, n], all row-major and dense. Then, while c is still in cache, the three
- * optional steps in their order here. */
-typedef struct {
-    size_t m, n, k;
-    rumor_buffer a, b, c;
-    bool a_transposed; /* a is stored as [k, m]. */
-    bool b_transposed; /* b is stored as [n, k]. */
-    rumor_buffer bias; /* [n], added to each row. */
-    bool relu;         /* Negative values become 0; NaN stays. */
-    rumor_buffer gate; /* [m, n]: c becomes 0 where this is not positive. */
-} rumor_matmul;
-
-typedef struct {
-    size_t rows, classes;
-    rumor_buffer logits;   /* [rows, classes] */
-    rumor_buffer targets;  /* [rows], from `load_classes`. */
-    rumor_buffer losses;   /* Out, [rows]. */
-    rumor_buffer hits;     /* Out, [rows]: 1 if the first largest logit is the target's, else 0. */
-    rumor_buffer gradient; /* Out, optional, [rows, classes]: of the mean loss by the logits. */
-} rumor_cross_entropy;
-
-typedef struct {
-    size_t rows;
-    rumor_buffer outputs, targets; /* [rows] */
-    rumor_buffer losses;           /* Out, [rows]: (output - target)^2. */
-    rumor_buffer gradient;         /* Out, optional, [rows]: of the mean loss by the outputs. */
-} rumor_squared_error;
-
-/* One step of AdamW, with the learning rate and bias corrections folded in:
- *     m = beta1 m + (1 - beta1) g
- *     v = beta2 v + (1 - beta2) g g
- *     w = keep w - step m / (sqrt(v) + epsilon) */
-typedef struct {
-    float beta1, beta2, keep, step, epsilon;
-} rumor_adamw;
-
-/* One step of SGD: m = momentum m + g, and then w = w - lr m. */
-typedef struct {
-    float momentum, lr;
-} rumor_sgd;
-
 struct rumor_backend {
     const char *name;
 
     /* The caller owns `*out`; it is NULL after a failure. */
     rumor_status (*open)(const rumor_device_config *config, rumor_device **out, rumor_error *err);
     void (*close)(rumor_device *device);
+    /* Optional. Waits for queued work, and reports the first failure since the device opened. */
+    rumor_status (*check)(rumor_device *device, rumor_error *err);
 
     /* The values start at zero. */
     rumor_status (*alloc)(rumor_device *device, size_t count, rumor_buffer *out, rumor_error *err);
     void (*release)(rumor_device *device, rumor_buffer buffer); /* Accepts a zeroed buffer. */
     /* Waits for queued work. The host may read and write the values until the next operation. */
     float *(*map)(rumor_device *device, rumor_buffer buffer, size_t count);
+    /* These get ready for such operations, with up to as many samples and tokens. */
+    rumor_status (*prepare_convolution)(rumor_device *device, const rumor_convolution *op,
+                                        rumor_error *err);
+    rumor_status (*prepare_attention)(rumor_device *device, const rumor_attention *op,
+                                      rumor_error *err);
 
     /* out[rows, features] = pixels / 255, from one host pointer for each row. */
     void (*load_pixels)(rumor_device *device, size_t rows, size_t features,
                         const uint8_t *const *pixels, rumor_buffer out);
     void (*load_values)(rumor_device *device, size_t count, const float *values, rumor_buffer out);
-    void (*load_classes)(rumor_device *device, size_t rows, const uint32_t *classes,
+    void (*load_indices)(rumor_device *device, size_t count, const uint32_t *indices,
                          rumor_buffer out);
+    void (*zero)(rumor_device *device, size_t count, rumor_buffer out);
+    void (*copy_rows)(rumor_device *device, const rumor_row_copy *op);
 
     void (*matmul)(rumor_device *device, const rumor_matmul *op);
-    /* out[columns] = the sum of the rows of x[rows, columns]. */
-    void (*sum_rows)(rumor_device *device, size_t rows, size_t columns, rumor_buffer x,
-                     rumor_buffer out);
+    void (*sum_rows)(rumor_device *device, const rumor_row_sum *op);
+    void (*convolution)(rumor_device *device, const rumor_convolution *op);
+    void (*convolution_back)(rumor_device *device, const rumor_convolution *op);
+    void (*batch_norm)(rumor_device *device, const rumor_batch_norm *op);
+    void (*batch_norm_back)(rumor_device *device, const rumor_batch_norm *op);
+    void (*average)(rumor_device *device, const rumor_average *op);
+    void (*average_back)(rumor_device *device, const rumor_average *op);
+    void (*layer_norm)(rumor_device *device, const rumor_layer_norm *op);
+    void (*layer_norm_back)(rumor_device *device, const rumor_layer_norm *op);
+    void (*embedding)(rumor_device *device, const rumor_embedding *op);
+    void (*embedding_back)(rumor_device *device, const rumor_embedding *op);
+    void (*attention)(rumor_device *device, const rumor_attention *op);
+    void (*attention_back)(rumor_device *device, const rumor_attention *op);
+    void (*swiglu)(rumor_device *device, const rumor_swiglu *op);
+    void (*swiglu_back)(rumor_device *device, const rumor_swiglu *op);
+    void (*rotate)(rumor_device *device, const rumor_rotation *op);
+    void (*dropout)(rumor_device *device, const rumor_dropout *op);
+
     void (*cross_entropy)(rumor_device *device, const rumor_cross_entropy *op);
     void (*squared_error)(rumor_device *device, const rumor_squared_error *op);
 
-    void (*adamw)(rumor_device *device, const rumor_adamw *rule, size_t count, rumor_buffer w,
-                  rumor_buffer g, rumor_buffer m, rumor_buffer v);
-    void (*sgd)(rumor_device *device, const rumor_sgd *rule, size_t count, rumor_buffer w,
-                rumor_buffer g, rumor_buffer m);
+    void (*blend)(rumor_device *device, const rumor_blend *op);
+    void (*rescale)(rumor_device *device, const rumor_rescale *op);
+    void (*adamw)(rumor_device *device, const rumor_adamw *op);
 };
 
 extern const rumor_backend rumor_backend_cpu;

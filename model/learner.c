@@ -5,19 +5,29 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/random.h"
+#include "base/text.h"
 #include "base/util.h"
+#include "model/feeder.h"
+#include "model/profile.h"
 #include "model/state.h"
 
 enum {
     MAX_BATCH = 1 << 16,
-    EVAL_BATCH = 96, /* Fixed, so that the metrics of given weights do not depend on --batch. */
+    /* An evaluation's batch follows from these, so that metrics do not depend on --batch. */
+    EVAL_SAMPLES = 96,
+    EVAL_PIXELS = 1 << 16,
+    EVAL_TOKENS = 512,
+    PROMPT_TOKENS = 48, /* Of a prompt, in one pass. */
 };
 
 struct rumor_learner {
     rumor_device *device;
     rumor_network network;
-    rumor_optimizer optimizer; /* Zeroed in a learner that only evaluates. */
-    rumor_batch batch;
+    rumor_optimizer optimizer; /* Zeroed in a learner that does not train. */
+    rumor_feeder feeder;
+    size_t batch, eval_batch;
+    rumor_layer_time *times;
 };
 
 /* In order of preference. */
@@ -26,67 +36,81 @@ static const rumor_backend *const BACKENDS[] = {&rumor_backend_cpu};
 static rumor_status open_device(rumor_learner *learner, const rumor_learner_config *config,
                                 rumor_error *err) {
     const char *name = config->device ? config->device : "auto";
-    /* A weight meets each sample in three products, with a multiplication and an addition each. */
+    /* The way back costs twice the way forward. Generating is as slow as reading the weights. */
+    const rumor_network *network = &learner->network;
+    size_t rows =
+        (config->optimizer ? config->batch : learner->eval_batch) * network->design.length;
     rumor_device_config device = {.threads = config->threads,
-                                  .step_flops = (uint64_t)6 * learner->network.weight_count *
-                                                (config->optimizer ? config->batch : EVAL_BATCH)};
+                                  .step_flops = 3 * network->plan.row_flops * rows};
     for (size_t i = 0; i < RUMOR_COUNT(BACKENDS); i++)
         if (strcmp(name, "auto") == 0 || strcmp(name, BACKENDS[i]->name) == 0)
             return BACKENDS[i]->open(&device, &learner->device, err);
     return rumor_fail(err, RUMOR_BAD_INPUT, "device '%.40s': expected auto or cpu", name);
 }
 
-static rumor_status plan(rumor_network *network, const rumor_learner_config *config,
-                         size_t max_rows, rumor_error *err) {
-    rumor_spec spec;
-    RUMOR_TRY(rumor_spec_parse(config->model, &spec, err));
-    rumor_schema *schema = malloc(sizeof *schema);
-    if (!schema)
-        return rumor_out_of_memory(err);
-    rumor_status status = rumor_schema_from_json(config->schema, schema, err);
-    if (status == RUMOR_OK)
-        status = rumor_network_plan(network, &spec, schema, max_rows, err);
-    free(schema);
-    return status;
+static rumor_status check_config(const rumor_learner_config *config, const rumor_spec *spec,
+                                 rumor_error *err) {
+    const rumor_recipe *recipe = &config->recipe;
+    if (config->optimizer && (config->batch < 1 || config->batch > MAX_BATCH))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "a batch must be 1 to %d samples", MAX_BATCH);
+    if (!(recipe->dropout >= 0 && recipe->dropout <= 0.9))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "dropout must be 0 to 0.9");
+    if (!(recipe->clip >= 0 && recipe->clip <= 1e12))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "the gradient's norm must be clipped at 0 to 1e12");
+    if (recipe->lora > RUMOR_MAX_LORA_RANK)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "LoRA's rank must be 1 to %d", RUMOR_MAX_LORA_RANK);
+    if ((recipe->lora || config->generating) && !rumor_spec_is_language(spec))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s needs a language model",
+                          recipe->lora ? "LoRA" : "generating");
+    return RUMOR_OK;
 }
 
-static rumor_status alloc_batch(rumor_batch *batch, const rumor_network *network,
-                                rumor_error *err) {
-    size_t rows = network->max_rows;
-    if (network->takes_pixels)
-        batch->pixels = calloc(rows, sizeof *batch->pixels);
-    else
-        batch->values = calloc(rows * network->layers[0].inputs, sizeof *batch->values);
-    if (network->regression)
-        batch->targets = calloc(rows, sizeof *batch->targets);
-    else
-        batch->classes = calloc(rows, sizeof *batch->classes);
-    bool whole = (batch->pixels || batch->values) && (batch->targets || batch->classes);
-    return whole ? RUMOR_OK : rumor_out_of_memory(err);
+static rumor_status plan(rumor_learner *learner, const rumor_learner_config *config,
+                         const rumor_schema *schema, rumor_error *err) {
+    rumor_design design = {.training = config->optimizer != NULL,
+                           .lora = config->recipe.lora,
+                           .dropout = (float)config->recipe.dropout};
+    RUMOR_TRY(rumor_spec_parse(config->model, &design.spec, err));
+    RUMOR_TRY(check_config(config, &design.spec, err));
+    RUMOR_TRY(rumor_design_fit(&design, schema, err));
+    size_t room =
+        rumor_min(EVAL_TOKENS / design.length, EVAL_PIXELS / (design.height * design.width));
+    learner->eval_batch = config->generating ? 1 : rumor_clamp(room, 1, EVAL_SAMPLES);
+    learner->batch = design.training ? config->batch : 0;
+    design.samples = rumor_max(learner->batch, learner->eval_batch);
+    if (config->generating) {
+        design.cache = design.length;
+        design.length = rumor_min(design.length, PROMPT_TOKENS);
+    }
+    return rumor_network_plan(&learner->network, &design, err);
 }
 
 static rumor_status build(rumor_learner *learner, const rumor_learner_config *config,
-                          rumor_error *err) {
-    bool training = config->optimizer != NULL;
-    if (training && (config->batch < 1 || config->batch > MAX_BATCH))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a batch must be 1 to %d samples", MAX_BATCH);
-    size_t max_rows = rumor_max(training ? config->batch : 0, EVAL_BATCH);
-
-    RUMOR_TRY(plan(&learner->network, config, max_rows, err));
+                          rumor_schema *schema, rumor_error *err) {
+    rumor_network *network = &learner->network;
+    const rumor_optimizer_kind *kind = NULL;
+    if (config->optimizer)
+        RUMOR_TRY(rumor_optimizer_find(config->optimizer, &kind, err));
+    RUMOR_TRY(rumor_schema_from_json(config->schema, schema, err));
+    RUMOR_TRY(plan(learner, config, schema, err));
+    RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
+                                 err));
     RUMOR_TRY(open_device(learner, config, err));
-    RUMOR_TRY(rumor_network_alloc(&learner->network, learner->device, training, err));
-    if (training)
-        RUMOR_TRY(
-            rumor_optimizer_alloc(&learner->optimizer, config->optimizer, &learner->network, err));
-    return alloc_batch(&learner->batch, &learner->network, err);
+    RUMOR_TRY(rumor_network_alloc(network, learner->device, err));
+    if (kind)
+        RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
+                                        network, err));
+    learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
+    return learner->times ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
 rumor_status rumor_learner_new(const rumor_learner_config *config, rumor_learner **out,
                                rumor_error *err) {
     *out = calloc(1, sizeof **out);
-    if (!*out)
-        return rumor_out_of_memory(err);
-    rumor_status status = build(*out, config, err);
+    rumor_schema *schema = malloc(sizeof *schema);
+    rumor_status status =
+        *out && schema ? build(*out, config, schema, err) : rumor_out_of_memory(err);
+    free(schema);
     if (status != RUMOR_OK) {
         rumor_learner_free(*out);
         *out = NULL;
@@ -97,10 +121,8 @@ rumor_status rumor_learner_new(const rumor_learner_config *config, rumor_learner
 void rumor_learner_free(rumor_learner *learner) {
     if (!learner)
         return;
-    free(learner->batch.pixels);
-    free(learner->batch.values);
-    free(learner->batch.classes);
-    free(learner->batch.targets);
+    free(learner->times);
+    rumor_feeder_release(&learner->feeder);
     rumor_optimizer_release(&learner->optimizer);
     rumor_network_release(&learner->network);
     if (learner->device)
@@ -124,6 +146,10 @@ size_t rumor_learner_parameters(const rumor_learner *learner) {
     return learner->network.weight_count;
 }
 
+size_t rumor_learner_trainable(const rumor_learner *learner) {
+    return learner->network.trainable;
+}
+
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {
     rumor_network_initialize(&learner->network, random_seed);
     rumor_learner_reset_optimizer(learner);
@@ -134,44 +160,77 @@ void rumor_learner_reset_optimizer(rumor_learner *learner) {
         rumor_optimizer_reset(&learner->optimizer);
 }
 
-float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
-                         size_t count, float lr) {
-    assert(learner->optimizer.kind && count <= learner->network.max_rows);
-    learner->batch.count = count;
-    rumor_data_train_batch(data, cursor->random_seed, cursor->position, &learner->batch);
-    cursor->position += count;
-
-    rumor_network_forward(&learner->network, &learner->batch);
-    rumor_network_backward(&learner->network, count);
-    rumor_optimizer_step(&learner->optimizer, lr);
-    return (float)(rumor_network_score(&learner->network, count).loss / (double)count);
+rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
+                                     void *context, rumor_error *err) {
+    return rumor_state_load_base(&learner->network, find, context, err);
 }
 
-/* Runs the next batch of the evaluation samples in [first, end), and returns its size. */
-static size_t run_eval_batch(rumor_learner *learner, const rumor_data *data, size_t first,
-                             size_t end) {
-    learner->batch.count = rumor_min(EVAL_BATCH, end - first);
-    rumor_data_eval_batch(data, first, &learner->batch);
-    rumor_network_forward(&learner->network, &learner->batch);
-    return learner->batch.count;
+float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                         size_t count, float lr) {
+    assert(learner->optimizer.kind && count > 0);
+    rumor_network *network = &learner->network;
+    double loss = 0;
+    for (size_t done = 0; done < count; done += learner->batch) {
+        rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
+                           .length = network->design.length,
+                           .training = true,
+                           .accumulates = done > 0,
+                           .random_seed = rumor_mix(cursor->random_seed + cursor->position)};
+        const rumor_batch *batch = rumor_feeder_train(&learner->feeder, data, cursor, pass.samples);
+        rumor_network_load(network, batch, &pass);
+        rumor_network_forward(network, &pass);
+        rumor_network_loss(network, batch, &pass, (double)pass.samples / (double)count);
+        rumor_network_backward(network, &pass);
+        loss += rumor_network_score(network, &pass).loss;
+    }
+    rumor_optimizer_step(&learner->optimizer, lr);
+    return (float)(loss / (double)(count * network->design.length));
+}
+
+rumor_status rumor_learner_check(rumor_learner *learner, rumor_error *err) {
+    rumor_device *device = learner->device;
+    return device->ops->check ? device->ops->check(device, err) : RUMOR_OK;
+}
+
+/* Runs the next batch of the evaluation samples in [first, end). */
+static rumor_pass run_eval_batch(rumor_learner *learner, const rumor_data *data, size_t first,
+                                 size_t end) {
+    rumor_network *network = &learner->network;
+    rumor_pass pass = {.samples = rumor_min(learner->eval_batch, end - first),
+                       .length = network->design.length};
+    rumor_network_load(network, rumor_feeder_eval(&learner->feeder, data, first, pass.samples),
+                       &pass);
+    rumor_network_forward(network, &pass);
+    return pass;
 }
 
 rumor_metrics rumor_learner_evaluate(rumor_learner *learner, const rumor_data *data) {
-    rumor_metrics metrics = {NAN, NAN, NAN, learner->network.regression};
-    size_t count = rumor_data_eval_count(data);
-    if (count == 0)
+    return rumor_learner_evaluate_some(learner, data, SIZE_MAX);
+}
+
+rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_data *data,
+                                          size_t most) {
+    const rumor_design *design = &learner->network.design;
+    rumor_metrics metrics = {NAN, NAN, NAN, .regression = design->outputs == 0,
+                             .language = design->input == RUMOR_INPUT_TOKENS};
+    size_t all = rumor_data_eval_count(data), batch = learner->eval_batch, count = 0;
+    if (all == 0)
         return metrics;
+    size_t batches = (all + batch - 1) / batch,
+           taken = most < all ? rumor_max(most / batch, 1) : batches;
     rumor_score total = {0};
-    for (size_t first = 0; first < count; first += EVAL_BATCH) {
-        size_t rows = run_eval_batch(learner, data, first, count);
-        rumor_score score = rumor_network_score(&learner->network, rows);
+    for (size_t i = 0; i < taken; i++) {
+        rumor_pass pass = run_eval_batch(learner, data, i * batches / taken * batch, all);
+        count += pass.samples;
+        rumor_network_loss(&learner->network, &learner->feeder.batch, &pass, 1);
+        rumor_score score = rumor_network_score(&learner->network, &pass);
         total.loss += score.loss;
         total.hits += score.hits;
     }
-    metrics.loss = total.loss / (double)count;
+    metrics.loss = total.loss / (double)(count * design->length);
     if (metrics.regression)
         metrics.rmse = sqrt(metrics.loss) * rumor_data_job(data)->target.scale;
-    else
+    else if (!metrics.language)
         metrics.accuracy = (double)total.hits / (double)count;
     return metrics;
 }
@@ -192,12 +251,52 @@ void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_
                            size_t count, rumor_prediction *out) {
     const rumor_schema *job = rumor_data_job(data);
     size_t width = rumor_max(job->classes.count, 1);
-    for (size_t done = 0; done < count; done += EVAL_BATCH) {
-        size_t rows = run_eval_batch(learner, data, first + done, first + count);
-        const float *outputs = rumor_network_outputs(&learner->network, rows);
+    for (size_t done = 0; done < count; done += learner->eval_batch) {
+        size_t rows = run_eval_batch(learner, data, first + done, first + count).samples;
+        const float *outputs = rumor_network_outputs(&learner->network, 0, rows);
         for (size_t i = 0; i < rows; i++)
             out[done + i] = interpret(job, outputs + i * width);
     }
+}
+
+const float *rumor_learner_next(rumor_learner *learner, const uint32_t *tokens, size_t count,
+                                size_t position) {
+    rumor_network *network = &learner->network;
+    assert(count > 0 && position + count <= network->design.cache);
+    rumor_pass pass = {.samples = 1};
+    for (size_t done = 0; done < count; done += pass.length) {
+        pass.past = position + done;
+        pass.length = rumor_min(network->design.length, count - done);
+        memcpy(learner->feeder.batch.tokens, tokens + done, pass.length * sizeof *tokens);
+        rumor_network_load(network, &learner->feeder.batch, &pass);
+        rumor_network_forward(network, &pass);
+    }
+    return rumor_network_outputs(network, pass.length - 1, 1);
+}
+
+bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer_info *out) {
+    const rumor_network *network = &learner->network;
+    if (index >= network->plan.layer_count)
+        return false;
+    const rumor_layer *layer = &network->plan.layers[index];
+    *out = (rumor_layer_info){.name = layer->name,
+                              .kind = layer->kind->name,
+                              .parameters = layer->parameters,
+                              .forward_s = learner->times[index].forward_s,
+                              .backward_s = learner->times[index].backward_s};
+    if (network->design.input == RUMOR_INPUT_TOKENS)
+        rumor_text_append(out->shape, sizeof out->shape, "%zux", network->design.length);
+    else if (layer->y.height * layer->y.width > 1)
+        rumor_text_append(out->shape, sizeof out->shape, "%zux%zux", layer->y.height,
+                          layer->y.width);
+    rumor_text_append(out->shape, sizeof out->shape, "%zu", layer->y.channels);
+    return true;
+}
+
+double rumor_learner_profile(rumor_learner *learner) {
+    assert(learner->optimizer.kind);
+    learner->feeder.batch.count = learner->batch;
+    return rumor_profile(&learner->optimizer, &learner->feeder.batch, learner->times);
 }
 
 static rumor_optimizer *optimizer_in(rumor_learner *learner, rumor_state_part part) {

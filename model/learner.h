@@ -7,19 +7,42 @@
 
 typedef struct rumor_learner rumor_learner;
 
+enum { RUMOR_MODEL_SPEC_SIZE = 384, RUMOR_MAX_LORA_RANK = 256 };
+enum { RUMOR_AUGMENT_SHIFT = 1, RUMOR_AUGMENT_FLIP = 2 };
+
+/* The terms of a job that shape its training. They may come from a peer. */
 typedef struct {
-    const char *model;     /* "linear" or "mlp:256,128". May come from a peer. */
+    unsigned lora;    /* The adapters' rank, or 0 to train every weight. */
+    double dropout;   /* 0 to 0.9. */
+    double clip;      /* The gradient's largest norm, or 0 for none. */
+    unsigned augment; /* RUMOR_AUGMENT_ flags. */
+} rumor_recipe;
+
+typedef struct {
+    const char *model;     /* Such as "mlp:256,128". May come from a peer. */
     const json_t *schema;  /* From rumor_data_schema. May come from a peer. */
-    const char *optimizer; /* "adamw" or "sgd"; NULL to evaluate only. */
-    const char *device;    /* "auto" or "cpu". */
-    unsigned threads;      /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
-    size_t batch;          /* The most samples in one step. */
+    const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
+    rumor_recipe recipe;
+    bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
+    const char *device; /* "auto" or "cpu". */
+    unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
+    size_t batch;       /* The most samples in one pass. */
 } rumor_learner_config;
+
+typedef enum { RUMOR_FROM_SCRATCH, RUMOR_FINE_TUNING, RUMOR_ADAPTING } rumor_training;
+
+typedef struct {
+    const char *optimizer;
+    double lr; /* The peak rate. */
+    size_t batch;
+    rumor_recipe recipe;
+} rumor_defaults;
 
 /* Writes the one spelling of a model, so that equal models compare equal as strings. */
 rumor_status rumor_model_canonical(const char *model, char *out, size_t size, rumor_error *err);
-/* Checks an optimizer's name and gives its default peak learning rate. */
-rumor_status rumor_optimizer_default_lr(const char *optimizer, double *lr, rumor_error *err);
+/* What suits `model`. `optimizer` is the user's choice, which is checked, or NULL. */
+rumor_status rumor_model_defaults(const char *model, rumor_training training, const char *optimizer,
+                                  rumor_defaults *out, rumor_error *err);
 /* The share of the peak learning rate at `fraction` of the budget: warm-up, then decay. Above 0
  * at the start, so that no step is wasted. */
 double rumor_schedule(double fraction);
@@ -37,10 +60,18 @@ const char *rumor_learner_details(const rumor_learner *learner); /* "2 threads, 
 /* The flat weights, which the caller may change between steps. Their order depends on the model
  * alone, never on the device or instruction set, so peers can average them place by place. */
 float *rumor_learner_weights(rumor_learner *learner);
-size_t rumor_learner_parameters(const rumor_learner *learner);
+size_t rumor_learner_parameters(const rumor_learner *learner); /* With LoRA, the adapters alone. */
+/* How many of them, from the first, gradients move. The rest are normalisation statistics. */
+size_t rumor_learner_trainable(const rumor_learner *learner);
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
+
+/* Gives the tensor of that name, valid until the next call, or NULL. */
+typedef const rumor_tensor *rumor_tensor_finder(void *context, const char *name);
+/* Fills every weight but the adapters from F32, F16 or BF16 tensors under transformers' names. */
+rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
+                                     void *context, rumor_error *err);
 
 /* A place in the endless sequence of shuffled passes over a site's samples. */
 typedef struct {
@@ -48,19 +79,24 @@ typedef struct {
     uint64_t position; /* Samples drawn so far. */
 } rumor_cursor;
 
-/* Trains on the next `count` samples (1 to `batch`) and returns their mean loss, which is not
- * finite once the weights are not. */
+/* Takes one step on the next `count` samples, in as many passes as that needs. Returns their mean
+ * loss, which is not finite once the weights are not, or once the device has failed. */
 float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                          size_t count, float lr);
+/* RUMOR_FAILED, with the cause, once the device has failed. */
+rumor_status rumor_learner_check(rumor_learner *learner, rumor_error *err);
 
 typedef struct {
     double loss;     /* NaN without evaluation samples, like the next two. */
-    double accuracy; /* A classifier's; NaN for regression. */
+    double accuracy; /* A classifier's; else NaN. */
     double rmse;     /* A regression's root mean squared error, in the label's units; else NaN. */
-    bool regression;
+    bool regression, language; /* A language model's loss is for each token. */
 } rumor_metrics;
 
 rumor_metrics rumor_learner_evaluate(rumor_learner *learner, const rumor_data *data);
+/* On about `most` of the samples, in batches that are evenly spread. */
+rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_data *data,
+                                          size_t most);
 
 typedef struct {
     const char *class_name; /* Borrowed from the data. NULL for regression. */
@@ -70,6 +106,25 @@ typedef struct {
 /* Fills `out` for `count` of the evaluation samples, from `first` on. */
 void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_t first,
                            size_t count, rumor_prediction *out);
+
+/* Feeds `count` tokens, the first of them at `position`, and returns the logits of the one to
+ * follow, which are valid until the next call. Those before come from the cache, so position +
+ * count must be within the schema's context. */
+const float *rumor_learner_next(rumor_learner *learner, const uint32_t *tokens, size_t count,
+                                size_t position);
+
+typedef struct {
+    const char *name, *kind; /* Borrowed: "transformer.h.0.attn.c_attn" and "dense". */
+    char shape[48];          /* Of one sample's result: "14x14x32". */
+    size_t parameters;
+    double forward_s, backward_s; /* In a step, as of the last rumor_learner_profile. */
+} rumor_layer_info;
+
+/* False past the last. */
+bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer_info *out);
+/* Times each layer on made-up batches, and returns the optimizer's seconds. It needs an optimizer,
+ * and spoils the state. */
+double rumor_learner_profile(rumor_learner *learner);
 
 typedef enum { RUMOR_STATE_WEIGHTS, RUMOR_STATE_WITH_OPTIMIZER } rumor_state_part;
 
@@ -85,3 +140,11 @@ rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner,
 /* Changes nothing unless every tensor is there, with the right shape and finite values. */
 rumor_status rumor_learner_restore(rumor_learner *learner, const rumor_safetensors *file,
                                    rumor_state_part part, rumor_error *err);
+
+static inline rumor_status rumor_optimizer_default_lr(const char *optimizer, double *lr,
+                                                      rumor_error *err) {
+    rumor_defaults defaults;
+    RUMOR_TRY(rumor_model_defaults("linear", RUMOR_FROM_SCRATCH, optimizer, &defaults, err));
+    *lr = defaults.lr;
+    return RUMOR_OK;
+}

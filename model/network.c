@@ -2,189 +2,202 @@
 
 #include <assert.h>
 #include <inttypes.h>
-#include <math.h>
+#include <stdlib.h>
 
 #include "base/random.h"
+#include "base/util.h"
+#include "model/architectures.h"
 
-enum { CACHE_LINE_FLOATS = 16 };
+/* Runs the model's code over the plan, with whatever memory that has. */
+static void lay_out(rumor_network *network) {
+    const rumor_design *design = &network->design;
+    rumor_plan *plan = &network->plan;
+    plan->rows = design->samples * design->length;
+    plan->context = rumor_max(design->length, design->cache);
+    plan->training = design->training;
+    plan->generating = design->cache > 0;
+    plan->lora = design->lora;
+    plan->dropout = design->training ? design->dropout : 0;
+    plan->next[RUMOR_PLAIN] = network->counts[RUMOR_MATRIX];
+    plan->next[RUMOR_STATISTIC] = network->trainable;
 
-static void add_parameter(rumor_network *network, const char *role, size_t rank) {
-    size_t index = network->layer_count - 1;
-    const rumor_dense *layer = &network->layers[index];
-    rumor_parameter *parameter = &network->parameters[network->parameter_count++];
-    *parameter = (rumor_parameter){.rank = rank,
-                                   .shape = {layer->outputs, rank == 2 ? layer->inputs : 1},
-                                   .offset = network->weight_count,
-                                   .fan_in = layer->inputs};
-    snprintf(parameter->name, sizeof parameter->name, "layers.%u.%s", (unsigned)index, role);
-    network->weight_count += parameter->shape[0] * parameter->shape[1];
+    network->targets = rumor_plan_keep(plan, plan->rows);
+    network->losses = rumor_plan_keep(plan, plan->rows);
+    network->hits = rumor_plan_keep(plan, plan->rows);
+    network->x = (rumor_flow){
+        .height = design->height, .width = design->width, .channels = design->channels};
+    network->x.values = rumor_plan_values(plan, rumor_flow_size(network->x));
+    network->y = rumor_add_model(plan, &design->spec, network->x, rumor_max(design->outputs, 1));
 }
 
-rumor_status rumor_network_plan(rumor_network *network, const rumor_spec *spec,
-                                const rumor_schema *schema, size_t max_rows, rumor_error *err) {
-    *network = (rumor_network){.max_rows = max_rows,
-                               .takes_pixels = schema->input == RUMOR_INPUT_PIXELS,
-                               .regression = schema->classes.count == 0};
-    size_t inputs = rumor_shape_features(&schema->shape);
-    uint64_t weights = 0, activations = inputs;
-    for (size_t i = 0; i <= spec->hidden_count; i++) {
-        bool hidden = i < spec->hidden_count;
-        size_t outputs = hidden ? spec->hidden[i] : network->regression ? 1 : schema->classes.count;
-        network->layers[network->layer_count++] =
-            (rumor_dense){.inputs = inputs, .outputs = outputs, .relu = hidden};
-        add_parameter(network, "weight", 2);
-        add_parameter(network, "bias", 1);
-        weights += (uint64_t)(inputs + 1) * outputs;
-        activations += outputs;
-        inputs = outputs;
-    }
-    if (weights > RUMOR_MAX_PARAMETERS)
+rumor_status rumor_network_plan(rumor_network *network, const rumor_design *design,
+                                rumor_error *err) {
+    *network = (rumor_network){.design = *design};
+    lay_out(network);
+    const rumor_plan *plan = &network->plan;
+    for (rumor_role role = 0; role < RUMOR_ROLES; role++)
+        network->counts[role] = plan->next[role];
+    network->trainable = plan->next[RUMOR_MATRIX] + plan->next[RUMOR_PLAIN];
+    network->weight_count = network->trainable + plan->next[RUMOR_STATISTIC];
+
+    size_t all = network->weight_count + plan->next[RUMOR_FROZEN];
+    if (all > RUMOR_MAX_FROZEN && !(design->training && !design->lora))
         return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "the model has %" PRIu64 " parameters, but the limit is %d", weights,
-                          RUMOR_MAX_PARAMETERS);
-    if (max_rows > RUMOR_MAX_ACTIVATIONS / activations)
+                          "the model has %zu parameters, but the limit is %" PRIu64, all,
+                          RUMOR_MAX_FROZEN);
+    if (network->weight_count > RUMOR_MAX_PARAMETERS && design->training)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the model has %zu parameters to train, but the limit is %" PRIu64 "%s",
+                          network->weight_count, RUMOR_MAX_PARAMETERS,
+                          design->input == RUMOR_INPUT_TOKENS ? "; --lora trains fewer" : "");
+    if (plan->largest_array > RUMOR_MAX_RESULTS)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "a batch of %zu is too large for this model; the limit is %" PRIu64,
-                          max_rows, RUMOR_MAX_ACTIVATIONS / activations);
+                          design->samples,
+                          RUMOR_MAX_RESULTS / (plan->largest_array / design->samples));
     return RUMOR_OK;
 }
 
-/* The next `columns` values for each row of a batch, from the workspace. */
-static rumor_buffer carve(const rumor_network *network, size_t *used, size_t columns) {
-    rumor_buffer buffer = rumor_buffer_at(network->workspace, *used);
-    size_t lines = (network->max_rows * columns + CACHE_LINE_FLOATS - 1) / CACHE_LINE_FLOATS;
-    *used += lines * CACHE_LINE_FLOATS;
-    return buffer;
+static rumor_status alloc_unless_empty(rumor_device *device, size_t count, rumor_buffer *out,
+                                       rumor_error *err) {
+    return count ? device->ops->alloc(device, count, out, err) : RUMOR_OK;
 }
 
-/* Points every layer at its memory, and returns the size of the workspace. */
-static size_t lay_out(rumor_network *network, bool training) {
-    size_t used = 0;
-    network->targets = carve(network, &used, 1);
-    network->losses = carve(network, &used, 1);
-    network->hits = carve(network, &used, 1);
-    rumor_buffer x = carve(network, &used, network->layers[0].inputs), d_x = {0};
-    for (size_t i = 0; i < network->layer_count; i++) {
-        rumor_dense *layer = &network->layers[i];
-        size_t weight = network->parameters[2 * i].offset;
-        size_t bias = network->parameters[2 * i + 1].offset;
-        layer->weight = rumor_buffer_at(network->weights, weight);
-        layer->bias = rumor_buffer_at(network->weights, bias);
-        layer->x = x;
-        layer->y = x = carve(network, &used, layer->outputs);
-        if (training) {
-            layer->d_weight = rumor_buffer_at(network->gradients, weight);
-            layer->d_bias = rumor_buffer_at(network->gradients, bias);
-            layer->d_x = d_x;
-            layer->d_y = d_x = carve(network, &used, layer->outputs);
-        }
-    }
-    return used;
-}
-
-rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, bool training,
-                                 rumor_error *err) {
-    const rumor_backend *ops = device->ops;
+rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
+    const rumor_plan counted = network->plan;
+    rumor_plan *plan = &network->plan;
     network->device = device;
-    RUMOR_TRY(ops->alloc(device, network->weight_count, &network->weights, err));
-    if (training)
-        RUMOR_TRY(ops->alloc(device, network->weight_count, &network->gradients, err));
-    /* The first lay-out only measures. */
-    RUMOR_TRY(ops->alloc(device, lay_out(network, training), &network->workspace, err));
-    lay_out(network, training);
+    *plan = (rumor_plan){.layers = calloc(counted.layer_count, sizeof *plan->layers),
+                         .parameters = calloc(counted.parameter_count, sizeof *plan->parameters),
+                         .states = malloc(counted.state_bytes)};
+    if (!plan->layers || !plan->parameters || !plan->states)
+        return rumor_out_of_memory(err);
+    RUMOR_TRY(alloc_unless_empty(device, counted.values.size, &plan->values.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, counted.slopes.size, &plan->slopes.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &plan->kept.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &plan->frozen, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &plan->weights, err));
+    if (counted.training)
+        RUMOR_TRY(alloc_unless_empty(device, network->trainable, &plan->gradients, err));
+    lay_out(network);
+
+    const rumor_design *design = &network->design;
+    rumor_pass longest = {.samples = design->samples,
+                          .length = design->length,
+                          .past = plan->context - design->length,
+                          .training = design->training};
+    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+        if (layer->kind->prepare)
+            RUMOR_TRY(layer->kind->prepare(layer->state, device, &longest, err));
     return RUMOR_OK;
 }
 
 void rumor_network_release(rumor_network *network) {
     rumor_device *device = network->device;
+    rumor_plan *plan = &network->plan;
     if (!device)
         return;
-    device->ops->release(device, network->weights);
-    device->ops->release(device, network->gradients);
-    device->ops->release(device, network->workspace);
+    rumor_buffer buffers[] = {plan->values.memory, plan->slopes.memory, plan->kept.memory,
+                              plan->frozen,        plan->weights,       plan->gradients};
+    for (size_t i = 0; i < RUMOR_COUNT(buffers); i++)
+        device->ops->release(device, buffers[i]);
+    free(plan->layers);
+    free(plan->parameters);
+    free(plan->states);
 }
 
 float *rumor_network_weights(rumor_network *network) {
-    return network->device->ops->map(network->device, network->weights, network->weight_count);
+    return network->device->ops->map(network->device, network->plan.weights, network->weight_count);
 }
 
-/* Uniform within 1 / sqrt(fan_in), as torch.nn.Linear starts. */
+float *rumor_network_values(rumor_network *network, const rumor_parameter *of) {
+    rumor_buffer home = of->role == RUMOR_FROZEN ? network->plan.frozen : network->plan.weights;
+    return network->device->ops->map(network->device, rumor_buffer_at(home, of->offset), of->count);
+}
+
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
+    const rumor_plan *plan = &network->plan;
     float *weights = rumor_network_weights(network);
     rumor_random rng = {random_seed};
-    for (size_t i = 0; i < network->parameter_count; i++) {
-        const rumor_parameter *parameter = &network->parameters[i];
-        double bound = 1 / sqrt((double)parameter->fan_in);
-        for (size_t j = 0; j < parameter->shape[0] * parameter->shape[1]; j++)
-            weights[parameter->offset + j] = (float)((2 * rumor_random_uniform(&rng) - 1) * bound);
+    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
+         p++)
+        for (size_t i = 0; p->role != RUMOR_FROZEN && i < p->count; i++)
+            weights[p->offset + i] =
+                p->centre + (float)((2 * rumor_random_uniform(&rng) - 1) * p->spread);
+}
+
+void rumor_network_load(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass) {
+    rumor_device *device = network->device;
+    size_t rows = rumor_pass_rows(pass), features = rumor_flow_size(network->x);
+    assert(rows >= 1 && rows <= network->plan.rows);
+    if (network->design.input == RUMOR_INPUT_TOKENS)
+        device->ops->load_indices(device, rows, batch->tokens, network->x.values);
+    else if (network->design.input == RUMOR_INPUT_PIXELS)
+        device->ops->load_pixels(device, rows, features, batch->pixels, network->x.values);
+    else
+        device->ops->load_values(device, rows * features, batch->values, network->x.values);
+}
+
+void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
+    const rumor_plan *plan = &network->plan;
+    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+        layer->kind->forward(layer->state, network->device, pass);
+}
+
+const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
+    size_t width = network->y.channels;
+    return network->device->ops->map(
+        network->device, rumor_buffer_at(network->y.values, first_row * width), rows * width);
+}
+
+void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass,
+                        double share) {
+    rumor_device *device = network->device;
+    size_t rows = rumor_pass_rows(pass);
+    rumor_buffer gradient = pass->training ? network->y.gradient : (rumor_buffer){0};
+    if (network->design.outputs == 0) {
+        device->ops->load_values(device, rows, batch->targets, network->targets);
+        device->ops->squared_error(device,
+                                   &(rumor_squared_error){.rows = rows,
+                                                          .share = (float)(share / (double)rows),
+                                                          .outputs = network->y.values,
+                                                          .targets = network->targets,
+                                                          .losses = network->losses,
+                                                          .d_outputs = gradient});
+        return;
     }
+    device->ops->load_indices(device, rows, batch->classes, network->targets);
+    device->ops->cross_entropy(device,
+                               &(rumor_cross_entropy){.rows = rows,
+                                                      .classes = network->y.channels,
+                                                      .share = (float)(share / (double)rows),
+                                                      .logits = network->y.values,
+                                                      .targets = network->targets,
+                                                      .losses = network->losses,
+                                                      .hits = network->hits,
+                                                      .d_logits = gradient});
 }
 
-static void regression_loss(rumor_network *network, const rumor_batch *batch) {
+void rumor_network_backward(rumor_network *network, const rumor_pass *pass) {
+    const rumor_plan *plan = &network->plan;
     rumor_device *device = network->device;
-    const rumor_dense *last = &network->layers[network->layer_count - 1];
-    device->ops->load_values(device, batch->count, batch->targets, network->targets);
-    rumor_squared_error loss = {
-        .rows = batch->count,
-        .outputs = last->y,
-        .targets = network->targets,
-        .losses = network->losses,
-        .gradient = last->d_y,
-    };
-    device->ops->squared_error(device, &loss);
+    assert(plan->training && pass->training);
+    if (!pass->accumulates && network->counts[RUMOR_PLAIN] > 0)
+        device->ops->zero(device, network->counts[RUMOR_PLAIN],
+                          rumor_buffer_at(plan->gradients, network->counts[RUMOR_MATRIX]));
+    for (size_t i = plan->layer_count; i-- > 0;)
+        plan->layers[i].kind->backward(plan->layers[i].state, device, pass);
 }
 
-static void classification_loss(rumor_network *network, const rumor_batch *batch) {
+rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) {
     rumor_device *device = network->device;
-    const rumor_dense *last = &network->layers[network->layer_count - 1];
-    device->ops->load_classes(device, batch->count, batch->classes, network->targets);
-    rumor_cross_entropy loss = {
-        .rows = batch->count,
-        .classes = last->outputs,
-        .logits = last->y,
-        .targets = network->targets,
-        .losses = network->losses,
-        .hits = network->hits,
-        .gradient = last->d_y,
-    };
-    device->ops->cross_entropy(device, &loss);
-}
-
-void rumor_network_forward(rumor_network *network, const rumor_batch *batch) {
-    assert(batch->count >= 1 && batch->count <= network->max_rows);
-    rumor_device *device = network->device;
-    const rumor_dense *first = &network->layers[0];
-    if (network->takes_pixels)
-        device->ops->load_pixels(device, batch->count, first->inputs, batch->pixels, first->x);
-    else
-        device->ops->load_values(device, batch->count * first->inputs, batch->values, first->x);
-    for (size_t i = 0; i < network->layer_count; i++)
-        rumor_dense_forward(&network->layers[i], device, batch->count);
-    if (network->regression)
-        regression_loss(network, batch);
-    else
-        classification_loss(network, batch);
-}
-
-const float *rumor_network_outputs(rumor_network *network, size_t rows) {
-    const rumor_dense *last = &network->layers[network->layer_count - 1];
-    return network->device->ops->map(network->device, last->y, rows * last->outputs);
-}
-
-void rumor_network_backward(rumor_network *network, size_t rows) {
-    assert(network->gradients.memory);
-    for (size_t i = network->layer_count; i-- > 0;)
-        rumor_dense_backward(&network->layers[i], network->device, rows);
-}
-
-rumor_score rumor_network_score(rumor_network *network, size_t rows) {
-    rumor_device *device = network->device;
-    const float *losses = device->ops->map(device, network->losses, rows);
-    const float *hits = device->ops->map(device, network->hits, rows);
+    size_t rows = rumor_pass_rows(pass);
     rumor_score score = {0};
-    for (size_t i = 0; i < rows; i++) {
+    const float *losses = device->ops->map(device, network->losses, rows);
+    for (size_t i = 0; i < rows; i++)
         score.loss += losses[i];
+    const float *hits = pass->training ? NULL : device->ops->map(device, network->hits, rows);
+    for (size_t i = 0; hits && i < rows; i++)
         score.hits += hits[i] != 0;
-    }
     return score;
 }

@@ -5,86 +5,163 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "model/learner.h"
 
 static const double BETA1 = 0.9, BETA2 = 0.95, WEIGHT_DECAY = 0.01;
-/* Far above the usual 1e-8. A site pushes the classes that it lacks down with tiny, steady
- * gradients; Adam would scale those up to full steps, and outvote the one site that has them. */
-static const double EPSILON = 1e-3;
-static const float MOMENTUM = 0.9F;
+/* A classifier's is far above the usual one. A site pushes the classes that it lacks down with
+ * tiny, steady gradients; Adam would scale those up to full steps, and outvote the one site that
+ * has them. */
+static const double EPSILON = 1e-3, LANGUAGE_EPSILON = 1e-8;
+static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.95F;
+static const float MUON_REST = 0.3F; /* Of its rate, for the weights that it leaves to AdamW. */
 
-static const double WARM_UP = 0.03;       /* Of the budget. */
-static const double WARM_UP_START = 0.01; /* Of the peak rate. */
+static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor_buffer x, float b,
+                  rumor_buffer y, rumor_buffer out) {
+    rumor_device *device = optimizer->network->device;
+    device->ops->blend(device,
+                       &(rumor_blend){.count = count, .a = a, .b = b, .x = x, .y = y, .out = out});
+}
 
-static void update_adamw(rumor_optimizer *optimizer, float lr) {
+static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
     const rumor_network *network = optimizer->network;
+    double epsilon = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_EPSILON : EPSILON;
     /* m / c1 / (sqrt(v) / c2 + e) is (c2 / c1) m / (sqrt(v) + c2 e), which spares the kernel two
      * of its three divisions. */
     double c1 = 1 - pow(BETA1, (double)optimizer->steps);
     double c2 = sqrt(1 - pow(BETA2, (double)optimizer->steps));
-    rumor_adamw rule = {.beta1 = (float)BETA1,
-                        .beta2 = (float)BETA2,
-                        .keep = (float)(1 - lr * WEIGHT_DECAY),
-                        .step = (float)(lr * c2 / c1),
-                        .epsilon = (float)(EPSILON * c2)};
-    network->device->ops->adamw(network->device, &rule, network->weight_count, network->weights,
-                                network->gradients, optimizer->moments[0], optimizer->moments[1]);
+    rumor_adamw op = {.count = network->trainable - first,
+                      .beta1 = (float)BETA1,
+                      .beta2 = (float)BETA2,
+                      .keep = (float)(1 - lr * WEIGHT_DECAY),
+                      .step = (float)(lr * c2 / c1),
+                      .epsilon = (float)(epsilon * c2),
+                      .w = rumor_buffer_at(network->plan.weights, first),
+                      .g = rumor_buffer_at(network->plan.gradients, first),
+                      .m = rumor_buffer_at(optimizer->moments[0], first),
+                      .v = rumor_buffer_at(optimizer->moments[1], first)};
+    if (op.count > 0)
+        network->device->ops->adamw(network->device, &op);
+}
+
+static void update_adamw(rumor_optimizer *optimizer, float lr) {
+    adamw_from(optimizer, 0, lr);
 }
 
 static void update_sgd(rumor_optimizer *optimizer, float lr) {
     const rumor_network *network = optimizer->network;
-    rumor_sgd rule = {.momentum = MOMENTUM, .lr = lr};
-    network->device->ops->sgd(network->device, &rule, network->weight_count, network->weights,
-                              network->gradients, optimizer->moments[0]);
+    rumor_buffer w = network->plan.weights, m = optimizer->moments[0];
+    blend(optimizer, network->trainable, SGD_MOMENTUM, m, 1, network->plan.gradients, m);
+    blend(optimizer, network->trainable, 1, w, -lr, m, w);
+}
+
+/* Brings every singular value of `*x` near 1, by five rounds of X = a X + (b S + c S S) X, where S
+ * is X X' on the shorter side (Jordan et al.'s Newton-Schulz iteration). Rather than multiply X by
+ * a in each round, it returns the factor that is owed. The result ends up in `*x`, which may move.
+ */
+static float orthogonalise(rumor_optimizer *optimizer, const rumor_parameter *p, rumor_buffer *x) {
+    const float a = 3.4445F, b = -4.7750F, c = 2.0315F;
+    rumor_device *device = optimizer->network->device;
+    bool wide = p->rows <= p->columns;
+    size_t side = rumor_min(p->rows, p->columns);
+    rumor_buffer spare = optimizer->matrix, s = optimizer->squares;
+    rumor_buffer factor = rumor_buffer_at(s, side * side);
+    device->ops->rescale(device, &(rumor_rescale){.count = p->count, .norm = 1, .x = *x});
+    float owed = 1;
+    for (int round = 0; round < 5; round++) {
+        device->ops->matmul(device, &(rumor_matmul){.m = side,
+                                                    .n = side,
+                                                    .k = p->count / side,
+                                                    .a = *x,
+                                                    .a_transposed = !wide,
+                                                    .b = *x,
+                                                    .b_transposed = wide,
+                                                    .c = s});
+        device->ops->matmul(
+            device, &(rumor_matmul){.m = side, .n = side, .k = side, .a = s, .b = s, .c = factor});
+        blend(optimizer, side * side, b / a * owed * owed, s, c / a * powf(owed, 4), factor,
+              factor);
+        rumor_matmul next = {.m = p->rows,
+                             .n = p->columns,
+                             .k = side,
+                             .a = wide ? factor : *x,
+                             .b = wide ? *x : factor,
+                             .c = spare,
+                             .addend = *x};
+        device->ops->matmul(device, &next);
+        spare = *x;
+        *x = next.c;
+        owed *= a;
+    }
+    return owed;
+}
+
+static void update_muon(rumor_optimizer *optimizer, float lr) {
+    const rumor_plan *plan = &optimizer->network->plan;
+    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
+         p++) {
+        if (p->role != RUMOR_MATRIX)
+            continue;
+        rumor_buffer w = rumor_buffer_at(plan->weights, p->offset);
+        rumor_buffer g = rumor_buffer_at(plan->gradients, p->offset);
+        rumor_buffer m = rumor_buffer_at(optimizer->moments[0], p->offset);
+        blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, m);
+        blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, g); /* Nesterov's. */
+        size_t inputs = p->count / p->outputs;
+        float size =
+            orthogonalise(optimizer, p, &g) * sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
+        blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
+    }
+    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST);
 }
 
 static const rumor_optimizer_kind KINDS[] = {
     {.name = "adamw",
-     .default_lr = 4e-3,
      .moment_count = 2,
      .moments = {{.name = "exp_avg"}, {.name = "exp_avg_sq", .never_negative = true}},
      .update = update_adamw},
     {.name = "sgd",
-     .default_lr = 0.05,
      .moment_count = 1,
      .moments = {{.name = "momentum_buffer"}},
      .update = update_sgd},
+    {.name = "muon",
+     .moment_count = 2,
+     .moments = {{.name = "exp_avg"}, {.name = "exp_avg_sq", .never_negative = true}},
+     .update = update_muon},
 };
 
-static rumor_status find_kind(const char *name, const rumor_optimizer_kind **out,
-                              rumor_error *err) {
+rumor_status rumor_optimizer_find(const char *name, const rumor_optimizer_kind **out,
+                                  rumor_error *err) {
     for (size_t i = 0; i < RUMOR_COUNT(KINDS); i++) {
         if (strcmp(name, KINDS[i].name) == 0) {
             *out = &KINDS[i];
             return RUMOR_OK;
         }
     }
-    rumor_error_set(err, RUMOR_BAD_INPUT, "optimizer '%.40s': expected adamw or sgd", name);
+    rumor_error_set(err, RUMOR_BAD_INPUT, "optimizer '%.40s': expected adamw, sgd or muon", name);
     rumor_text_clean(err->message);
     return RUMOR_BAD_INPUT;
 }
 
-rumor_status rumor_optimizer_default_lr(const char *optimizer, double *lr, rumor_error *err) {
-    const rumor_optimizer_kind *kind;
-    RUMOR_TRY(find_kind(optimizer, &kind, err));
-    *lr = kind->default_lr;
-    return RUMOR_OK;
+static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err) {
+    const rumor_plan *plan = &optimizer->network->plan;
+    rumor_device *device = optimizer->network->device;
+    size_t count = 1, side = 1;
+    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
+         p++)
+        if (p->role == RUMOR_MATRIX) {
+            count = rumor_max(count, p->count);
+            side = rumor_max(side, rumor_min(p->rows, p->columns));
+        }
+    RUMOR_TRY(device->ops->alloc(device, count, &optimizer->matrix, err));
+    return device->ops->alloc(device, 2 * side * side, &optimizer->squares, err);
 }
 
-double rumor_schedule(double fraction) {
-    if (fraction < WARM_UP)
-        return fmax(fraction / WARM_UP, WARM_UP_START);
-    return fmax((1 - fraction) / (1 - WARM_UP), 0);
-}
-
-rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const char *name,
-                                   rumor_network *network, rumor_error *err) {
+rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
+                                   float clip, rumor_network *network, rumor_error *err) {
     rumor_device *device = network->device;
-    *optimizer = (rumor_optimizer){.network = network};
-    RUMOR_TRY(find_kind(name, &optimizer->kind, err));
-    for (size_t i = 0; i < optimizer->kind->moment_count; i++)
-        RUMOR_TRY(device->ops->alloc(device, network->weight_count, &optimizer->moments[i], err));
-    return RUMOR_OK;
+    *optimizer = (rumor_optimizer){.kind = kind, .network = network, .clip = clip};
+    for (size_t i = 0; i < kind->moment_count; i++)
+        RUMOR_TRY(device->ops->alloc(device, network->trainable, &optimizer->moments[i], err));
+    return kind->update == update_muon ? alloc_for_muon(optimizer, err) : RUMOR_OK;
 }
 
 void rumor_optimizer_release(rumor_optimizer *optimizer) {
@@ -93,21 +170,25 @@ void rumor_optimizer_release(rumor_optimizer *optimizer) {
     rumor_device *device = optimizer->network->device;
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
         device->ops->release(device, optimizer->moments[i]);
-}
-
-float *rumor_optimizer_moment(rumor_optimizer *optimizer, size_t index) {
-    rumor_device *device = optimizer->network->device;
-    return device->ops->map(device, optimizer->moments[index], optimizer->network->weight_count);
+    device->ops->release(device, optimizer->matrix);
+    device->ops->release(device, optimizer->squares);
 }
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer) {
-    size_t bytes = optimizer->network->weight_count * sizeof(float);
+    rumor_device *device = optimizer->network->device;
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
-        memset(rumor_optimizer_moment(optimizer, i), 0, bytes);
+        device->ops->zero(device, optimizer->network->trainable, optimizer->moments[i]);
     optimizer->steps = 0;
 }
 
 void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {
+    const rumor_network *network = optimizer->network;
+    rumor_rescale clip = {.count = network->trainable,
+                          .norm = optimizer->clip,
+                          .only_down = true,
+                          .x = network->plan.gradients};
+    if (clip.norm > 0)
+        network->device->ops->rescale(network->device, &clip);
     optimizer->steps++;
     optimizer->kind->update(optimizer, lr);
 }

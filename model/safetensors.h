@@ -2,14 +2,22 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/error.h"
 
 enum { RUMOR_MAX_RANK = 8 };
 
-typedef enum { RUMOR_DTYPE_F32, RUMOR_DTYPE_U8, RUMOR_DTYPE_OTHER } rumor_dtype;
+typedef enum {
+    RUMOR_DTYPE_F32,
+    RUMOR_DTYPE_U8,
+    RUMOR_DTYPE_F16,
+    RUMOR_DTYPE_BF16,
+    RUMOR_DTYPE_OTHER
+} rumor_dtype;
 
 typedef struct {
     const char *name;
@@ -19,6 +27,32 @@ typedef struct {
     const void *data; /* Row-major; from a file it may be unaligned. */
     size_t bytes;
 } rumor_tensor;
+
+static inline bool rumor_tensor_is_float(const rumor_tensor *tensor) {
+    return tensor->dtype == RUMOR_DTYPE_F32 || tensor->dtype == RUMOR_DTYPE_F16 ||
+           tensor->dtype == RUMOR_DTYPE_BF16;
+}
+
+/* For a tensor of floats. */
+static inline float rumor_tensor_value(const rumor_tensor *tensor, size_t index) {
+    uint32_t bits;
+    if (tensor->dtype == RUMOR_DTYPE_F32) {
+        memcpy(&bits, (const char *)tensor->data + index * sizeof bits, sizeof bits);
+    } else {
+        uint16_t half;
+        memcpy(&half, (const char *)tensor->data + index * sizeof half, sizeof half);
+        bits = (uint32_t)half << 16;
+    }
+    if (tensor->dtype == RUMOR_DTYPE_F16) {
+        uint32_t exponent = bits >> 26 & 31, fraction = bits >> 16 & 1023;
+        if (exponent == 0)
+            return (float)fraction * (bits >> 31 ? -0x1p-24F : 0x1p-24F);
+        bits = (bits & 1U << 31) | (exponent == 31 ? 255 : exponent + 112) << 23 | fraction << 13;
+    }
+    float value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
 
 typedef struct rumor_safetensors rumor_safetensors;
 

@@ -5,99 +5,104 @@
 #include <string.h>
 
 #include "base/text.h"
+#include "base/util.h"
 
-enum { NAME_SIZE = 64, MAX_ENTRIES = 2 * RUMOR_MAX_LAYERS * (1 + RUMOR_MAX_MOMENTS) };
+enum {
+    NAME_SIZE = RUMOR_NAME_SIZE + 32,
+    BAND = 16, /* Rows of a transposition at a time, which keeps both sides in cache. */
+};
 
 /* The step count, as the bytes of a little-endian 64-bit number. */
 static const char STEPS_NAME[] = "optimizer.step";
 
-/* One tensor of floats, and where the learner keeps it. */
+/* A walk over the tensors of floats: the flat weights, and then each of the optimizer's moments. */
 typedef struct {
+    rumor_network *network;
+    rumor_optimizer *optimizer;
+    size_t index;
+
     char name[NAME_SIZE];
     const rumor_parameter *parameter;
-    float *values;
-    size_t bytes;
-    bool never_negative;
-} entry;
+    size_t array; /* 0 for the weights, or else 1 + the moment's index. */
+} walk;
 
-typedef struct {
-    size_t count;
-    entry entries[MAX_ENTRIES];
-} inventory;
-
-/* `moment` is NULL for the weights. */
-static void list_array(inventory *list, const rumor_network *network, float *flat,
-                       const rumor_moment *moment) {
-    for (size_t i = 0; i < network->parameter_count; i++) {
-        const rumor_parameter *parameter = &network->parameters[i];
-        entry *item = &list->entries[list->count++];
-        *item = (entry){.parameter = parameter,
-                        .values = flat + parameter->offset,
-                        .bytes = parameter->shape[0] * parameter->shape[1] * sizeof(float),
-                        .never_negative = moment && moment->never_negative};
-        if (moment)
-            rumor_text_append(item->name, sizeof item->name, "optimizer.%s.", moment->name);
-        rumor_text_append(item->name, sizeof item->name, "%s", parameter->name);
+static bool advance(walk *w) {
+    const rumor_plan *plan = &w->network->plan;
+    size_t arrays = 1 + (w->optimizer ? w->optimizer->kind->moment_count : 0);
+    while (w->index < arrays * plan->parameter_count) {
+        w->array = w->index / plan->parameter_count;
+        w->parameter = &plan->parameters[w->index++ % plan->parameter_count];
+        if (w->parameter->role > (w->array ? RUMOR_PLAIN : RUMOR_STATISTIC))
+            continue;
+        memset(w->name, 0, sizeof w->name);
+        if (w->array)
+            rumor_text_append(w->name, sizeof w->name, "optimizer.%s.",
+                              w->optimizer->kind->moments[w->array - 1].name);
+        rumor_text_append(w->name, sizeof w->name, "%s", w->parameter->name);
+        return true;
     }
+    return false;
 }
 
-static void list_state(inventory *list, rumor_network *network, rumor_optimizer *optimizer) {
-    list->count = 0;
-    list_array(list, network, rumor_network_weights(network), NULL);
-    for (size_t i = 0; optimizer && i < optimizer->kind->moment_count; i++)
-        list_array(list, network, rumor_optimizer_moment(optimizer, i),
-                   &optimizer->kind->moments[i]);
+static float *map_values(const walk *w) {
+    if (w->array == 0)
+        return rumor_network_values(w->network, w->parameter);
+    rumor_device *device = w->network->device;
+    rumor_buffer moment = w->optimizer->moments[w->array - 1];
+    return device->ops->map(device, rumor_buffer_at(moment, w->parameter->offset),
+                            w->parameter->count);
 }
 
-/* to[columns, rows] = from[rows, columns], on floats that may be unaligned. A band of rows at a
- * time keeps both sides in cache. */
-static void transpose(void *to, const void *from, size_t rows, size_t columns) {
-    enum { BAND = 8 };
-    for (size_t first = 0; first < rows; first += BAND)
-        for (size_t column = 0; column < columns; column++)
-            for (size_t row = first; row < first + BAND && row < rows; row++)
-                memcpy((char *)to + (column * rows + row) * sizeof(float),
-                       (const char *)from + (row * columns + column) * sizeof(float),
-                       sizeof(float));
+/* Copies a parameter between PyTorch's layout and its own, whichever `to_own` says. */
+static inline void rearrange(const rumor_parameter *p, rumor_tensor from, float *to, bool to_own) {
+    const size_t *sizes = p->sizes, *strides = p->strides;
+    for (size_t i = 0; sizes[0] == 0 && i < p->count; i++)
+        to[i] = rumor_tensor_value(&from, i);
+    for (size_t first = 0; first < sizes[0]; first += BAND)
+        for (size_t j = 0; j < sizes[1]; j++)
+            for (size_t k = 0; k < sizes[2]; k++)
+                for (size_t i = first; i < rumor_min(first + BAND, sizes[0]); i++) {
+                    size_t theirs = (i * sizes[1] + j) * sizes[2] + k;
+                    size_t own = i * strides[0] + j * strides[1] + k * strides[2];
+                    to[to_own ? own : theirs] = rumor_tensor_value(&from, to_own ? theirs : own);
+                }
 }
 
 rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *optimizer) {
-    inventory list;
-    list_state(&list, network, optimizer);
-
     /* The block is the table of tensors, then each one's name and values, then the step count. */
-    size_t count = list.count + (optimizer != NULL);
-    size_t size = sizeof(rumor_snapshot) + count * sizeof(rumor_tensor) + sizeof optimizer->steps;
-    for (size_t i = 0; i < list.count; i++)
-        size += NAME_SIZE + list.entries[i].bytes;
-    rumor_snapshot *snapshot = malloc(size);
+    size_t count = optimizer != NULL, size = sizeof(rumor_snapshot) + sizeof optimizer->steps;
+    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); count++)
+        size += NAME_SIZE + w.parameter->count * sizeof(float);
+    rumor_snapshot *snapshot = malloc(size + count * sizeof(rumor_tensor));
     if (!snapshot)
         return NULL;
     snapshot->count = count;
 
+    rumor_tensor *tensor = snapshot->tensors;
     char *next = (char *)&snapshot->tensors[count];
-    for (size_t i = 0; i < list.count; i++) {
-        const entry *item = &list.entries[i];
-        const size_t *shape = item->parameter->shape;
-        memcpy(next, item->name, NAME_SIZE);
-        transpose(next + NAME_SIZE, item->values, shape[1], shape[0]);
-        snapshot->tensors[i] = (rumor_tensor){.name = next,
-                                              .dtype = RUMOR_DTYPE_F32,
-                                              .rank = item->parameter->rank,
-                                              .shape = {shape[0], shape[1]},
-                                              .data = next + NAME_SIZE,
-                                              .bytes = item->bytes};
-        next += NAME_SIZE + item->bytes;
+    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); tensor++) {
+        const rumor_parameter *p = w.parameter;
+        float *values = (float *)(next + NAME_SIZE);
+        rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = map_values(&w)}, values,
+                  false);
+        for (size_t i = 0; p->is_variance && i < p->count; i++)
+            values[i] = values[i] < 0 ? 0 : values[i]; /* As the layer reads it. */
+        *tensor = (rumor_tensor){.name = memcpy(next, w.name, NAME_SIZE),
+                                 .dtype = RUMOR_DTYPE_F32,
+                                 .rank = p->rank,
+                                 .data = values,
+                                 .bytes = p->count * sizeof(float)};
+        memcpy(tensor->shape, p->shape, sizeof p->shape);
+        next += NAME_SIZE + tensor->bytes;
     }
     if (optimizer) {
         size_t bytes = sizeof optimizer->steps;
-        snapshot->tensors[list.count] =
-            (rumor_tensor){.name = STEPS_NAME,
-                           .dtype = RUMOR_DTYPE_U8,
-                           .rank = 1,
-                           .shape = {bytes},
-                           .data = memcpy(next, &optimizer->steps, bytes),
-                           .bytes = bytes};
+        *tensor = (rumor_tensor){.name = STEPS_NAME,
+                                 .dtype = RUMOR_DTYPE_U8,
+                                 .rank = 1,
+                                 .shape = {bytes},
+                                 .data = memcpy(next, &optimizer->steps, bytes),
+                                 .bytes = bytes};
     }
     return snapshot;
 }
@@ -109,24 +114,23 @@ static rumor_phrase shape_phrase(const size_t *shape, size_t rank) {
     return phrase;
 }
 
-static rumor_status check_tensor(const entry *item, const rumor_tensor *tensor, rumor_error *err) {
-    const rumor_parameter *wanted = item->parameter;
+static rumor_status check_tensor(const char *name, const rumor_parameter *wanted, float least,
+                                 const rumor_tensor *tensor, rumor_error *err) {
     if (!tensor)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is missing", item->name);
-    if (tensor->dtype != RUMOR_DTYPE_F32)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is not F32", item->name);
+        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is missing", name);
+    if (!rumor_tensor_is_float(tensor))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is not F32, F16 or BF16", name);
     if (tensor->rank != wanted->rank ||
         memcmp(tensor->shape, wanted->shape, wanted->rank * sizeof(size_t)) != 0)
         return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "tensor %s has shape [%s], but the model needs [%s]", item->name,
+                          "tensor %s has shape [%s], but the model needs [%s]", name,
                           shape_phrase(tensor->shape, tensor->rank).text,
                           shape_phrase(wanted->shape, wanted->rank).text);
-    for (size_t at = 0; at < tensor->bytes; at += sizeof(float)) {
-        float value;
-        memcpy(&value, (const char *)tensor->data + at, sizeof value);
-        if (!isfinite(value) || (item->never_negative && value < 0))
-            return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s holds the impossible value %g",
-                              item->name, (double)value);
+    for (size_t i = 0; i < wanted->count; i++) {
+        float value = rumor_tensor_value(tensor, i);
+        if (!isfinite(value) || value < least)
+            return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s holds the impossible value %g", name,
+                              (double)value);
     }
     return RUMOR_OK;
 }
@@ -143,17 +147,34 @@ static rumor_status read_steps(const rumor_safetensors *file, uint64_t *steps, r
 
 rumor_status rumor_state_restore(rumor_network *network, rumor_optimizer *optimizer,
                                  const rumor_safetensors *file, rumor_error *err) {
-    inventory list;
-    list_state(&list, network, optimizer);
-    for (const entry *item = list.entries; item < list.entries + list.count; item++)
-        RUMOR_TRY(check_tensor(item, rumor_safetensors_find(file, item->name), err));
+    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
+        bool never_negative =
+            optimizer && w.array && optimizer->kind->moments[w.array - 1].never_negative;
+        RUMOR_TRY(check_tensor(w.name, w.parameter, never_negative ? 0 : -INFINITY,
+                               rumor_safetensors_find(file, w.name), err));
+    }
     if (optimizer) {
         uint64_t steps;
         RUMOR_TRY(read_steps(file, &steps, err));
         optimizer->steps = steps;
     }
-    for (const entry *item = list.entries; item < list.entries + list.count; item++)
-        transpose(item->values, rumor_safetensors_find(file, item->name)->data,
-                  item->parameter->shape[0], item->parameter->shape[1]);
+    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
+        const rumor_tensor *tensor = rumor_safetensors_find(file, w.name);
+        rearrange(w.parameter, *tensor, map_values(&w), true);
+    }
+    return RUMOR_OK;
+}
+
+rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
+                                   rumor_error *err) {
+    const rumor_plan *plan = &network->plan;
+    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
+         p++) {
+        if (p->is_adapter)
+            continue;
+        const rumor_tensor *tensor = find(context, p->name);
+        RUMOR_TRY(check_tensor(p->name, p, -INFINITY, tensor, err));
+        rearrange(p, *tensor, rumor_network_values(network, p), true);
+    }
     return RUMOR_OK;
 }

@@ -1,106 +1,54 @@
-/* The CPU's table of operations: it cuts work into tasks for the pool's threads and kernels. */
-#include "model/backend.h"
-
+/* The CPU's table of operations. It hands their work to the crew's kernels, and does itself what
+ * is too small for threads or vectors to pay. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "base/util.h"
 #include "model/cpu/blis_product.h"
-#include "model/cpu/float_mode.h"
-#include "model/cpu/pool.h"
-#include "model/learner.h"
+#include "model/cpu/crew.h"
 
 enum {
-    CACHE_LINE_BYTES = 64,
-    CACHE_LINE_FLOATS = CACHE_LINE_BYTES / sizeof(float),
-    /* The least work that repays moving its data to another core: about 10 us for a task, and
-     * 200 us of each step for a thread. */
-    FLOPS_PER_TASK = 1 << 20,
-    WEIGHTS_PER_TASK = 1 << 15,
-    STEP_FLOPS_PER_THREAD = 20 << 20,
+    VALUE_FLOPS = 32, /* As long as a pass over one value takes, for a kernel that memory limits. */
+    LINE_FLOATS = 16,
+    FEW_ROWS = 2,
 };
 
-typedef struct {
-    rumor_device device;
-    const rumor_kernels *kernels;
-    unsigned threads;
-    rumor_pool *pool;
-    float *packs; /* [threads, RUMOR_PACK_FLOATS] */
-    uint64_t callers_float_mode;
-} cpu_device;
-
-static cpu_device *as_cpu(rumor_device *device) {
-    return (cpu_device *)device;
+static rumor_crew *crew_of(rumor_device *device) {
+    return (rumor_crew *)device;
 }
 
-static float *floats(rumor_buffer buffer) {
-    return buffer.memory ? (float *)buffer.memory + buffer.offset : NULL;
+static const rumor_kernels *kernels_of(rumor_device *device) {
+    return crew_of(device)->kernels;
 }
 
-static size_t divide_up(size_t a, size_t b) {
-    return (a + b - 1) / b;
+static rumor_work_order by_rows(rumor_kernel *kernel, const void *op, size_t rows, size_t width) {
+    return (rumor_work_order){
+        .kernel = kernel, .op = op, .items = rows, .flops = (uint64_t)rows * width * VALUE_FLOPS};
 }
 
-/* Writing the zeros now means that no step meets a page fault. */
-static float *zeroed_floats(size_t count) {
-    size_t bytes = divide_up(count, CACHE_LINE_FLOATS) * CACHE_LINE_BYTES;
-    float *values = aligned_alloc(CACHE_LINE_BYTES, bytes);
-    return values ? memset(values, 0, bytes) : NULL;
+static void share_rows(rumor_device *device, rumor_kernel *kernel, const void *op, size_t rows,
+                       size_t width) {
+    rumor_crew_share(crew_of(device), by_rows(kernel, op, rows, width), 1);
 }
 
-static void cpu_close(rumor_device *device) {
-    cpu_device *cpu = as_cpu(device);
-    rumor_pool_free(cpu->pool);
-    rumor_set_float_mode(cpu->callers_float_mode);
-    free(cpu->packs);
-    free(cpu);
+static void share_values(rumor_device *device, rumor_kernel *kernel, const void *op, size_t count) {
+    rumor_crew_share(crew_of(device), by_rows(kernel, op, count, 1), LINE_FLOATS);
 }
 
-static unsigned choose_threads(const rumor_device_config *config) {
-    if (config->threads > 0)
-        return config->threads;
-    uint64_t most = rumor_min(rumor_usable_cpus(), RUMOR_MAX_THREADS);
-    return (unsigned)rumor_clamp(config->step_flops / STEP_FLOPS_PER_THREAD, 1, most);
-}
-
-static rumor_status start(cpu_device *cpu, rumor_error *err) {
-    rumor_set_float_mode(cpu->callers_float_mode | RUMOR_FLUSH_TO_ZERO); /* Workers inherit it. */
-    RUMOR_TRY(rumor_pool_new(cpu->threads, &cpu->pool, err));
-    cpu->packs = zeroed_floats((size_t)cpu->threads * RUMOR_PACK_FLOATS);
-    if (!cpu->packs)
-        return rumor_out_of_memory(err);
-    snprintf(cpu->device.details, sizeof cpu->device.details, "%u thread%s, %s, BLIS %s",
-             cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name, rumor_blis_start());
-    return RUMOR_OK;
-}
-
-static rumor_status cpu_open(const rumor_device_config *config, rumor_device **out,
-                             rumor_error *err) {
-    *out = NULL;
-    cpu_device *cpu = malloc(sizeof *cpu);
-    if (!cpu)
-        return rumor_out_of_memory(err);
-    *cpu = (cpu_device){.device = {.ops = &rumor_backend_cpu},
-                        .kernels = rumor_kernels_supported(0),
-                        .threads = choose_threads(config),
-                        .callers_float_mode = rumor_float_mode()};
-    rumor_status status = start(cpu, err);
-    if (status == RUMOR_OK)
-        *out = &cpu->device;
-    else
-        cpu_close(&cpu->device);
-    return status;
+/* Accepts no buffer. */
+static void add_into(rumor_buffer buffer, const float *restrict values, size_t count) {
+    float *restrict sums = rumor_floats(buffer);
+    for (size_t i = 0; sums && i < count; i++)
+        sums[i] += values[i];
 }
 
 static rumor_status cpu_alloc(rumor_device *device, size_t count, rumor_buffer *out,
                               rumor_error *err) {
     (void)device;
-    *out = (rumor_buffer){.memory = zeroed_floats(count)};
-    if (!out->memory)
-        return rumor_fail(err, RUMOR_FAILED, "out of memory: the model needs another %zu MB",
-                          divide_up(count * sizeof(float), 1000000));
-    return RUMOR_OK;
+    float *values;
+    rumor_status status = rumor_crew_alloc(count, &values, err);
+    *out = (rumor_buffer){.memory = values};
+    return status;
 }
 
 static void cpu_release(rumor_device *device, rumor_buffer buffer) {
@@ -110,52 +58,68 @@ static void cpu_release(rumor_device *device, rumor_buffer buffer) {
 
 static float *cpu_map(rumor_device *device, rumor_buffer buffer, size_t count) {
     (void)device, (void)count;
-    return floats(buffer);
+    return rumor_floats(buffer);
+}
+
+static rumor_status cpu_prepare_convolution(rumor_device *device, const rumor_convolution *op,
+                                            rumor_error *err) {
+    return rumor_crew_reserve(crew_of(device), kernels_of(device)->convolution_needs(op), err);
+}
+
+static rumor_status cpu_prepare_attention(rumor_device *device, const rumor_attention *op,
+                                          rumor_error *err) {
+    rumor_needs needs = {.scratch = rumor_attention_scratch(op)};
+    return rumor_crew_reserve(crew_of(device), needs, err);
 }
 
 static void cpu_load_pixels(rumor_device *device, size_t rows, size_t features,
                             const uint8_t *const *pixels, rumor_buffer out) {
-    as_cpu(device)->kernels->load_pixels(rows, features, pixels, floats(out));
+    kernels_of(device)->load_pixels(rows, features, pixels, rumor_floats(out));
 }
 
 static void cpu_load_values(rumor_device *device, size_t count, const float *values,
                             rumor_buffer out) {
     (void)device;
-    memcpy(floats(out), values, count * sizeof *values);
+    memcpy(rumor_floats(out), values, count * sizeof *values);
 }
 
-static void cpu_load_classes(rumor_device *device, size_t rows, const uint32_t *classes,
+static void cpu_load_indices(rumor_device *device, size_t count, const uint32_t *indices,
                              rumor_buffer out) {
     (void)device;
-    memcpy(floats(out), classes, rows * sizeof *classes);
+    memcpy(rumor_floats(out), indices, count * sizeof *indices);
 }
 
-/* The length of each task's part of `total`, in whole `unit`s, for at most `worthwhile` tasks. */
-static size_t part_length(const cpu_device *cpu, size_t total, size_t unit, uint64_t worthwhile) {
-    size_t tasks = rumor_clamp(worthwhile, 1, cpu->threads);
-    return divide_up(divide_up(total, unit), tasks) * unit;
+static void cpu_zero(rumor_device *device, size_t count, rumor_buffer out) {
+    (void)device;
+    memset(rumor_floats(out), 0, count * sizeof(float));
+}
+
+static void cpu_copy_rows(rumor_device *device, const rumor_row_copy *op) {
+    (void)device;
+    for (size_t i = 0; i < op->rows; i++)
+        memcpy(rumor_floats(op->to) + i * op->width, rumor_floats(op->from) + i * op->stride,
+               op->width * sizeof(float));
 }
 
 typedef struct {
-    const cpu_device *cpu;
+    const rumor_kernels *kernels;
     rumor_product whole;
     bool by_blis;
     bool by_rows; /* Else by columns. */
-    size_t part;
 } product_job;
 
-static void product_task(const void *context, size_t index, unsigned thread) {
+static void multiply_part(const void *context, rumor_part part) {
     const product_job *job = context;
     const rumor_product *whole = &job->whole;
-    size_t first = index * job->part;
-    size_t length = rumor_min(job->part, (job->by_rows ? whole->m : whole->n) - first);
-    rumor_product block = job->by_rows ? rumor_product_block(whole, first, length, 0, whole->n)
-                                       : rumor_product_block(whole, 0, whole->m, first, length);
+    size_t length = part.end - part.first;
+    rumor_product block = job->by_rows
+                              ? rumor_product_block(whole, part.first, length, 0, whole->n)
+                              : rumor_product_block(whole, 0, whole->m, part.first, length);
     if (job->by_blis) {
         rumor_blis_product(&block);
-        job->cpu->kernels->finish_product(&block);
+        job->kernels->finish_product(&block);
     } else {
-        job->cpu->kernels->product(&block, job->cpu->packs + (size_t)thread * RUMOR_PACK_FLOATS);
+        job->kernels->product(&block, part.scratch);
     }
 }
 
@@ -167,124 +131,242 @@ static bool suits_blis(const rumor_product *product) {
 }
 
 static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
-    const cpu_device *cpu = as_cpu(device);
     product_job job = {
-        .cpu = cpu,
+        .kernels = kernels_of(device),
         .whole = {.m = op->m,
                   .n = op->n,
                   .k = op->k,
-                  .a = rumor_matrix_dense(floats(op->a), op->m, op->k, op->a_transposed),
-                  .b = rumor_matrix_dense(floats(op->b), op->k, op->n, op->b_transposed),
-                  .c = floats(op->c),
+                  .a = rumor_matrix_dense(rumor_floats(op->a), op->m, op->k, op->a_transposed),
+                  .b = rumor_matrix_dense(rumor_floats(op->b), op->k, op->n, op->b_transposed),
+                  .c = rumor_floats(op->c),
                   .c_stride = op->n,
-                  .bias = floats(op->bias),
-                  .relu = op->relu,
-                  .gate = floats(op->gate)},
+                  .addend = rumor_floats(op->addend),
+                  .bias = rumor_floats(op->bias),
+                  .activation = op->activation,
+                  .memo = rumor_floats(op->memo),
+                  .gate = rumor_floats(op->gate),
+                  .thin = op->m <= FEW_ROWS && !op->a_transposed},
         /* Every task reads all of one operand, so let that be the smaller. */
         .by_rows = op->m > op->n};
     job.by_blis = suits_blis(&job.whole);
-    size_t total = job.by_rows ? op->m : op->n;
-    uint64_t flops = (uint64_t)2 * op->m * op->n * op->k;
-    job.part = part_length(cpu, total, job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS,
-                           flops / FLOPS_PER_TASK);
-    rumor_pool_run(cpu->pool, product_task, &job, divide_up(total, job.part));
+    /* A product of few rows takes as long as reading b does. */
+    rumor_work_order order = {.kernel = multiply_part,
+                              .op = &job,
+                              .items = job.by_rows ? op->m : op->n,
+                              .flops = (uint64_t)(2 * op->m + VALUE_FLOPS / 2) * op->n * op->k};
+
+    rumor_crew_share(crew_of(device), order, job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS);
 }
 
-static void cpu_sum_rows(rumor_device *device, size_t rows, size_t columns, rumor_buffer x,
-                         rumor_buffer out) {
-    as_cpu(device)->kernels->sum_rows(rows, columns, floats(x), floats(out));
+static void cpu_sum_rows(rumor_device *device, const rumor_row_sum *op) {
+    rumor_work_order order = by_rows(kernels_of(device)->sum_rows, op, op->rows, op->columns / 4);
+    add_into(op->sums, rumor_crew_reduce(crew_of(device), order, op->columns), op->columns);
 }
 
-/* Rows are a few classes long, too short for vectors or threads to pay. */
-static void cpu_cross_entropy(rumor_device *device, const rumor_cross_entropy *op) {
-    (void)device;
-    const uint32_t *targets = (const uint32_t *)op->targets.memory + op->targets.offset;
-    float *losses = floats(op->losses), *hits = floats(op->hits), *gradient = floats(op->gradient);
-    for (size_t i = 0; i < op->rows; i++) {
-        const float *logits = floats(op->logits) + i * op->classes;
-        size_t best = 0;
-        for (size_t j = 1; j < op->classes; j++)
-            best = logits[j] > logits[best] ? j : best;
-        float sum = 0; /* Relative to the largest term, so that it cannot overflow. */
-        for (size_t j = 0; j < op->classes; j++)
-            sum += expf(logits[j] - logits[best]);
-        losses[i] = logf(sum) + (logits[best] - logits[targets[i]]);
-        hits[i] = (float)(best == targets[i]);
-        for (size_t j = 0; gradient && j < op->classes; j++) {
-            float probability = expf(logits[j] - logits[best]) / sum;
-            gradient[i * op->classes + j] =
-                (probability - (float)(j == targets[i])) / (float)op->rows;
+static rumor_work_order by_images(rumor_device *device, const rumor_convolution *op,
+                                  bool backwards) {
+    const rumor_crew *crew = crew_of(device);
+    crew->kernels->pack_filters(op, backwards, crew->shared.values);
+    uint64_t weights = (uint64_t)op->size * op->size * op->inputs * op->outputs;
+    return (rumor_work_order){.kernel = backwards ? crew->kernels->convolution_back
+                                                  : crew->kernels->convolution,
+                              .op = op,
+                              .items = op->samples,
+                              .flops = 2 * weights * op->samples * op->height * op->width,
+                              .shared = crew->shared.values};
+}
+
+static void cpu_convolution(rumor_device *device, const rumor_convolution *op) {
+    rumor_crew_share(crew_of(device), by_images(device, op, false), 1);
+}
+
+static void cpu_convolution_back(rumor_device *device, const rumor_convolution *op) {
+    size_t width = kernels_of(device)->convolution_needs(op).sums;
+    const float *sums = rumor_crew_reduce(crew_of(device), by_images(device, op, true), width);
+    kernels_of(device)->unpack_filter_sums(op, sums);
+}
+
+static void find_statistics(rumor_device *device, const rumor_batch_norm *op) {
+    size_t channels = op->channels;
+    rumor_work_order order = by_rows(kernels_of(device)->channel_moments, op, op->rows, channels);
+    const float *sums =
+        op->training ? rumor_crew_reduce(crew_of(device), order, 2 * channels) : NULL;
+    float *running_mean = rumor_floats(op->running_mean), rows = (float)op->rows;
+    float *running_variance = rumor_floats(op->running_variance);
+    for (size_t j = 0; j < channels; j++) {
+        float mean = running_mean[j], variance = fmaxf(running_variance[j], 0);
+        if (sums) {
+            float shift = sums[j] / rows, before = variance;
+            mean = rumor_floats(op->x)[j] + shift;
+            variance = fmaxf(sums[channels + j] / rows - shift * shift, 0);
+            running_mean[j] += op->momentum * (mean - running_mean[j]);
+            running_variance[j] =
+                before + op->momentum * (variance * rows / fmaxf(rows - 1, 1) - before);
         }
+        rumor_floats(op->statistics)[j] = mean;
+        rumor_floats(op->statistics)[channels + j] = 1 / sqrtf(variance + op->epsilon);
     }
+}
+
+static void cpu_batch_norm(rumor_device *device, const rumor_batch_norm *op) {
+    find_statistics(device, op);
+    share_rows(device, kernels_of(device)->batch_norm, op, op->rows, op->channels);
+}
+
+static void cpu_batch_norm_back(rumor_device *device, const rumor_batch_norm *op) {
+    size_t channels = op->channels;
+    rumor_work_order order = by_rows(kernels_of(device)->channel_slopes, op, op->rows, channels);
+    order.shared = rumor_crew_reduce(crew_of(device), order, 2 * channels);
+    order.kernel = kernels_of(device)->batch_norm_back;
+    rumor_crew_share(crew_of(device), order, 1);
+    add_into(op->d_weight, order.shared, channels);
+    add_into(op->d_bias, order.shared + channels, channels);
+}
+
+static void cpu_average(rumor_device *device, const rumor_average *op) {
+    share_rows(device, kernels_of(device)->average, op, op->samples, op->pixels * op->channels);
+}
+
+static void cpu_average_back(rumor_device *device, const rumor_average *op) {
+    share_rows(device, kernels_of(device)->average_back, op, op->samples,
+               op->pixels * op->channels);
+}
+
+static void cpu_layer_norm(rumor_device *device, const rumor_layer_norm *op) {
+    share_rows(device, kernels_of(device)->layer_norm, op, op->rows, op->width);
+}
+
+static void cpu_layer_norm_back(rumor_device *device, const rumor_layer_norm *op) {
+    rumor_work_order order = by_rows(kernels_of(device)->layer_norm_back, op, op->rows, op->width);
+    const float *sums = rumor_crew_reduce(crew_of(device), order, 2 * op->width);
+    add_into(op->d_weight, sums, op->width);
+    add_into(op->d_bias, sums + op->width, op->width);
+}
+
+static void cpu_embedding(rumor_device *device, const rumor_embedding *op) {
+    (void)device;
+    size_t width = op->width;
+    for (size_t i = 0; i < op->rows; i++) {
+        rumor_buffer y = rumor_buffer_at(op->y, i * width);
+        memcpy(rumor_floats(y), rumor_floats(op->words) + rumor_indices(op->tokens)[i] * width,
+               width * sizeof(float));
+        if (op->places.memory)
+            add_into(y, rumor_floats(op->places) + (op->past + i % op->length) * width, width);
+    }
+}
+
+static void cpu_embedding_back(rumor_device *device, const rumor_embedding *op) {
+    (void)device;
+    size_t width = op->width;
+    for (size_t i = 0; i < op->rows; i++) {
+        const float *d_y = rumor_floats(op->d_y) + i * width;
+        add_into(rumor_buffer_at(op->d_words, rumor_indices(op->tokens)[i] * width), d_y, width);
+        add_into(rumor_buffer_at(op->d_places, i % op->length * width), d_y, width);
+    }
+}
+
+static void share_heads(rumor_device *device, rumor_kernel *kernel, const rumor_attention *op) {
+    uint64_t scores = (uint64_t)op->samples * op->heads * op->length * (op->past + op->length);
+    rumor_work_order order = {.kernel = kernel,
+                              .op = op,
+                              .items = op->samples * op->kv_heads,
+                              .flops = 4 * scores * op->head_size};
+    rumor_crew_share(crew_of(device), order, 1);
+}
+
+static void cpu_attention(rumor_device *device, const rumor_attention *op) {
+    share_heads(device, kernels_of(device)->attention, op);
+}
+
+static void cpu_attention_back(rumor_device *device, const rumor_attention *op) {
+    share_heads(device, kernels_of(device)->attention_back, op);
+}
+
+static void cpu_swiglu(rumor_device *device, const rumor_swiglu *op) {
+    share_values(device, kernels_of(device)->swiglu, op, op->count);
+}
+
+static void cpu_swiglu_back(rumor_device *device, const rumor_swiglu *op) {
+    share_values(device, kernels_of(device)->swiglu_back, op, op->count);
+}
+
+static void cpu_rotate(rumor_device *device, const rumor_rotation *op) {
+    share_rows(device, kernels_of(device)->rotate, op, op->rows, op->heads * op->head_size);
+}
+
+static void cpu_dropout(rumor_device *device, const rumor_dropout *op) {
+    share_values(device, kernels_of(device)->dropout, op, op->count);
+}
+
+static void cpu_cross_entropy(rumor_device *device, const rumor_cross_entropy *op) {
+    share_rows(device, kernels_of(device)->cross_entropy, op, op->rows, op->classes);
 }
 
 static void cpu_squared_error(rumor_device *device, const rumor_squared_error *op) {
     (void)device;
-    const float *outputs = floats(op->outputs), *targets = floats(op->targets);
-    float *losses = floats(op->losses), *gradient = floats(op->gradient);
+    const float *outputs = rumor_floats(op->outputs), *targets = rumor_floats(op->targets);
+    float *losses = rumor_floats(op->losses), *d_outputs = rumor_floats(op->d_outputs);
     for (size_t i = 0; i < op->rows; i++) {
         float error = outputs[i] - targets[i];
         losses[i] = error * error;
-        if (gradient)
-            gradient[i] = 2 * error / (float)op->rows;
+        if (d_outputs)
+            d_outputs[i] = 2 * error * op->share;
     }
 }
 
-typedef struct {
-    const rumor_kernels *kernels;
-    const rumor_adamw *adamw; /* Either this */
-    const rumor_sgd *sgd;     /* or this. */
-    size_t count, part;
-    float *w, *g, *m, *v;
-} update_job;
-
-static void update_task(const void *context, size_t index, unsigned thread) {
-    (void)thread;
-    const update_job *job = context;
-    size_t at = index * job->part, count = rumor_min(job->part, job->count - at);
-    if (job->adamw)
-        job->kernels->adamw(*job->adamw, count, job->w + at, job->g + at, job->m + at, job->v + at);
-    else
-        job->kernels->sgd(*job->sgd, count, job->w + at, job->g + at, job->m + at);
+static void cpu_blend(rumor_device *device, const rumor_blend *op) {
+    share_values(device, kernels_of(device)->blend, op, op->count);
 }
 
-static void update(const cpu_device *cpu, update_job job) {
-    job.kernels = cpu->kernels;
-    job.part = part_length(cpu, job.count, CACHE_LINE_FLOATS, job.count / WEIGHTS_PER_TASK);
-    rumor_pool_run(cpu->pool, update_task, &job, divide_up(job.count, job.part));
+static void cpu_rescale(rumor_device *device, const rumor_rescale *op) {
+    rumor_work_order order = by_rows(kernels_of(device)->sum_squares, op, op->count, 1);
+    float length = sqrtf(*rumor_crew_reduce(crew_of(device), order, 1));
+    float scale = op->norm / (length < 1e-7F ? 1e-7F : length);
+    if (!(op->only_down && scale >= 1))
+        cpu_blend(
+            device,
+            &(rumor_blend){.count = op->count, .a = scale, .x = op->x, .y = op->x, .out = op->x});
 }
 
-static void cpu_adamw(rumor_device *device, const rumor_adamw *rule, size_t count, rumor_buffer w,
-                      rumor_buffer g, rumor_buffer m, rumor_buffer v) {
-    update_job job = {.adamw = rule,
-                      .count = count,
-                      .w = floats(w),
-                      .g = floats(g),
-                      .m = floats(m),
-                      .v = floats(v)};
-    update(as_cpu(device), job);
-}
-
-static void cpu_sgd(rumor_device *device, const rumor_sgd *rule, size_t count, rumor_buffer w,
-                    rumor_buffer g, rumor_buffer m) {
-    update_job job = {.sgd = rule, .count = count, .w = floats(w), .g = floats(g), .m = floats(m)};
-    update(as_cpu(device), job);
+static void cpu_adamw(rumor_device *device, const rumor_adamw *op) {
+    share_values(device, kernels_of(device)->adamw, op, op->count);
 }
 
 const rumor_backend rumor_backend_cpu = {
     .name = "cpu",
-    .open = cpu_open,
-    .close = cpu_close,
+    .open = rumor_crew_open,
+    .close = rumor_crew_close,
     .alloc = cpu_alloc,
     .release = cpu_release,
     .map = cpu_map,
+    .prepare_convolution = cpu_prepare_convolution,
+    .prepare_attention = cpu_prepare_attention,
     .load_pixels = cpu_load_pixels,
     .load_values = cpu_load_values,
-    .load_classes = cpu_load_classes,
+    .load_indices = cpu_load_indices,
+    .zero = cpu_zero,
+    .copy_rows = cpu_copy_rows,
     .matmul = cpu_matmul,
     .sum_rows = cpu_sum_rows,
+    .convolution = cpu_convolution,
+    .convolution_back = cpu_convolution_back,
+    .batch_norm = cpu_batch_norm,
+    .batch_norm_back = cpu_batch_norm_back,
+    .average = cpu_average,
+    .average_back = cpu_average_back,
+    .layer_norm = cpu_layer_norm,
+    .layer_norm_back = cpu_layer_norm_back,
+    .embedding = cpu_embedding,
+    .embedding_back = cpu_embedding_back,
+    .attention = cpu_attention,
+    .attention_back = cpu_attention_back,
+    .swiglu = cpu_swiglu,
+    .swiglu_back = cpu_swiglu_back,
+    .rotate = cpu_rotate,
+    .dropout = cpu_dropout,
     .cross_entropy = cpu_cross_entropy,
     .squared_error = cpu_squared_error,
+    .blend = cpu_blend,
+    .rescale = cpu_rescale,
     .adamw = cpu_adamw,
-    .sgd = cpu_sgd,
 };

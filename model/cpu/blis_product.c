@@ -48,10 +48,13 @@ void rumor_blis_product(const rumor_product *product) {
 
     /* Before version 1.0, BLIS declares its inputs without const. */
     const rumor_matrix *a = &product->a, *b = &product->b;
-    float one = 1, zero = 0;
+    float one = 1, kept = product->addend ? 1 : 0;
+    for (size_t i = 0; product->addend && product->addend != product->c && i < product->m; i++)
+        memcpy(product->c + i * product->c_stride, product->addend + i * product->c_stride,
+               product->n * sizeof(float));
     bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, (dim_t)product->m, (dim_t)product->n,
                  (dim_t)product->k, &one, (float *)a->values, (inc_t)a->row_stride,
                  (inc_t)a->column_stride, (float *)b->values, (inc_t)b->row_stride,
-                 (inc_t)b->column_stride, &zero, product->c, (inc_t)product->c_stride, 1, NULL,
+                 (inc_t)b->column_stride, &kept, product->c, (inc_t)product->c_stride, 1, NULL,
                  &one_thread);
 }

@@ -5,5 +5,5 @@
 
 /* Starts BLIS and returns the name of the kernels that it picked, such as "zen3". */
 const char *rumor_blis_start(void);
-/* c = a b. The bias, ReLU and gate are left to the caller. */
+/* c = a b + addend. The bias, activation and gate are left to the caller. */
 void rumor_blis_product(const rumor_product *product);

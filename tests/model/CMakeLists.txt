@@ -1,4 +1,4 @@
-add_library(model_fixtures STATIC fixtures.c kernel_checks.c)
+add_library(model_fixtures STATIC fixtures.c kernel_agreement.c kernel_checks.c)
 target_link_libraries(model_fixtures PUBLIC rumor_model ZLIB::ZLIB)
 # The AVX-512 tile shape in the compiler's emulated vectors, so that any CPU can check it.
 rumor_add_kernels(model_fixtures emulated512 16 4 -O1)
@@ -45,13 +45,17 @@ endif()
 find_program(AARCH64_GCC aarch64-linux-gnu-gcc)
 find_program(QEMU_AARCH64 qemu-aarch64)
 if(AARCH64_GCC AND QEMU_AARCH64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
-    set(sources tests/model/check_neon.c tests/model/kernel_checks.c model/cpu/kernels.c base/random.c)
+    set(flags -std=c17 ${RUMOR_KERNEL_FLAGS} -fno-math-errno -fno-schedule-insns -D_GNU_SOURCE
+        -I${PROJECT_SOURCE_DIR} -DLANES=4)
+    set(sources tests/model/check_neon.c tests/model/kernel_agreement.c tests/model/kernel_checks.c
+        base/random.c)
     list(TRANSFORM sources PREPEND ${PROJECT_SOURCE_DIR}/)
-    add_custom_command(OUTPUT check_neon DEPENDS ${sources} rumor_model VERBATIM
-        COMMAND ${AARCH64_GCC} -std=c17 -O3 -ffp-contract=fast -fno-math-errno -fno-schedule-insns
-                -static -D_GNU_SOURCE
-                -DKERNELS=rumor_kernels_neon -DKERNELS_NAME="neon" -DLANES=4 -DTILE_VECTORS=4
-                -I${PROJECT_SOURCE_DIR} ${sources} -lm -o check_neon)
+    add_custom_command(OUTPUT check_neon DEPENDS ${sources} kernels_portable ${RUMOR_KERNEL_SOURCES}
+        COMMAND ${AARCH64_GCC} ${flags} -O1 -DISA=portable -DTILE_VECTORS=2 -r ${RUMOR_KERNEL_SOURCES}
+                -o portable_arm.o
+        COMMAND ${AARCH64_GCC} ${flags} -DISA=neon -DTILE_VECTORS=4 -static ${RUMOR_KERNEL_SOURCES}
+                ${sources} portable_arm.o -lm -o check_neon
+        VERBATIM)
     add_custom_target(neon ALL DEPENDS check_neon)
     add_test(NAME model_neon COMMAND ${QEMU_AARCH64} ${CMAKE_CURRENT_BINARY_DIR}/check_neon)
 endif()

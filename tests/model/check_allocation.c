@@ -61,6 +61,8 @@ int main(void) {
     rumor_data *data = open_data((rumor_data_config){.path = "d"});
     write_text("t.csv", "size,colour,price\n1,red,2.5\n,blue,4\n3,red,1\n");
     rumor_data *table = open_data((rumor_data_config){.path = "t.csv", .eval_path = "t.csv"});
+    write_verse("v.md");
+    rumor_data *text = open_data((rumor_data_config){.path = "v.md"});
     leave_scratch();
     check(table, (rumor_learner_config){.model = "mlp:8", .optimizer = "adamw", .batch = 3});
     rumor_data_close(table);
@@ -68,6 +70,14 @@ int main(void) {
                     .model = "mlp:256,128", .optimizer = "adamw", .threads = 1, .batch = 64});
     check(data, (rumor_learner_config){
                     .model = "mlp:600,600", .optimizer = "sgd", .threads = 3, .batch = 255});
+    check(data, (rumor_learner_config){.model = "cnn:8,8", .optimizer = "muon", .batch = 9});
+    check(data, (rumor_learner_config){.model = "resnet:8",
+                                       .optimizer = "sgd",
+                                       .recipe.augment = RUMOR_AUGMENT_SHIFT,
+                                       .batch = 9});
     rumor_data_close(data);
+    check(text, (rumor_learner_config){.model = "gpt:dim=32", .optimizer = "muon", .batch = 3});
+    check(text, (rumor_learner_config){.model = "llama:dim=32", .optimizer = "adamw", .batch = 3});
+    rumor_data_close(text);
     return 0;
 }

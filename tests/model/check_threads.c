@@ -56,17 +56,15 @@ static void sleeping_threads_wake_and_flush_to_zero(rumor_pool *pool) {
     }
 }
 
-static void the_thread_count_does_not_change_the_weights(void) {
-    enter_scratch();
-    write_folder("d", 200, 0, 3);
-    rumor_data *data = open_data((rumor_data_config){.path = "d"});
-    leave_scratch();
-    rumor_learner_config config = {.model = "mlp:333,301", .optimizer = "adamw", .batch = 37};
+static void the_thread_count_does_not_change_the_weights(const char *path, const char *model,
+                                                         size_t batch) {
+    rumor_data *data = open_data((rumor_data_config){.path = path});
+    rumor_learner_config config = {.model = model, .optimizer = "adamw", .batch = batch};
     rumor_learner *learners[2];
     for (int i = 0; i < 2; i++) {
         config.threads = i ? THREADS : 1;
         learners[i] = new_learner(data, config);
-        train(learners[i], data, &(rumor_cursor){0}, 4, config.batch);
+        train(learners[i], data, &(rumor_cursor){0}, 2, config.batch);
     }
     REQUIRE(same_weights(learners[0], learners[1]));
     rumor_learner_free(learners[1]);
@@ -82,6 +80,14 @@ int main(void) {
     every_task_runs_once(pool);
     sleeping_threads_wake_and_flush_to_zero(pool);
     rumor_pool_free(pool);
-    the_thread_count_does_not_change_the_weights();
+    enter_scratch();
+    write_folder("d", 200, 0, 3);
+    write_verse("v.md");
+    the_thread_count_does_not_change_the_weights("d", "mlp:333,301", 37);
+    the_thread_count_does_not_change_the_weights("d", "cnn:32,96", 37);
+    the_thread_count_does_not_change_the_weights("d", "resnet:8", 211);
+    the_thread_count_does_not_change_the_weights("v.md", "gpt:layers=1,dim=96", 11);
+    the_thread_count_does_not_change_the_weights("v.md", "llama:layers=1,dim=96", 11);
+    leave_scratch();
     return 0;
 }

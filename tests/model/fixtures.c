@@ -98,6 +98,14 @@ void write_folder(const char *folder, uint32_t train_count, uint32_t test_count,
         write_pair(folder, TEST_IMAGES, TEST_LABELS, test_count, classes);
 }
 
+void write_verse(const char *path) {
+    static const char line[] = "A rumor goes from mouth to ear.\n";
+    char text[100 * (sizeof line - 1)];
+    for (size_t i = 0; i < sizeof text; i++)
+        text[i] = line[i % (sizeof line - 1)];
+    write_bytes(path, text, sizeof text);
+}
+
 static void require_ok(rumor_status status, const rumor_error *err) {
     if (status != RUMOR_OK)
         fail_at(__FILE__, __LINE__, err->message);

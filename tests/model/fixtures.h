@@ -27,6 +27,9 @@ void write_labels(const char *path, uint32_t count, uint8_t classes);
 /* With `test_count` 0 there are no test files. */
 void write_folder(const char *folder, uint32_t train_count, uint32_t test_count, uint8_t classes);
 
+/* A few thousand bytes of text that is easy to learn. */
+void write_verse(const char *path);
+
 /* The number that an image of write_images carries. */
 size_t image_number(const uint8_t *pixels);
 

@@ -37,24 +37,39 @@ static double element(rumor_matrix matrix, size_t i, size_t j) {
     return matrix.values[i * matrix.row_stride + j * matrix.column_stride];
 }
 
-bool product_holds_at(const rumor_product *product, size_t i, size_t j) {
-    size_t at = i * product->c_stride + j;
-    double sum = product->bias ? product->bias[j] : 0;
-    for (size_t p = 0; p < product->k; p++)
-        sum += element(product->a, i, p) * element(product->b, p, j);
-    if ((product->relu && sum < 0) || (product->gate && product->gate[at] <= 0))
-        sum = 0;
-    return near("c", at, product->c[at], sum, 5e-7 * (double)product->k);
+static double gelu(double x) {
+    return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
 }
 
-enum { A_TRANSPOSED = 1, B_TRANSPOSED = 2, BIAS_AND_RELU = 4, GATE = 8, VARIANTS = 16 };
+bool product_holds_at(const rumor_product *product, size_t i, size_t j) {
+    size_t at = i * product->c_stride + j;
+    double sum =
+        (product->bias ? product->bias[j] : 0) + (product->addend ? product->addend[at] : 0);
+    double tolerance = 1e-6 + 5e-7 * (double)product->k;
+    for (size_t p = 0; p < product->k; p++)
+        sum += element(product->a, i, p) * element(product->b, p, j);
+    if (product->memo && !near("memo", at, product->memo[at],
+                               (gelu(sum + 1e-6) - gelu(sum - 1e-6)) / 2e-6, 2 * tolerance))
+        return false;
+    if (product->activation == RUMOR_RELU)
+        sum = (product->gate ? product->gate[at] : sum) > 0 ? sum : 0;
+    if (product->activation == RUMOR_GELU)
+        sum = product->gate ? sum * product->gate[at] : gelu(sum);
+    return near("c", at, product->c[at], sum, tolerance);
+}
+
+enum { A_TRANSPOSED = 1, B_TRANSPOSED = 2, LAYOUTS = 4, VARIANTS = 5 * LAYOUTS };
+enum { PLAIN, BIAS_AND_RELU, ADDEND_AND_GELU, RELU_GATE, GELU_GATE };
 
 static bool check_product(const rumor_kernels *kernels, size_t m, size_t n, size_t k,
                           unsigned variant) {
     static _Alignas(64) float pack[RUMOR_PACK_FLOATS];
-    size_t stride = n + 1; /* The spare column must stay as it was. */
+    static const rumor_activation activations[] = {RUMOR_IDENTITY, RUMOR_RELU, RUMOR_GELU,
+                                                   RUMOR_RELU, RUMOR_GELU};
+    size_t stride = n + 1, ending = variant / LAYOUTS; /* The spare column must stay as it was. */
     float *a = random_floats(m * k, 1), *b = random_floats(k * n, 2), *bias = random_floats(n, 3);
     float *c = random_floats(m * stride, 4), *gate = random_floats(m * stride, 5);
+    float *memo = random_floats(m * stride, 6);
     for (size_t i = 0; i < m * stride; i++)
         c[i] = NAN;
     rumor_product product = {.m = m,
@@ -64,9 +79,12 @@ static bool check_product(const rumor_kernels *kernels, size_t m, size_t n, size
                              .b = rumor_matrix_dense(b, k, n, variant & B_TRANSPOSED),
                              .c = c,
                              .c_stride = stride,
-                             .bias = variant & BIAS_AND_RELU ? bias : NULL,
-                             .relu = variant & BIAS_AND_RELU,
-                             .gate = variant & GATE ? gate : NULL};
+                             .addend = ending == ADDEND_AND_GELU ? gate : NULL,
+                             .bias = ending == BIAS_AND_RELU ? bias : NULL,
+                             .activation = activations[ending],
+                             .memo = ending == ADDEND_AND_GELU ? memo : NULL,
+                             .gate = ending >= RELU_GATE ? gate : NULL,
+                             .thin = m <= 2 && !(variant & A_TRANSPOSED)};
     kernels->product(&product, pack);
 
     bool ok = true;
@@ -77,14 +95,14 @@ static bool check_product(const rumor_kernels *kernels, size_t m, size_t n, size
     }
     if (!ok)
         fprintf(stderr, "in m %zu, n %zu, k %zu, variant %u\n", m, n, k, variant);
-    free(a), free(b), free(bias), free(c), free(gate);
+    free(a), free(b), free(bias), free(c), free(gate), free(memo);
     return ok;
 }
 
 bool check_products(const rumor_kernels *kernels) {
     static const size_t shapes[][3] = {
-        {1, 1, 1},  {2, 7, 3},     {3, 17, 129}, {4, 64, 128},  {5, 65, 2},
-        {6, 16, 9}, {13, 10, 300}, {7, 257, 5},  {8, 333, 131},
+        {1, 1, 1},     {2, 7, 3},   {3, 17, 129},  {4, 64, 128}, {5, 65, 2},   {6, 16, 9},
+        {13, 10, 300}, {7, 257, 5}, {8, 333, 131}, {2, 37, 70},  {53, 135, 7},
     };
     for (size_t i = 0; i < RUMOR_COUNT(shapes); i++)
         for (unsigned variant = 0; variant < VARIANTS; variant++)
@@ -114,15 +132,17 @@ bool check_sum_rows(const rumor_kernels *kernels) {
     enum { ROWS = 5 };
     bool ok = true;
     for (const size_t *n = LENGTHS; n < LENGTHS + RUMOR_COUNT(LENGTHS); n++) {
-        float *x = random_floats(ROWS * *n, 1), *out = random_floats(*n, 2);
-        kernels->sum_rows(ROWS, *n, x, out);
+        float *x = random_floats(ROWS * *n, 1), *out = random_floats(*n, 2),
+              *before = random_floats(*n, 2);
+        kernels->sum_rows(&(rumor_row_sum){.columns = *n, .x = {x, 0}},
+                          (rumor_part){.end = ROWS, .sums = out});
         for (size_t j = 0; j < *n; j++) {
-            double sum = 0;
+            double sum = before[j];
             for (size_t i = 0; i < ROWS; i++)
                 sum += x[i * *n + j];
             ok = ok && near("sum", j, out[j], sum, 1e-6);
         }
-        free(x), free(out);
+        free(x), free(out), free(before);
     }
     return ok;
 }
@@ -137,28 +157,14 @@ bool check_adamw(const rumor_kernels *kernels) {
         float *g = random_floats(*n, 4);
         for (size_t i = 0; i < *n; i++)
             v[i] = fabsf(v[i]);
-        kernels->adamw(rule, *n, w, g, m, v);
+        rule.w.memory = w, rule.g.memory = g, rule.m.memory = m, rule.v.memory = v;
+        kernels->adamw(&rule, (rumor_part){.end = *n});
         for (size_t i = 0; i < *n; i++) {
             double m1 = 0.9 * m0[i] + 0.1 * g[i], v1 = 0.95 * fabsf(v0[i]) + 0.05 * g[i] * g[i];
             ok = ok && near("m", i, m[i], m1, 1e-6) && near("v", i, v[i], v1, 1e-6) &&
                  near("w", i, w[i], 0.9 * w0[i] - 0.1 * m1 / (sqrt(v1) + 0.01), 1e-6);
         }
         free(w), free(m), free(v), free(w0), free(m0), free(v0), free(g);
-    }
-    return ok;
-}
-
-bool check_sgd(const rumor_kernels *kernels) {
-    bool ok = true;
-    for (const size_t *n = LENGTHS; n < LENGTHS + RUMOR_COUNT(LENGTHS); n++) {
-        float *w = random_floats(*n, 1), *m = random_floats(*n, 2), *g = random_floats(*n, 3);
-        float *w0 = random_floats(*n, 1), *m0 = random_floats(*n, 2);
-        kernels->sgd((rumor_sgd){.momentum = 0.9F, .lr = 0.1F}, *n, w, g, m);
-        for (size_t i = 0; i < *n; i++) {
-            double m1 = 0.9 * m0[i] + g[i];
-            ok = ok && near("m", i, m[i], m1, 1e-6) && near("w", i, w[i], w0[i] - 0.1 * m1, 1e-6);
-        }
-        free(w), free(m), free(g), free(w0), free(m0);
     }
     return ok;
 }

@@ -9,7 +9,9 @@ bool check_products(const rumor_kernels *kernels);
 bool check_load_pixels(const rumor_kernels *kernels);
 bool check_sum_rows(const rumor_kernels *kernels);
 bool check_adamw(const rumor_kernels *kernels);
-bool check_sgd(const rumor_kernels *kernels);
+/* The other kernels give what the portable ones do. One table is held against PyTorch, in
+ * test_pytorch.py, so this extends that to all. */
+bool check_agreement(const rumor_kernels *kernels);
 
 /* Values in [-1, 1), in a block of exactly that size so that ASan sees an overrun. Free it. */
 float *random_floats(size_t count, uint64_t seed);

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <string.h>
 
+#include "model/backend.h"
 #include "tests/model/kernel_checks.h"
 
 static const rumor_backend *const ops = &rumor_backend_cpu;
@@ -38,12 +39,12 @@ static rumor_buffer random_buffer(size_t count) {
 }
 
 static void check_matmul(size_t m, size_t n, size_t k) {
-    rumor_matmul op = {.m = m, .n = n, .k = k, .relu = true};
+    rumor_matmul op = {.m = m, .n = n, .k = k, .activation = RUMOR_RELU};
     op.a = random_buffer(m * k);
     op.b = random_buffer(k * n);
     op.c = random_buffer(m * n);
     op.bias = random_buffer(n);
-    op.gate = random_buffer(m * n);
+    op.addend = random_buffer(m * n);
     for (int layout = 0; layout < 4; layout++) {
         op.a_transposed = layout & 1;
         op.b_transposed = layout & 2;
@@ -55,8 +56,8 @@ static void check_matmul(size_t m, size_t n, size_t k) {
             .c = ops->map(device, op.c, m * n),
             .c_stride = n,
             .bias = ops->map(device, op.bias, n),
-            .relu = true,
-            .gate = ops->map(device, op.gate, m * n)};
+            .activation = RUMOR_RELU,
+            .addend = ops->map(device, op.addend, m * n)};
         bool ok = true;
         for (size_t at = 0; at < m * n; at += 23) /* Prime, so it meets every row and column. */
             ok = ok && product_holds_at(&wanted, at / n, at % n);
@@ -78,12 +79,13 @@ Test(backend, a_product_large_enough_for_blis_matches_the_formula) {
 
 Test(backend, cross_entropy_survives_logits_that_would_overflow) {
     static const float logits[] = {1000, 1000, -1000, 0, 500, 0};
-    rumor_cross_entropy op = {.rows = 2, .classes = 3, .logits = buffer_of(logits, 6)};
+    rumor_cross_entropy op = {
+        .rows = 2, .classes = 3, .share = 0.5F, .logits = buffer_of(logits, 6)};
     op.targets = random_buffer(2);
     op.losses = random_buffer(2);
     op.hits = random_buffer(2);
-    op.gradient = random_buffer(6);
-    ops->load_classes(device, 2, (const uint32_t[]){0, 2}, op.targets);
+    op.d_logits = random_buffer(6);
+    ops->load_indices(device, 2, (const uint32_t[]){0, 2}, op.targets);
     ops->cross_entropy(device, &op);
 
     const float *losses = ops->map(device, op.losses, 2), *hits = ops->map(device, op.hits, 2);
@@ -92,7 +94,31 @@ Test(backend, cross_entropy_survives_logits_that_would_overflow) {
     cr_assert(hits[0] == 1 && hits[1] == 0);
     static const float gradient[] = {-0.25F, 0.25F, 0, 0, 0.5F, -0.5F};
     for (size_t i = 0; i < 6; i++)
-        cr_assert_eq(ops->map(device, op.gradient, 6)[i], gradient[i]);
+        cr_assert_eq(ops->map(device, op.d_logits, 6)[i], gradient[i]);
+}
+
+Test(backend, dropout_zeroes_its_share_of_values_independently_of_other_masks) {
+    enum { COUNT = 100000 };
+    rumor_dropout op = {.count = COUNT, .key = 1, .threshold = 1U << 30, .scale = 2};
+    op.x = random_buffer(COUNT);
+    rumor_buffer first = op.y = random_buffer(COUNT);
+    ops->dropout(device, &op);
+    op.key = 2;
+    op.y = random_buffer(COUNT);
+    ops->dropout(device, &op);
+    const float *x = ops->map(device, op.x, COUNT), *y = ops->map(device, first, COUNT);
+    const float *other = ops->map(device, op.y, COUNT);
+    double zeros = 0, in_both = 0, in_a_row = 0, wrong = 0;
+    for (size_t i = 1; i < COUNT; i++) {
+        zeros += y[i] == 0;
+        in_both += y[i] == 0 && other[i] == 0;
+        in_a_row += y[i] == 0 && y[i - 1] == 0;
+        wrong += y[i] != 0 && y[i] != 2 * x[i];
+    }
+    cr_assert_eq(wrong, 0);
+    cr_assert_float_eq(zeros / COUNT, 1 / 4., 0.005);
+    cr_assert_float_eq(in_both / COUNT, 1 / 16., 0.003);
+    cr_assert_float_eq(in_a_row / COUNT, 1 / 16., 0.003);
 }
 
 Test(backend, subnormals_are_flushed_only_while_the_device_is_open) {

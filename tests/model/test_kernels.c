@@ -30,6 +30,6 @@ Test(kernels, adamw_matches_the_formula) {
     check_every_table(check_adamw);
 }
 
-Test(kernels, sgd_matches_the_formula) {
-    check_every_table(check_sgd);
+Test(kernels, every_instruction_set_gives_the_same_layers) {
+    check_every_table(check_agreement);
 }

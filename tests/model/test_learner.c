@@ -24,6 +24,8 @@ static const rumor_learner_config CONFIGS[] = {
     {.model = "mlp:17,9", .optimizer = "adamw"},
     {.model = "mlp:17", .optimizer = "sgd"},
     {.model = "linear", .optimizer = "adamw"},
+    {.model = "cnn:16", .optimizer = "muon", .recipe = {.dropout = 0.05, .clip = 1}},
+    {.model = "resnet:8", .optimizer = "adamw"},
 };
 
 /* Takes the snapshot through a file's bytes, and frees it. */
@@ -156,9 +158,16 @@ Test(learner, a_nan_weight_shows_in_the_loss_through_every_relu) {
 
 Test(learner, a_model_has_one_spelling) {
     static const char *const cases[][2] = {
-        {"Linear", "linear"}, {"mlp:256,128", "mlp:256,128"}, {"MLP: 0256 , 1", "mlp:256,1"}};
+        {"Linear", "linear"},
+        {"mlp:256,128", "mlp:256,128"},
+        {"MLP: 0256 , 1", "mlp:256,1"},
+        {"GPT", "gpt:layers=4,heads=4,dim=128,context=64"},
+        {"gpt: Dim = 8, mlp=32, tie=0", "gpt:layers=4,heads=4,dim=8,context=64,tie=0"},
+        {"llama:rope=1e5,kv-heads=2,epsilon=1e-5",
+         "llama:layers=4,heads=4,dim=128,context=64,kv-heads=2,rope=100000"},
+        {"llama:dim=9,head-dim=2", "llama:layers=4,heads=4,dim=9,context=64,head-dim=2"}};
     rumor_error err;
-    char text[32];
+    char text[RUMOR_MODEL_SPEC_SIZE];
     for (size_t i = 0; i < RUMOR_COUNT(cases); i++) {
         cr_assert_eq(rumor_model_canonical(cases[i][0], text, sizeof text, &err), RUMOR_OK);
         cr_assert_str_eq(text, cases[i][1]);
@@ -172,6 +181,22 @@ Test(learner, a_bad_or_oversized_config_is_refused_with_its_cause) {
         const char *words;
     } cases[] = {
         {{.model = "cnn\n"}, "model 'cnn?': expected linear"},
+        {{.model = "cnn:8,8,8"}, "4x5 are too small to be halved 3 times"},
+        {{.model = "resnet:18"}, "6n + 2"},
+        {{.model = "gpt"}, "needs text or tokens"},
+        {{.model = "gpt:4,4"}, "expected settings"},
+        {{.model = "gpt:layer=4"}, "'layer' is no setting; gpt has layers,"},
+        {{.model = "gpt:rope=4"}, "'rope' is no setting"},
+        {{.model = "gpt:dim=1.5"}, "dim must be a whole number"},
+        {{.model = "gpt:dim=nan"}, "dim must be a whole number"},
+        {{.model = "gpt:dim=8,dim=8"}, "given twice"},
+        {{.model = "gpt:heads=3"}, "no multiple of heads 3"},
+        {{.model = "llama:kv-heads=3"}, "no multiple of kv-heads 3"},
+        {{.model = "llama:dim=12"}, "even width"},
+        {{.model = "llama:rope-factor=8"}, "go together"},
+        {{.model = "linear", .recipe = {.lora = 4}}, "needs a language model"},
+        {{.model = "linear", .recipe = {.dropout = 1}}, "0 to 0.9"},
+        {{.model = "linear", .recipe = {.augment = RUMOR_AUGMENT_FLIP}}, "cnn and resnet"},
         {{.model = "mlp:"}, "list of widths"},
         {{.model = "mlp:8,"}, "list of widths"},
         {{.model = "mlp:-8"}, "list of widths"},
@@ -179,10 +204,10 @@ Test(learner, a_bad_or_oversized_config_is_refused_with_its_cause) {
         {{.model = "mlp:0"}, "1 to 65536"},
         {{.model = "mlp:18446744073709551617"}, "1 to 65536"},
         {{.model = "mlp:1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1,1"}, "more than 16 hidden"},
-        {{.model = "mlp:65536,65536"}, "the limit is 268435456"},
+        {{.model = "mlp:65536,65536", .optimizer = "sgd", .batch = 1}, "the limit is 268435456"},
         {{.model = "mlp:65536", .optimizer = "sgd", .batch = 65536}, "too large for this model"},
         {{.model = "linear", .optimizer = "sgd", .batch = 0}, "a batch must be"},
-        {{.model = "linear", .optimizer = "adam", .batch = 1}, "expected adamw or sgd"},
+        {{.model = "linear", .optimizer = "adam", .batch = 1}, "expected adamw, sgd or muon"},
         {{.model = "linear", .device = "cuda"}, "expected auto or cpu"},
         {{.model = "linear", .threads = 257}, "1 to 256"},
     };

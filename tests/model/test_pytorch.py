@@ -1,116 +1,142 @@
-"""Losses, gradients and optimizer steps match PyTorch's, which works in double precision here."""
-
-import os
-import struct
-import subprocess
-from dataclasses import dataclass
-from itertools import pairwise
-from pathlib import Path
+"""Losses, gradients and optimizer steps match those of PyTorch, transformers and PEFT."""
 
 import pytest
-import torch
-from safetensors.torch import load_file, save_file
-from torch import Tensor, nn
-from torch.testing import assert_close
 
-BUILD = Path(os.environ.get("RUMOR_BUILD", Path(__file__).parents[2] / "build/dev")).resolve()
-SHAPE = (9, 15)
-CLASSES = 7
+pytestmark = [pytest.mark.xdist_group("torch"), pytest.mark.no_asan]
 
+GPT = "gpt:layers=2,heads=3,dim=39,context=70,mlp=50"
+GPT_CONFIG = {"n_layer": 2, "n_head": 3, "n_embd": 39, "n_positions": 70, "n_inner": 50}
+LLAMA = "llama:layers=2,heads=4,kv-heads=2,dim=40,mlp=57,epsilon=1e-6"
+LLAMA_CONFIG = {
+    "num_hidden_layers": 2,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "hidden_size": 40,
+    "intermediate_size": 57,
+    "tie_word_embeddings": True,
+}
+LLAMA_3 = {
+    "head_dim": 18,
+    "tie_word_embeddings": False,
+    "rope_parameters": {
+        "rope_type": "llama3",
+        "rope_theta": 500.0,
+        "factor": 8.0,
+        "low_freq_factor": 1.0,
+        "high_freq_factor": 4.0,
+        "original_max_position_embeddings": 32,
+    },
+}
+LLAMA_3_SPEC = ",head-dim=18,tie=0,rope=500,rope-factor=8,rope-low=1,rope-high=4,rope-context=32"
 
-class Mlp(nn.Module):
-    def __init__(self, hidden: tuple[int, ...]) -> None:
-        super().__init__()
-        widths = (SHAPE[0] * SHAPE[1], *hidden, CLASSES)
-        self.layers = nn.ModuleList(nn.Linear(*sizes) for sizes in pairwise(widths))
-        self.spec = "mlp:" + ",".join(map(str, hidden)) if hidden else "linear"
-
-    def forward(self, images: Tensor) -> Tensor:
-        x = images.flatten(1).double() / 255
-        for index, layer in enumerate(self.layers):
-            x = layer(x.relu() if index else x)
-        return x
-
-
-@dataclass
-class Result:
-    losses: list[float]
-    eval_loss: float
-    accuracy: float
-    tensors: dict[str, Tensor]
-
-
-class Job:
-    """One model and data set, both in memory and as files."""
-
-    def __init__(self, folder: Path, hidden: tuple[int, ...]) -> None:
-        torch.manual_seed(0)
-        self.folder = folder
-        self.train = self.make_split("train", 53)
-        self.test = self.make_split("t10k", 101)
-        self.model = Mlp(hidden)
-        save_file(self.model.state_dict(), folder / "start.safetensors")
-        self.model.double()
-
-    def make_split(self, prefix: str, count: int) -> tuple[Tensor, Tensor]:
-        images = torch.randint(256, (count, *SHAPE))
-        labels = torch.arange(count) % CLASSES
-        for name, values in (("images-idx3", images), ("labels-idx1", labels)):
-            header = struct.pack(f">{1 + values.dim()}I", 0x800 + values.dim(), *values.shape)
-            body = bytes(values.flatten().tolist())
-            (self.folder / f"{prefix}-{name}-ubyte").write_bytes(header + body)
-        return images, labels
-
-    def loss(self, split: tuple[Tensor, Tensor]) -> Tensor:
-        return nn.functional.cross_entropy(self.model(split[0]), split[1])
-
-    def run_rumor(self, optimizer: str, lr: float, steps: int) -> Result:
-        command = [str(BUILD / "train_steps"), ".", self.model.spec, optimizer, str(lr), str(steps)]
-        output = subprocess.check_output(command, cwd=self.folder, timeout=60)
-        *losses, eval_loss, accuracy = map(float, output.split())
-        saved = load_file(self.folder / "end.safetensors")
-        return Result(losses, eval_loss, accuracy, {k: v.double() for k, v in saved.items()})
+JOBS = {
+    "linear": ("linear", {}),
+    "mlp": ("mlp:256,128", {}),
+    "narrow mlp": ("mlp:35,18", {}),
+    "cnn": ("cnn:32,64", {"shape": (1, 12, 12)}),
+    "odd cnn": ("cnn:8,19,5", {"shape": (3, 9, 15)}),
+    "channels first": ("cnn:5", {"shape": (3, 9, 15), "channels_last": False}),
+    "resnet": ("resnet:14", {"shape": (3, 7, 10)}),
+    "gpt": (GPT, {"family": "gpt2", **GPT_CONFIG}),
+    "gpt lora": (GPT, {"family": "gpt2", "lora": 3, **GPT_CONFIG}),
+    "llama": (LLAMA, {"family": "llama", **LLAMA_CONFIG}),
+    "llama lora": (LLAMA, {"family": "llama", "lora": 3, **LLAMA_CONFIG}),
+    "llama 3": (LLAMA + LLAMA_3_SPEC, {"family": "llama", **LLAMA_CONFIG, **LLAMA_3}),
+    "qwen2": (LLAMA + ",qkv-bias=1", {"family": "qwen2", **LLAMA_CONFIG}),
+}
 
 
-@pytest.mark.parametrize("hidden", [(), (67,), (256, 128)], ids=str)
-def test_loss_and_gradients_match(tmp_path: Path, hidden: tuple[int, ...]) -> None:
-    job = Job(tmp_path, hidden)
-    result = job.run_rumor("sgd", lr=0.0, steps=1)
-    loss = job.loss(job.train)
-    torch.autograd.backward(loss)
+def make_job(folder, name):
+    from torch_jobs import ImageJob, TextJob
+
+    spec, options = JOBS[name]
+    return (TextJob if "family" in options else ImageJob)(folder, spec, **options)
+
+
+def assert_gradients_match(job, result):
+    loss = job.loss(0)
+    loss.backward()
     assert result.losses == pytest.approx([loss.item()], rel=1e-6)
-    for name, parameter in job.model.named_parameters():
-        # After one step, the momentum is the gradient.
-        gradient = result.tensors[f"optimizer.momentum_buffer.{name}"]
-        assert_close(gradient, parameter.grad, rtol=1e-4, atol=1e-7)
+    prefix = "optimizer.momentum_buffer."  # After one step, the momentum is the gradient.
+    ours = {k.removeprefix(prefix): v for k, v in result.tensors.items() if k.startswith(prefix)}
+    assert ours.keys() == job.trained().keys()
+    for name, parameter in job.trained().items():
+        assert (ours[name] - parameter.grad).abs().max() < 1e-4 * parameter.grad.abs().max(), name
+
+
+@pytest.mark.parametrize("name", JOBS)
+def test_loss_and_gradients_match(tmp_path, name):
+    job = make_job(tmp_path, name)
+    assert_gradients_match(job, job.run_rumor("sgd", lr=0, steps=1))
+
+
+@pytest.mark.parametrize("name", ["cnn", "gpt", "llama lora"])
+def test_accumulated_gradients_match_one_large_batch(tmp_path, name):
+    job = make_job(tmp_path, name)
+    assert_gradients_match(job, job.run_rumor("sgd", lr=0, steps=1, batch=4))
+
+
+def test_running_statistics_match_and_are_used_in_evaluation(tmp_path):
+    job = make_job(tmp_path, "resnet")
+    result = job.run_rumor("sgd", lr=0, steps=3)
+    for step in range(3):
+        job.loss(step)
+    for name, buffer in job.model.named_buffers():
+        if "running" in name:
+            assert result.tensors[name].numpy() == pytest.approx(buffer.numpy(), abs=1e-5), name
+    assert (result.eval_loss, result.accuracy) == pytest.approx(job.evaluate(), rel=1e-5)
+
+
+def make_optimizers(job, kind, lr, epsilon):
+    import torch
+
+    parameters = job.trained()
+    if kind == "sgd":
+        return [torch.optim.SGD(parameters.values(), lr=lr, momentum=0.9)]
+    optimizers = []
+    if kind == "muon":
+        matrices = [parameters.pop(name) for name in list(parameters) if "proj.weight" in name]
+        optimizers.append(torch.optim.Muon(matrices, lr=lr, weight_decay=0.01))
+        lr *= 0.3
+    adamw = torch.optim.AdamW(parameters.values(), lr, (0.9, 0.95), epsilon, weight_decay=0.01)
+    return [*optimizers, adamw]
 
 
 # Narrow layers make it unlikely that rounding tips a ReLU, after which the runs would part ways.
-@pytest.mark.parametrize("hidden", [(), (35, 18)], ids=str)
-@pytest.mark.parametrize("kind", ["adamw", "sgd"])
-def test_eight_steps_match(tmp_path: Path, hidden: tuple[int, ...], kind: str) -> None:
-    job = Job(tmp_path, hidden)
-    parameters = job.model.parameters()
-    optimizer: torch.optim.Optimizer
-    if kind == "adamw":
-        optimizer = torch.optim.AdamW(
-            parameters, lr=4e-3, betas=(0.9, 0.95), eps=1e-3, weight_decay=0.01
-        )
-    else:
-        optimizer = torch.optim.SGD(parameters, lr=0.05, momentum=0.9)
-    result = job.run_rumor(kind, optimizer.defaults["lr"], steps=8)
+@pytest.mark.parametrize(
+    ("name", "kind", "lr", "clip"),
+    [
+        ("linear", "adamw", 4e-3, 0),
+        ("linear", "sgd", 0.05, 1000),
+        ("narrow mlp", "adamw", 4e-3, 0),
+        ("narrow mlp", "sgd", 0.05, 0),
+        ("gpt", "sgd", 0.5, 0.1),
+        ("llama", "adamw", 1e-3, 1),
+        ("llama", "muon", 0.01, 1),
+    ],
+)
+def test_eight_steps_match(tmp_path, monkeypatch, name, kind, lr, clip):
+    import torch
 
-    for our_loss in result.losses:
-        loss = job.loss(job.train)
+    # PyTorch's Muon rounds to bfloat16 for speed, which would hide a small mistake.
+    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
+    job = make_job(tmp_path, name)
+    is_text = "family" in JOBS[name][1]
+    optimizers = make_optimizers(job, kind, lr, epsilon=1e-8 if is_text else 1e-3)
+    result = job.run_rumor(kind, lr, steps=8, clip=clip)
+
+    for step, our_loss in enumerate(result.losses):
+        loss = job.loss(step)
         assert our_loss == pytest.approx(loss.item(), rel=1e-5)
-        optimizer.zero_grad()
-        torch.autograd.backward(loss)
-        optimizer.step()
-    for name, parameter in job.model.named_parameters():
+        job.model.zero_grad()
+        loss.backward()
+        if clip:
+            torch.nn.utils.clip_grad_norm_(job.model.parameters(), clip)
+        for optimizer in optimizers:
+            optimizer.step()
+    for tensor, parameter in job.trained().items():
         # Adam magnifies the rounding of a gradient near zero, so a few weights stray further.
-        error = (result.tensors[name] - parameter).abs()
-        assert error.mean() < 2e-6 and error.max() < 1e-4
-
-    hits = job.model(job.test[0]).argmax(1) == job.test[1]
-    assert result.accuracy == pytest.approx(hits.double().mean().item())
-    assert result.eval_loss == pytest.approx(job.loss(job.test).item(), rel=1e-5)
+        error = (result.tensors[tensor] - parameter).abs()
+        assert error.mean() < 2e-6 and error.max() < (lr / 2 if is_text else 1e-4), tensor
+    if not is_text:
+        assert (result.eval_loss, result.accuracy) == pytest.approx(job.evaluate(), rel=1e-5)

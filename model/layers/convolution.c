@@ -1,0 +1,99 @@
+/* The layers that work on the pixels of an image. */
+#include <math.h>
+
+#include "model/layers/layers.h"
+
+static rumor_convolution for_pass(const void *state, const rumor_pass *pass) {
+    rumor_convolution op = *(const rumor_convolution *)state;
+    op.samples = pass->samples;
+    op.adds_to_d_weight |= pass->accumulates;
+    return op;
+}
+
+static rumor_status prepare(const void *state, rumor_device *device, const rumor_pass *pass,
+                            rumor_error *err) {
+    rumor_convolution op = for_pass(state, pass);
+    return device->ops->prepare_convolution(device, &op, err);
+}
+
+static void convolve(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_convolution op = for_pass(state, pass);
+    device->ops->convolution(device, &op);
+}
+
+static void convolve_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_convolution op = for_pass(state, pass);
+    device->ops->convolution_back(device, &op);
+}
+
+rumor_flow rumor_add_convolution(rumor_plan *plan, const char *name, rumor_flow x,
+                                 rumor_convolution shape) {
+    static const rumor_layer_kind kind = {
+        .name = "convolution", .prepare = prepare, .forward = convolve, .backward = convolve_back};
+    size_t places = shape.size * shape.size, taps = places * x.channels, outputs = shape.outputs;
+    float spread = (float)(1 / sqrt((double)taps));
+    bool is_first = plan->layer_count == 0; /* Its few inputs make a poor matrix for Muon. */
+    rumor_parameter filters = {.name = "weight",
+                               .rank = 4,
+                               .shape = {outputs, x.channels, shape.size, shape.size},
+                               .sizes = {outputs, x.channels, places},
+                               .strides = {taps, 1, x.channels},
+                               .spread = spread,
+                               .role = is_first ? RUMOR_PLAIN : RUMOR_MATRIX,
+                               .rows = outputs,
+                               .columns = taps,
+                               .outputs = outputs};
+    rumor_weight weight = rumor_plan_weight(plan, name, filters);
+    rumor_flow y = rumor_plan_flow(plan, rumor_convolved(&shape, x.height),
+                                   rumor_convolved(&shape, x.width), outputs, NULL);
+    rumor_convolution op = {.height = x.height,
+                            .width = x.width,
+                            .inputs = x.channels,
+                            .outputs = outputs,
+                            .size = shape.size,
+                            .stride = shape.stride,
+                            .x = x.values,
+                            .y = y.values,
+                            .weight = weight.values,
+                            .pooled = shape.pooled,
+                            .d_y = y.gradient,
+                            .d_x = x.gradient,
+                            .d_weight = weight.gradient,
+                            .adds_to_d_x = x.adds,
+                            .adds_to_d_weight = !weight.replaced};
+    if (op.pooled) {
+        rumor_parameter biases = {
+            .name = "bias", .rank = 1, .shape = {outputs}, .spread = spread, .role = RUMOR_PLAIN};
+        rumor_weight bias = rumor_plan_weight(plan, name, biases);
+        op.bias = bias.values;
+        op.d_bias = bias.gradient;
+        op.choices = rumor_plan_values(plan, rumor_flow_size(y));
+    }
+    plan->row_flops += 2 * taps * rumor_flow_size(y) * (op.pooled ? 4 : 1);
+    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+}
+
+static void average(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_average op = *(const rumor_average *)state;
+    op.samples = pass->samples;
+    device->ops->average(device, &op);
+}
+
+static void average_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_average op = *(const rumor_average *)state;
+    op.samples = pass->samples;
+    device->ops->average_back(device, &op);
+}
+
+rumor_flow rumor_add_average(rumor_plan *plan, const char *name, rumor_flow x) {
+    static const rumor_layer_kind kind = {
+        .name = "average", .forward = average, .backward = average_back};
+    rumor_flow y = rumor_plan_flow(plan, 1, 1, x.channels, NULL);
+    rumor_average op = {.pixels = x.height * x.width,
+                        .channels = x.channels,
+                        .x = x.values,
+                        .y = y.values,
+                        .d_y = y.gradient,
+                        .d_x = x.gradient};
+    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+}

@@ -1,0 +1,174 @@
+/* The fully connected layer, y = activation(x W + x A B + bias + residual), where A and B are
+ * LoRA's optional adapter.
+ *
+ * Matrices lie as [inputs, outputs], the transpose of PyTorch's. That way the forward product and
+ * the gradient of W both run along the rows of their right operand, which is the fastest case. */
+#include <math.h>
+
+#include "base/text.h"
+#include "model/layers/layers.h"
+
+/* One product, y = x W, and both its gradients. */
+typedef struct {
+    rumor_flow x, y;
+    rumor_weight weight;
+    bool transposed; /* W lies as [outputs, inputs]. */
+} product;
+
+typedef struct {
+    product main, down, up; /* The last two are the adapter. */
+    bool adapted;
+    rumor_weight bias;
+    rumor_buffer residual, memo;
+} dense;
+
+static rumor_matmul product_forward(const product *p, const rumor_pass *pass, rumor_buffer addend) {
+    return (rumor_matmul){.m = rumor_pass_rows(pass),
+                          .n = p->y.channels,
+                          .k = rumor_flow_size(p->x),
+                          .a = p->x.values,
+                          .b = p->weight.values,
+                          .b_transposed = p->transposed,
+                          .c = p->y.values,
+                          .addend = addend};
+}
+
+static void forward(const void *state, rumor_device *device, const rumor_pass *pass) {
+    const dense *layer = state;
+    rumor_matmul main = product_forward(&layer->main, pass, layer->residual);
+    if (layer->adapted) {
+        rumor_matmul down = product_forward(&layer->down, pass, (rumor_buffer){0});
+        rumor_matmul up = product_forward(&layer->up, pass, layer->residual);
+        device->ops->matmul(device, &down);
+        device->ops->matmul(device, &up);
+        main.addend = main.c;
+    }
+    main.bias = layer->bias.values;
+    main.activation = layer->main.y.activation;
+    main.memo = pass->training ? layer->memo : (rumor_buffer){0};
+    device->ops->matmul(device, &main);
+}
+
+static void product_backward(const product *p, rumor_device *device, const rumor_pass *pass) {
+    size_t rows = rumor_pass_rows(pass), inputs = rumor_flow_size(p->x), outputs = p->y.channels;
+    rumor_matmul d_weight = {.m = p->transposed ? outputs : inputs,
+                             .n = p->transposed ? inputs : outputs,
+                             .k = rows,
+                             .a = p->transposed ? p->y.gradient : p->x.values,
+                             .a_transposed = true,
+                             .b = p->transposed ? p->x.values : p->y.gradient,
+                             .c = p->weight.gradient};
+    if (pass->accumulates || !p->weight.replaced)
+        d_weight.addend = d_weight.c;
+    if (d_weight.c.memory)
+        device->ops->matmul(device, &d_weight);
+
+    rumor_matmul d_x = {.m = rows,
+                        .n = inputs,
+                        .k = outputs,
+                        .a = p->y.gradient,
+                        .b = p->weight.values,
+                        .b_transposed = !p->transposed,
+                        .c = p->x.gradient,
+                        .addend = p->x.adds ? p->x.gradient : (rumor_buffer){0},
+                        .activation = p->x.activation,
+                        .gate = p->x.gate};
+    if (d_x.c.memory)
+        device->ops->matmul(device, &d_x);
+}
+
+static void backward(const void *state, rumor_device *device, const rumor_pass *pass) {
+    const dense *layer = state;
+    rumor_row_sum d_bias = {.rows = rumor_pass_rows(pass),
+                            .columns = layer->main.y.channels,
+                            .x = layer->main.y.gradient,
+                            .sums = layer->bias.gradient};
+    if (d_bias.sums.memory)
+        device->ops->sum_rows(device, &d_bias);
+    if (layer->adapted) {
+        product_backward(&layer->up, device, pass);
+        product_backward(&layer->down, device, pass);
+    }
+    product_backward(&layer->main, device, pass);
+}
+
+static const rumor_layer_kind KIND = {.name = "dense", .forward = forward, .backward = backward};
+
+static rumor_parameter describe(const char *name, rumor_flow x, size_t outputs, float spread) {
+    size_t inputs = rumor_flow_size(x), pixels = x.height * x.width;
+    rumor_parameter matrix = {.rank = 2,
+                              .shape = {outputs, inputs},
+                              .sizes = {outputs, x.channels, pixels},
+                              .strides = {1, outputs, x.channels * outputs},
+                              .spread = spread,
+                              .role = RUMOR_MATRIX,
+                              .rows = inputs,
+                              .columns = outputs,
+                              .outputs = outputs};
+    rumor_text_append(matrix.name, sizeof matrix.name, "%s", name);
+    return matrix;
+}
+
+/* B starts at zero, so the model starts as its base. */
+static void adapt(rumor_plan *plan, const char *name, dense *layer, float spread) {
+    rumor_flow x = layer->main.x, low = rumor_plan_flow(plan, 1, 1, plan->lora, NULL);
+    rumor_parameter a = describe("lora_A.weight", x, plan->lora, spread);
+    rumor_parameter b = describe("lora_B.weight", low, layer->main.y.channels, 0);
+    a.is_adapter = b.is_adapter = true;
+    layer->adapted = true;
+    layer->down = (product){.x = x, .y = low, .weight = rumor_plan_weight(plan, name, a)};
+    layer->up = (product){.x = low, .y = layer->main.y, .weight = rumor_plan_weight(plan, name, b)};
+    /* The main product adds its share of x's gradient last, and gates the sum. */
+    layer->down.x.activation = RUMOR_IDENTITY;
+    layer->down.x.gate = (rumor_buffer){0};
+    layer->main.x.adds = true;
+}
+
+/* The loss turns a head's result into its gradient, which spares the largest array of all. */
+static rumor_flow plan_scores(rumor_plan *plan, size_t count) {
+    rumor_buffer scores = rumor_plan_values(plan, count);
+    return (rumor_flow){
+        .height = 1, .width = 1, .channels = count, .values = scores, .gradient = scores};
+}
+
+rumor_flow rumor_add_dense(rumor_plan *plan, const char *name, rumor_flow x,
+                           rumor_dense_options options) {
+    size_t inputs = rumor_flow_size(x), outputs = options.outputs;
+    float usual = (float)(1 / sqrt((double)inputs));
+    rumor_parameter matrix =
+        describe("weight", x, outputs, options.spread > 0 ? options.spread : usual);
+    if (options.saved_transposed)
+        matrix.shape[0] = inputs, matrix.shape[1] = outputs, matrix.sizes[0] = 0;
+    matrix.role = options.is_head ? RUMOR_PLAIN : RUMOR_MATRIX;
+    dense layer = {.main = {.x = x, .weight = rumor_plan_weight(plan, name, matrix)}};
+    if (options.bias)
+        layer.bias = rumor_plan_weight(plan, name,
+                                       (rumor_parameter){.name = "bias",
+                                                         .rank = 1,
+                                                         .shape = {outputs},
+                                                         .spread = options.spread > 0 ? 0 : usual,
+                                                         .role = RUMOR_PLAIN});
+
+    rumor_flow y = options.is_head ? plan_scores(plan, outputs)
+                                   : rumor_plan_flow(plan, 1, 1, outputs, options.residual);
+    y.activation = options.activation;
+    if (y.activation == RUMOR_RELU)
+        y.gate = y.values;
+    if (y.activation == RUMOR_GELU && plan->training)
+        y.gate = layer.memo = rumor_plan_values(plan, outputs);
+    layer.main.y = y;
+    if (options.residual)
+        layer.residual = options.residual->values;
+    if (plan->lora && !options.is_head)
+        adapt(plan, name, &layer, usual);
+    plan->row_flops += 2 * inputs * outputs;
+    return rumor_plan_layer(plan, &KIND, name, &layer, sizeof layer, y);
+}
+
+rumor_flow rumor_add_tied_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
+                               size_t vocabulary) {
+    dense layer = {
+        .main = {.x = x, .y = plan_scores(plan, vocabulary), .weight = words, .transposed = true}};
+    plan->row_flops += 2 * x.channels * vocabulary;
+    return rumor_plan_layer(plan, &KIND, name, &layer, sizeof layer, layer.main.y);
+}

@@ -1,0 +1,93 @@
+/* The layers that normalise. */
+#include "model/layers/layers.h"
+
+/* Until a pass is known, the rows are those of one sample. */
+static rumor_batch_norm for_pass(const void *state, const rumor_pass *pass) {
+    rumor_batch_norm op = *(const rumor_batch_norm *)state;
+    op.rows *= pass->samples;
+    op.training = pass->training;
+    return op;
+}
+
+static void batch_norm(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_batch_norm op = for_pass(state, pass);
+    device->ops->batch_norm(device, &op);
+}
+
+static void batch_norm_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_batch_norm op = for_pass(state, pass);
+    device->ops->batch_norm_back(device, &op);
+}
+
+rumor_flow rumor_add_batch_norm(rumor_plan *plan, const char *name, rumor_flow x, bool relu,
+                                const rumor_flow *residual) {
+    static const rumor_layer_kind kind = {
+        .name = "batch norm", .forward = batch_norm, .backward = batch_norm_back};
+    rumor_weight weight = rumor_plan_vector(plan, name, "weight", x.channels, 1);
+    rumor_weight bias = rumor_plan_vector(plan, name, "bias", x.channels, 0);
+    rumor_parameter means = {
+        .name = "running_mean", .rank = 1, .shape = {x.channels}, .role = RUMOR_STATISTIC};
+    rumor_parameter variances = {.name = "running_var",
+                                 .rank = 1,
+                                 .shape = {x.channels},
+                                 .centre = 1,
+                                 .is_variance = true,
+                                 .role = RUMOR_STATISTIC};
+    rumor_weight mean = rumor_plan_weight(plan, name, means);
+    rumor_weight variance = rumor_plan_weight(plan, name, variances);
+    rumor_flow y = rumor_plan_flow(plan, x.height, x.width, x.channels, residual);
+    rumor_batch_norm op = {.rows = x.height * x.width,
+                           .channels = x.channels,
+                           .relu = relu,
+                           .epsilon = 1e-5F,
+                           .momentum = 0.1F,
+                           .x = x.values,
+                           .y = y.values,
+                           .addend = residual ? residual->values : (rumor_buffer){0},
+                           .weight = weight.values,
+                           .bias = bias.values,
+                           .running_mean = mean.values,
+                           .running_variance = variance.values,
+                           .statistics = rumor_plan_keep(plan, 2 * x.channels),
+                           .d_y = y.gradient,
+                           .d_x = x.gradient,
+                           .d_weight = weight.gradient,
+                           .d_bias = bias.gradient};
+    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+}
+
+static void layer_norm(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_layer_norm op = *(const rumor_layer_norm *)state;
+    op.rows = rumor_pass_rows(pass);
+    device->ops->layer_norm(device, &op);
+}
+
+static void layer_norm_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_layer_norm op = *(const rumor_layer_norm *)state;
+    op.rows = rumor_pass_rows(pass);
+    device->ops->layer_norm_back(device, &op);
+}
+
+rumor_flow rumor_add_layer_norm(rumor_plan *plan, const char *name, rumor_flow x, bool centred,
+                                float epsilon) {
+    static const rumor_layer_kind kinds[] = {
+        [false] = {.name = "RMS norm", .forward = layer_norm, .backward = layer_norm_back},
+        [true] = {.name = "layer norm", .forward = layer_norm, .backward = layer_norm_back}};
+    rumor_weight weight = rumor_plan_vector(plan, name, "weight", x.channels, 1), bias = {0};
+    if (centred)
+        bias = rumor_plan_vector(plan, name, "bias", x.channels, 0);
+    rumor_flow y = rumor_plan_flow(plan, 1, 1, x.channels, NULL);
+    rumor_layer_norm op = {.width = x.channels,
+                           .epsilon = epsilon,
+                           .x = x.values,
+                           .y = y.values,
+                           .weight = weight.values,
+                           .bias = bias.values,
+                           .statistics = rumor_plan_values(plan, 2),
+                           .d_y = y.gradient,
+                           .d_x = x.gradient,
+                           .adds_to_d_x = x.adds,
+                           .d_weight = weight.gradient,
+                           .d_bias = bias.gradient};
+    return rumor_plan_layer(plan, &kinds[centred], name, &op, sizeof op, y);
+}

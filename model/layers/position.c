@@ -1,0 +1,109 @@
+/* The layers that tell a transformer which token stands where. */
+#include <math.h>
+
+#include "model/layers/layers.h"
+
+static rumor_embedding for_pass(const void *state, const rumor_pass *pass) {
+    rumor_embedding op = *(const rumor_embedding *)state;
+    op.rows = rumor_pass_rows(pass);
+    op.length = pass->length;
+    op.past = pass->past;
+    return op;
+}
+
+static void embed(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_embedding op = for_pass(state, pass);
+    device->ops->embedding(device, &op);
+}
+
+static void embed_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_embedding op = for_pass(state, pass);
+    if (op.d_words.memory)
+        device->ops->embedding_back(device, &op);
+}
+
+rumor_flow rumor_add_embedding(rumor_plan *plan, const char *name, rumor_buffer tokens,
+                               rumor_weight words, rumor_weight places, size_t width) {
+    static const rumor_layer_kind kind = {
+        .name = "embedding", .forward = embed, .backward = embed_back};
+    rumor_flow y = rumor_plan_flow(plan, 1, 1, width, NULL);
+    rumor_embedding op = {.width = width,
+                          .tokens = tokens,
+                          .words = words.values,
+                          .places = places.values,
+                          .y = y.values,
+                          .d_y = y.gradient,
+                          .d_words = words.gradient,
+                          .d_places = places.gradient};
+    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+}
+
+typedef struct {
+    rumor_transformer shape;
+    rumor_flow x;
+    rumor_buffer angles;
+    bool fills_angles;
+} rotation;
+
+/* Radians for each place. Llama 3 slows the slow waves further, to reach beyond the context that it
+ * was first trained on, and blends in between. */
+static double frequency(const rumor_transformer *shape, size_t index) {
+    double plain = pow(shape->rope, -2 * (double)index / (double)shape->head_dim);
+    if (shape->rope_context == 0)
+        return plain;
+    double turns = (double)shape->rope_context * plain / (2 * M_PI);
+    double kept =
+        fmin(fmax((turns - shape->rope_low) / (shape->rope_high - shape->rope_low), 0), 1);
+    return plain * (kept + (1 - kept) / shape->rope_factor);
+}
+
+static rumor_status fill_angles(const void *state, rumor_device *device, const rumor_pass *pass,
+                                rumor_error *err) {
+    (void)err;
+    const rotation *layer = state;
+    if (!layer->fills_angles)
+        return RUMOR_OK;
+    size_t places = pass->past + pass->length, half = layer->shape.head_dim / 2;
+    float *angles = device->ops->map(device, layer->angles, places * 2 * half);
+    for (size_t j = 0; j < half; j++) {
+        double step = frequency(&layer->shape, j);
+        for (size_t place = 0; place < places; place++) {
+            angles[place * 2 * half + j] = (float)cos(step * (double)place);
+            angles[place * 2 * half + half + j] = (float)sin(step * (double)place);
+        }
+    }
+    return RUMOR_OK;
+}
+
+static void turn(const rotation *layer, rumor_device *device, const rumor_pass *pass,
+                 bool backwards) {
+    rumor_rotation op = {.rows = rumor_pass_rows(pass),
+                         .heads = layer->x.channels / layer->shape.head_dim,
+                         .head_size = layer->shape.head_dim,
+                         .length = pass->length,
+                         .past = pass->past,
+                         .backwards = backwards,
+                         .x = backwards ? layer->x.gradient : layer->x.values,
+                         .angles = layer->angles};
+    device->ops->rotate(device, &op);
+}
+
+static void rotate(const void *state, rumor_device *device, const rumor_pass *pass) {
+    turn(state, device, pass, false);
+}
+
+static void rotate_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    turn(state, device, pass, true);
+}
+
+rumor_buffer rumor_plan_angles(rumor_plan *plan, const rumor_transformer *shape) {
+    return rumor_plan_keep(plan, plan->context * shape->head_dim);
+}
+
+rumor_flow rumor_add_rotation(rumor_plan *plan, const char *name, rumor_flow x,
+                              const rumor_transformer *shape, rumor_buffer angles, bool is_first) {
+    static const rumor_layer_kind kind = {
+        .name = "RoPE", .prepare = fill_angles, .forward = rotate, .backward = rotate_back};
+    rotation layer = {.shape = *shape, .x = x, .angles = angles, .fills_angles = is_first};
+    return rumor_plan_layer(plan, &kind, name, &layer, sizeof layer, x);
+}
