@@ -1,0 +1,25 @@
+/* model/hub/weights.h: the tensors of a Hugging Face model, mapped from its files. One thread uses
+ * them at a time. */
+#pragma once
+
+#include "model/hub/folder.h"
+#include "model/learner.h"
+
+typedef struct rumor_hub_weights rumor_hub_weights;
+
+/* Maps each safetensors file in `files`, and reads only its header. The caller owns `*out`; it is
+ * NULL after a failure. */
+rumor_status rumor_hub_weights_open(const char *dir, const rumor_hub_files *files,
+                                    rumor_hub_weights **out, rumor_error *err);
+void rumor_hub_weights_close(rumor_hub_weights *weights); /* Accepts NULL. */
+
+/* Borrowed: a tensor under the name that its file gives it, or NULL past the last. Each call gives
+ * back the memory that reading the one before took. */
+const rumor_tensor *rumor_hub_weights_at(rumor_hub_weights *weights, size_t index);
+/* Borrowed: an entry of the first file's metadata, or NULL. */
+const char *rumor_hub_weights_metadata(const rumor_hub_weights *weights, const char *key);
+
+/* Fills all but the adapters of a learner made for that model. Beside the learner's memory it needs
+ * only the largest tensor's. */
+rumor_status rumor_hub_weights_load(rumor_hub_weights *weights, rumor_learner *learner,
+                                    rumor_error *err);
