@@ -25,7 +25,7 @@ typedef struct {
     pid_t pids[MOST_NODES]; /* 0 unless it is running. */
     char seed[RUMOR_MAX_ADDRESS + 1];
     sigset_t signals, original_signals;
-    bool stopping;
+    bool made_dir, stopping;
     int worst_exit;
 } demo;
 
@@ -147,11 +147,13 @@ static rumor_status make_dir(demo *d, rumor_error *err) {
     const char *given = d->flags->values[RUMOR_FLAG_DIR], *temporary = getenv("TMPDIR");
     if (d->flags->sources[RUMOR_FLAG_DIR] != RUMOR_FROM_LINE) { /* Others are meant for a node. */
         d->dir = rumor_path_in(temporary && *temporary ? temporary : "/tmp", "rumor-demo-XXXXXX");
+        d->made_dir = true;
         return mkdtemp(d->dir.text) ? RUMOR_OK
                                     : rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s",
                                                  d->dir.text, strerror(errno));
     }
     rumor_text_append(d->dir.text, sizeof d->dir.text, "%s", given);
+    d->made_dir = !rumor_path_exists(given);
     RUMOR_TRY(rumor_dir_make(given, err));
     DIR *listing = opendir(given);
     if (!listing)
@@ -169,9 +171,10 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
     char hash[65] = "";
     size_t finished = 0, agreeing = 0, example = 0;
     json_t *first = last_event(d, 0, "eval");
-    bool regression = json_object_get(first, "rmse");
+    bool classifies = !first || json_object_get(first, "accuracy");
+    bool is_language = !classifies && !json_object_get(first, "rmse");
     json_decref(first);
-    const char *score = regression ? "rmse" : "accuracy";
+    const char *score = classifies ? "accuracy" : is_language ? "eval_loss" : "rmse";
     printf("\n%-10s %-10s %9s %9s %10s  %s\n", "node", "end", score, "samples", "MB sent", "model");
     for (size_t i = 0; i < d->count; i++) {
         json_t *done = last_event(d, i, "done");
@@ -180,7 +183,7 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
         if (reason && model) {
             double value = json_number_value(json_object_get(done, score));
             printf("%-10s %-10s ", name_of(d, i).text, reason);
-            printf(regression ? "%9.4g" : "%8.2f%%", regression ? value : 100 * value);
+            printf(classifies ? "%8.2f%%" : "%9.4g", classifies ? 100 * value : value);
             printf(" %9.0f %10.1f  %.12s\n", json_number_value(json_object_get(done, "samples")),
                    json_number_value(json_object_get(done, "bytes_sent")) / 1e6, model);
             if (strcmp(reason, "stopped") != 0) {
@@ -199,11 +202,21 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
                           "the nodes did not end with one model; their logs are in %s",
                           d->dir.text);
     if (finished)
-        printf(
-            "\n%zu of %" PRIu64
-            " nodes finished with the same model. To use it: rumor eval --dir %s/%s --data ...\n",
-            finished, d->count, d->dir.text, name_of(d, example).text);
+        printf("\n%zu of %" PRIu64
+               " nodes finished with the same model. To use it: rumor %s --dir %s/%s %s ...\n",
+               finished, d->count, is_language ? "generate" : "eval", d->dir.text,
+               name_of(d, example).text, is_language ? "--prompt" : "--data");
     return RUMOR_OK;
+}
+
+/* After a node has refused its flags or data there is nothing to look at, and the same command
+ * must be able to run again. */
+static void remove_if_unused(const demo *d) {
+    if (rumor_path_exists(rumor_path_in(d->dir.text, name_of(d, 0).text).text))
+        return;
+    unlink(d->key.text);
+    if (d->made_dir)
+        rmdir(d->dir.text);
 }
 
 rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
@@ -236,6 +249,7 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
         spawn(&d, i);
     while (supervise(&d))
         continue;
+    remove_if_unused(&d);
     if (d.worst_exit) /* The node has said why. */
         return (rumor_status)rumor_min((uint64_t)d.worst_exit, RUMOR_REFUSED);
     return summarise(&d, err);

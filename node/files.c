@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <iconv.h>
 #include <libgen.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,6 +9,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/encoding.h"
 #include "base/text.h"
 #include "base/util.h"
 
@@ -24,6 +24,15 @@ rumor_path rumor_model_path(const char *given) {
     struct stat info;
     bool is_file = stat(given, &info) == 0 && S_ISREG(info.st_mode);
     return is_file ? rumor_path_in("", given) : rumor_path_in(given, "model.safetensors");
+}
+
+rumor_path rumor_base_path(const char *dir) {
+    return rumor_path_in(dir, "base");
+}
+
+bool rumor_path_is_same_file(const char *path, const char *other) {
+    struct stat a, b;
+    return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 bool rumor_path_exists(const char *path) {
@@ -78,31 +87,15 @@ rumor_status rumor_file_read(const char *path, size_t most, char **bytes, size_t
 }
 
 rumor_status rumor_file_read_text(const char *path, size_t most, char **text, rumor_error *err) {
-    char *bytes;
-    size_t size;
+    rumor_text_file file = {0};
     *text = NULL;
-    RUMOR_TRY(rumor_file_read(path, most, &bytes, &size, err));
-    char *in = bytes + (strncmp(bytes, "\xef\xbb\xbf", 3) ? 0 : 3);
-    size_t left = size - (size_t)(in - bytes), room = 2 * size;
-    char *converted = calloc(room + 1, 1), *out = converted;
-    bool is_text = false;
-    if (converted && (!strncmp(bytes, "\xff\xfe", 2) || !strncmp(bytes, "\xfe\xff", 2))) {
-        iconv_t converter = iconv_open("UTF-8", "UTF-16");
-        if ((intptr_t)converter != -1) {
-            is_text = iconv(converter, &in, &left, &out, &room) != (size_t)-1;
-            iconv_close(converter);
-        }
-    } else if (converted) {
-        is_text = !memchr(in, '\0', left);
-        memcpy(converted, in, left);
-    }
-    free(bytes);
-    if (!is_text) {
-        free(converted);
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: not a text file", path);
-    }
-    *text = converted;
-    return RUMOR_OK;
+    RUMOR_TRY(rumor_file_read(path, most, &file.bytes, &file.size, err));
+    rumor_status status = rumor_text_file_decode(&file, path, err);
+    if (status == RUMOR_OK)
+        *text = file.bytes;
+    else
+        free(file.bytes);
+    return status;
 }
 
 static rumor_status write_durably(const char *path, mode_t mode, rumor_file_writer *writer,
@@ -147,6 +140,30 @@ rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mod
         return RUMOR_OK;
     unlink(temporary.text);
     return rumor_wrap(err, "cannot write %s", path);
+}
+
+static rumor_status copy_from(FILE *file, const void *path, rumor_error *err) {
+    char buffer[1 << 16];
+    FILE *source = fopen(path, "rbe");
+    if (!source)
+        return rumor_fail(err, RUMOR_FAILED, "%s: %s", (const char *)path, strerror(errno));
+    for (size_t size;
+         (size = fread(buffer, 1, sizeof buffer, source)) && fwrite(buffer, 1, size, file) == size;)
+        continue;
+    int cause = ferror(source) || ferror(file) ? errno : 0;
+    fclose(source);
+    return cause ? rumor_fail(err, RUMOR_FAILED, "%s", strerror(cause)) : RUMOR_OK;
+}
+
+rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err) {
+    rumor_path temporary = {""};
+    rumor_text_append(temporary.text, sizeof temporary.text, "%s.tmp", path);
+    unlink(temporary.text);
+    if (linkat(AT_FDCWD, from, AT_FDCWD, temporary.text, AT_SYMLINK_FOLLOW))
+        return rumor_file_replace(path, NULL, 0666, copy_from, from, err);
+    rumor_status status = move_into_place(temporary.text, path, NULL, err);
+    unlink(temporary.text);
+    return status == RUMOR_OK ? RUMOR_OK : rumor_wrap(err, "cannot write %s", path);
 }
 
 rumor_status rumor_dir_make(const char *dir, rumor_error *err) {

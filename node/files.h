@@ -10,7 +10,7 @@
 #include "base/error.h"
 
 /* Leaves room in a path for the longest name that we put in a directory. */
-enum { RUMOR_LONGEST_DIR = PATH_MAX - 128 };
+enum { RUMOR_LONGEST_DIR = PATH_MAX - 160 };
 
 typedef struct {
     char text[PATH_MAX];
@@ -21,7 +21,10 @@ rumor_path rumor_path_in(const char *dir, const char *name);
 rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suffix);
 /* The model in a state directory, or `given` itself if that is a file. */
 rumor_path rumor_model_path(const char *given);
+/* Where a state directory keeps the pretrained model that its job began with. */
+rumor_path rumor_base_path(const char *dir);
 bool rumor_path_exists(const char *path);
+bool rumor_path_is_same_file(const char *path, const char *other);
 
 /* The caller frees `*bytes`, which has a terminator after its `*size` bytes. */
 rumor_status rumor_file_read(const char *path, size_t most, char **bytes, size_t *size,
@@ -35,6 +38,9 @@ typedef rumor_status rumor_file_writer(FILE *file, const void *context, rumor_er
  * unless that is NULL. After an error both are as they were. */
 rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mode,
                                 rumor_file_writer *writer, const void *context, rumor_error *err);
+
+/* Replaces `path` with a hard link to the file that `from` leads to, or else with a copy of it. */
+rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err);
 
 rumor_status rumor_dir_make(const char *dir, rumor_error *err); /* With its parents. */
 /* Holds `dir` against other nodes until `*descriptor` is closed or the process ends. */

@@ -19,6 +19,7 @@ enum {
     SIM = RUMOR_COMMAND_SIM,
     PREDICT = RUMOR_COMMAND_PREDICT,
     INSPECT = RUMOR_COMMAND_INSPECT,
+    GENERATE = RUMOR_COMMAND_GENERATE,
     STATUS = RUMOR_COMMAND_STATUS,
     PLOT = RUMOR_COMMAND_PLOT,
 };
@@ -39,7 +40,7 @@ static const struct {
     [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN | STATUS, "no key and no encryption"},
     [RUMOR_FLAG_DATA] = {"data", "PATH", RUN | DEMO | EVAL | PREDICT | INSPECT, RUMOR_DATA_KINDS},
     [RUMOR_FLAG_EVAL_DATA] = {"eval-data", "PATH", RUN | DEMO | INSPECT, "default: the test files, or a held-out share"},
-    [RUMOR_FLAG_LABEL] = {"label", "COLUMN", RUN | DEMO | INSPECT, "what to predict (default: label, target or the last)"},
+    [RUMOR_FLAG_LABEL] = {"label", "COLUMN", RUN | DEMO | EVAL | INSPECT, "what to predict (default: label, target or the last); in JSONL, the text's field"},
     [RUMOR_FLAG_TASK] = {"task", "KIND", RUN | DEMO | INSPECT, "classification or regression (default: by the labels)"},
     [RUMOR_FLAG_CLASSES] = {"classes", "A,B,...", RUN | DEMO | INSPECT, "default: those in the founder's data"},
     [RUMOR_FLAG_COLUMNS] = {"columns", "A,B,...", RUN | DEMO | INSPECT, "learn from these (default: all but IDs and free text)"},
@@ -47,26 +48,37 @@ static const struct {
     [RUMOR_FLAG_DECIMAL] = {"decimal", "MARK", RUN | DEMO | EVAL | PREDICT | INSPECT, "point or comma, for a table that leaves it in doubt"},
     [RUMOR_FLAG_SHARD] = {"shard", "I/N", RUN, "train on part I (from 0) of N"},
     [RUMOR_FLAG_SPLIT] = {"split", "HOW", RUN | DEMO, "iid (default), label or dirichlet:ALPHA"},
-    [RUMOR_FLAG_MODEL] = {"model", "SPEC", RUN | DEMO, "linear or mlp:256,128 (default: by the data)"},
-    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10; 100 on small data)"},
+    [RUMOR_FLAG_MODEL] = {"model", "SPEC", RUN | DEMO | INSPECT, "linear, mlp:256,128, cnn:32,64, resnet:20, gpt:..., llama:... or a Hugging Face folder"},
+    [RUMOR_FLAG_LORA] = {"lora", "RANK", RUN | DEMO | INSPECT, "train only adapters of this rank, on a Hugging Face folder"},
+    [RUMOR_FLAG_CONTEXT] = {"context", "N", RUN | DEMO | EVAL | INSPECT, "tokens in a sample of text (default: the spec's; 128 for a folder)"},
+    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10; 100 on small data; 3 to tune)"},
     [RUMOR_FLAG_SAMPLES] = {"samples", "N", RUN | DEMO, "budget in samples, such as 600k"},
     [RUMOR_FLAG_MINUTES] = {"minutes", "N", RUN | DEMO, "budget in training time"},
     [RUMOR_FLAG_EXTEND] = {"extend", NULL, RUN, "raise the job's budget to the one given"},
-    [RUMOR_FLAG_OPTIMIZER] = {"optimizer", "NAME", RUN | DEMO, "adamw (default) or sgd"},
-    [RUMOR_FLAG_LR] = {"lr", "RATE", RUN | DEMO, "peak learning rate (default: by the optimizer)"},
-    [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | SIM, "fixes what is random (default 0)"},
+    [RUMOR_FLAG_OPTIMIZER] = {"optimizer", "NAME", RUN | DEMO | INSPECT, "adamw, sgd or muon (default: by the model)"},
+    [RUMOR_FLAG_LR] = {"lr", "RATE", RUN | DEMO, "peak learning rate (default: by the model and the optimizer)"},
+    [RUMOR_FLAG_DROPOUT] = {"dropout", "SHARE", RUN | DEMO, "of activations dropped in training, 0 to 0.9 (default: by the model)"},
+    [RUMOR_FLAG_CLIP] = {"clip", "NORM", RUN | DEMO, "the gradient's largest norm, or 0 for none (default: by the model)"},
+    [RUMOR_FLAG_AUGMENT] = {"augment", "HOW", RUN | DEMO, "for images: none, shift, flip or shift,flip (default: by the model)"},
+    [RUMOR_FLAG_PROMPT] = {"prompt", "TEXT", GENERATE, "the text to go on from (default: none)"},
+    [RUMOR_FLAG_TOKENS] = {"tokens", "N", GENERATE, "the most tokens to add (default 200)"},
+    [RUMOR_FLAG_TEMPERATURE] = {"temperature", "T", GENERATE, "0 always takes the likeliest token (default 0.8)"},
+    [RUMOR_FLAG_TOP_K] = {"top-k", "N", GENERATE, "draw from the N likeliest tokens, or 0 for all (default 50)"},
+    [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | GENERATE | SIM, "fixes what is random (default 0)"},
     [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "steps between a node's exchanges"},
-    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | STATUS | PLOT, "state directory (default ./rumor-state; demo: a new one)"},
-    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT, "auto (default) or cpu"},
-    [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT, "compute threads (default: as many as help)"},
-    [RUMOR_FLAG_BATCH] = {"batch", "N", RUN | DEMO, "samples per step on a node (default 64)"},
+    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | GENERATE | STATUS | PLOT, "state directory (default ./rumor-state; demo: a new one)"},
+    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT, "auto (default) or cpu"},
+    [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT, "compute threads (default: as many as help)"},
+    [RUMOR_FLAG_BATCH] = {"batch", "N", RUN | DEMO | INSPECT, "samples that a node computes at once (default: by the model)"},
+    [RUMOR_FLAG_ACCUMULATE] = {"accumulate", "N", RUN | DEMO, "batches in one of a node's steps (default 1)"},
+    [RUMOR_FLAG_PROFILE] = {"profile", NULL, INSPECT, "time each layer in a training step"},
     [RUMOR_FLAG_WAIT_FOR] = {"wait-for", "N", RUN, "hold the first step until there are N members"},
     [RUMOR_FLAG_HTTP] = {"http", "[HOST]:PORT", RUN | DEMO, "serve a live page and /metrics; on loopback without a HOST"},
     [RUMOR_FLAG_TENSORBOARD] = {"tensorboard", NULL, RUN | DEMO, "write TensorBoard event files in the state directory"},
     [RUMOR_FLAG_JSON] = {"json", NULL, STATUS, "one line of JSON in place of the table"},
     [RUMOR_FLAG_WATCH] = {"watch", NULL, STATUS, "ask again every second"},
     [RUMOR_FLAG_SVG] = {"svg", "FILE", PLOT, "write an SVG image; - is the standard output"},
-    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | INSPECT | STATUS | PLOT, "more flags, as lines of 'name = value'"},
+    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT | STATUS | PLOT, "more flags, as lines of 'name = value'"},
     [RUMOR_FLAG_SCHEDULES] = {"schedules", "N", SIM, "run N random fault schedules and check the invariants"},
     [RUMOR_FLAG_LATENCY] = {"latency", "MS", SIM, "one-way delay in the scale run (default 5)"},
     [RUMOR_FLAG_LOSS] = {"loss", "SHARE", SIM, "messages lost in the scale run (default 0)"},
@@ -104,9 +116,14 @@ rumor_status rumor_flag_blame(const rumor_flags *flags, rumor_flag flag, rumor_e
 
 static rumor_status find_flag(const char *name, unsigned commands, rumor_flag *out,
                               rumor_error *err) {
-    static const char *const synonyms[][2] = {{"learning-rate", "lr"}, {"port", "listen"},
-                                              {"peer", "seed"},        {"join", "seed"},
-                                              {"output", "dir"},       {"steps", "samples"}};
+    static const char *const synonyms[][2] = {{"learning-rate", "lr"},
+                                              {"port", "listen"},
+                                              {"peer", "seed"},
+                                              {"join", "seed"},
+                                              {"output", "dir"},
+                                              {"steps", "samples"},
+                                              {"max-new-tokens", "tokens"},
+                                              {"max-tokens", "tokens"}};
     rumor_guess guess = {.typed = name};
     for (size_t i = 0; i < RUMOR_COUNT(synonyms); i++)
         if (!strcmp(name, synonyms[i][0]))
@@ -203,7 +220,7 @@ static rumor_status on_config_line(void *context, const char *name, const char *
                                    rumor_error *err) {
     rumor_flags *flags = context;
     rumor_flag flag = RUMOR_FLAG_COUNT;
-    RUMOR_TRY(find_flag(name, RUN | DEMO | EVAL, &flag, err));
+    RUMOR_TRY(find_flag(name, RUN | DEMO | EVAL | GENERATE, &flag, err));
     flags->lines[flag] = line;
     return set(flags, flag, text, RUMOR_FROM_FILE, err) == RUMOR_OK ? RUMOR_OK
                                                                     : rumor_wrap(err, "%s", name);

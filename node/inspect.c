@@ -1,20 +1,20 @@
-/* `rumor inspect`: what a saved model holds, or what a job would make of a data set. */
+/* `rumor inspect`: what a model holds, or what a job would make of a data set. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "model/data/path.h"
+#include "base/util.h"
 #include "model/data/schema.h"
+#include "model/hub/weights.h"
 #include "node/commands.h"
-#include "node/files.h"
-#include "node/saved.h"
-#include "node/settings.h"
+#include "node/inspect_layers.h"
+#include "node/trained.h"
 
 typedef struct {
-    rumor_saved model;
-    rumor_data *data;
-    json_t *proposal;
+    rumor_settings settings;
+    bool profile;
+    rumor_trained trained; /* For data, what a founder would have before its first step. */
     rumor_schema schema;
 } inspection;
 
@@ -29,6 +29,11 @@ static void print_column(const rumor_column *column) {
 
 static void print_schema(const rumor_schema *schema) {
     rumor_phrase shape = rumor_shape_phrase(&schema->shape);
+    if (schema->input == RUMOR_INPUT_TOKENS) {
+        printf("input       %s tokens, from a vocabulary of %zu\ntask        the next token\n",
+               shape.text, schema->vocabulary);
+        return;
+    }
     if (schema->input == RUMOR_INPUT_COLUMNS) {
         printf("input       %s values, from these columns:\n", shape.text);
         for (size_t i = 0; i < schema->column_count; i++)
@@ -49,90 +54,122 @@ static void print_schema(const rumor_schema *schema) {
     putchar('\n');
 }
 
-/* Returns how many values it has. */
-static size_t print_tensor(const rumor_tensor *tensor) {
+static void print_tensor(const rumor_tensor *tensor, int name_width) {
+    static const char optimizer_prefix[] = "optimizer.";
+    if (!rumor_tensor_is_float(tensor) ||
+        !strncmp(tensor->name, optimizer_prefix, strlen(optimizer_prefix)))
+        return;
     rumor_phrase name = {""}, shape = {""};
     rumor_text_append(name.text, sizeof name.text, "%s", tensor->name);
     rumor_text_clean(name.text);
-    for (size_t i = 0; i < tensor->rank; i++)
+    size_t count = 1;
+    for (size_t i = 0; i < tensor->rank; count *= tensor->shape[i++])
         rumor_text_append(shape.text, sizeof shape.text, "%s%zu", i ? "x" : "", tensor->shape[i]);
-    size_t count = tensor->bytes / sizeof(float);
     rumor_tally tally = {0};
-    for (size_t i = 0; i < count; i++) {
-        float value;
-        memcpy(&value, (const char *)tensor->data + i * sizeof value, sizeof value);
-        rumor_tally_add(&tally, value);
-    }
-    printf("%-20s %12s %10zu %10.4g %10.4g %10.4g %10.4g", name.text, shape.text, count, tally.mean,
-           tally.count ? sqrt(tally.squares / (double)tally.count) : 0, tally.least, tally.most);
+    for (size_t i = 0; i < count; i++)
+        rumor_tally_add(&tally, rumor_tensor_value(tensor, i));
+    printf("%-*s %12s %10zu %10.4g %10.4g %10.4g %10.4g", name_width, name.text, shape.text, count,
+           tally.mean, tally.count ? sqrt(tally.squares / (double)tally.count) : 0, tally.least,
+           tally.most);
     if (tally.count < count)
         printf("  %zu not finite", count - tally.count);
     putchar('\n');
-    return count;
 }
 
-static rumor_status inspect_model(inspection *in, const char *path, rumor_error *err) {
-    static const char optimizer_prefix[] = "optimizer.";
-    RUMOR_TRY(rumor_model_read(path, &in->model, err));
-    if (rumor_schema_from_json(in->model.job.schema, &in->schema, err) != RUMOR_OK)
-        return rumor_wrap(err, "%s", path);
-    rumor_job_terms *terms = &in->model.job.terms;
-    rumor_text_clean(terms->model);
-    rumor_text_clean(terms->optimizer);
-    printf("model       %s\njob         %s at lr %g, founded for %s\n", terms->model,
-           terms->optimizer, terms->lr, rumor_budget_in_words(terms->unit, terms->budget).text);
-    print_schema(&in->schema);
+static int print_tensor_heading(size_t longest_name) {
+    int width = (int)rumor_clamp(longest_name, strlen("tensor"), 80);
+    printf("\n%-*s %12s %10s %10s %10s %10s %10s\n", width, "tensor", "shape", "values", "mean",
+           "std", "min", "max");
+    return width;
+}
 
-    printf("\n%-20s %12s %10s %10s %10s %10s %10s\n", "tensor", "shape", "values", "mean", "std",
-           "min", "max");
-    size_t count, parameters = 0;
-    const rumor_tensor *tensors = rumor_safetensors_tensors(in->model.tensors, &count);
-    for (const rumor_tensor *tensor = tensors; tensor < tensors + count; tensor++)
-        if (tensor->dtype == RUMOR_DTYPE_F32 &&
-            strncmp(tensor->name, optimizer_prefix, strlen(optimizer_prefix)) != 0)
-            parameters += print_tensor(tensor);
-    printf("\nparameters  %zu\n", parameters);
+static void print_saved_tensors(const rumor_safetensors *file) {
+    size_t count, longest = 0;
+    const rumor_tensor *tensors = rumor_safetensors_tensors(file, &count);
+    for (size_t i = 0; i < count; i++)
+        longest = rumor_max(longest, strlen(tensors[i].name));
+    int width = print_tensor_heading(longest);
+    for (size_t i = 0; i < count; i++)
+        print_tensor(&tensors[i], width);
+}
+
+static rumor_status print_pretrained_tensors(const rumor_pretrained *pretrained, rumor_error *err) {
+    rumor_hub_weights *weights;
+    RUMOR_TRY(rumor_hub_weights_open(pretrained->dir.text, &pretrained->files, &weights, err));
+    size_t count = 0, longest = 0;
+    for (const rumor_tensor *tensor; (tensor = rumor_hub_weights_at(weights, count)); count++)
+        longest = rumor_max(longest, strlen(tensor->name));
+    int width = print_tensor_heading(longest);
+    for (size_t i = 0; i < count; i++)
+        print_tensor(rumor_hub_weights_at(weights, i), width);
+    rumor_hub_weights_close(weights);
     return RUMOR_OK;
 }
 
-static rumor_status inspect_data(inspection *in, const rumor_data_config *config,
-                                 rumor_error *err) {
-    RUMOR_TRY(rumor_data_open(config, &in->data, err));
-    RUMOR_TRY(rumor_data_check_founder(in->data, err));
-    in->proposal = rumor_data_schema(in->data);
-    if (!in->proposal)
-        return rumor_out_of_memory(err);
-    if (rumor_data_bind(in->data, in->proposal, err) != RUMOR_OK)
-        return err->status = RUMOR_BAD_INPUT;
-    RUMOR_TRY(rumor_schema_from_json(in->proposal, &in->schema, err));
-    for (size_t i = 0; rumor_data_warning(in->data, i); i++)
-        fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(in->data, i));
+static rumor_status inspect_model(inspection *in, const char *path, rumor_error *err) {
+    rumor_trained *trained = &in->trained;
+    rumor_job_terms *terms = &trained->model.job.terms;
+    const rumor_job_terms *wishes = &in->settings.wishes;
+    rumor_path checkpoint = rumor_path_in(path, "checkpoint.safetensors");
+    if (rumor_path_exists(checkpoint.text) && !rumor_path_exists(rumor_model_path(path).text))
+        path = checkpoint.text;
+    RUMOR_TRY(rumor_trained_find(trained, path, wishes->context, err));
+    if (rumor_schema_from_json(trained->model.job.schema, &in->schema, err) != RUMOR_OK)
+        return rumor_wrap(err, "%s", path);
+    rumor_text_clean(terms->model);
+    printf("model       %s\n", terms->model);
+    if (trained->model.tensors) {
+        printf("job         %s, founded for %s\n", rumor_recipe_in_words(terms).text,
+               rumor_budget_in_words(terms->unit, terms->budget).text);
+        print_schema(&in->schema);
+        print_saved_tensors(trained->model.tensors);
+        rumor_saved_drop_tensors(&trained->model);
+    } else {
+        terms->recipe.lora = wishes->recipe.lora;
+        print_schema(&in->schema);
+        RUMOR_TRY(print_pretrained_tensors(&trained->pretrained, err));
+    }
+    if (*wishes->optimizer)
+        memcpy(terms->optimizer, wishes->optimizer, sizeof terms->optimizer);
+    return rumor_inspect_layers(&in->settings, &trained->model.job, in->profile, err);
+}
 
-    printf("data        %s\n", rumor_data_summary(in->data));
+static rumor_status inspect_data(inspection *in, rumor_error *err) {
+    rumor_settings *settings = &in->settings;
+    rumor_trained *trained = &in->trained;
+    rumor_node_job *job = &trained->model.job;
+    RUMOR_TRY(rumor_settings_open_model(settings, &trained->pretrained, err));
+    RUMOR_TRY(rumor_data_open(&settings->data, &trained->data, err));
+    RUMOR_TRY(rumor_job_found(&settings->wishes, &trained->pretrained, trained->data, job, err));
+    if (rumor_job_bind(job, &trained->pretrained, trained->data, err) != RUMOR_OK)
+        return err->status = RUMOR_BAD_INPUT;
+    RUMOR_TRY(rumor_schema_from_json(job->schema, &in->schema, err));
+    for (size_t i = 0; rumor_data_warning(trained->data, i); i++)
+        fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(trained->data, i));
+
+    bool is_given = *settings->wishes.model;
+    printf("data        %s\n", rumor_data_summary(trained->data));
     print_schema(&in->schema);
-    printf("model       %s, unless --model names another\n\n", rumor_data_default_model(in->data));
-    puts(
-        "No sample leaves this site. Its count of samples does, and the weights, which can reveal\n"
-        "something of the data. If it founds the job, so does this schema:\n");
-    json_dumpf(in->proposal, stdout, JSON_COMPACT);
+    printf("model       %s%s\n", job->terms.model,
+           is_given ? "" : ", unless --model names another");
+    if (is_given || in->profile)
+        RUMOR_TRY(rumor_inspect_layers(settings, job, in->profile, err));
+    puts("\nNo sample leaves this site. Its count of samples does, and the weights, which can "
+         "reveal\n"
+         "something of the data. If it founds the job, so does this schema:\n");
+    json_dumpf(job->schema, stdout, JSON_COMPACT);
     putchar('\n');
     return RUMOR_OK;
 }
 
 static rumor_status inspect(inspection *in, const rumor_flags *flags, rumor_error *err) {
-    rumor_settings settings;
-    RUMOR_TRY(rumor_settings_read(flags, &settings, err));
-    const char *path = settings.data.path;
+    RUMOR_TRY(rumor_settings_read(flags, &in->settings, err));
+    in->profile = flags->values[RUMOR_FLAG_PROFILE];
+    const char *path = in->settings.data.path;
     if (!path)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "inspect needs a path: a model, a state directory or a data set");
-    if (rumor_path_ends_with(path, ".safetensors"))
-        return inspect_model(in, path, err);
-    static const char *const saved[] = {"model.safetensors", "checkpoint.safetensors", NULL};
-    for (const char *const *name = saved; *name; name++)
-        if (rumor_path_exists(rumor_path_in(path, *name).text))
-            return inspect_model(in, rumor_path_in(path, *name).text, err);
-    return inspect_data(in, &settings.data, err);
+    return rumor_trained_is_at(path) ? inspect_model(in, path, err) : inspect_data(in, err);
 }
 
 rumor_status rumor_inspect(const rumor_flags *flags, rumor_error *err) {
@@ -140,9 +177,8 @@ rumor_status rumor_inspect(const rumor_flags *flags, rumor_error *err) {
     if (!in)
         return rumor_out_of_memory(err);
     rumor_status status = inspect(in, flags, err);
-    json_decref(in->proposal);
-    rumor_data_close(in->data);
-    rumor_saved_free(&in->model);
+    rumor_trained_close(&in->trained);
+    free(in->settings.wishes.base);
     free(in);
     return status;
 }

@@ -24,6 +24,8 @@ static const command commands[] = {
      "  rumor run --data fashion-mnist --shard 0/2 --model mlp:256,128 --epochs 20\n"
      "  # Join from another machine. The job comes from the cluster.\n"
      "  rumor run --data fashion-mnist --shard 1/2 --seed a:7600 --key-file cluster.key\n"
+     "  # Tune a Hugging Face model on your own text.\n"
+     "  rumor run --data notes.txt --model models/distilgpt2 --lora 8\n"
      "  # Train alone, then give the finished job more epochs.\n"
      "  rumor run --data fashion-mnist --wait-for 1 --epochs 2\n"
      "  rumor run --data fashion-mnist --extend --epochs 5\n"
@@ -48,9 +50,16 @@ static const command commands[] = {
      "  rumor eval --dir rumor-state --data fashion-mnist\n"},
     {"predict", "write a saved model's answer for each sample, as CSV", RUMOR_COMMAND_PREDICT,
      rumor_predict, "  rumor predict --dir rumor-state --data new.csv > predictions.csv\n"},
-    {"inspect", "describe a saved model, or a data set and what of it would leave the site",
+    {"generate", "have a language model go on from a prompt", RUMOR_COMMAND_GENERATE,
+     rumor_generate,
+     "  rumor generate --dir rumor-state --prompt 'Once upon a time'\n"
+     "  # A Hugging Face folder as it is, and always the likeliest token.\n"
+     "  rumor generate --dir models/distilgpt2 --prompt 'The sea' --temperature 0\n"},
+    {"inspect", "describe a model, or a data set and what of it would leave the site",
      RUMOR_COMMAND_INSPECT, rumor_inspect,
      "  rumor inspect rumor-state\n"
+     "  # Where a step's time would go.\n"
+     "  rumor inspect fashion-mnist --model cnn:32,64 --profile\n"
      "  rumor inspect patients.csv --label outcome\n"},
     {"keygen", "write a new cluster key to a file (default ./cluster.key)", RUMOR_COMMAND_KEYGEN,
      rumor_keygen,

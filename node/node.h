@@ -11,7 +11,10 @@ typedef struct {
     rumor_log *log;
     rumor_data *data;
     rumor_node_job job;
+    rumor_pretrained pretrained;
+    bool has_base_file[RUMOR_HUB_MOST_FILES]; /* Checked and on offer, in the job's order. */
     rumor_learner *learner;
+    uint64_t step_samples; /* In a full step. */
     rumor_peer *peer;
     struct rumor_watch *watch;
     rumor_standing standing;
@@ -22,6 +25,8 @@ typedef struct {
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err);
 /* Ends the log of a node that was stopped before it had a job. */
 void rumor_node_report_idle_stop(rumor_node *node);
+/* Renames a file that is in the way, if there is one, and says so. */
+rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err);
 /* Writes the present weights as a model file. `hash` may be NULL. */
 rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
                                    rumor_error *err);

@@ -53,6 +53,7 @@ static rumor_status print_predictions(const rumor_trained *trained, rumor_error 
         rumor_prediction predictions[ROWS_AT_ONCE];
         size_t count = rumor_min(ROWS_AT_ONCE, total - first);
         rumor_learner_predict(trained->learner, trained->data, first, count, predictions);
+        RUMOR_TRY(rumor_learner_check(trained->learner, err));
         for (size_t i = 0; i < count; i++)
             print_row(trained->data, first + i, predictions[i]);
         if (ferror(stdout))

@@ -53,10 +53,14 @@ static json_t *progress_fields(const rumor_figures *figures) {
 
 static json_t *eval_fields(const rumor_figures *figures) {
     const rumor_metrics *metrics = &figures->metrics;
-    return json_pack("{sI sI so so}", "step", (json_int_t)figures->step, "cluster_samples",
-                     (json_int_t)figures->cluster_samples, "eval_loss",
-                     rumor_json_number(metrics->loss), metrics->regression ? "rmse" : "accuracy",
-                     rumor_json_number(metrics->regression ? metrics->rmse : metrics->accuracy));
+    json_t *fields = json_pack("{sI sI so}", "step", (json_int_t)figures->step, "cluster_samples",
+                               (json_int_t)figures->cluster_samples, "eval_loss",
+                               rumor_json_number(metrics->loss));
+    if (metrics->regression)
+        json_object_set_new(fields, "rmse", rumor_json_number(metrics->rmse));
+    else if (!metrics->language)
+        json_object_set_new(fields, "accuracy", rumor_json_number(metrics->accuracy));
+    return fields;
 }
 
 static void append_time_left(char *line, double seconds) {
@@ -87,7 +91,8 @@ void rumor_report_progress(rumor_log *log, const rumor_figures *figures, bool al
         rumor_text_append(line, LINE, "  step %-7" PRIu64, figures->step);
     if (!isnan(figures->loss))
         rumor_text_append(line, LINE, as_bar ? "  loss %.4f" : "  loss      %6.4f", figures->loss);
-    rumor_text_append(line, LINE, "  %6.0f samples/s  members %" PRIu64, figures->samples_per_s,
+    rumor_text_append(line, LINE, "  %6.*f samples/s  members %" PRIu64,
+                      figures->samples_per_s < 100 ? 2 : 0, figures->samples_per_s,
                       figures->members);
     if (!isnan(figures->disagreement))
         rumor_text_append(line, LINE, "  disagreement %.4f", figures->disagreement);
@@ -104,6 +109,8 @@ void rumor_report_eval(rumor_log *log, const rumor_figures *figures) {
              100 * figures->progress, figures->step, figures->metrics.loss);
     if (figures->metrics.regression)
         rumor_text_append(line, LINE, "  rmse %.4g", figures->metrics.rmse);
+    else if (figures->metrics.language)
+        rumor_text_append(line, LINE, "  perplexity %.2f", exp(figures->metrics.loss));
     else
         rumor_text_append(line, LINE, "  accuracy %5.2f%%", 100 * figures->metrics.accuracy);
     rumor_log_write(log, "eval", eval_fields(figures), line);

@@ -1,5 +1,6 @@
 /* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
  * before anything stored is changed. */
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 #include <stdatomic.h>
@@ -12,6 +13,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "node/access.h"
+#include "node/base_files.h"
 #include "node/commands.h"
 #include "node/node.h"
 #include "node/report.h"
@@ -23,6 +25,7 @@ typedef struct {
     rumor_recovery recovery;
     rumor_start start;
     int lock;
+    bool stopped_early; /* While it waited for its job, or fetched files. */
 } launch;
 
 static atomic_bool stop_requested;
@@ -87,6 +90,16 @@ static void keep_retired_weights(void *context) {
                    kept ? "the old weights are in " : "", kept ? path.text : err.message);
 }
 
+rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err) {
+    if (!rumor_path_exists(path))
+        return RUMOR_OK;
+    rumor_path aside = rumor_path_unused("", path, ".former");
+    if (rename(path, aside.text))
+        return rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", aside.text, strerror(errno));
+    rumor_log_warn(node->log, "%s was not this job's, and is kept as %s", path, aside.text);
+    return RUMOR_OK;
+}
+
 /* Reads what an earlier run left, and checks the flags against it. */
 static rumor_status recall(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
@@ -121,23 +134,52 @@ static rumor_status recall(launch *l, rumor_error *err) {
     return RUMOR_OK;
 }
 
+static rumor_status gather_base(launch *l, rumor_base_part part, rumor_error *err) {
+    bool complete;
+    RUMOR_TRY(rumor_base_gather(&l->node, part, l->start == RUMOR_START_JOIN, &complete, err));
+    l->stopped_early = !complete;
+    return RUMOR_OK;
+}
+
+static rumor_status bind_data(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    if (rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)
+        return RUMOR_OK;
+    if (err->status == RUMOR_REFUSED && l->start != RUMOR_START_JOIN)
+        err->status = RUMOR_BAD_INPUT;
+    return err->status;
+}
+
+/* For a node without --model. The weights come last, so that data which does not fit is refused
+ * before a long wait. */
+static rumor_status bind_data_by_own_base(launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    RUMOR_TRY(gather_base(l, RUMOR_BASE_WITHOUT_WEIGHTS, err));
+    if (l->stopped_early)
+        return RUMOR_OK;
+    RUMOR_TRY(rumor_pretrained_open(rumor_base_path(node->settings.dir).text,
+                                    &node->job.terms.base->files, &node->pretrained, err));
+    RUMOR_TRY(bind_data(l, err));
+    return gather_base(l, RUMOR_BASE_WHOLE, err);
+}
+
 static rumor_status prepare_learner(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
-    if (rumor_data_bind(node->data, node->job.schema, err) != RUMOR_OK) {
-        if (err->status == RUMOR_REFUSED && l->start != RUMOR_START_JOIN)
-            err->status = RUMOR_BAD_INPUT;
-        return err->status;
-    }
-    RUMOR_TRY(rumor_learner_new(&(rumor_learner_config){.model = node->job.terms.model,
-                                                        .schema = node->job.schema,
-                                                        .optimizer = node->job.terms.optimizer,
-                                                        .device = settings->device,
-                                                        .threads = (unsigned)settings->threads,
-                                                        .batch = settings->batch},
-                                &node->learner, err));
+    const rumor_job_terms *terms = &node->job.terms;
+    RUMOR_TRY(terms->base && !settings->model_dir ? bind_data_by_own_base(l, err)
+                                                  : bind_data(l, err));
+    if (l->stopped_early)
+        return RUMOR_OK;
+    rumor_learner_config config;
+    RUMOR_TRY(rumor_settings_for_learner(settings, &node->job, &config, err));
+    RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
+    node->step_samples =
+        rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
     if (l->start == RUMOR_START_FOUND)
-        rumor_learner_initialize(node->learner, node->job.terms.random_seed);
+        rumor_learner_initialize(node->learner, terms->random_seed);
+    if (terms->recipe.lora || (terms->base && l->start == RUMOR_START_FOUND))
+        RUMOR_TRY(rumor_pretrained_load(&node->pretrained, node->learner, err));
     if (l->start == RUMOR_START_RESUME)
         return rumor_learner_restore(node->learner, l->recovery.saved.tensors,
                                      RUMOR_STATE_WITH_OPTIMIZER, err);
@@ -147,17 +189,17 @@ static rumor_status prepare_learner(launch *l, rumor_error *err) {
 static rumor_status found_job(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     l->start = RUMOR_START_FOUND;
-    RUMOR_TRY(rumor_data_check_founder(node->data, err));
-    RUMOR_TRY(rumor_job_found(&node->settings.wishes, node->data, &node->job, err));
+    RUMOR_TRY(
+        rumor_job_found(&node->settings.wishes, &node->pretrained, node->data, &node->job, err));
     node->standing.budget = node->job.terms.budget;
     return prepare_learner(l, err);
 }
 
-/* Leaves the node without a learner if it is stopped first. */
 static rumor_status ask_seeds_for_job(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     rumor_finding finding;
     RUMOR_TRY(rumor_peer_find_job(node->peer, &finding, err));
+    l->stopped_early = finding.kind == RUMOR_FOUND_NOTHING;
     if (finding.kind != RUMOR_FOUND_JOB)
         return finding.kind == RUMOR_FOUND_SELF ? found_job(l, err) : RUMOR_OK;
     node->standing.budget = finding.budget;
@@ -212,6 +254,22 @@ static void identify_site(launch *l) {
     standing->cursor = (rumor_cursor){.random_seed = rumor_mix(node->job.terms.random_seed) ^ salt};
 }
 
+static void print_join_command(const launch *l) {
+    const rumor_settings *settings = &l->node.settings;
+    const rumor_data_config *data = &settings->data;
+    char shard[160] = "";
+    if (data->shard_count > 1)
+        rumor_text_append(shard, sizeof shard, " --shard %" PRIu32 "/%" PRIu32 "%s%s",
+                          (data->shard_index + 1) % data->shard_count, data->shard_count,
+                          settings->split ? " --split " : "",
+                          settings->split ? settings->split : "");
+    rumor_log_say(l->node.log, "to join: rumor run --data PATH%s --seed %s%s", shard,
+                  rumor_peer_address(l->node.peer),
+                  settings->insecure                   ? " --insecure"
+                  : l->access.origin != RUMOR_KEY_NONE ? " --key-file cluster.key"
+                                                       : " --listen 127.0.0.1:0 --dir DIR");
+}
+
 static void introduce(const launch *l, uint64_t wait_for) {
     static const char *const verbs[] = {[RUMOR_START_FOUND] = "founding",
                                         [RUMOR_START_JOIN] = "joining",
@@ -220,10 +278,11 @@ static void introduce(const launch *l, uint64_t wait_for) {
     const rumor_settings *settings = &node->settings;
     const rumor_job_terms *terms = &node->job.terms;
     rumor_report_start(node->log, rumor_peer_listen(node->peer), node->learner);
-    rumor_log_say(node->log, "%s a job: %s, %s at lr %g, %s", verbs[l->start], terms->model,
-                  terms->optimizer, terms->lr,
+    rumor_log_say(node->log, "%s a job: %s, %s, %s", verbs[l->start], terms->model,
+                  rumor_recipe_in_words(terms).text,
                   rumor_budget_in_words(terms->unit, node->standing.budget).text);
-    rumor_log_say(node->log, "data: %s", rumor_data_summary(node->data));
+    rumor_log_say(node->log, "data: %s; %" PRIu64 " samples a step", rumor_data_summary(node->data),
+                  node->step_samples);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
     if (settings->insecure)
@@ -238,11 +297,7 @@ static void introduce(const launch *l, uint64_t wait_for) {
         rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
                       l->access.path.text);
     if (l->start != RUMOR_START_JOIN && settings->listen)
-        rumor_log_say(node->log, "to join: rumor run --data PATH --seed %s%s",
-                      rumor_peer_address(node->peer),
-                      settings->insecure                   ? " --insecure"
-                      : l->access.origin != RUMOR_KEY_NONE ? " --key-file cluster.key"
-                                                           : " --listen 127.0.0.1:0 --dir DIR");
+        print_join_command(l);
     if (wait_for > 1)
         rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,
                       settings->wait_for ? "" : "; --wait-for 1 trains alone");
@@ -264,6 +319,9 @@ static rumor_status take_part(launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     uint64_t wait_for = members_to_wait_for(l);
+    RUMOR_TRY(gather_base(l, RUMOR_BASE_WHOLE, err));
+    if (l->stopped_early)
+        return RUMOR_OK;
     RUMOR_TRY(rumor_access_store(&l->access, settings->dir, node->log, err));
     RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
     identify_site(l);
@@ -288,6 +346,7 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     RUMOR_TRY(rumor_settings_read(flags, &node->settings, err));
+    RUMOR_TRY(rumor_settings_open_model(&node->settings, &node->pretrained, err));
     if (rumor_path_exists(settings->dir))
         RUMOR_TRY(recall(l, err));
     if (node->standing.finished) {
@@ -319,9 +378,10 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
     RUMOR_TRY(rumor_log_open(settings->dir, rumor_peer_name(node->peer), &node->log, err));
     if (!node->learner)
         RUMOR_TRY(ask_seeds_for_job(l, err));
-    if (node->learner)
-        return take_part(l, err);
-    rumor_node_report_idle_stop(node);
+    if (!l->stopped_early)
+        RUMOR_TRY(take_part(l, err));
+    if (l->stopped_early)
+        rumor_node_report_idle_stop(node);
     return RUMOR_OK;
 }
 
@@ -338,6 +398,8 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     rumor_log_close(node->log);
     rumor_learner_free(node->learner);
     rumor_data_close(node->data);
+    rumor_pretrained_close(&node->pretrained);
+    free(node->settings.wishes.base);
     rumor_job_free(&node->job);
     rumor_saved_free(&l.recovery.saved);
     if (l.lock >= 0)

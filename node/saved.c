@@ -183,9 +183,13 @@ rumor_status rumor_checkpoint_read(const char *path, rumor_saved *out, rumor_err
     return read_file(path, rumor_checkpoint_parse, out, err);
 }
 
-void rumor_saved_free(rumor_saved *saved) {
-    rumor_job_free(&saved->job);
+void rumor_saved_drop_tensors(rumor_saved *saved) {
     rumor_safetensors_free(saved->tensors);
     free(saved->bytes);
-    *saved = (rumor_saved){0};
+    *saved = (rumor_saved){.job = saved->job};
+}
+
+void rumor_saved_free(rumor_saved *saved) {
+    rumor_saved_drop_tensors(saved);
+    rumor_job_free(&saved->job);
 }

@@ -48,4 +48,5 @@ rumor_status rumor_model_read(const char *path, rumor_saved *out, rumor_error *e
 rumor_status rumor_checkpoint_read(const char *path, rumor_saved *out, rumor_error *err);
 /* Checks all of an untrusted checkpoint. `bytes` must outlive `out`. */
 rumor_status rumor_checkpoint_parse(rumor_span bytes, rumor_saved *out, rumor_error *err);
+void rumor_saved_drop_tensors(rumor_saved *saved); /* Frees all but the job. */
 void rumor_saved_free(rumor_saved *saved);

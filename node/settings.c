@@ -11,7 +11,13 @@
 #include "model/learner.h"
 #include "node/files.h"
 
-enum { DEFAULT_BATCH = 64, MOST_BATCH = 65536, MOST_THREADS = 256, MOST_SHARDS = 65536 };
+enum {
+    MOST_BATCH = 65536,
+    MOST_ACCUMULATE = 4096,
+    MOST_CONTEXT = 1 << 20,
+    MOST_THREADS = 256,
+    MOST_SHARDS = 65536,
+};
 static const char digits[] = "0123456789";
 
 #define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
@@ -57,7 +63,6 @@ static rumor_status read_listen(const char *text, rumor_settings *out, rumor_err
 }
 
 static rumor_status read_advertise(const char *text, rumor_settings *out, rumor_error *err) {
-
     char *address = out->addresses[RUMOR_MAX_SEEDS + 1];
     out->advertise = address;
     return read_dialled(text, address, &out->listens_beyond_loopback, err);
@@ -85,6 +90,7 @@ static rumor_status read_shard(const char *text, rumor_settings *out, rumor_erro
 
 static rumor_status read_split(const char *text, rumor_settings *out, rumor_error *err) {
     static const char dirichlet[] = "dirichlet:";
+    out->split = text;
     if (!strcasecmp(text, "iid") || !strcasecmp(text, "label")) {
         out->data.split = strcasecmp(text, "iid") ? RUMOR_SPLIT_LABEL : RUMOR_SPLIT_IID;
         return RUMOR_OK;
@@ -115,15 +121,38 @@ static rumor_status read_decimal(const char *text, rumor_settings *out, rumor_er
 }
 
 static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
-    return rumor_model_canonical(text, out->wishes.model, sizeof out->wishes.model, err);
+    char *model = out->wishes.model;
+    if (rumor_model_canonical(text, model, sizeof out->wishes.model, err) == RUMOR_OK)
+        return RUMOR_OK;
+    if (!strchr(text, '/') && !rumor_path_exists(text)) {
+        if (!strchr(text, ':'))
+            rumor_text_append(err->message, sizeof err->message,
+                              "; or a folder, which `hf download NAME --local-dir DIR` makes from "
+                              "a model on the Hugging Face hub");
+        return err->status;
+    }
+    if (strlen(text) > RUMOR_LONGEST_DIR)
+        return BAD("the path is too long");
+    rumor_hub_config config;
+    out->model_dir = text;
+    RUMOR_TRY(rumor_hub_list(text, &out->model_files, err));
+    RUMOR_TRY(rumor_hub_config_read(text, &out->model_files, &config, err));
+    memcpy(model, config.model, sizeof config.model);
+    return RUMOR_OK;
+}
+
+static rumor_status read_augment(const char *text, rumor_settings *out, rumor_error *err) {
+    out->wishes.has_augment = true;
+    return rumor_augment_parse(text, &out->wishes.recipe.augment, err);
 }
 
 static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_error *err) {
-    double lr;
     snprintf(out->wishes.optimizer, sizeof out->wishes.optimizer, "%s", text);
     for (char *c = out->wishes.optimizer; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    return rumor_optimizer_default_lr(out->wishes.optimizer, &lr, err);
+    return rumor_model_defaults(*out->wishes.model ? out->wishes.model : "linear",
+                                RUMOR_FROM_SCRATCH, out->wishes.optimizer, &(rumor_defaults){0},
+                                err);
 }
 
 static rumor_status read_dir(const char *text, rumor_settings *out, rumor_error *err) {
@@ -135,17 +164,12 @@ static const struct {
     rumor_flag flag;
     rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
 } readers[] = {
-    {RUMOR_FLAG_SEED, read_seeds},
-    {RUMOR_FLAG_LISTEN, read_listen},
-    {RUMOR_FLAG_ADVERTISE, read_advertise},
-    {RUMOR_FLAG_NAME, read_name},
-    {RUMOR_FLAG_SHARD, read_shard},
-    {RUMOR_FLAG_SPLIT, read_split},
-    {RUMOR_FLAG_TASK, read_task},
-    {RUMOR_FLAG_DECIMAL, read_decimal},
-    {RUMOR_FLAG_MODEL, read_model},
-    {RUMOR_FLAG_OPTIMIZER, read_optimizer},
-    {RUMOR_FLAG_DIR, read_dir},
+    {RUMOR_FLAG_SEED, read_seeds},          {RUMOR_FLAG_LISTEN, read_listen},
+    {RUMOR_FLAG_ADVERTISE, read_advertise}, {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},         {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_TASK, read_task},           {RUMOR_FLAG_DECIMAL, read_decimal},
+    {RUMOR_FLAG_MODEL, read_model},         {RUMOR_FLAG_OPTIMIZER, read_optimizer},
+    {RUMOR_FLAG_AUGMENT, read_augment},     {RUMOR_FLAG_DIR, read_dir},
 };
 
 static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
@@ -168,10 +192,25 @@ static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, r
     return RUMOR_OK;
 }
 
+static rumor_status read_recipe(const rumor_flags *flags, rumor_job_terms *wishes,
+                                rumor_error *err) {
+    rumor_recipe *recipe = &wishes->recipe;
+    uint64_t lora = 0;
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_LORA, 1, RUMOR_MAX_LORA_RANK, &lora, err));
+    recipe->lora = (unsigned)lora;
+    wishes->has_dropout = flags->values[RUMOR_FLAG_DROPOUT];
+    wishes->has_clip = flags->values[RUMOR_FLAG_CLIP];
+    RUMOR_TRY(
+        rumor_flag_real(flags, RUMOR_FLAG_DROPOUT, 0, RUMOR_MOST_DROPOUT, &recipe->dropout, err));
+    return rumor_flag_real(flags, RUMOR_FLAG_CLIP, 0, 1e12, &recipe->clip, err);
+}
+
 static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
     rumor_job_terms *wishes = &out->wishes;
     wishes->has_random_seed = flags->values[RUMOR_FLAG_RANDOM_SEED];
     RUMOR_TRY(read_budget(flags, out, err));
+    RUMOR_TRY(read_recipe(flags, wishes, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_CONTEXT, 1, MOST_CONTEXT, &wishes->context, err));
     RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_LR, 1e-12, 1e12, &wishes->lr, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_RANDOM_SEED, 0, RUMOR_MOST_RANDOM_SEED,
                                &wishes->random_seed, err));
@@ -179,6 +218,8 @@ static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, 
                                &wishes->exchange_every, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_THREADS, 1, MOST_THREADS, &out->threads, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_BATCH, 1, MOST_BATCH, &out->batch, err));
+    RUMOR_TRY(
+        rumor_flag_whole(flags, RUMOR_FLAG_ACCUMULATE, 1, MOST_ACCUMULATE, &out->accumulate, err));
     return rumor_flag_whole(flags, RUMOR_FLAG_WAIT_FOR, 1, RUMOR_MAX_MEMBERS, &out->wait_for, err);
 }
 
@@ -205,7 +246,7 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
         .extend = values[RUMOR_FLAG_EXTEND],
         .dir = "rumor-state",
         .device = values[RUMOR_FLAG_DEVICE] ? values[RUMOR_FLAG_DEVICE] : "auto",
-        .batch = DEFAULT_BATCH,
+        .accumulate = 1,
     };
     RUMOR_TRY(read_listen(":7600", out, err));
     for (size_t i = 0; i < RUMOR_COUNT(readers); i++) {
@@ -221,4 +262,27 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
         !values[RUMOR_FLAG_SHARD])
         return BAD("--split says how to cut shards, so it needs --shard I/N");
     return read_numbers(flags, out, err);
+}
+
+rumor_status rumor_settings_open_model(rumor_settings *settings, rumor_pretrained *out,
+                                       rumor_error *err) {
+    const char *dir = settings->model_dir;
+    if (!dir)
+        return RUMOR_OK;
+    RUMOR_TRY(rumor_pretrained_open(dir, &settings->model_files, out, err));
+    return rumor_manifest_make(dir, &settings->model_files, &settings->wishes.base, err);
+}
+
+rumor_status rumor_settings_for_learner(const rumor_settings *settings, const rumor_node_job *job,
+                                        rumor_learner_config *out, rumor_error *err) {
+    rumor_defaults defaults;
+    RUMOR_TRY(rumor_job_defaults(&job->terms, &defaults, err));
+    *out = (rumor_learner_config){.model = job->terms.model,
+                                  .schema = job->schema,
+                                  .optimizer = defaults.optimizer,
+                                  .recipe = job->terms.recipe,
+                                  .device = settings->device,
+                                  .threads = (unsigned)settings->threads,
+                                  .batch = settings->batch ? settings->batch : defaults.batch};
+    return RUMOR_OK;
 }

@@ -7,6 +7,7 @@
 #include "base/util.h"
 #include "gossip/momentum.h"
 #include "node/clock.h"
+#include "node/export.h"
 #include "node/files.h"
 #include "node/node.h"
 #include "node/report.h"
@@ -15,10 +16,14 @@
 enum {
     IDLE_MS = 250,
     /* Evaluation comes at every tenth of the job and at least once a minute, but never takes more
-     * than a fifth of the time. */
+     * than a tenth of the time. */
     EVALS = 10,
     EVAL_EVERY_S = 60,
-    EVAL_IDLE_TIMES = 4,
+    EVAL_IDLE_TIMES = 9,
+    /* A language model's held-out text could take hours, so it is scored on an even spread of its
+     * samples: what a CPU does in some seconds. */
+    EVAL_GFLOP = 400,
+    FEWEST_EVAL_SAMPLES = 16,
     /* A node that diverges this often, each time within so many steps, is broken itself. */
     MOST_RELAPSES = 5,
     RELAPSE_STEPS = 100,
@@ -33,6 +38,7 @@ typedef struct {
     rumor_figures figures;
     double now_s, trained_s;
     uint64_t diverged_at_step, relapses;
+    bool device_failed;
 
     struct { /* Since the last progress line. */
         double began_s, loss_sum, progress;
@@ -111,9 +117,21 @@ static bool eval_is_due(const trainer *t) {
             (next_tenth || since_s >= EVAL_EVERY_S));
 }
 
+static size_t most_eval_samples(const rumor_node *node) {
+    uint64_t context = node->job.terms.context, weights = 0;
+    if (!context)
+        return SIZE_MAX;
+    rumor_layer_info layer;
+    for (size_t i = 0; rumor_learner_layer(node->learner, i, &layer); i++)
+        weights += layer.parameters;
+    return rumor_max(FEWEST_EVAL_SAMPLES,
+                     EVAL_GFLOP * UINT64_C(1000000000) / (2 * weights * context + 1));
+}
+
 static void evaluate(trainer *t) {
     update_figures(t);
-    t->figures.metrics = rumor_learner_evaluate(t->node->learner, t->node->data);
+    t->figures.metrics =
+        rumor_learner_evaluate_some(t->node->learner, t->node->data, most_eval_samples(t->node));
     if (rumor_data_eval_count(t->node->data))
         rumor_report_eval(t->node->log, &t->figures);
     rumor_watch_update(t->node->watch, RUMOR_WATCH_EVAL, &t->figures);
@@ -157,6 +175,7 @@ static void step(trainer *t, size_t count) {
     float loss = rumor_learner_step(node->learner, node->data, &node->standing.cursor, count,
                                     (float)t->figures.lr);
     if (!isfinite(loss)) {
+        t->device_failed = rumor_learner_check(node->learner, &(rumor_error){0}) != RUMOR_OK;
         t->relapses = t->work.steps - t->diverged_at_step < RELAPSE_STEPS ? t->relapses + 1 : 1;
         t->diverged_at_step = t->work.steps;
         t->work.divergences++;
@@ -185,10 +204,12 @@ static void take_orders(trainer *t) {
         rumor_log_say(t->node->log, "the budget is spent; settling on one model");
 }
 
+static bool can_go_on(const trainer *t) {
+    return !rumor_phase_is_over(t->view.phase) && t->relapses < MOST_RELAPSES && !t->device_failed;
+}
+
 static void train(trainer *t) {
-    uint64_t batch = rumor_min(t->node->settings.batch, rumor_data_train_count(t->node->data));
-    for (take_orders(t); !rumor_phase_is_over(t->view.phase) && t->relapses < MOST_RELAPSES;
-         take_orders(t)) {
+    for (take_orders(t); can_go_on(t); take_orders(t)) {
         bool training = t->view.phase == RUMOR_PHASE_TRAINING;
         /* Any time in which it should have been stepping, and gossip had it do otherwise. */
         bool may_stall = t->work.steps &&
@@ -196,12 +217,13 @@ static void train(trainer *t) {
         double gossip_s = lap(t);
         do_chores(t);
         double chores_s = lap(t);
-        uint64_t count = rumor_view_allowance(&t->view, &t->work, batch);
+        uint64_t count = rumor_view_allowance(&t->view, &t->work, t->node->step_samples);
         if (count) {
             step(t, count);
             double step_s = lap(t);
             t->figures.train_s += step_s;
-            t->trained_s += gossip_s + chores_s + step_s;
+            /* What came before the first step must not use up a budget in minutes. */
+            t->trained_s += step_s + (t->trained_s > 0 ? gossip_s + chores_s : 0);
         } else {
             rumor_peer_wait(t->node->peer, IDLE_MS);
             gossip_s += lap(t);
@@ -213,8 +235,10 @@ static void train(trainer *t) {
 rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
                                    rumor_error *err) {
     rumor_snapshot *weights = rumor_learner_snapshot(node->learner, RUMOR_STATE_WEIGHTS);
-    if (!weights)
+    if (!weights) {
+        RUMOR_TRY(rumor_learner_check(node->learner, err));
         return rumor_out_of_memory(err);
+    }
     if (hash)
         *hash = rumor_model_hash(weights);
     rumor_status status = rumor_model_write(path, weights, node->job.text, err);
@@ -251,6 +275,8 @@ static rumor_status save_and_report(trainer *t, rumor_error *err) {
     rumor_error second;
     rumor_path path = rumor_model_path(node->settings.dir);
     rumor_status status = rumor_node_save_model(node, path.text, &hash, err);
+    if (status == RUMOR_OK)
+        status = rumor_export(node, err);
     node->standing.finished = phase == RUMOR_PHASE_FINISHED && status == RUMOR_OK;
     if (rumor_checkpointer_finish(t->checkpointer, describe_checkpoint(t),
                                   rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER),
@@ -268,6 +294,7 @@ static rumor_status save_and_report(trainer *t, rumor_error *err) {
 static rumor_status train_and_save(trainer *t, rumor_error *err) {
     t->now_s = t->began_s = t->window.began_s = rumor_seconds();
     train(t);
+    RUMOR_TRY(rumor_learner_check(t->node->learner, err));
     lap(t);
     if (t->window.samples)
         report_progress(t);
@@ -290,8 +317,9 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-                 .momentum = rumor_momentum_new(rumor_learner_parameters(node->learner)),
+                 .momentum = rumor_momentum_new(rumor_learner_trainable(node->learner)),
                  .figures = unknown_figures};
+    t.figures.metrics.language = node->job.terms.context;
     rumor_status status =
         t.checkpointer && t.momentum ? train_and_save(&t, err) : rumor_out_of_memory(err);
     rumor_momentum_free(t.momentum);
