@@ -54,7 +54,7 @@ static void check_peers(rumor_diagnosis *d, const rumor_symptoms *now) {
         d->lost_peers = false;
         return;
     }
-    if (!d->alone_since_s) {
+    if (d->alone_since_s == 0) {
         d->alone_since_s = now->now_s;
         d->lost_peers = now->dead > d->last.dead;
     }
@@ -88,7 +88,7 @@ static void check_loss(rumor_diagnosis *d, const rumor_symptoms *now, uint64_t s
     double loss = d->loss.sum / (double)d->loss.steps;
     d->loss.sum = 0;
     d->loss.steps = 0;
-    if (!d->loss.best || loss < d->loss.best)
+    if (d->loss.best == 0 || loss < d->loss.best)
         d->loss.best = loss;
     d->loss.strikes = loss > ratio * d->loss.best + margin ? d->loss.strikes + 1 : 0;
     clear(d, RUMOR_DIVERGING);
@@ -114,9 +114,9 @@ static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
         !(gap > 0))
         return;
     double *least = &d->disagreement.least;
-    if (now->exchanges >= d->disagreement.from_exchange && (!*least || gap < *least))
+    if (now->exchanges >= d->disagreement.from_exchange && (*least == 0 || gap < *least))
         *least = gap;
-    bool is_bad = gap > grave || (*least && gap > notable && gap > growth * *least);
+    bool is_bad = gap > grave || (*least > 0 && gap > notable && gap > growth * *least);
     d->disagreement.strikes = is_bad ? d->disagreement.strikes + 1 : 0;
     clear(d, RUMOR_DISAGREEING);
     if (d->disagreement.strikes >= STRIKES)

@@ -1,5 +1,6 @@
 #include "node/watch/overview.h"
 
+#include <assert.h>
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -110,6 +111,7 @@ static bool list_nodes(const rumor_picture *picture, json_t *overview) {
 }
 
 json_t *rumor_overview(const rumor_picture *picture) {
+    assert(picture->count > 0);
     const rumor_summary *own = &picture->nodes[0].summary;
     double speed = 0, progress = own->progress, seconds_left = own->seconds_left;
     uint64_t members = 0;

@@ -133,7 +133,7 @@ void rumor_watch_update(rumor_watch *watch, rumor_watch_moment moment,
     double now_s = rumor_seconds();
     if (moment == RUMOR_WATCH_IDLE && now_s - watch->posted_s < 1)
         return;
-    if (watch->site && !watch->posted_s)
+    if (watch->site && watch->posted_s == 0)
         rumor_log_say(watch->node->log, "watch it at http://%s/", rumor_site_address(watch->site));
     watch->posted_s = now_s;
     publish(watch->node, moment, figures);
