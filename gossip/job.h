@@ -25,6 +25,7 @@ typedef struct {
     rumor_budget_unit unit;
     uint64_t budget;         /* The cluster keeps the largest that any member has. */
     uint64_t exchange_every; /* Steps. */
+    uint64_t exchange_ms;    /* If not 0: fewer, but at least 10, where they take this long. */
 
     /* The rest is this node's own. */
     rumor_start start;

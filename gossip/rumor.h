@@ -60,7 +60,8 @@ const char *rumor_error_message(const rumor *node);
  *   name, device    Shown by `rumor status`.
  *   wait-for        Members that must be known before joining ends: 2 for a founder, or else 1.
  *   timeout         Seconds after which joining fails. By default it keeps trying.
- *   exchange-every  Steps between this node's exchanges: 50. */
+ *   exchange-every  Steps between this node's exchanges. By default from 10 to 200, by their cost.
+ */
 rumor_code rumor_set(rumor *node, const char *option, const char *value);
 
 /* Adds a line to the model's description, such as a tensor's name and shape. A node whose lines or

@@ -82,7 +82,7 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
     else
         rumor_copy_begin(core, 0);
     core->self.lineage = core->lineage.id;
-    core->exchange.due_at_step = rumor_jitter(core, job->exchange_every);
+    core->exchange.due_at_step = rumor_jitter(core, rumor_exchange_interval(core));
     core->job_digest = rumor_digest(description, job->description.size);
     rumor_join_restart(core);
     return RUMOR_OK;

@@ -9,9 +9,17 @@
 #include "gossip/core/state.h"
 
 enum {
+    LEAST_TIMED_INTERVAL = 10,
     NO_PARTNER_MS = 50,
     RESTING_MS = 500, /* Between the rounds of a node that takes no steps. */
 };
+
+uint64_t rumor_exchange_interval(const rumor_core *core) {
+    if (!core->job.exchange_ms)
+        return core->job.exchange_every;
+    uint64_t steps = core->job.exchange_ms * core->work.steps / rumor_max(1, core->work.trained_ms);
+    return rumor_clamp(steps, LEAST_TIMED_INTERVAL, core->job.exchange_every);
+}
 
 uint64_t rumor_exchange_count(const rumor_core *core) {
     return core->exchange.averaged / core->averaged_fragments;
@@ -21,7 +29,7 @@ uint64_t rumor_exchange_count(const rumor_core *core) {
  * trainer reports only if it gets well ahead of that. */
 uint64_t rumor_exchange_report_at(const rumor_core *core) {
     bool ahead = core->exchange.due_at_step > core->work.steps && core->members.live;
-    return ahead ? core->exchange.due_at_step + core->job.exchange_every / 2 : RUMOR_NEVER;
+    return ahead ? core->exchange.due_at_step + rumor_exchange_interval(core) / 2 : RUMOR_NEVER;
 }
 
 static void expect_due_step(rumor_core *core) {
@@ -142,7 +150,7 @@ static void begin_round(rumor_core *core) {
     exchange->left = core->averaged_fragments;
     exchange->refused = false;
     exchange->started_ms = core->now_ms;
-    exchange->due_at_step = core->work.steps + core->job.exchange_every;
+    exchange->due_at_step = core->work.steps + rumor_exchange_interval(core);
 }
 
 /* A node rests about as long as its round took. That leaves it open to others' offers half the

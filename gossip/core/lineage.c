@@ -25,7 +25,8 @@ bool rumor_lineage_shared(const rumor_core *core, const rumor_message *message) 
 
 bool rumor_lineage_far_behind(const rumor_core *core, uint64_t depth, uint64_t other_depth) {
     uint64_t gap = rumor_excess(other_depth, depth);
-    return gap > BEHIND_INTERVALS * core->job.exchange_every && gap > other_depth / BEHIND_SHARE;
+    return gap > BEHIND_INTERVALS * rumor_exchange_interval(core) &&
+           gap > other_depth / BEHIND_SHARE;
 }
 
 static void lose_weights(rumor_core *core) {

@@ -285,6 +285,7 @@ typedef struct {
     double distance2, norm2;
 } rumor_exchange;
 
+uint64_t rumor_exchange_interval(const rumor_core *core); /* In steps. */
 uint64_t rumor_exchange_count(const rumor_core *core);
 uint64_t rumor_exchange_report_at(const rumor_core *core);
 void rumor_exchange_abandon(rumor_core *core);

@@ -11,7 +11,7 @@
 #include "base/util.h"
 #include "gossip/net/address.h"
 
-enum { DEFAULT_EXCHANGE_EVERY = 50, MOST_NUMBER = 1000000 };
+enum { MOST_NUMBER = 1000000 };
 
 /* An option that is set hides the variables of its whole group. */
 enum { ALONE, ACCESS, LISTENING };
@@ -229,7 +229,7 @@ static rumor_status open_peer(rumor_options *options, plan *p, rumor_peer **out,
 
 rumor_status rumor_options_open_peer(rumor_options *options, rumor_peer_config config,
                                      rumor_terms *terms, rumor_peer **out, rumor_error *err) {
-    *terms = (rumor_terms){.exchange_every = DEFAULT_EXCHANGE_EVERY};
+    *terms = (rumor_terms){0};
     RUMOR_TRY(read_environment(options, err));
     RUMOR_TRY(
         read_number(options, RUMOR_OPTION_WAIT_FOR, RUMOR_MAX_MEMBERS, &terms->wait_for, err));

@@ -31,8 +31,7 @@ void rumor_options_clear(rumor_options *options);
 /* What the options say beyond the peer. */
 typedef struct {
     bool has_seeds;
-    uint64_t wait_for, timeout_s; /* 0 if not given. */
-    uint64_t exchange_every;
+    uint64_t wait_for, timeout_s, exchange_every; /* 0 if not given. */
     char device[RUMOR_MAX_DEVICE + 1];
 } rumor_terms;
 

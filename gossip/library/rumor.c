@@ -19,6 +19,10 @@
 
 enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
 
+/* An exchange takes CPU time in proportion to the weights. Unless told otherwise, a node makes them
+ * as often as about 2% of its time allows (see bench/wrapper), but never lets them drift far. */
+enum { LEAST_EXCHANGE_MS = 200, WEIGHTS_PER_MS = 500, MOST_EXCHANGE_EVERY = 200 };
+
 #define MOST_WEIGHTS (UINT64_C(1) << 40)
 
 typedef enum { PREPARING, TRAINING, SETTLED } stage;
@@ -314,6 +318,10 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
                      .start = founds ? RUMOR_START_FOUND : RUMOR_START_JOIN,
                      .rows = 1,
                      .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
+    if (!job.exchange_every) {
+        job.exchange_every = MOST_EXCHANGE_EVERY;
+        job.exchange_ms = LEAST_EXCHANGE_MS + node->count / WEIGHTS_PER_MS;
+    }
     randombytes_buf(&job.site, sizeof job.site);
     return rumor_peer_start(node->peer, &job, node->weights, err);
 }

@@ -71,6 +71,7 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
                      .unit = config->unit,
                      .budget = node->plan.budget ? node->plan.budget : config->budget,
                      .exchange_every = config->exchange_every,
+                     .exchange_ms = config->exchange_ms,
                      .start = start,
                      .memory = node->saved_memory,
                      .site = node->index + 1,

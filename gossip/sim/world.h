@@ -17,7 +17,7 @@ typedef struct {
     double link_rate; /* Bytes per second out of each node, on each lane; 0 for no limit. */
     size_t parameters, fragment;
     rumor_budget_unit unit;
-    uint64_t budget, exchange_every;
+    uint64_t budget, exchange_every, exchange_ms;
     float step_size; /* A step moves one weight at random by up to this. */
     bool has_liars;  /* Injected frames may invent members and samples. */
     FILE *log;       /* Or NULL. */

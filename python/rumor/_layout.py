@@ -40,6 +40,7 @@ class Layout:
 
     def __init__(self, parts: Sequence[Part], ties: Sequence[str]):
         self.lines = [part.line for part in parts] + list(ties)
+        self.written = False  # Set by every write, for whoever wants to know.
         self._parts: list[Part] = []
         self._starts = [0]
         self._append([part for part in parts if part.averaged], BLOCK_BYTES)
@@ -57,6 +58,7 @@ class Layout:
 
     def access(self, offset: int, values: memoryview, writing: int) -> None:
         """librumor's callback. The gaps between tensors read as zeros."""
+        self.written |= bool(writing)
         end = offset + len(values)
         index = bisect_right(self._starts, offset) - 1
         while (start := self._starts[index]) < end:

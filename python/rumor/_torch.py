@@ -142,18 +142,24 @@ class TorchNode(Node):
             options = {**options, "device": f"torch {parts[0].find().device}"}
         self._optimizer = optimizer
         self._frozen = [part for part in parts if not part.averaged]
-        self._steps = 0
+        self._check_frozen_at = 0.0
         self._hook: torch.utils.hooks.RemovableHandle | None = None
         self._join(layout, options)
         self._copies = self._handle.get("copies")
         self._hook = optimizer.register_step_post_hook(self._after_step)
 
     def _after_step(self, *_: object) -> None:
-        self.step()
-        self._steps += 1
-        if self._steps % CHECK_FROZEN_EVERY == 0:
+        self._call(self._handle.step)
+        if self._layout.written:
+            self._layout.written = False
+            self._after_gossip()
+
+    def _after_gossip(self) -> None:
+        steps, copies = self._handle.get("steps"), self._handle.get("copies")
+        if steps >= self._check_frozen_at:
+            self._check_frozen_at = steps + CHECK_FROZEN_EVERY
             self._warn_of_thawed()
-        if (copies := self._handle.get("copies")) != self._copies:
+        if copies != self._copies:
             self._copies = copies
             self._drop_diverged_state()
 
