@@ -97,10 +97,8 @@ static void print_row(const json_t *node, const size_t widths[COLUMNS],
     putchar('\n');
 }
 
-static void print_headline(const json_t *overview, const rumor_terminal *terminal) {
+static void print_progress(double progress, double seconds_left, const rumor_terminal *terminal) {
     enum { BAR = 20 };
-    double progress = fmin(1, fmax(0, rumor_field_number(overview, "progress")));
-    double members = rumor_field_number(overview, "members");
     if (terminal->has_colour && terminal->has_unicode) {
         for (int i = 0; i < BAR; i++)
             rumor_terminal_print(terminal, i < progress * BAR ? "32" : "2", "━");
@@ -108,13 +106,27 @@ static void print_headline(const json_t *overview, const rumor_terminal *termina
     }
     char text[64];
     snprintf(text, sizeof text, "%.1f%% done", 100 * progress);
-    rumor_words left = rumor_words_duration(rumor_field_number(overview, "seconds_left"));
+    rumor_words left = rumor_words_duration(seconds_left);
     if (strcmp(left.text, "-") != 0)
         rumor_text_append(text, sizeof text, ", %s left", left.text);
     rumor_terminal_print(terminal, "1", text);
-    printf("; %.0f member%s, %s samples at %s/s\n\n", members, members == 1 ? "" : "s",
-           rumor_words_count(rumor_field_number(overview, "cluster_samples")).text,
-           rumor_words_count(rumor_field_number(overview, "samples_per_s")).text);
+    fputs("; ", stdout);
+}
+
+/* Nodes that use the library have no budget, and so no progress. */
+static void print_headline(const json_t *overview, const rumor_terminal *terminal) {
+    double progress = rumor_field_number(overview, "progress"),
+           members = rumor_field_number(overview, "members"),
+           samples = rumor_field_number(overview, "cluster_samples"),
+           speed = rumor_field_number(overview, "samples_per_s");
+    if (progress >= 0 && progress <= 1)
+        print_progress(progress, rumor_field_number(overview, "seconds_left"), terminal);
+    printf("%.0f member%s", members, members == 1 ? "" : "s");
+    if (samples > 0)
+        printf(", %s samples", rumor_words_count(samples).text);
+    if (samples > 0 && speed > 0)
+        printf(" at %s/s", rumor_words_count(speed).text);
+    fputs("\n\n", stdout);
 }
 
 void rumor_roster_print(const json_t *overview, const rumor_terminal *terminal, size_t most_nodes) {

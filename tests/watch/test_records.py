@@ -16,16 +16,18 @@ from watching import MARKUP, get_json, on_terminal, request, site_of, write_pric
 pytestmark = pytest.mark.xdist_group("watch-records")
 
 SVG = "{http://www.w3.org/2000/svg}"
-SCORES = {"classifier": ["accuracy"], "regression": ["rmse"]}
+SCORES = {"classifier": ["accuracy"], "regression": ["rmse"], "language": []}
 
 
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, sample):
     """A lone node for each kind of model, with what status showed of it."""
     folder = tmp_path_factory.mktemp("records")
+    (folder / "text.txt").write_text("".join(f"{n} squared is {n * n}.\n" for n in range(3000)))
     jobs = {
         "classifier": {"model": "mlp:16"},
         "regression": {"data": write_prices(folder / "prices.csv")},
+        "language": {"data": folder / "text.txt", "model": "gpt:layers=1,heads=1,dim=16,context=8"},
     }
     with Cluster(folder, sample) as cluster:
         nodes = {

@@ -101,6 +101,7 @@ function drawSummary() {
   ];
   byId("tiles").replaceChildren(
     ...tiles.map(([name, value]) => html("div", {}, html("dt", {}, name), html("dd", {}, value))));
+  byId("progress").hidden = !known(status.progress);
   byId("progress").value = status.progress ?? 0;
   byId("job").textContent = [data.job, `seen from ${status.node}`].filter(Boolean).join(" · ");
   if (byId("warnings").textContent !== data.warnings.join("")) // Or it would be read out again.
