@@ -1,143 +1,145 @@
-"""Training speed of rumor and PyTorch, taking turns on one core. Run it as bench/speed."""
+"""Training speed and memory of rumor and PyTorch, which take turns on the same cores. Run it as
+bench/speed."""
 
 import argparse
-import gzip
 import os
+import re
 import statistics
 import subprocess
 import sys
-import time
-from collections.abc import Iterator
-from itertools import islice, pairwise
+import tempfile
+from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-import torch
-from torch import Tensor, nn
-
-DATA = Path("/usr/share/datasets/fashion-mnist")
-WIDTHS = (784, 256, 128, 10)
-MODEL = "mlp:" + ",".join(map(str, WIDTHS[1:-1]))
-BATCH = 64
-LR = 1e-3
-TARGET_RATIO = 1.5
+IMAGES = Path("/usr/share/datasets/fashion-mnist")
+TEXT = Path("/usr/share/common-licenses/GPL-3")
+PRETRAINED = "distilbert/distilgpt2"
 
 
-def read_split(prefix: str) -> tuple[Tensor, Tensor]:
-    def values(name: str, header_bytes: int) -> Tensor:
-        content = gzip.decompress((DATA / f"{prefix}-{name}-ubyte.gz").read_bytes())
-        return torch.tensor(np.frombuffer(content, np.uint8, offset=header_bytes))
-
-    return values("images-idx3", 16).view(-1, WIDTHS[0]) / 255, values("labels-idx1", 8).long()
-
-
-class PyTorch:
-    """Its fastest eager set-up: fused AdamW, floats in memory, no DataLoader, no subnormals."""
-
-    def __init__(self, steps: int) -> None:
-        torch.set_num_threads(1)
-        torch.set_flush_denormal(True)
-        torch.manual_seed(1)
-        layers: list[nn.Module] = []
-        for inputs, outputs in pairwise(WIDTHS):
-            layers += [nn.Linear(inputs, outputs), nn.ReLU(inplace=True)]
-        self.model = nn.Sequential(*layers[:-1])
-        self.optimizer = torch.optim.AdamW(
-            self.model.parameters(), lr=LR, betas=(0.9, 0.95), weight_decay=0.01, fused=True
-        )
-        self.images, self.labels = read_split("train")
-        self.batches = self.shuffled_batches()
-        self.steps = steps
-
-    def shuffled_batches(self) -> Iterator[Tensor]:
-        count = len(self.labels)
-        while True:
-            yield from torch.randperm(count)[: count - count % BATCH].view(-1, BATCH)
-
-    def run(self) -> float:
-        start = time.perf_counter()
-        for rows in islice(self.batches, self.steps):
-            logits = self.model(self.images.index_select(0, rows))
-            loss = nn.functional.cross_entropy(logits, self.labels.index_select(0, rows))
-            self.optimizer.zero_grad()
-            torch.autograd.backward(loss)
-            self.optimizer.step()
-        return time.perf_counter() - start
-
-    def finish(self) -> tuple[float, str]:
-        images, labels = read_split("t10k")
-        with torch.no_grad():
-            accuracy = float((self.model(images).argmax(1) == labels).float().mean())
-        return accuracy, f"{torch.__version__}, {torch.backends.cpu.get_cpu_capability()}"
+@dataclass(frozen=True)
+class Case:
+    model: str
+    batch: int
+    steps: int  # In a turn.
+    target: float  # The least ratio.
+    context: int = 0
+    lora: int = 0
+    lr: float = 1e-3
 
 
-class Rumor:
-    """The learner that a node uses, in a child process that waits between its turns."""
+CASES = {
+    "mlp": Case("mlp:256,128", batch=64, steps=250, target=1.5),
+    "cnn": Case("cnn:32,64", batch=64, steps=20, target=1.5),
+    "gpt": Case("gpt:layers=4,heads=4,dim=128,context=64", 12, steps=6, target=1.3, context=64),
+    "distilgpt2": Case(PRETRAINED, batch=4, steps=1, target=1, context=128, lr=1e-4),
+    "distilgpt2-lora": Case(PRETRAINED, batch=4, steps=1, target=1, context=128, lora=8),
+}
 
-    def __init__(self, build: Path, steps: int) -> None:
-        command = [str(build / "speed_rumor"), str(DATA), MODEL, str(BATCH), str(steps)]
+
+class Side:
+    """A child process that waits between its turns."""
+
+    def __init__(self, command: list[object], environment: dict[str, str]) -> None:
         self.process = subprocess.Popen(
-            command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True
+            list(map(str, command)),
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            env=os.environ | environment,
         )
+        self.seconds: list[float] = []
+        self.loss = 0.0
 
-    def run(self) -> float:
+    def take_turn(self) -> None:
         assert self.process.stdin and self.process.stdout
         print("go", file=self.process.stdin, flush=True)
-        return float(self.process.stdout.readline())
+        seconds, self.loss = map(float, self.process.stdout.readline().split())
+        self.seconds.append(seconds)
 
-    def finish(self) -> tuple[float, str]:
-        accuracy, details = self.process.communicate()[0].strip().split(" ", 1)
-        return float(accuracy), details
-
-
-def flops_per_sample() -> int:
-    """In the matrix products alone: three a layer, less the gradient of the first one's input."""
-    weights = [inputs * outputs for inputs, outputs in pairwise(WIDTHS)]
-    return 2 * (3 * sum(weights) - weights[0])
+    def finish(self) -> float:
+        """Returns the most megabytes that it has held."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        self.process.communicate()
+        return int(re.findall(r"VmHWM:\s*(\d+)", status)[0]) * 1024 / 1e6
 
 
-def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/speed", description=__doc__)
-    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
-    parser.add_argument("--core", type=int, default=max(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=15, help="turns for each side")
-    parser.add_argument("--steps", type=int, default=250, help="steps in a turn")
-    return parser.parse_args()
+def prepare(case: Case, folder: Path) -> tuple[Path, str]:
+    """Returns the data and the model, as both sides take them."""
+    if not case.context:
+        return IMAGES, case.model
+    if case.model != PRETRAINED:
+        (folder / "text.md").write_bytes(TEXT.read_bytes())
+        return folder / "text.md", case.model
+    import numpy as np
+    from huggingface_hub import snapshot_download
+    from tokenizers import Tokenizer
+
+    model = snapshot_download(PRETRAINED, allow_patterns=["*.json", "model.safetensors"])
+    ids = Tokenizer.from_file(f"{model}/tokenizer.json").encode(TEXT.read_text()).ids
+    np.array(ids, np.uint16).tofile(folder / "tokens.bin")
+    return folder / "tokens.bin", model
+
+
+def compare(name: str, cores: list[int], args: argparse.Namespace, folder: Path) -> bool:
+    case = CASES[name]
+    os.sched_setaffinity(0, cores)
+    job = [*prepare(case, folder), case.batch, case.steps, len(cores)]
+    job += [case.context, case.lora, case.lr]
+    pytorch = [sys.executable, Path(__file__).with_name("speed_torch.py")]
+    # PyTorch frees its arrays in every step; spare it the page faults of getting them back.
+    keep = {"MALLOC_TRIM_THRESHOLD_": "100000000000", "MALLOC_MMAP_MAX_": "0"}
+    sides = {
+        "rumor": Side([args.build / "speed_rumor", *job], {}),
+        "eager": Side([*pytorch, *job], keep),
+    }
+    if not args.eager:
+        sides["compiled"] = Side([*pytorch, "--compile", *job], keep)
+    for _ in range(1 + args.rounds):  # The first turn warms up.
+        for side in sides.values():
+            side.take_turn()
+
+    seconds = {label: statistics.median(side.seconds[1:]) for label, side in sides.items()}
+    megabytes = {label: side.finish() for label, side in sides.items()}
+    rival = min(list(sides)[1:], key=lambda label: seconds[label])
+    turns = zip(sides["rumor"].seconds[1:], sides[rival].seconds[1:], strict=True)
+    ratios = [theirs / ours for ours, theirs in turns]
+    print(f"\n{name}, batch {case.batch}, {len(cores)} of the cores")
+    for label, side in sides.items():
+        rate = case.steps * case.batch / seconds[label]
+        print(
+            f"  {label:9} {rate:9.2f} samples/s {megabytes[label]:6.0f} MB   loss {side.loss:.2f}"
+        )
+    ratio = statistics.median(ratios)
+    print(
+        f"  {ratio:.2f} times as fast as {rival} (turns: {min(ratios):.2f} to {max(ratios):.2f};"
+        f" target {case.target}), in {megabytes['rumor'] / megabytes[rival]:.2f} of its memory",
+        flush=True,
+    )
+    return ratio >= case.target and megabytes["rumor"] == min(megabytes.values())
 
 
 def main() -> int:
-    args = parse_arguments()
-    if not DATA.is_dir():
-        sys.exit(f"{DATA} is missing; install the package dataset-fashion-mnist")
-    os.sched_setaffinity(0, {args.core})
+    parser = argparse.ArgumentParser(prog="bench/speed", description=__doc__)
+    parser.add_argument("--build", type=Path, required=True, help=argparse.SUPPRESS)
+    parser.add_argument("cases", nargs="*", metavar="CASE", help=f"of {', '.join(CASES)}")
+    parser.add_argument("--cores", type=int, nargs="+", default=[1, 2], help="counts to try")
+    parser.add_argument("--rounds", type=int, default=9, help="turns for each side")
+    parser.add_argument("--eager", action="store_true", help="leave out torch.compile")
+    args = parser.parse_args()
+    if unknown := set(args.cases) - set(CASES):
+        parser.error(f"no such case: {', '.join(unknown)}")
+    if not IMAGES.is_dir():
+        sys.exit(f"{IMAGES} is missing; install the package dataset-fashion-mnist")
 
-    sides: dict[str, Rumor | PyTorch] = {
-        "rumor": Rumor(args.build, args.steps),
-        "PyTorch": PyTorch(args.steps),
-    }
-    for side in sides.values():
-        side.run()  # Warm up.
-    rates: dict[str, list[float]] = {name: [] for name in sides}
-    peak = 0.0
-    for _ in range(args.rounds):
-        for name, side in sides.items():
-            rates[name].append(args.steps * BATCH / side.run())
-        peak = max(peak, float(subprocess.check_output([args.build / "speed_peak"])))
-
-    print(f"{MODEL} on Fashion-MNIST, batch {BATCH}, AdamW, core {args.core}")
-    print(f"medians of {args.rounds} turns of {args.steps} steps; peak {peak:.1f} GFLOP/s\n")
-    print(f"{'':8} {'samples/s':>9} {'GFLOP/s':>8} {'of peak':>8} {'accuracy':>9}")
-    for name, side in sides.items():
-        rate = statistics.median(rates[name])
-        gflops = rate * flops_per_sample() / 1e9
-        accuracy, details = side.finish()
-        print(f"{name:8} {rate:9.0f} {gflops:8.1f} {gflops / peak:8.0%} {accuracy:9.1%}  {details}")
-
-    ratios = [ours / theirs for ours, theirs in zip(rates["rumor"], rates["PyTorch"], strict=True)]
-    ratio = statistics.median(ratios)
-    print(f"\nratio {ratio:.2f} (turns: {min(ratios):.2f} to {max(ratios):.2f})", end="")
-    print(f"; the target is {TARGET_RATIO}")
-    return 0 if ratio >= TARGET_RATIO else 1
+    usable = sorted(os.sched_getaffinity(0))
+    print(f"one core's peak: {float(subprocess.check_output([args.build / 'speed_peak']))} GFLOP/s")
+    with tempfile.TemporaryDirectory() as folder:
+        met = [
+            compare(name, usable[-count:], args, Path(folder))
+            for name in args.cases or CASES
+            for count in args.cores
+        ]
+    return 0 if all(met) else 1
 
 
 if __name__ == "__main__":

@@ -1,59 +1,58 @@
-/* Our side of bench/speed: `speed_rumor DATA MODEL BATCH STEPS`. For each line on standard input it
- * takes STEPS more steps on one thread and prints their seconds. At the end of input it prints the
- * test accuracy and the device. */
+/* Our side of bench/speed: `speed_rumor DATA MODEL BATCH STEPS THREADS CONTEXT LORA LR`. For each
+ * line on standard input it takes STEPS more steps with AdamW, and prints their seconds and the
+ * last loss. MODEL may be a Hugging Face folder. */
 #include <stdlib.h>
 
 #include "bench/speed_timing.h"
 #include "model/learner.h"
+#include "model/spec.h"
 
-static const float LR = 1e-3F; /* As in speed.py. */
+static rumor_error err;
 
-static void serve(rumor_learner *learner, const rumor_data *data, size_t batch, size_t steps) {
-    rumor_learner_initialize(learner, 1);
-    rumor_cursor cursor = {.random_seed = 1};
-    for (char line[16]; fgets(line, sizeof line, stdin);) {
-        double start = seconds_now();
-        for (size_t i = 0; i < steps; i++)
-            rumor_learner_step(learner, data, &cursor, batch, LR);
-        printf("%.6f\n", seconds_now() - start);
-        fflush(stdout);
-    }
-    printf("%.4f %s\n", rumor_learner_evaluate(learner, data).accuracy,
-           rumor_learner_details(learner));
+static void require(rumor_status status) {
+    if (status == RUMOR_OK)
+        return;
+    fprintf(stderr, "speed_rumor: %s\n", err.message);
+    exit((int)status);
 }
 
-static rumor_status run(rumor_data *data, const char *model, size_t batch, size_t steps,
-                        rumor_error *err) {
-    json_t *schema = rumor_data_schema(data);
-    rumor_learner_config config = {.model = model,
-                                   .schema = schema,
-                                   .optimizer = "adamw",
-                                   .device = "cpu",
-                                   .threads = 1,
-                                   .batch = batch};
-    rumor_learner *learner = NULL;
-    rumor_status status = rumor_data_bind(data, schema, err);
-    if (status == RUMOR_OK)
-        status = rumor_learner_new(&config, &learner, err);
-    if (status == RUMOR_OK)
-        serve(learner, data, batch, steps);
-    rumor_learner_free(learner);
-    json_decref(schema);
-    return status;
+static size_t number(const char *text) {
+    return strtoul(text, NULL, 10);
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) {
-        fprintf(stderr, "usage: speed_rumor DATA MODEL BATCH STEPS\n");
-        return RUMOR_BAD_INPUT;
-    }
-    rumor_error err;
+    if (argc != 9)
+        require(rumor_fail(&err, RUMOR_BAD_INPUT, "see the usage at the top of speed_rumor.c"));
     rumor_data *data;
-    rumor_status status = rumor_data_open(&(rumor_data_config){.path = argv[1]}, &data, &err);
-    if (status == RUMOR_OK)
-        status = run(data, argv[2], strtoul(argv[3], NULL, 10), strtoul(argv[4], NULL, 10), &err);
-    if (status != RUMOR_OK)
-        fprintf(stderr, "speed_rumor: %s\n", err.message);
+    rumor_spec spec;
+    require(rumor_spec_parse(argv[2], &spec, &err));
+    require(rumor_data_open(&(rumor_data_config){.path = argv[1]}, &data, &err));
+    if (rumor_data_is_text(data))
+        rumor_data_set_language(data, &(rumor_language){.context = number(argv[6]),
+                                                        .vocabulary = spec.transformer.vocab});
+    json_t *schema = rumor_data_schema(data);
+    require(rumor_data_bind(data, schema, &err));
+    rumor_learner_config config = {.model = argv[2],
+                                   .schema = schema,
+                                   .optimizer = "adamw",
+                                   .recipe = {.lora = (unsigned)number(argv[7])},
+                                   .device = "cpu",
+                                   .threads = (unsigned)number(argv[5]),
+                                   .batch = number(argv[3])};
+    rumor_learner *learner;
+    require(rumor_learner_new(&config, &learner, &err));
+    rumor_learner_initialize(learner, 1);
+
+    rumor_cursor cursor = {.random_seed = 1};
+    for (char line[16]; fgets(line, sizeof line, stdin);) {
+        double start = seconds_now(), loss = 0;
+        for (size_t i = number(argv[4]); i > 0; i--)
+            loss = rumor_learner_step(learner, data, &cursor, config.batch, strtof(argv[8], NULL));
+        printf("%.6f %.4f\n", seconds_now() - start, loss);
+        fflush(stdout);
+    }
+    rumor_learner_free(learner);
     rumor_data_close(data);
-    return (int)status;
+    json_decref(schema);
+    return EXIT_SUCCESS;
 }

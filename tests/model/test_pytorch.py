@@ -118,9 +118,9 @@ def make_optimizers(job, kind, lr, epsilon):
 def test_eight_steps_match(tmp_path, monkeypatch, name, kind, lr, clip):
     import torch
 
-    # PyTorch's Muon rounds to bfloat16 for speed, which would hide a small mistake.
-    monkeypatch.setattr(torch.Tensor, "bfloat16", torch.Tensor.clone)
     job = make_job(tmp_path, name)
+    # PyTorch's Muon rounds to bfloat16 for speed, which would hide a small mistake.
+    monkeypatch.setattr(torch, "bfloat16", torch.float64)
     is_text = "family" in JOBS[name][1]
     optimizers = make_optimizers(job, kind, lr, epsilon=1e-8 if is_text else 1e-3)
     result = job.run_rumor(kind, lr, steps=8, clip=clip)

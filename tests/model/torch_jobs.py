@@ -84,7 +84,9 @@ class ImageJob(Job):
     def evaluate(self):
         images, labels = self.splits["test"]
         logits = self.model.eval()(images)
-        return cross_entropy(logits, labels).item(), (logits.argmax(1) == labels).double().mean().item()
+        return cross_entropy(logits, labels).item(), (
+            logits.argmax(1) == labels
+        ).double().mean().item()
 
 
 class TextJob(Job):
@@ -95,7 +97,12 @@ class TextJob(Job):
 
         torch.manual_seed(0)
         config = transformers.AutoConfig.for_model(
-            family, vocab_size=256, bos_token_id=0, eos_token_id=0, initializer_range=0.1, **settings
+            family,
+            vocab_size=256,
+            bos_token_id=0,
+            eos_token_id=0,
+            initializer_range=0.1,
+            **settings,
         )
         model = transformers.AutoModelForCausalLM.from_config(config).eval()
         if lora:
@@ -103,7 +110,10 @@ class TextJob(Job):
 
             self.lora = lora
             adapters = peft.LoraConfig(
-                r=lora, lora_alpha=lora, target_modules="all-linear", fan_in_fan_out=family == "gpt2"
+                r=lora,
+                lora_alpha=lora,
+                target_modules="all-linear",
+                fan_in_fan_out=family == "gpt2",
             )
             model = peft.get_peft_model(model, adapters)
         super().__init__(folder, spec, model)

@@ -264,23 +264,33 @@ static size_t find_winners(const rumor_convolution *op, const layout *l, size_t 
     return count;
 }
 
+/* Hiding the sum stops GCC from keeping a pointer for each vector, in registers that it lacks. */
+INLINE vector *run_at(float *image, winner w) {
+    image += w.corner;
+    __asm__("" : "+r"(image));
+    return (vector *)image;
+}
+
 /* One filter's `vectors` from one of its rows, which stay in registers while the winners pass. */
-INLINE void visit_winners(size_t vectors, const winner *winners, size_t count, const float *x,
-                          float *d_x, const float *weight, float *d_weight) {
+INLINE void visit_winners(size_t vectors, const winner *winners, size_t count, float *x, float *d_x,
+                          const float *weight, float *d_weight) {
     vector held[12];
     for (size_t v = 0; v < vectors; v++)
         held[v] = ((const vector *)d_weight)[v];
-    for (const winner *w = winners; w < winners + count; w++)
+    for (const winner *w = winners; w < winners + count; w++) {
+        const vector *run = run_at(x, *w);
         for (size_t v = 0; v < vectors; v++)
-            held[v] += w->gradient * ((const vector *)(x + w->corner))[v];
+            held[v] += w->gradient * run[v];
+    }
     for (size_t v = 0; v < vectors; v++) {
         ((vector *)d_weight)[v] = held[v];
         held[v] = ((const vector *)weight)[v];
     }
     for (size_t i = 0; i < count; i++) {
         winner w = winners[i];
+        vector *run = run_at(d_x, w);
         for (size_t v = 0; v < vectors; v++)
-            ((vector *)(d_x + w.corner))[v] += w.gradient * held[v];
+            run[v] += w.gradient * held[v];
     }
 }
 

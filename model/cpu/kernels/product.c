@@ -79,6 +79,21 @@ __attribute__((noinline)) static void put_edge(const rumor_product *strip, size_
         }
 }
 
+/* Asks for the tile below this one, and for its share of the next strip of a. Six short rows at a
+ * time are no pattern that the hardware follows. */
+INLINE void prefetch_below(const rumor_product *strip, size_t column) {
+    const float *extra = strip->gate ? strip->gate : strip->memo ? strip->memo : strip->addend;
+    for (size_t i = TILE_ROWS; i < 2 * TILE_ROWS; i++) {
+        for (size_t j = column; j < column + TILE_COLUMNS; j += LINE_FLOATS) {
+            __builtin_prefetch(strip->c + i * strip->c_stride + j);
+            if (extra)
+                __builtin_prefetch(extra + i * strip->c_stride + j);
+        }
+        for (size_t p = column; strip->a.column_stride == 1 && p < strip->k; p += strip->n)
+            __builtin_prefetch(strip->a.values + i * strip->a.row_stride + p);
+    }
+}
+
 /* One row of tiles. A last tile that would reach past column n is computed on the side. */
 INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const float *pack) {
     size_t k = strip->k, stride = strip->c_stride, step = strip->a.column_stride;
@@ -89,6 +104,8 @@ INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const flo
     tile t;
     size_t j = 0;
     for (; j + TILE_COLUMNS <= strip->n; j += TILE_COLUMNS) {
+        if (rows == TILE_ROWS)
+            prefetch_below(strip, j);
         tile_load(&t, rows, addend ? addend + j : NULL, stride);
         tile_add(&t, rows, k, a, step, pack + j * k, TILE_COLUMNS);
         tile_store(&t, rows, strip->c + j, stride);
