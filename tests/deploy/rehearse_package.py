@@ -42,7 +42,7 @@ def test_lintian_accepts_the_package(deb):
 
 @pytest.fixture(scope="module")
 def machine(debian, deb, tmp_path_factory):
-    """Runs a shell line in a booted Debian with the package installed, and with only loopback."""
+    """Runs a shell line in a booted Debian that has the package, and a network to itself."""
     root = tmp_path_factory.mktemp("machine")
     root.chmod(0o755)
     output("tar", "-xf", debian, "-C", root)
@@ -63,7 +63,10 @@ def machine(debian, deb, tmp_path_factory):
                 if Path(f"/proc/{child}/root/run/systemd/private").exists():
                     return child
 
-        enter = ["nsenter", "--all", "--target", until(running, "systemd"), "sh", "-ec"]
+        init = until(running, "systemd")
+        for line in ("link add lan up type veth", "link set veth0 up", "addr add 10.76.0.1 dev lan"):
+            output("nsenter", "--net", "--target", init, "ip", *line.split())
+        enter = ["nsenter", "--all", "--target", init, "sh", "-ec"]
         output(*enter, "systemctl is-system-running --wait || true")
         yield lambda line: output(*enter, line, env={"PATH": "/usr/sbin:/usr/bin"})
     finally:
@@ -105,7 +108,7 @@ def test_the_service_is_off_at_first_and_stops_when_not_configured(machine):
 def test_the_service_and_three_commands_run_the_main_job(machine):
     machine("cd /root; rumor keygen; install -m 640 -g rumor cluster.key /etc/rumor/")
     shared = ["data = fashion-mnist", "key-file = /etc/rumor/cluster.key", "threads = 1"]
-    serve(machine, "main", *shared, "seed = 127.0.0.1:7600", "shard = 0/4", "wait-for = 4")
+    serve(machine, "main", *shared, "seed = 10.76.0.1:7600", "shard = 0/4", "wait-for = 4")
     flags = "--config /etc/rumor/rumor.conf --listen :0 --name n$i --shard $i/4 --dir /root/n$i"
     machine(f"for i in 1 2 3; do rumor run {flags} & done; wait")
     assert final_exit_code(machine) == 0
