@@ -3,6 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "model/cpu/blis_product.h"
 #include "model/cpu/crew.h"
@@ -44,7 +45,15 @@ static void add_into(rumor_buffer buffer, const float *restrict values, size_t c
 
 static rumor_status cpu_alloc(rumor_device *device, size_t count, rumor_buffer *out,
                               rumor_error *err) {
-    (void)device;
+    /* Linux would grant more than it has, and kill the process once that is used. */
+    uint64_t needed = crew_of(device)->buffer_bytes += count * sizeof(float);
+    uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
+    *out = (rumor_buffer){0};
+    if (needed > installed)
+        return rumor_fail(err, RUMOR_FAILED,
+                          "out of memory: the job needs %.1f GB or more, and this machine has "
+                          "%.1f; a smaller --batch with --accumulate may help",
+                          (double)needed / 1e9, (double)installed / 1e9);
     float *values;
     rumor_status status = rumor_crew_alloc(count, &values, err);
     *out = (rumor_buffer){.memory = values};

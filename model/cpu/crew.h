@@ -19,6 +19,7 @@ typedef struct {
     rumor_reserve scratch; /* An equal part for each thread. */
     rumor_reserve shared, sums;
     uint64_t callers_float_mode;
+    uint64_t buffer_bytes; /* Ever handed out. */
 } rumor_crew;
 
 /* `items` to go through, at a cost of about `flops` in all. */

@@ -1,5 +1,3 @@
-target_sources(test_gossip PRIVATE
-    ../gossip/test_loops.c ../gossip/test_summaries.c ../gossip/test_visitors.c)
 rumor_add_suite(library rumor_shared test_library.c)
 target_link_libraries(test_library PRIVATE Threads::Threads m)
 set_tests_properties(library PROPERTIES LABELS threads)
