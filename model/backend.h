@@ -1,9 +1,11 @@
 /* model/backend.h: what a kind of device must provide. Layers and optimizers are written once,
  * above this table. One thread uses a device, the one that opened it. Operations take effect in
- * order, allocate nothing, and may be queued until the next `map`. */
+ * order, and may be queued until the next `map`. They allocate nothing, except that a GPU's scratch
+ * memory grows during the first step. */
 #pragma once
 
 #include "base/error.h"
+#include "base/far_weights.h"
 #include "model/operations.h"
 
 typedef struct rumor_backend rumor_backend;
@@ -11,7 +13,7 @@ typedef struct rumor_backend rumor_backend;
 /* The first member of each back end's own state. */
 typedef struct {
     const rumor_backend *ops;
-    char details[96]; /* For people. */
+    char details[160]; /* For people. */
 } rumor_device;
 
 typedef struct {
@@ -22,13 +24,13 @@ typedef struct {
 struct rumor_backend {
     const char *name;
 
-    /* The caller owns `*out`; it is NULL after a failure. */
+    /* The caller owns `*out`; it is NULL after a failure. GPUs open through model/gpu/devices.h. */
     rumor_status (*open)(const rumor_device_config *config, rumor_device **out, rumor_error *err);
     void (*close)(rumor_device *device);
     /* Optional. Waits for queued work, and reports the first failure since the device opened. */
     rumor_status (*check)(rumor_device *device, rumor_error *err);
 
-    /* The values start at zero. */
+    /* The values start at zero. A device with `check` may report a want of memory only there. */
     rumor_status (*alloc)(rumor_device *device, size_t count, rumor_buffer *out, rumor_error *err);
     void (*release)(rumor_device *device, rumor_buffer buffer); /* Accepts a zeroed buffer. */
     /* Waits for queued work. The host may read and write the values until the next operation. */
@@ -73,6 +75,31 @@ struct rumor_backend {
     void (*blend)(rumor_device *device, const rumor_blend *op);
     void (*rescale)(rumor_device *device, const rumor_rescale *op);
     void (*adamw)(rumor_device *device, const rumor_adamw *op);
+
+    /* The rest are for a device with memory of its own, which has all of them. */
+
+    /* Like `alloc`, but the values may be held as bf16. Not for indices or statistics. */
+    rumor_status (*alloc_narrow)(rumor_device *device, size_t count, rumor_buffer *out,
+                                 rumor_error *err);
+    const float *(*view)(rumor_device *device, rumor_buffer buffer, size_t count); /* To read. */
+    /* Queues a copy to the host, which has arrived once a later ticket has been awaited. */
+    void (*fetch)(rumor_device *device, rumor_buffer buffer, size_t count, float *to);
+    /* Sets the queued work going, and returns a ticket for it. A run of operations that recurs
+     * between these calls may be replayed as one. */
+    uint64_t (*submit)(rumor_device *device);
+    void (*await)(rumor_device *device, uint64_t ticket);
+
+    /* As in base/far_weights.h. */
+    void (*trade)(rumor_device *device, rumor_buffer weights, const rumor_trade *trade);
+    void (*finish_trades)(rumor_device *device);
+    void (*lag)(rumor_device *device, const rumor_lag *op);
 };
 
 extern const rumor_backend rumor_backend_cpu;
+
+/* Maps values that will only be read, which spares a GPU the copy back. */
+static inline const float *rumor_device_view(rumor_device *device, rumor_buffer buffer,
+                                             size_t count) {
+    return device->ops->view ? device->ops->view(device, buffer, count)
+                             : device->ops->map(device, buffer, count);
+}

@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "model/feeder.h"
 #include "model/profile.h"
+#include "model/remote.h"
 #include "model/state.h"
 
 enum {
@@ -23,15 +24,14 @@ enum {
 
 struct rumor_learner {
     rumor_device *device;
+    rumor_device_choice choice;
+    rumor_remote remote; /* Zeroed, unless it trains on a GPU. */
     rumor_network network;
     rumor_optimizer optimizer; /* Zeroed in a learner that does not train. */
     rumor_feeder feeder;
     size_t batch, eval_batch;
     rumor_layer_time *times;
 };
-
-/* In order of preference. */
-static const rumor_backend *const BACKENDS[] = {&rumor_backend_cpu};
 
 static rumor_status open_device(rumor_learner *learner, const rumor_learner_config *config,
                                 rumor_error *err) {
@@ -42,10 +42,7 @@ static rumor_status open_device(rumor_learner *learner, const rumor_learner_conf
         (config->optimizer ? config->batch : learner->eval_batch) * network->design.length;
     rumor_device_config device = {.threads = config->threads,
                                   .step_flops = 3 * network->plan.row_flops * rows};
-    for (size_t i = 0; i < RUMOR_COUNT(BACKENDS); i++)
-        if (strcmp(name, "auto") == 0 || strcmp(name, BACKENDS[i]->name) == 0)
-            return BACKENDS[i]->open(&device, &learner->device, err);
-    return rumor_fail(err, RUMOR_BAD_INPUT, "device '%.40s': expected auto or cpu", name);
+    return rumor_device_open(name, &device, &learner->device, &learner->choice, err);
 }
 
 static rumor_status check_config(const rumor_learner_config *config, const rumor_spec *spec,
@@ -100,8 +97,10 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
     if (kind)
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
                                         network, err));
+    if (kind && learner->device->ops->submit)
+        RUMOR_TRY(rumor_remote_alloc(&learner->remote, network, err));
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
-    return learner->times ? RUMOR_OK : rumor_out_of_memory(err);
+    return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
 
 rumor_status rumor_learner_new(const rumor_learner_config *config, rumor_learner **out,
@@ -123,6 +122,7 @@ void rumor_learner_free(rumor_learner *learner) {
         return;
     free(learner->times);
     rumor_feeder_release(&learner->feeder);
+    rumor_remote_release(&learner->remote);
     rumor_optimizer_release(&learner->optimizer);
     rumor_network_release(&learner->network);
     if (learner->device)
@@ -131,7 +131,15 @@ void rumor_learner_free(rumor_learner *learner) {
 }
 
 const char *rumor_learner_device(const rumor_learner *learner) {
-    return learner->device->ops->name;
+    return learner->choice.name;
+}
+
+const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner) {
+    return &learner->choice;
+}
+
+const rumor_far_weights *rumor_learner_far_weights(rumor_learner *learner) {
+    return learner->remote.network ? &learner->remote.weights : NULL;
 }
 
 const char *rumor_learner_details(const rumor_learner *learner) {
@@ -158,6 +166,7 @@ void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {
 void rumor_learner_reset_optimizer(rumor_learner *learner) {
     if (learner->optimizer.kind)
         rumor_optimizer_reset(&learner->optimizer);
+    rumor_remote_forget(&learner->remote);
 }
 
 rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
@@ -169,7 +178,8 @@ float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_c
                          size_t count, float lr) {
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
-    double loss = 0;
+    rumor_remote *remote = learner->remote.network ? &learner->remote : NULL;
+    double loss = 0, rows = (double)(count * network->design.length);
     for (size_t done = 0; done < count; done += learner->batch) {
         rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
                            .length = network->design.length,
@@ -181,10 +191,13 @@ float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_c
         rumor_network_forward(network, &pass);
         rumor_network_loss(network, batch, &pass, (double)pass.samples / (double)count);
         rumor_network_backward(network, &pass);
-        loss += rumor_network_score(network, &pass).loss;
+        if (remote)
+ rumor_remote_end_pass(remote, &pass, done + pass.samples == count);
+ else
+ loss += rumor_network_score(network, &pass).loss;
     }
     rumor_optimizer_step(&learner->optimizer, lr);
-    return (float)(loss / (double)(count * network->design.length));
+    return remote ? rumor_remote_end_step(remote, rows) : (float)(loss / rows);
 }
 
 rumor_status rumor_learner_check(rumor_learner *learner, rumor_error *err) {
@@ -305,10 +318,16 @@ static rumor_optimizer *optimizer_in(rumor_learner *learner, rumor_state_part pa
 }
 
 rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner, rumor_state_part part) {
-    return rumor_state_snapshot(&learner->network, optimizer_in(learner, part));
+    rumor_snapshot *snapshot = rumor_state_snapshot(&learner->network, optimizer_in(learner, part));
+    rumor_error err;
+    if (rumor_learner_check(learner, &err) == RUMOR_OK)
+        return snapshot;
+    free(snapshot);
+    return NULL;
 }
 
 rumor_status rumor_learner_restore(rumor_learner *learner, const rumor_safetensors *file,
                                    rumor_state_part part, rumor_error *err) {
+    rumor_remote_forget(&learner->remote);
     return rumor_state_restore(&learner->network, optimizer_in(learner, part), file, err);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/data.h"
+#include "model/gpu/devices.h"
 #include "model/safetensors.h"
 
 typedef struct rumor_learner rumor_learner;
@@ -24,7 +25,7 @@ typedef struct {
     const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
     rumor_recipe recipe;
     bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
-    const char *device; /* "auto" or "cpu". */
+    const char *device; /* A name of model/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
     size_t batch;       /* The most samples in one pass. */
 } rumor_learner_config;
@@ -54,12 +55,16 @@ rumor_status rumor_learner_new(const rumor_learner_config *config, rumor_learner
                                rumor_error *err);
 void rumor_learner_free(rumor_learner *learner); /* Accepts NULL. */
 
-const char *rumor_learner_device(const rumor_learner *learner);  /* "cpu" */
+const char *rumor_learner_device(const rumor_learner *learner);  /* "cpu", "cuda:0" */
 const char *rumor_learner_details(const rumor_learner *learner); /* "2 threads, avx2, BLIS zen3" */
+const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner);
 
 /* The flat weights, which the caller may change between steps. Their order depends on the model
- * alone, never on the device or instruction set, so peers can average them place by place. */
+ * alone, never on the device or instruction set, so peers can average them place by place.
+ * On a GPU this is a copy, which the next call of any function takes back. */
 float *rumor_learner_weights(rumor_learner *learner);
+/* The way to the weights of a learner that trains on a GPU; else NULL. Borrowed. */
+const rumor_far_weights *rumor_learner_far_weights(rumor_learner *learner);
 size_t rumor_learner_parameters(const rumor_learner *learner); /* With LoRA, the adapters alone. */
 /* How many of them, from the first, gradients move. The rest are normalisation statistics. */
 size_t rumor_learner_trainable(const rumor_learner *learner);
@@ -80,7 +85,8 @@ typedef struct {
 } rumor_cursor;
 
 /* Takes one step on the next `count` samples, in as many passes as that needs. Returns their mean
- * loss, which is not finite once the weights are not, or once the device has failed. */
+ * loss, which is not finite once the weights are not, or once the device has failed. A GPU is not
+ * waited for, and gives the loss of the step before. */
 float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                          size_t count, float lr);
 /* RUMOR_FAILED, with the cause, once the device has failed. */

@@ -24,9 +24,11 @@ static void lay_out(rumor_network *network) {
     network->targets = rumor_plan_keep(plan, plan->rows);
     network->losses = rumor_plan_keep(plan, plan->rows);
     network->hits = rumor_plan_keep(plan, plan->rows);
+    network->total = rumor_plan_keep(plan, 1);
     network->x = (rumor_flow){
         .height = design->height, .width = design->width, .channels = design->channels};
-    network->x.values = rumor_plan_values(plan, rumor_flow_size(network->x));
+    network->x.values = design->input == RUMOR_INPUT_TOKENS
+ ? rumor_plan_keep(plan, plan->rows) : rumor_plan_values(plan, rumor_flow_size(network->x));
     network->y = rumor_add_model(plan, &design->spec, network->x, rumor_max(design->outputs, 1));
 }
 
@@ -63,6 +65,17 @@ static rumor_status alloc_unless_empty(rumor_device *device, size_t count, rumor
     return count ? device->ops->alloc(device, count, out, err) : RUMOR_OK;
 }
 
+/* bf16 is for training language models. The others are small or have few digits to spare, and
+ * generating would spend more on rounding the weights than it saved. */
+static rumor_status alloc_results(const rumor_network *network, size_t count, rumor_buffer *out,
+                                  rumor_error *err) {
+    rumor_device *device = network->device;
+    if (device->ops->alloc_narrow && network->design.training &&
+        network->design.input == RUMOR_INPUT_TOKENS)
+        return device->ops->alloc_narrow(device, count, out, err);
+    return alloc_unless_empty(device, count, out, err);
+}
+
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
     const rumor_plan counted = network->plan;
     rumor_plan *plan = &network->plan;
@@ -72,8 +85,8 @@ rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, r
                          .states = malloc(counted.state_bytes)};
     if (!plan->layers || !plan->parameters || !plan->states)
         return rumor_out_of_memory(err);
-    RUMOR_TRY(alloc_unless_empty(device, counted.values.size, &plan->values.memory, err));
-    RUMOR_TRY(alloc_unless_empty(device, counted.slopes.size, &plan->slopes.memory, err));
+    RUMOR_TRY(alloc_results(network, counted.values.size, &plan->values.memory, err));
+    RUMOR_TRY(alloc_results(network, counted.slopes.size, &plan->slopes.memory, err));
     RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &plan->kept.memory, err));
     RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &plan->frozen, err));
     RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &plan->weights, err));
@@ -146,7 +159,7 @@ void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
 
 const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
     size_t width = network->y.channels;
-    return network->device->ops->map(
+    return rumor_device_view(
         network->device, rumor_buffer_at(network->y.values, first_row * width), rows * width);
 }
 
@@ -193,11 +206,21 @@ rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) 
     rumor_device *device = network->device;
     size_t rows = rumor_pass_rows(pass);
     rumor_score score = {0};
-    const float *losses = device->ops->map(device, network->losses, rows);
+    const float *losses = rumor_device_view(device, network->losses, rows);
     for (size_t i = 0; i < rows; i++)
         score.loss += losses[i];
-    const float *hits = pass->training ? NULL : device->ops->map(device, network->hits, rows);
+    const float *hits = pass->training ? NULL : rumor_device_view(device, network->hits, rows);
     for (size_t i = 0; hits && i < rows; i++)
         score.hits += hits[i] != 0;
     return score;
+}
+
+void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass) {
+    rumor_device *device = network->device;
+    if (!pass->accumulates)
+        device->ops->zero(device, 1, network->total);
+    device->ops->sum_rows(device, &(rumor_row_sum){.rows = rumor_pass_rows(pass),
+                                                   .columns = 1,
+                                                   .x = network->losses,
+                                                   .sums = network->total});
 }

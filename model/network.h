@@ -29,7 +29,7 @@ typedef struct {
     size_t counts[RUMOR_ROLES];
     size_t trainable, weight_count; /* Of the flat weights; the first are trainable. */
     rumor_flow x, y;
-    rumor_buffer targets, losses, hits;
+    rumor_buffer targets, losses, hits, total;
 } rumor_network;
 
 typedef struct {
@@ -58,3 +58,5 @@ void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const 
                         double share);
 void rumor_network_backward(rumor_network *network, const rumor_pass *pass);
 rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass);
+/* Sums the losses of a step's passes in `total`, without waiting for the device. */
+void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass);

@@ -205,3 +205,10 @@ typedef struct {
     float beta1, beta2, keep, step, epsilon;
     rumor_buffer w, g, m, v;
 } rumor_adamw;
+
+/* move = rate (x - lagging); lagging += move; x += push move. A rate of 1 only copies x. */
+typedef struct {
+    size_t count;
+    float rate, push;
+    rumor_buffer x, lagging;
+} rumor_lag;

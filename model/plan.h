@@ -104,8 +104,8 @@ typedef struct {
 
     rumor_buffer weights, gradients, frozen;
     size_t next[RUMOR_ROLES];   /* Offsets. */
-    rumor_arena values, slopes; /* Results and their gradients. */
-    rumor_arena kept;           /* What lasts from pass to pass. */
+    rumor_arena values, slopes; /* Results and their gradients, which may be held as bf16. */
+    rumor_arena kept;           /* What lasts from pass to pass, or must be exact. */
 
     rumor_layer *layers; /* These three are NULL while counting. */
     rumor_parameter *parameters;

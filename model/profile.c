@@ -14,7 +14,7 @@ typedef struct {
 
 /* Returns the seconds since the last call, once the device has caught up. */
 static double lap(stopwatch *watch) {
-    watch->network->device->ops->map(watch->network->device, watch->network->losses, 1);
+    rumor_device_view(watch->network->device, watch->network->losses, 1);
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);
     double before_s = watch->last_s;

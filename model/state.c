@@ -44,13 +44,9 @@ static bool advance(walk *w) {
     return false;
 }
 
-static float *map_values(const walk *w) {
-    if (w->array == 0)
-        return rumor_network_values(w->network, w->parameter);
-    rumor_device *device = w->network->device;
-    rumor_buffer moment = w->optimizer->moments[w->array - 1];
-    return device->ops->map(device, rumor_buffer_at(moment, w->parameter->offset),
-                            w->parameter->count);
+static rumor_buffer place_of(const walk *w) {
+    rumor_buffer home = w->array ? w->optimizer->moments[w->array - 1] : w->network->plan.weights;
+    return rumor_buffer_at(home, w->parameter->offset);
 }
 
 /* Copies a parameter between PyTorch's layout and its own, whichever `to_own` says. */
@@ -83,7 +79,8 @@ rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *op
     for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); tensor++) {
         const rumor_parameter *p = w.parameter;
         float *values = (float *)(next + NAME_SIZE);
-        rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = map_values(&w)}, values,
+        const float *own = rumor_device_view(network->device, place_of(&w), p->count);
+        rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = own}, values,
                   false);
         for (size_t i = 0; p->is_variance && i < p->count; i++)
             values[i] = values[i] < 0 ? 0 : values[i]; /* As the layer reads it. */
@@ -160,7 +157,8 @@ rumor_status rumor_state_restore(rumor_network *network, rumor_optimizer *optimi
     }
     for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
         const rumor_tensor *tensor = rumor_safetensors_find(file, w.name);
-        rearrange(w.parameter, *tensor, map_values(&w), true);
+        float *own = network->device->ops->map(network->device, place_of(&w), w.parameter->count);
+        rearrange(w.parameter, *tensor, own, true);
     }
     return RUMOR_OK;
 }

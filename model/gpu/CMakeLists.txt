@@ -1,0 +1,25 @@
+# Sets `variable` to the bytes of the named files in model/kernels, as a C initialiser.
+function(rumor_embed variable)
+    set(text "")
+    foreach(name ${ARGN})
+        set(path ${PROJECT_SOURCE_DIR}/model/kernels/${name})
+        set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS ${path})
+        file(READ ${path} part)
+        string(APPEND text "#line 1 \"${name}\"\n${part}")
+    endforeach()
+    string(HEX "${text}" digits)
+    string(REGEX REPLACE ".." "0x\\0," bytes ${digits})
+    set(${variable} ${bytes} PARENT_SCOPE)
+endfunction()
+
+rumor_embed(shared_source shapes.h dialect.cl values.cl product.cl image.cl norm.cl tokens.cl
+    loss.cl attention.cl gossip.cl)
+rumor_embed(tensor_source ptx.cu tensor_attention.cu)
+configure_file(../kernels/kernels.c.in kernels.c @ONLY)
+
+target_sources(rumor_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernels.c
+    attention.c backend.c cache.c cases.c compare.c convolution.c devices.c library.c memory.c
+    norms.c product.c queue.c self_test.c trades.c
+    ../cuda/compile.c ../cuda/driver.c ../cuda/graphs.c ../cuda/libraries.c ../cuda/products.c
+    ../opencl/driver.c ../opencl/platforms.c)
+target_link_libraries(rumor_model PRIVATE ${CMAKE_DL_LIBS})

@@ -83,7 +83,7 @@ rumor_flow rumor_add_layer_norm(rumor_plan *plan, const char *name, rumor_flow x
                            .y = y.values,
                            .weight = weight.values,
                            .bias = bias.values,
-                           .statistics = rumor_plan_values(plan, 2),
+                           .statistics = rumor_plan_keep(plan, plan->rows * 2),
                            .d_y = y.gradient,
                            .d_x = x.gradient,
                            .adds_to_d_x = x.adds,

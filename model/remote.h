@@ -1,0 +1,28 @@
+/* model/remote.h: training on a device that runs behind the host. The host queues the next step
+ * while the device works on the last, so it learns each loss a step late; and gossip reaches the
+ * weights through a table. It belongs to the device's thread. */
+#pragma once
+
+#include "model/network.h"
+
+/* All zeros is empty. It must not move. */
+typedef struct {
+    rumor_network *network; /* Borrowed. */
+    rumor_far_weights weights;
+    rumor_buffer lagging;
+    size_t steps; /* Since it last forgot. */
+    struct {
+        uint64_t ticket;
+        double rows;
+        float total;
+    } latest[2];
+} rumor_remote;
+
+rumor_status rumor_remote_alloc(rumor_remote *remote, rumor_network *network, rumor_error *err);
+void rumor_remote_release(rumor_remote *remote);
+
+void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last);
+/* Returns the mean loss of the step before, or of this one if there was none. */
+float rumor_remote_end_step(rumor_remote *remote, double rows);
+/* The loss that is on its way belongs to weights that have been replaced. */
+void rumor_remote_forget(rumor_remote *remote);
