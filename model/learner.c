@@ -192,9 +192,9 @@ float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_c
         rumor_network_loss(network, batch, &pass, (double)pass.samples / (double)count);
         rumor_network_backward(network, &pass);
         if (remote)
- rumor_remote_end_pass(remote, &pass, done + pass.samples == count);
- else
- loss += rumor_network_score(network, &pass).loss;
+            rumor_remote_end_pass(remote, &pass, done + pass.samples == count);
+        else
+            loss += rumor_network_score(network, &pass).loss;
     }
     rumor_optimizer_step(&learner->optimizer, lr);
     return remote ? rumor_remote_end_step(remote, rows) : (float)(loss / rows);

@@ -28,7 +28,8 @@ static void lay_out(rumor_network *network) {
     network->x = (rumor_flow){
         .height = design->height, .width = design->width, .channels = design->channels};
     network->x.values = design->input == RUMOR_INPUT_TOKENS
- ? rumor_plan_keep(plan, plan->rows) : rumor_plan_values(plan, rumor_flow_size(network->x));
+                            ? rumor_plan_keep(plan, plan->rows)
+                            : rumor_plan_values(plan, rumor_flow_size(network->x));
     network->y = rumor_add_model(plan, &design->spec, network->x, rumor_max(design->outputs, 1));
 }
 
@@ -159,8 +160,8 @@ void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
 
 const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
     size_t width = network->y.channels;
-    return rumor_device_view(
-        network->device, rumor_buffer_at(network->y.values, first_row * width), rows * width);
+    return rumor_device_view(network->device, rumor_buffer_at(network->y.values, first_row * width),
+                             rows * width);
 }
 
 void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass,

@@ -80,8 +80,7 @@ rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *op
         const rumor_parameter *p = w.parameter;
         float *values = (float *)(next + NAME_SIZE);
         const float *own = rumor_device_view(network->device, place_of(&w), p->count);
-        rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = own}, values,
-                  false);
+        rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = own}, values, false);
         for (size_t i = 0; p->is_variance && i < p->count; i++)
             values[i] = values[i] < 0 ? 0 : values[i]; /* As the layer reads it. */
         *tensor = (rumor_tensor){.name = memcpy(next, w.name, NAME_SIZE),

@@ -47,8 +47,11 @@ static void *open_under(const char *prefix, size_t length, const char *rest, con
 static void *find(const wish *w) {
     static const struct {
         const char *variable, *rest;
-    } PREFIXES[] = {{"CUDA_HOME", ""},    {"CUDA_PATH", ""},   {"VIRTUAL_ENV", ""},
-                    {"CONDA_PREFIX", ""}, {"HOME", "/.local"}};
+    } PREFIXES[] = {{"CUDA_HOME", ""},
+                    {"CUDA_PATH", ""},
+                    {"VIRTUAL_ENV", ""},
+                    {"CONDA_PREFIX", ""},
+                    {"HOME", "/.local"}};
     static const char USUAL[] = "/{usr/local/cuda*,opt/cuda,opt/conda,usr/local}";
 
     void *library = dlopen(w->file, RTLD_NOW);

@@ -80,8 +80,8 @@ void rumor_cache_write(uint64_t key, const void *bytes, size_t size) {
         return;
     header head = {.size = size, .checksum = rumor_cache_key(key, bytes, size)};
     memcpy(head.magic, MAGIC, sizeof MAGIC);
-    bool whole = write(file, &head, sizeof head) == sizeof head &&
-                 write(file, bytes, size) == (ssize_t)size;
+    bool whole =
+        write(file, &head, sizeof head) == sizeof head && write(file, bytes, size) == (ssize_t)size;
     if (close(file) != 0 || !whole || rename(draft, path) != 0)
         unlink(draft);
 }

@@ -1,5 +1,6 @@
 /* model/gpu/cache.h: compiled kernels, kept in $XDG_CACHE_HOME/rumor/kernels or under ~/.cache.
- * A cache that is missing, damaged or unwritable only costs a compilation. Processes may share it. */
+ * A cache that is missing, damaged or unwritable only costs a compilation. Processes may share it.
+ */
 #pragma once
 
 #include <stddef.h>

@@ -135,7 +135,8 @@ static void test_attention(rumor_trial *t, const size_t *n) {
 }
 
 static void test_rotate(rumor_trial *t, const size_t *n) {
-    rumor_rotation op = {n[0] * n[1], n[2], n[3], n[1], n[4], .angles = EXACT((n[1] + n[4]) * n[3])};
+    rumor_rotation op = {n[0] * n[1], n[2], n[3],
+                         n[1],        n[4], .angles = EXACT((n[1] + n[4]) * n[3])};
     for (int backwards = 0; backwards < 2; backwards++) {
         op.backwards = backwards;
         op.x = VALUES(op.rows * n[2] * n[3]);

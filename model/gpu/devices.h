@@ -7,10 +7,10 @@
 enum { RUMOR_MAX_DEVICES = 33, RUMOR_GPU_KINDS = 2 };
 
 typedef struct {
-    char name[16];    /* "cuda:0" */
-    char details[96]; /* "NVIDIA H100 80GB HBM3, sm_90" */
-    uint64_t memory;  /* Bytes. */
-    bool is_gpu;      /* OpenCL also runs on processors, which `auto` does not take. */
+    char name[16];      /* "cuda:0" */
+    char details[96];   /* "NVIDIA H100 80GB HBM3, sm_90" */
+    uint64_t memory;    /* Bytes. */
+    bool is_gpu;        /* OpenCL also runs on processors, which `auto` does not take. */
     bool is_integrated; /* It shares the memory of the host. */
 } rumor_device_info;
 

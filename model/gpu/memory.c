@@ -44,10 +44,11 @@ static rumor_status alloc(rumor_gpu *gpu, size_t count, bool narrow, rumor_buffe
     rumor_gpu_memory *memory = malloc(sizeof *memory);
     if (!memory)
         return rumor_out_of_memory(err);
-    *memory = (rumor_gpu_memory){.count = count,
-                                 .narrow = narrow,
-                                 .mirror = mmap(NULL, count * sizeof(float), PROT_READ | PROT_WRITE,
-                                                MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)};
+    *memory =
+        (rumor_gpu_memory){.count = count,
+                           .narrow = narrow,
+                           .mirror = mmap(NULL, count * sizeof(float), PROT_READ | PROT_WRITE,
+                                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0)};
     if (memory->mirror == MAP_FAILED) {
         free(memory);
         return rumor_out_of_memory(err);

@@ -16,8 +16,8 @@ typedef struct {
 
 /* Returns the totals, [2, columns]. */
 static rumor_buffer sum_columns(rumor_gpu *gpu, const column_sums *op) {
-    size_t parts = rumor_clamp(rumor_min(op->rows / FEWEST_ROWS, WANTED_THREADS / op->columns), 1,
-                               MOST_PARTS);
+    size_t parts =
+        rumor_clamp(rumor_min(op->rows / FEWEST_ROWS, WANTED_THREADS / op->columns), 1, MOST_PARTS);
     rumor_columns_shape shape = {(unsigned)op->rows, (unsigned)op->columns, (unsigned)parts,
                                  op->what};
     rumor_buffer totals = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, 2 * op->columns * (parts + 1));

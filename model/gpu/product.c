@@ -47,9 +47,9 @@ static bool try_fused(rumor_gpu *gpu, rumor_matmul op) {
 static bool try_bare(rumor_gpu *gpu, const rumor_matmul *op) {
     bool in_place = op->addend.memory == op->c.memory && op->addend.offset == op->c.offset;
     rumor_buffer addend = in_place ? RUMOR_NONE : op->addend;
-    if (!try_library(gpu, &(rumor_matmul){op->m, op->n, op->k, op->a, op->b, op->c,
-                                          op->a_transposed, op->b_transposed,
-                                          .addend = in_place ? op->c : RUMOR_NONE}))
+    if (!try_library(gpu,
+                     &(rumor_matmul){op->m, op->n, op->k, op->a, op->b, op->c, op->a_transposed,
+                                     op->b_transposed, .addend = in_place ? op->c : RUMOR_NONE}))
         return false;
     rumor_product_shape shape = shape_of(op);
     if (addend.memory || op->bias.memory || op->activation != RUMOR_IDENTITY)

@@ -29,10 +29,11 @@ static rumor_status avoid(unsigned *paths, rumor_error *err) {
                !(strlen(PATHS[i].name) == length && strncmp(word, PATHS[i].name, length) == 0))
             i++;
         if (i == RUMOR_COUNT(PATHS)) {
-            rumor_error_set(err, RUMOR_BAD_INPUT,
-                            "RUMOR_GPU_AVOID has '%.*s': expected products, bf16, fusion, attention "
-                            "or graphs",
-                            (int)rumor_min(length, 40), word);
+            rumor_error_set(
+                err, RUMOR_BAD_INPUT,
+                "RUMOR_GPU_AVOID has '%.*s': expected products, bf16, fusion, attention "
+                "or graphs",
+                (int)rumor_min(length, 40), word);
             rumor_text_clean(err->message);
             return RUMOR_BAD_INPUT;
         }
@@ -107,12 +108,11 @@ static rumor_status climb(examiner *e, unsigned offered, char *warning, size_t s
 
 static void describe(rumor_gpu *gpu) {
     unsigned on = gpu->link->fast;
-    rumor_text_append(gpu->device.details, sizeof gpu->device.details, "%s%s%s%s%s",
-                      on & RUMOR_FAST_PRODUCTS ? ", " : "",
-                      on & RUMOR_FAST_PRODUCTS ? gpu->link->library : "",
-                      on & RUMOR_FAST_BF16 ? ", bf16" : "",
-                      on & RUMOR_FAST_ATTENTION ? ", tensor attention" : "",
-                      on & RUMOR_FAST_GRAPHS ? ", graphs" : "");
+    rumor_text_append(
+        gpu->device.details, sizeof gpu->device.details, "%s%s%s%s%s",
+        on & RUMOR_FAST_PRODUCTS ? ", " : "", on & RUMOR_FAST_PRODUCTS ? gpu->link->library : "",
+        on & RUMOR_FAST_BF16 ? ", bf16" : "", on & RUMOR_FAST_ATTENTION ? ", tensor attention" : "",
+        on & RUMOR_FAST_GRAPHS ? ", graphs" : "");
 }
 
 static rumor_status begin(examiner *e, rumor_error *err) {

@@ -38,7 +38,8 @@ static bool load_program(opencl *o, uint64_t key) {
         o->program = o->cl.clCreateProgramWithBinary(o->context, 1, &o->device, &size,
                                                      &(const unsigned char *){binary}, NULL, NULL);
     free(binary);
-    if (o->program && o->cl.clBuildProgram(o->program, 1, &o->device, o->options, NULL, NULL) != 0) {
+    if (o->program &&
+        o->cl.clBuildProgram(o->program, 1, &o->device, o->options, NULL, NULL) != 0) {
         o->cl.clReleaseProgram(o->program);
         o->program = NULL;
     }
@@ -176,15 +177,15 @@ static rumor_status multiply(opencl *o, const rumor_command *command, rumor_erro
     const rumor_product_shape *s = &command->product;
     const rumor_gpu_array *a = &command->arrays[RUMOR_A], *b = &command->arrays[RUMOR_B];
     const rumor_gpu_array *c = &command->arrays[RUMOR_C];
-    return checked(
-        o->clblast.CLBlastSgemm(
-            CLBlastLayoutRowMajor, s->a_transposed ? CLBlastTransposeYes : CLBlastTransposeNo,
-            s->b_transposed ? CLBlastTransposeYes : CLBlastTransposeNo, s->m, s->n, s->k, 1,
-            a->memory.object, a->place / 2, s->a_transposed ? s->m : s->k, b->memory.object,
-            b->place / 2, s->b_transposed ? s->k : s->n,
-            command->arrays[RUMOR_ADDEND].memory.object ? 1.0F : 0.0F, c->memory.object,
-            c->place / 2, s->n, &o->queue, NULL),
-        "CLBlastSgemm", err);
+    return checked(o->clblast.CLBlastSgemm(
+                       CLBlastLayoutRowMajor,
+                       s->a_transposed ? CLBlastTransposeYes : CLBlastTransposeNo,
+                       s->b_transposed ? CLBlastTransposeYes : CLBlastTransposeNo, s->m, s->n, s->k,
+                       1, a->memory.object, a->place / 2, s->a_transposed ? s->m : s->k,
+                       b->memory.object, b->place / 2, s->b_transposed ? s->k : s->n,
+                       command->arrays[RUMOR_ADDEND].memory.object ? 1.0F : 0.0F, c->memory.object,
+                       c->place / 2, s->n, &o->queue, NULL),
+                   "CLBlastSgemm", err);
 }
 
 static rumor_status launch(opencl *o, const rumor_command *command, rumor_error *err) {
@@ -217,10 +218,10 @@ static rumor_status send(rumor_gpu_link *link, const rumor_flight *flight, rumor
     }
     /* Never empty, since its event stands for the whole flight. */
     size_t bytes = rumor_max(flight->download_bytes, sizeof(float));
-    RUMOR_TRY(checked(o->cl.clEnqueueReadBuffer(o->queue, box, false, RUMOR_HALF_BOX, bytes,
-                                                host + RUMOR_HALF_BOX, 0, NULL,
-                                                &o->landed[flight->box]),
-                      "a download", err));
+    RUMOR_TRY(
+        checked(o->cl.clEnqueueReadBuffer(o->queue, box, false, RUMOR_HALF_BOX, bytes,
+                                          host + RUMOR_HALF_BOX, 0, NULL, &o->landed[flight->box]),
+                "a download", err));
     return checked(o->cl.clFlush(o->queue), "clFlush", err);
 }
 

@@ -208,7 +208,7 @@ Test(learner, a_bad_or_oversized_config_is_refused_with_its_cause) {
         {{.model = "mlp:65536", .optimizer = "sgd", .batch = 65536}, "too large for this model"},
         {{.model = "linear", .optimizer = "sgd", .batch = 0}, "a batch must be"},
         {{.model = "linear", .optimizer = "adam", .batch = 1}, "expected adamw, sgd or muon"},
-        {{.model = "linear", .device = "cuda"}, "expected auto or cpu"},
+        {{.model = "linear", .device = "tpu"}, "expected auto, cpu"},
         {{.model = "linear", .threads = 257}, "1 to 256"},
     };
     json_t *schema = rumor_data_schema(data);

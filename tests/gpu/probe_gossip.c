@@ -1,0 +1,146 @@
+/* Gossip's own tasks and momentum, on a device and on the host, side by side. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "gossip/codec.h"
+#include "gossip/momentum.h"
+#include "gossip/task.h"
+#include "tests/gpu/probe.h"
+
+enum { OFFSET = 3, COUNT = 5 * RUMOR_CODEC_BLOCK + 77, ALL = OFFSET + COUNT + 5 };
+
+typedef struct {
+    const rumor_far_weights *far;
+    float twin[ALL]; /* What the device's weights would be on the host. */
+    float other[ALL];
+} pair;
+
+static void copy_twin(pair *p) {
+    memcpy(p->far->map(p->far->context, 0, ALL, true), p->twin, sizeof p->twin);
+}
+
+static void require_near(const float *a, const float *b, size_t count, float limit) {
+    for (size_t i = 0; i < count; i++)
+        REQUIRE(fabsf(a[i] - b[i]) <= limit);
+}
+
+static const float *device_weights(const pair *p) {
+    return p->far->map(p->far->context, 0, ALL, false);
+}
+
+static rumor_task *new_task(rumor_task_kind kind, const rumor_task *from) {
+    rumor_task *task = rumor_task_new(kind, OFFSET, COUNT);
+    REQUIRE(task && (!from || rumor_task_load(task, (rumor_span){from->payload, from->size})));
+    return task;
+}
+
+static rumor_task *on_host(float *weights, rumor_task_kind kind, const rumor_task *from) {
+    rumor_task *task = new_task(kind, from);
+    rumor_task_run(task, weights);
+    return task;
+}
+
+/* A rounding may fall the other way, but only for a value in a hundred. */
+static rumor_task *on_both(pair *p, rumor_task_kind kind, const rumor_task *from) {
+    rumor_task *task = new_task(kind, from), *twin = on_host(p->twin, kind, from);
+    rumor_task_start(task, p->far);
+    p->far->finish(p->far->context);
+    REQUIRE(task->diverged == twin->diverged && task->digest == twin->digest);
+    if (!task->diverged) {
+        require_near(&task->distance2, &twin->distance2, 1, 1e-4F * twin->distance2);
+        require_near(&task->norm2, &twin->norm2, 1, 1e-4F * twin->norm2);
+        size_t different = 0;
+        for (size_t i = 0; i < task->size; i++)
+            different += task->payload[i] != twin->payload[i];
+        REQUIRE(different <= task->size / 100);
+    }
+    free(twin);
+    return task;
+}
+
+static void exchange(pair *p, bool device_offers) {
+    float before[ALL], after[ALL];
+    for (size_t i = 0; i < ALL; i++)
+        before[i] = p->twin[i] + p->other[i];
+    rumor_task *task = NULL;
+    for (rumor_task_kind kind = RUMOR_TASK_OFFER; kind <= RUMOR_TASK_APPLY; kind++) {
+        bool on_device = device_offers == (kind != RUMOR_TASK_ANSWER);
+        rumor_task *next = on_device ? on_both(p, kind, task) : on_host(p->other, kind, task);
+        free(task);
+        task = next;
+    }
+    free(task);
+    const float *weights = device_weights(p);
+    for (size_t i = 0; i < ALL; i++)
+        after[i] = weights[i] + p->other[i];
+    require_near(before, after, ALL, 1e-6F);
+    require_near(weights + OFFSET, p->other + OFFSET, COUNT, 0.02F);
+    require_near(weights, p->twin, ALL, 0.01F);
+}
+
+static void start_over(pair *p, rumor_random *rng) {
+    for (size_t i = 0; i < ALL; i++) {
+        bool silent = (i - OFFSET) / RUMOR_CODEC_BLOCK == 2; /* A block of zeros has no scale. */
+        p->twin[i] = silent ? 0 : (float)(2 * rumor_random_uniform(rng) - 1);
+        p->other[i] = silent ? 0 : (float)(2 * rumor_random_uniform(rng) - 1);
+    }
+    copy_twin(p);
+}
+
+static void check_momentum(pair *p) {
+    rumor_momentum *near = rumor_momentum_new(COUNT), *far = rumor_momentum_new_far(COUNT, p->far);
+    for (int step = 0; step < 20; step++) {
+        float *weights = p->far->map(p->far->context, 0, ALL, true);
+        for (size_t i = 0; i < ALL; i++) {
+            weights[i] += 0.1F * p->other[i];
+            p->twin[i] += 0.1F * p->other[i];
+        }
+        rumor_momentum_step(near, p->twin);
+        rumor_momentum_step(far, NULL);
+    }
+    require_near(device_weights(p), p->twin, ALL, 1e-5F);
+    rumor_momentum_free(near);
+    rumor_momentum_free(far);
+}
+
+int probe_gossip(const char *device) {
+    enter_scratch();
+    write_folder("images", 8, 0, 4);
+    rumor_data *data = open_data((rumor_data_config){.path = "images"});
+    rumor_learner *learner = new_learner(
+        data, (rumor_learner_config){.model = "mlp:64", .optimizer = "sgd", .device = device});
+    static pair p;
+    p.far = rumor_learner_far_weights(learner);
+    REQUIRE(p.far && rumor_learner_parameters(learner) >= ALL);
+    rumor_random rng = {1};
+    for (int device_offers = 0; device_offers < 2; device_offers++) {
+        start_over(&p, &rng);
+        exchange(&p, device_offers);
+    }
+
+    rumor_task *copy = on_host(p.other, RUMOR_TASK_READ, NULL);
+    free(on_both(&p, RUMOR_TASK_WRITE, copy));
+    free(on_both(&p, RUMOR_TASK_DIGEST, NULL));
+    free(copy);
+    start_over(&p, &rng);
+    check_momentum(&p);
+
+    rumor_task *offer = on_host(p.other, RUMOR_TASK_OFFER, NULL);
+    const float unsound[] = {NAN, -INFINITY, 1e20F};
+    for (size_t i = 0; i < 6; i++) {
+        start_over(&p, &rng);
+        p.twin[OFFSET + 200 * i] = unsound[i / 2];
+        copy_twin(&p);
+        rumor_task *task =
+            i % 2 ? on_both(&p, RUMOR_TASK_ANSWER, offer) : on_both(&p, RUMOR_TASK_OFFER, NULL);
+        REQUIRE(task->diverged);
+        free(task);
+    }
+    free(offer);
+    rumor_learner_free(learner);
+    rumor_data_close(data);
+    leave_scratch();
+    return 0;
+}
