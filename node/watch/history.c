@@ -7,7 +7,7 @@
 
 typedef struct rumor_history_node trace;
 
-enum { SILENT_S = 60 };
+enum { SILENT_S = 60, RATE_S = 3 };
 
 static const struct {
     const char *field;
@@ -30,10 +30,20 @@ static trace *find_trace(rumor_history *history, const char *name, double now_s)
     }
     trace *t = vacant ? vacant : silent;
     if (t) {
-        *t = (trace){.heard_s = now_s, .sent = NAN};
+        *t = (trace){.heard_s = -1, .sent = {NAN, NAN}};
         snprintf(t->name, sizeof t->name, "%s", name);
     }
     return t;
+}
+
+/* NaN if it is too soon to tell. A total may be a second older than the summary that carries it, so
+ * a rate over one second would swing between nothing and double. */
+static double take_rate(rumor_point *from, rumor_point to) {
+    if (to.y == from->y || to.x < from->x + RATE_S)
+        return NAN;
+    double rate = to.y > from->y ? (to.y - from->y) / (to.x - from->x) : NAN; /* Or it restarted. */
+    *from = to;
+    return rate;
 }
 
 static void record_node(rumor_history *history, const json_t *node, double now_s) {
@@ -41,20 +51,19 @@ static void record_node(rumor_history *history, const json_t *node, double now_s
     trace *t = rumor_overview_is_live(node) && heard_s >= 0
                    ? find_trace(history, rumor_field_text(node, "name"), now_s)
                    : NULL;
-    if (!t || (!isnan(t->sent) && heard_s < t->heard_s + 0.5)) /* Those are the same figures. */
+    if (!t || heard_s < t->heard_s + 0.5) /* Those are the same figures. */
         return;
+    t->heard_s = heard_s;
     bool is_training = rumor_field_is(node, "phase", "training");
     for (size_t i = 0; i < RUMOR_HISTORY_CURVES; i++) {
         rumor_curve *curve = &t->curves[i];
         double value = rumor_field_number(node, figures[i].field);
         if (figures[i].kept == RATE)
-            value = (value - t->sent) / (heard_s - t->heard_s); /* Negative after a restart. */
+            value = take_rate(&t->sent, (rumor_point){heard_s, value});
         bool is_news = figures[i].kept != EACH_CHANGE || !curve->count || value != curve->latest;
-        if (is_training && is_news && (figures[i].kept != RATE || value >= 0))
+        if (is_training && is_news)
             rumor_curve_add(curve, heard_s, value);
     }
-    t->heard_s = heard_s;
-    t->sent = rumor_field_number(node, "bytes_sent");
 }
 
 void rumor_history_record(rumor_history *history, const json_t *overview, double now_s) {

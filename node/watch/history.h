@@ -12,7 +12,8 @@ typedef struct {
     struct rumor_history_node {
         char name[96]; /* Empty while the place is free. */
         rumor_curve curves[RUMOR_HISTORY_CURVES];
-        double heard_s, sent; /* When its last figures were new, and its bytes by then. */
+        double heard_s;   /* When its last figures were new. */
+        rumor_point sent; /* The time and the total from which the next rate is measured. */
     } nodes[RUMOR_HISTORY_NODES];
 } rumor_history;
 

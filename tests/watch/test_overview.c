@@ -66,6 +66,23 @@ Test(overview, what_is_unknown_or_absurd_is_null) {
     json_decref(overview);
 }
 
+Test(overview, traffic_is_a_rate_that_survives_a_restart) {
+    static rumor_history history;
+    for (uint64_t second = 0; second < 40; second++) {
+        rumor_picture *picture = picture_of(1, 0);
+        picture->nodes[0].summary.bytes_sent = 500 * (second % 20);
+        json_t *overview = overview_of(picture);
+        rumor_history_record(&history, overview, (double)second);
+        json_decref(overview);
+    }
+    json_t *traces = rumor_history_json(&history);
+    const json_t *points = json_object_get(json_array_get(traces, 0), "bytes_sent");
+    cr_assert_gt(json_array_size(points), 10);
+    for (size_t i = 0; i < json_array_size(points); i++)
+        cr_assert_eq(json_number_value(json_array_get(json_array_get(points, i), 1)), 500);
+    json_decref(traces);
+}
+
 Test(overview, history_is_bounded_and_gives_the_places_of_the_gone_to_newcomers) {
     static rumor_history history;
     json_t *early = overview_of(picture_of(40, 0)), *late = overview_of(picture_of(1, 100));

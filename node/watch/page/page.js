@@ -30,7 +30,7 @@ const bytes = (value) => prefixed(value, " ", "B");
 const rate = (value) => bytes(value) + "/s";
 
 function duration(seconds) {
-  const s = Math.ceil(seconds), m = Math.floor(s / 60), h = Math.floor(m / 60);
+  const s = Math.round(seconds), m = Math.floor(s / 60), h = Math.floor(m / 60);
   const pair = (large, unit, small, smaller) => large + unit + (small ? ` ${small}${smaller}` : "");
   return h ? pair(h, "h", m % 60, "m") : m ? pair(m, "m", s % 60, "s") : s + "s";
 }
