@@ -31,7 +31,7 @@ static rumor_status fetch(rumor_node *node, size_t index, const char *path, bool
     RUMOR_TRY(
         rumor_peer_fetch(node->peer, path, &base->ids[index], on_progress, &f, complete, err));
     if (*complete)
-        rumor_log_say(node->log, "fetched %s (%.1f MB) in %.1f s, and its hash is right", f.name,
+        rumor_log_say(node->log, "fetched %s (%.3f MB) in %.1f s, and its hash is right", f.name,
                       (double)base->ids[index].size / 1e6, rumor_seconds() - began_s);
     return RUMOR_OK;
 }

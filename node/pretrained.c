@@ -2,13 +2,23 @@
 
 #include "model/hub/weights.h"
 
-rumor_status rumor_pretrained_open(const char *dir, const rumor_hub_files *files,
+rumor_status rumor_pretrained_find(const char *dir, const rumor_hub_files *files,
                                    rumor_pretrained *out, rumor_error *err) {
     *out = (rumor_pretrained){.dir = rumor_path_in("", dir), .files = *files};
-    RUMOR_TRY(rumor_hub_config_read(dir, files, &out->config, err));
-    if (rumor_hub_find(files, RUMOR_HUB_TOKENIZER) < 0)
+    return rumor_hub_config_read(dir, files, &out->config, err);
+}
+
+rumor_status rumor_pretrained_read_tokenizer(rumor_pretrained *pretrained, rumor_error *err) {
+    if (rumor_hub_find(&pretrained->files, RUMOR_HUB_TOKENIZER) < 0)
         return RUMOR_OK;
-    return rumor_tokenizer_open(rumor_path_in(dir, RUMOR_HUB_TOKENIZER).text, &out->tokenizer, err);
+    return rumor_tokenizer_open(rumor_path_in(pretrained->dir.text, RUMOR_HUB_TOKENIZER).text,
+                                &pretrained->tokenizer, err);
+}
+
+rumor_status rumor_pretrained_open(const char *dir, const rumor_hub_files *files,
+                                   rumor_pretrained *out, rumor_error *err) {
+    RUMOR_TRY(rumor_pretrained_find(dir, files, out, err));
+    return rumor_pretrained_read_tokenizer(out, err);
 }
 
 void rumor_pretrained_close(rumor_pretrained *pretrained) {

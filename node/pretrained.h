@@ -14,7 +14,11 @@ typedef struct {
     rumor_tokenizer *tokenizer; /* NULL if it has none. */
 } rumor_pretrained;
 
-/* Reads all but the weights, which need not be there yet. Close `out` even after a failure. */
+/* Reads only the configuration. Close `out` even after a failure. */
+rumor_status rumor_pretrained_find(const char *dir, const rumor_hub_files *files,
+                                   rumor_pretrained *out, rumor_error *err);
+rumor_status rumor_pretrained_read_tokenizer(rumor_pretrained *pretrained, rumor_error *err);
+/* Both of those. The weights need not be there yet. */
 rumor_status rumor_pretrained_open(const char *dir, const rumor_hub_files *files,
                                    rumor_pretrained *out, rumor_error *err);
 void rumor_pretrained_close(rumor_pretrained *pretrained);

@@ -346,6 +346,10 @@ static rumor_status launch_node(launch *l, const rumor_flags *flags, rumor_error
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     RUMOR_TRY(rumor_settings_read(flags, &node->settings, err));
+    if (settings->model_dir && rumor_path_is_same_file(settings->model_dir, settings->dir))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the result would replace the model in %s; give another --dir",
+                          settings->dir);
     RUMOR_TRY(rumor_settings_open_model(&node->settings, &node->pretrained, err));
     if (rumor_path_exists(settings->dir))
         RUMOR_TRY(recall(l, err));

@@ -33,7 +33,7 @@ static rumor_status find_plain(rumor_trained *trained, const char *dir, uint64_t
     trained->path = rumor_path_in("", dir);
     if (rumor_hub_list(dir, &files, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", dir);
-    RUMOR_TRY(rumor_pretrained_open(dir, &files, &trained->pretrained, err));
+    RUMOR_TRY(rumor_pretrained_find(dir, &files, &trained->pretrained, err));
     return rumor_job_of_folder(&trained->pretrained.config, context, &trained->model.job, err);
 }
 
@@ -44,8 +44,8 @@ static rumor_path dir_of(rumor_path file) {
 rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64_t context,
                                 rumor_error *err) {
     bool has_config = has(path, RUMOR_HUB_CONFIG);
-    if ((has_config && !has(path, checkpoint_name) && !has_rumor_model(path)) ||
-        has(path, "snapshots"))
+    if ((has_config || has(path, "snapshots")) && !has(path, checkpoint_name) &&
+        !has_rumor_model(path))
         return find_plain(trained, path, context, err);
     trained->path = rumor_model_path(path);
     RUMOR_TRY(rumor_model_read(trained->path.text, &trained->model, err));
@@ -61,12 +61,14 @@ rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64
 }
 
 rumor_status rumor_trained_open_base(rumor_trained *trained, rumor_error *err) {
+    if (!trained->model.tensors)
+        return rumor_pretrained_read_tokenizer(&trained->pretrained, err);
     const rumor_job_terms *terms = &trained->model.job.terms;
     rumor_path dir = dir_of(trained->path), base = rumor_base_path(dir.text);
     size_t vocabulary = rumor_job_vocabulary(&trained->model.job);
     /* One trained on token shards has no tokenizer until its user gives it theirs. */
-    if (!trained->pretrained.tokenizer && vocabulary && vocabulary != RUMOR_BYTE_VOCABULARY &&
-        !terms->base && has(dir.text, RUMOR_HUB_TOKENIZER))
+    if (vocabulary && vocabulary != RUMOR_BYTE_VOCABULARY && !terms->base &&
+        has(dir.text, RUMOR_HUB_TOKENIZER))
         return rumor_tokenizer_open(rumor_path_in(dir.text, RUMOR_HUB_TOKENIZER).text,
                                     &trained->pretrained.tokenizer, err);
     if (!terms->base)

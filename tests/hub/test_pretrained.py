@@ -124,6 +124,11 @@ def test_a_users_file_is_kept_and_a_tuned_model_needs_no_base(tmp_path, text, fo
     assert greedy(state, "the", 10) == before
 
 
+def test_inspect_needs_no_tokenizer(folder):
+    replace(folder, "tokenizer.json", {})
+    assert "transformer.h.0.mlp.c_fc " in output_of("inspect", folder, "--profile", "--lora", 2)
+
+
 def replace(folder, name, content):
     (folder / name).unlink(missing_ok=True)
     if content is not None:
@@ -174,6 +179,7 @@ def test_flags_that_do_not_fit_are_explained(tmp_path, text, folder, original, s
         (("--model", folder, "--context", 17), "longer than the model's, which is 16"),
         (("--model", folder, "--data", sample), "the data is not text"),
         (("--model", "linear"), "the data is text"),
+        (("--model", folder, "--dir", folder), "would replace the model"),
         (("--lora", 2), "--model must name its folder"),
         (("--data", sample, "--context", 8), "for language models"),
     ):
