@@ -12,6 +12,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "model/gpu/devices.h"
 #include "model/learner.h"
 #include "node/access.h"
 #include "node/commands.h"
@@ -22,6 +23,7 @@ typedef struct {
     const rumor_flags *flags;
     rumor_path dir, key;
     uint64_t count;
+    rumor_device_list gpus; /* Those that the nodes take in turn. */
     pid_t pids[MOST_NODES]; /* 0 unless it is running. */
     char seed[RUMOR_MAX_ADDRESS + 1];
     sigset_t signals, original_signals;
@@ -79,6 +81,8 @@ static _Noreturn void become_node(const demo *d, size_t index) {
     rumor_path dir = rumor_path_in(d->dir.text, name.text);
     set_flag(RUMOR_FLAG_DATA, values[RUMOR_FLAG_DATA] ? values[RUMOR_FLAG_DATA] : "fashion-mnist");
     set_flag(RUMOR_FLAG_THREADS, values[RUMOR_FLAG_THREADS] ? values[RUMOR_FLAG_THREADS] : threads);
+    if (d->gpus.count > 1)
+        set_flag(RUMOR_FLAG_DEVICE, d->gpus.items[index % d->gpus.count].name);
     set_flag(RUMOR_FLAG_KEY_FILE, d->key.text);
     set_flag(RUMOR_FLAG_LISTEN, "127.0.0.1:0");
     set_flag(RUMOR_FLAG_SEED, index ? d->seed : NULL);
@@ -209,6 +213,23 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
     return RUMOR_OK;
 }
 
+/* Left to themselves, all the nodes would take the best GPU. */
+static void find_gpus(const char *device, rumor_device_list *gpus) {
+    if (!strcmp(device, "cpu") || strchr(device, ':'))
+        return;
+    rumor_devices_list(true, gpus);
+    if (!gpus->count)
+        return;
+    /* One card may be listed under two kinds, so auto keeps to the kind of the best. */
+    rumor_device_info best = gpus->items[0];
+    const char *kind = strcmp(device, "auto") ? device : best.name;
+    size_t kept = 0;
+    for (size_t i = 0; i < gpus->count; i++)
+        if (!strncmp(gpus->items[i].name, kind, strcspn(kind, ":")))
+            gpus->items[kept++] = gpus->items[i];
+    gpus->count = kept;
+}
+
 /* After a node has refused its flags or data there is nothing to look at, and the same command
  * must be able to run again. */
 static void remove_if_unused(const demo *d) {
@@ -235,6 +256,7 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
     sigaddset(&d.signals, SIGTERM);
     sigaddset(&d.signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &d.signals, &d.original_signals);
+    find_gpus(checked.device, &d.gpus); /* A driver's threads must find the signals blocked. */
     spawn(&d, 0);
     json_t *start = NULL;
     while (supervise(&d) && !(start = last_event(&d, 0, "start")))

@@ -20,6 +20,7 @@ enum {
     PREDICT = RUMOR_COMMAND_PREDICT,
     INSPECT = RUMOR_COMMAND_INSPECT,
     GENERATE = RUMOR_COMMAND_GENERATE,
+    DEVICES = RUMOR_COMMAND_DEVICES,
     STATUS = RUMOR_COMMAND_STATUS,
     PLOT = RUMOR_COMMAND_PLOT,
 };
@@ -67,7 +68,8 @@ static const struct {
     [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | GENERATE | SIM, "fixes what is random (default 0)"},
     [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "steps between a node's exchanges"},
     [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | GENERATE | STATUS | PLOT, "state directory (default ./rumor-state; demo: a new one)"},
-    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT, "auto (default) or cpu"},
+    [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT | DEVICES, "auto (default), cpu, cuda[:N] or opencl[:N]"},
+    [RUMOR_FLAG_CHECK] = {"check", NULL, DEVICES, "compare each device's operations, or --device's, with the CPU's"},
     [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT, "compute threads (default: as many as help)"},
     [RUMOR_FLAG_BATCH] = {"batch", "N", RUN | DEMO | INSPECT, "samples that a node computes at once (default: by the model)"},
     [RUMOR_FLAG_ACCUMULATE] = {"accumulate", "N", RUN | DEMO, "batches in one of a node's steps (default 1)"},
@@ -230,7 +232,7 @@ rumor_status rumor_flags_read(rumor_command command, char *const *args, rumor_fl
                               rumor_error *err) {
     *flags = (rumor_flags){.command = command};
     RUMOR_TRY(read_command_line(flags, args, err));
-    if (command & (KEYGEN | SIM)) /* A variable set for a node must not redirect these. */
+    if (command & (KEYGEN | SIM | DEVICES)) /* A variable set for a node must not redirect these. */
         return RUMOR_OK;
     RUMOR_TRY(read_environment(flags, err));
     const char *path = flags->values[RUMOR_FLAG_CONFIG];

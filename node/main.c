@@ -61,6 +61,10 @@ static const command commands[] = {
      "  # Where a step's time would go.\n"
      "  rumor inspect fashion-mnist --model cnn:32,64 --profile\n"
      "  rumor inspect patients.csv --label outcome\n"},
+    {"devices", "list this machine's devices, or test them", RUMOR_COMMAND_DEVICES,
+     rumor_show_devices,
+     "  rumor devices\n"
+     "  rumor devices --check --device cuda:0\n"},
     {"keygen", "write a new cluster key to a file (default ./cluster.key)", RUMOR_COMMAND_KEYGEN,
      rumor_keygen,
      "  rumor keygen\n"

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "model/gpu/devices.h"
 
 enum { LINE = 1024 };
 
@@ -17,6 +18,11 @@ void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner 
                     json_pack("{ss? ss sI}", "listen", *listen ? listen : NULL, "device",
                               rumor_learner_device(learner), "parameters", (json_int_t)parameters),
                     line);
+    const rumor_device_choice *choice = rumor_learner_choice(learner);
+    if (*choice->reason)
+        rumor_log_say(log, "%s", choice->reason);
+    if (*choice->warning)
+        rumor_log_warn(log, "%s", choice->warning);
 }
 
 void rumor_report_member(rumor_log *log, const rumor_notice *notice) {

@@ -326,6 +326,9 @@ static rumor_status take_part(launch *l, rumor_error *err) {
     RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
     identify_site(l);
     introduce(l, wait_for);
+    const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
+    if (far)
+        rumor_peer_use_far_weights(node->peer, far);
     RUMOR_TRY(rumor_peer_start(node->peer,
                                &(rumor_job){.description = rumor_span_of(node->job.text),
                                             .parameters = rumor_learner_parameters(node->learner),
@@ -337,7 +340,7 @@ static rumor_status take_part(launch *l, rumor_error *err) {
                                             .site = node->standing.site,
                                             .rows = rumor_data_train_count(node->data),
                                             .wait_for = wait_for},
-                               rumor_learner_weights(node->learner), err));
+                               far ? NULL : rumor_learner_weights(node->learner), err));
     rumor_saved_free(&l->recovery.saved);
     return rumor_node_train(node, err);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "gossip/net/address.h"
+#include "model/gpu/devices.h"
 #include "model/learner.h"
 #include "node/files.h"
 
@@ -155,6 +156,11 @@ static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_
                                 err);
 }
 
+static rumor_status read_device(const char *text, rumor_settings *out, rumor_error *err) {
+    out->device = text;
+    return rumor_device_check_name(text, err);
+}
+
 static rumor_status read_dir(const char *text, rumor_settings *out, rumor_error *err) {
     out->dir = text;
     return strlen(text) > RUMOR_LONGEST_DIR ? BAD("the path is too long") : RUMOR_OK;
@@ -164,12 +170,19 @@ static const struct {
     rumor_flag flag;
     rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
 } readers[] = {
-    {RUMOR_FLAG_SEED, read_seeds},          {RUMOR_FLAG_LISTEN, read_listen},
-    {RUMOR_FLAG_ADVERTISE, read_advertise}, {RUMOR_FLAG_NAME, read_name},
-    {RUMOR_FLAG_SHARD, read_shard},         {RUMOR_FLAG_SPLIT, read_split},
-    {RUMOR_FLAG_TASK, read_task},           {RUMOR_FLAG_DECIMAL, read_decimal},
-    {RUMOR_FLAG_MODEL, read_model},         {RUMOR_FLAG_OPTIMIZER, read_optimizer},
-    {RUMOR_FLAG_AUGMENT, read_augment},     {RUMOR_FLAG_DIR, read_dir},
+    {RUMOR_FLAG_SEED, read_seeds},
+    {RUMOR_FLAG_LISTEN, read_listen},
+    {RUMOR_FLAG_ADVERTISE, read_advertise},
+    {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},
+    {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_TASK, read_task},
+    {RUMOR_FLAG_DECIMAL, read_decimal},
+    {RUMOR_FLAG_MODEL, read_model},
+    {RUMOR_FLAG_OPTIMIZER, read_optimizer},
+    {RUMOR_FLAG_AUGMENT, read_augment},
+    {RUMOR_FLAG_DEVICE, read_device},
+    {RUMOR_FLAG_DIR, read_dir},
 };
 
 static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
@@ -245,7 +258,7 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
                  .classes = values[RUMOR_FLAG_CLASSES]},
         .extend = values[RUMOR_FLAG_EXTEND],
         .dir = "rumor-state",
-        .device = values[RUMOR_FLAG_DEVICE] ? values[RUMOR_FLAG_DEVICE] : "auto",
+        .device = "auto",
         .accumulate = 1,
     };
     RUMOR_TRY(read_listen(":7600", out, err));

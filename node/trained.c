@@ -4,6 +4,7 @@
 
 #include "base/path.h"
 #include "model/data/schema.h"
+#include "model/gpu/devices.h"
 #include "model/hub/weights.h"
 
 static const char checkpoint_name[] = "checkpoint.safetensors";
@@ -97,6 +98,9 @@ rumor_status rumor_trained_load(rumor_trained *trained, const rumor_learner_conf
                                 rumor_error *err) {
     rumor_saved *model = &trained->model;
     RUMOR_TRY(rumor_learner_new(config, &trained->learner, err));
+    const char *warning = rumor_learner_choice(trained->learner)->warning;
+    if (*warning)
+        fprintf(stderr, "rumor: warning: %s\n", warning);
     if (!model->tensors || model->job.terms.recipe.lora)
         RUMOR_TRY(rumor_pretrained_load(&trained->pretrained, trained->learner, err));
     if (model->tensors &&

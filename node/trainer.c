@@ -33,6 +33,7 @@ typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
     rumor_momentum *momentum;
+    float *weights; /* NULL if they live on a device. */
     rumor_view view;
     rumor_work work;
     rumor_figures figures;
@@ -182,7 +183,7 @@ static void step(trainer *t, size_t count) {
         return;
     }
     if (t->view.members > 1)
-        rumor_momentum_step(t->momentum, rumor_learner_weights(node->learner));
+        rumor_momentum_step(t->momentum, t->weights);
     t->work.steps++;
     t->work.samples += count;
     node->standing.step++;
@@ -315,9 +316,13 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
 }
 
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
+    const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
+    size_t trainable = rumor_learner_trainable(node->learner);
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-                 .momentum = rumor_momentum_new(rumor_learner_trainable(node->learner)),
+                 .momentum =
+                     far ? rumor_momentum_new_far(trainable, far) : rumor_momentum_new(trainable),
+                 .weights = far ? NULL : rumor_learner_weights(node->learner),
                  .figures = unknown_figures};
     t.figures.metrics.language = node->job.terms.context;
     rumor_status status =

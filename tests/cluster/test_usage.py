@@ -47,6 +47,8 @@ def run(tmp_path, sample):
         ("--split label", "needs --shard"),
         ("--model tree", "tree"),
         ("--optimizer adam", "adamw"),
+        ("--augment rotate", "shift,flip"),
+        ("--dropout 1", "from 0 to 0.9"),
         ("--device abacus", "abacus"),
         ("--nodes 3", "takes no --nodes"),
         ("--extend --epochs 3", "holds no job"),
@@ -60,9 +62,15 @@ def test_bad_flags_exit_2_and_leave_nothing(run, tmp_path, flags, words):
     assert not (tmp_path / "state").exists()
 
 
+def test_devices_lists_the_cpu():
+    assert rumor("devices").stdout.startswith("cpu ")
+    assert "nothing to check" in rumor("devices", "--check", "--device", "cpu").stdout
+    assert rumor("devices", "--check", "--device", "cuda:31").returncode != 0
+
+
 def test_every_command_has_help_with_examples():
     overview = rumor("--help").stdout
-    for command in ("run", "demo", "eval", "keygen", "sim"):
+    for command in ("run", "demo", "eval", "generate", "inspect", "devices", "keygen", "sim"):
         assert f"\n  {command} " in overview
         assert f"  rumor {command}" in rumor(command, "--help").stdout.split("Examples:")[1]
     assert rumor("--version").stdout.startswith("rumor 0.")

@@ -1,0 +1,56 @@
+/* `rumor devices`: what this machine can compute on, and with --check whether it does so rightly.
+ */
+#include <string.h>
+
+#include "model/gpu/devices.h"
+#include "model/learner.h"
+#include "node/commands.h"
+
+static void print_list(const rumor_device_list *list) {
+    printf("%-10s %u usable\n", "cpu", rumor_usable_cpus());
+    for (const rumor_device_info *item = list->items; item < list->items + list->count; item++)
+        printf("%-10s %s, %.1f GB%s\n", item->name, item->details, (double)item->memory / 1e9,
+               item->is_gpu ? "" : "; not a GPU, so auto does not take it");
+    for (size_t i = 0; i < list->absent_count; i++)
+        puts(list->absent[i]);
+}
+
+static void print_comparison(void *context, const rumor_comparison *comparison) {
+    (void)context;
+    printf("  %-22s %-44s %8.1e %8.1e  %s\n", comparison->operation, comparison->shape,
+           comparison->error, comparison->limit, comparison->passed ? "ok" : "FAILED");
+    fflush(stdout);
+}
+
+static rumor_status check(const char *name, rumor_error *err) {
+    printf("\n%-24s %-44s %8s %8s\n", name, "shape", "error", "limit");
+    return rumor_device_check(name, print_comparison, NULL, err);
+}
+
+rumor_status rumor_show_devices(const rumor_flags *flags, rumor_error *err) {
+    const char *name = flags->values[RUMOR_FLAG_DEVICE] ? flags->values[RUMOR_FLAG_DEVICE] : "auto";
+    if (rumor_device_check_name(name, err) != RUMOR_OK)
+        return rumor_flag_blame(flags, RUMOR_FLAG_DEVICE, err);
+    rumor_device_list list;
+    rumor_devices_list(false, &list);
+    print_list(&list);
+    if (!flags->values[RUMOR_FLAG_CHECK])
+        return RUMOR_OK;
+    bool checks_all = !strcmp(name, "auto");
+    if (!strcmp(name, "cpu") || (checks_all && !list.count)) {
+        puts("\nnothing to check: the CPU is what other devices are compared with");
+        return RUMOR_OK;
+    }
+    if (!checks_all)
+        return check(name, err);
+    size_t failures = 0;
+    for (size_t i = 0; i < list.count; i++) {
+        if (check(list.items[i].name, err) != RUMOR_OK) {
+            printf("%s\n", err->message);
+            failures++;
+        }
+    }
+    return failures
+               ? rumor_fail(err, RUMOR_FAILED, "%zu of %zu devices failed", failures, list.count)
+               : RUMOR_OK;
+}
