@@ -98,7 +98,10 @@ def all_tensors(
 
 
 def check(name: str, tensor: torch.Tensor) -> None:
-    if isinstance(tensor, torch.nn.parameter.UninitializedTensorMixin) or tensor.is_meta:
+    if (
+        isinstance(tensor, (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer))
+        or tensor.is_meta
+    ):
         raise ValueError(f"{name} has no values yet; load the model, or run it once, first")
     dense = tensor.layout == torch.strided and not tensor.is_quantized
     if not dense or type(tensor.data) is not torch.Tensor:

@@ -1,5 +1,6 @@
 """The package without PyTorch. Nodes share this process, which needs the GIL released."""
 
+import json
 import signal
 import subprocess
 import sys
@@ -9,6 +10,7 @@ import built_package
 import numpy as np
 import pytest
 from harness import PATIENCE_S, clean_environment, free_port, until
+from harness import rumor as command
 
 pytestmark = pytest.mark.no_asan
 
@@ -50,6 +52,31 @@ def test_arrays_of_any_kind_are_averaged_each_at_its_own_scale(rumor):
         if name != "counts":
             np.testing.assert_allclose(first[name], mean + (ramp if name == "large" else 0), 0.03)
     assert first["counts"][0] in (2**60 + 1, 3 * (2**60 + 1))
+
+
+def test_a_restarted_founder_adopts_the_trained_weights_and_status_shows_it(rumor):
+    seed = f"127.0.0.1:{free_port()}"
+    weights = [np.ones(3), np.zeros(3), np.full(3, 9.0)]
+    founder = rumor.Node(weights[0], seed=seed, wait_for=1)
+    with ThreadPoolExecutor() as pool:
+
+        def join_beside(member, mine, **options):
+            joining = pool.submit(rumor.Node, mine, seed=seed, timeout=PATIENCE_S, **options)
+            until(lambda: member.step() or joining.done(), "a join")
+            return joining.result()
+
+        survivor = join_beside(founder, weights[1], name="survivor")
+        survivor.report(loss=0.5)
+        founder.leave()
+        again = join_beside(survivor, weights[2])
+
+        def loss_of_survivor():
+            nodes = json.loads(command("status", seed, "--json").stdout)["nodes"]
+            return next(node["loss"] for node in nodes if node["name"] == "survivor")
+
+        assert until(lambda: survivor.step() or loss_of_survivor(), "a summary") == 0.5
+        list(pool.map(rumor.Node.finish, (survivor, again)))
+    assert weights[2].tolist() == weights[1].tolist() == pytest.approx([1, 1, 1], rel=0.01)
 
 
 def test_the_first_difference_among_thousands_of_tensors_is_named(rumor):

@@ -206,11 +206,12 @@ Test(visitors, wrong_bytes_are_never_kept) {
 
 Test(visitors, a_fetch_gives_up_on_a_file_that_nobody_has) {
     static rumor_fetcher fetcher;
+    static atomic_bool stop;
+    static _Atomic uint64_t received;
     rumor_peer *seed = member("a", NULL, NULL, NULL);
     rumor_key_pair keys = rumor_key_derive(&key);
-    fetcher = (rumor_fetcher){.visitor = {zmq_ctx_new(), &keys, 1},
-                              .stop = &(atomic_bool){false},
-                              .received = &(_Atomic uint64_t){0}};
+    fetcher =
+        (rumor_fetcher){.visitor = {zmq_ctx_new(), &keys, 1}, .stop = &stop, .received = &received};
     rumor_fetcher_add_source(&fetcher, rumor_peer_address(seed));
     bool complete;
     cr_assert_eq(
