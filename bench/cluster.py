@@ -8,14 +8,17 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cluster_faults as faults
+import cluster_models as models
 import cluster_training as training
 from harness import Cluster, write_fashion_sample
 
-EXPERIMENTS: dict[str, Callable[[Cluster], None]] = {
+EXPERIMENTS: dict[str, Callable[..., None]] = {
     "accuracy": training.accuracy,
     "overhead": training.overhead,
     "founder": training.founder,
     "crowd": training.crowd,
+    "cnn": models.cnn,
+    "gpt": models.gpt,
     "kills": faults.kills,
     "detection": faults.detection,
     "pause": faults.pause,
@@ -36,12 +39,17 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="+", choices=list(EXPERIMENTS), metavar="EXPERIMENT")
-    for name in parser.parse_args().names:
+    parser.add_argument("--text", type=Path, help="the whole path of the text for gpt")
+    args = parser.parse_args()
+    if "gpt" in args.names and not args.text:
+        parser.error("gpt needs --text")
+    for name in args.names:
         print(f"== {name}: {EXPERIMENTS[name].__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             sample = write_fashion_sample(Path(folder) / "sample", 6400, 500)
             with Cluster(Path(folder), sample) as cluster:
-                EXPERIMENTS[name](cluster)
+                inputs = {"text": args.text} if name == "gpt" else {}
+                EXPERIMENTS[name](cluster, **inputs)
 
 
 if __name__ == "__main__":
