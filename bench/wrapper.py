@@ -121,7 +121,11 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="in a turn; ten times that for mlp")
     parser.add_argument("--exchange-every", type=int)
-    parser.add_argument("--cpu-time", action="store_true", help="steadier on a busy machine")
+    parser.add_argument(
+        "--cpu-time",
+        action="store_true",
+        help="for a busy machine; set --exchange-every too, as its default follows the clock",
+    )
     args = parser.parse_args()
     torch.set_num_threads(1)
     print("| model | plain step, ms | added, median | range | steps per exchange |")

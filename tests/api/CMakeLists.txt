@@ -1,3 +1,2 @@
 rumor_add_suite(library rumor_shared test_library.c)
 target_link_libraries(test_library PRIVATE Threads::Threads m)
-set_tests_properties(library PROPERTIES LABELS threads)
