@@ -123,9 +123,11 @@ static rumor_status read_decimal(const char *text, rumor_settings *out, rumor_er
 
 static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
     char *model = out->wishes.model;
-    if (rumor_model_canonical(text, model, sizeof out->wishes.model, err) == RUMOR_OK)
+    rumor_error as_spec;
+    if (rumor_model_canonical(text, model, sizeof out->wishes.model, &as_spec) == RUMOR_OK)
         return RUMOR_OK;
     if (!strchr(text, '/') && !rumor_path_exists(text)) {
+        *err = as_spec;
         if (!strchr(text, ':'))
             rumor_text_append(err->message, sizeof err->message,
                               "; or a folder, which `hf download NAME --local-dir DIR` makes from "

@@ -17,6 +17,7 @@ def job_of(folder):
         return json.loads(file.metadata()["job"])
 
 
+@pytest.mark.no_asan
 @pytest.mark.parametrize(
     "job",
     [
@@ -37,6 +38,7 @@ def test_image_models_learn_together(cluster, tmp_path, job):
     assert "rumor predict" in rumor("generate", "--dir", nodes[1].dir).stderr
 
 
+@pytest.mark.no_asan
 def test_the_demo_trains_a_gpt_that_writes_past_its_context(tmp_path):
     text = write_text(tmp_path / "text.txt", lines=2000)
     flags = ("--nodes", 2, "--dir", tmp_path / "demo", "--data", text, "--model", GPT)

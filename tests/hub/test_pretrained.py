@@ -184,4 +184,6 @@ def test_flags_that_do_not_fit_are_explained(tmp_path, text, folder, original, s
         (("--data", sample, "--context", 8), "for language models"),
     ):
         assert_refused(rumor("run", "--data", text, "--dir", tmp_path / "s", *ALONE, *flags), words)
+    demo = ("demo", "--dir", tmp_path / "demo", "--model", folder)
+    assert_refused(rumor(*demo, "--data", tmp_path / "absent"), "absent")
     assert_refused(rumor("predict", "--dir", original, "--data", text), "rumor generate")
