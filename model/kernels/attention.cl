@@ -48,15 +48,18 @@ FUNCTION float head_dot(rumor_attention_shape s, ARRAY(a), ulong a_at, ARRAY(b),
 /* slots += weights[rows] times that many rows of x, which lie `stride` apart. */
 FUNCTION void gather(rumor_attention_shape s, float *slots, IN_SHARED const float *weights,
                      uint rows, ARRAY(x), ulong at, uint stride) {
-    for (uint row = 0; row < rows; row++, at += stride)
-        UNROLL for (uint i = 0; i < SLOTS; i++)
+    for (uint row = 0; row < rows; row++, at += stride) {
+        UNROLL
+        for (uint i = 0; i < SLOTS; i++)
             if (i * TILE + OTHER < s.head_size)
                 slots[i] += weights[row] * get(x, at + i * TILE + OTHER);
+    }
 }
 
 FUNCTION void scatter(rumor_attention_shape s, const float *slots, float factor, ARRAY(x),
                       ulong at) {
-    UNROLL for (uint i = 0; i < SLOTS; i++)
+    UNROLL
+    for (uint i = 0; i < SLOTS; i++)
         if (i * TILE + OTHER < s.head_size)
             put(x, at + i * TILE + OTHER, factor * slots[i]);
 }
@@ -76,15 +79,18 @@ KERNEL attention(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums))
         scores[THREAD] = score;
         synchronize();
         float old_top = top;
-        UNROLL for (uint i = 0; i < TILE; i++)
+        UNROLL
+        for (uint i = 0; i < TILE; i++)
             top = fmaxf(top, scores[OWN * TILE + i]);
         weights[THREAD] = expf(score - top);
         synchronize();
         float fade = expf(old_top - top);
         sum *= fade;
-        UNROLL for (uint i = 0; i < TILE; i++)
+        UNROLL
+        for (uint i = 0; i < TILE; i++)
             sum += weights[OWN * TILE + i];
-        UNROLL for (uint i = 0; i < SLOTS; i++)
+        UNROLL
+        for (uint i = 0; i < SLOTS; i++)
             slots[i] *= fade;
         gather(s, slots, weights + OWN * TILE, least(TILE, keys - first), PASS(v),
                kv_at(s, own.sample, first, kv_head), s.kv_stride);

@@ -39,8 +39,9 @@ typedef unsigned long ulong;
 #endif
 
 /* Unrolling keeps a GPU's arrays in registers. On a processor it only slows the compiler. */
+#define ROLLED _Pragma("unroll 1")
 #ifdef ON_PROCESSOR
-#define UNROLL _Pragma("unroll 1")
+#define UNROLL ROLLED
 #else
 #define UNROLL _Pragma("unroll")
 #endif
@@ -92,11 +93,13 @@ FUNCTION float team_reduce(float value, bool largest, IN_SHARED float *room) {
     synchronize();
     IN_SHARED const float *all = room + THREAD / RUMOR_TEAM * RUMOR_TEAM;
     value = all[0];
-    UNROLL for (uint i = 1; i < RUMOR_TEAM; i++)
+    UNROLL
+    for (uint i = 1; i < RUMOR_TEAM; i++)
         value = largest ? fmaxf(value, all[i]) : value + all[i];
     synchronize();
 #else
-    UNROLL for (uint apart = RUMOR_TEAM / 2; apart; apart /= 2) {
+    UNROLL
+    for (uint apart = RUMOR_TEAM / 2; apart; apart /= 2) {
         float other = __shfl_xor_sync(0xffffffffU, value, apart);
         value = largest ? fmaxf(value, other) : value + other;
     }

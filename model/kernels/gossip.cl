@@ -1,6 +1,10 @@
 /* The operations of base/far_weights.h. The bytes are those of gossip/codec.c: each block of
  * weights is a float scale, then a signed byte for each. */
-enum { LEVELS = 127, BLOCK_WORDS = 1 + RUMOR_TRADE_BLOCK / 4, SHARE = RUMOR_TRADE_BLOCK / RUMOR_TEAM };
+enum {
+    LEVELS = 127,
+    BLOCK_WORDS = 1 + RUMOR_TRADE_BLOCK / 4,
+    SHARE = RUMOR_TRADE_BLOCK / RUMOR_TEAM
+};
 
 #define MAX_WEIGHT 1e15f
 
@@ -11,14 +15,16 @@ KERNEL trade(SHAPE, ARRAY(x), ARRAY(in), ARRAY(out), ARRAY(notes)) {
     TEAM_ROOM;
     uint first = TEAM * RUMOR_TRADE_BLOCK + LANE, block = TEAM * BLOCK_WORDS;
     float values[SHARE], distance2 = 0, norm2 = 0, top = 0;
-    UNROLL for (uint j = 0; j < SHARE; j++) {
+    UNROLL
+    for (uint j = 0; j < SHARE; j++) {
         uint i = first + j * RUMOR_TEAM;
         float value = 0;
         if (i < s.count) {
             float own = get(x, i);
             value = own;
             if (s.decodes) {
-                GLOBAL const signed char *levels = (GLOBAL const signed char *)(words(in) + block + 1);
+                GLOBAL const signed char *levels =
+                    (GLOBAL const signed char *)(words(in) + block + 1);
                 value = get(in, block) * (float)levels[j * RUMOR_TEAM + LANE];
                 if (s.encodes)
                     value = 0.5f * value - 0.5f * own;
@@ -37,11 +43,13 @@ KERNEL trade(SHAPE, ARRAY(x), ARRAY(in), ARRAY(out), ARRAY(notes)) {
 
     bool sound = top <= MAX_WEIGHT;
     float scale = sound ? top / LEVELS : 0, inverse = top > 1e-30f ? LEVELS / top : 0;
-    UNROLL for (uint j = 0; j < SHARE; j++) {
+    UNROLL
+    for (uint j = 0; j < SHARE; j++) {
         uint i = first + j * RUMOR_TEAM;
         if (s.encodes && i < s.count) {
             int level = sound ? (int)(values[j] * inverse + copysignf(0.5f, values[j])) : 0;
-            ((GLOBAL signed char *)(words(out) + block + 1))[j * RUMOR_TEAM + LANE] = (signed char)level;
+            ((GLOBAL signed char *)(words(out) + block + 1))[j * RUMOR_TEAM + LANE] =
+                (signed char)level;
             /* Both sides move by the decoded delta, so their sum survives the rounding. */
             if (s.decodes)
                 put(x, i, get(x, i) + scale * (float)level);

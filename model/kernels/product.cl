@@ -33,7 +33,8 @@ enum { SIDE = RUMOR_PRODUCT_TILE, DEPTH = 16, SPREAD = 16, EACH = SIDE / SPREAD 
  * Neighbouring threads read neighbouring values either way. */
 FUNCTION void fetch_tile(IN_SHARED float *tile, ARRAY(x), bool deep_rows, uint first_side,
                          uint sides, uint first_depth, uint depths) {
-    UNROLL for (uint j = 0; j < DEPTH * SIDE / RUMOR_GROUP; j++) {
+    UNROLL
+    for (uint j = 0; j < DEPTH * SIDE / RUMOR_GROUP; j++) {
         uint i = j * RUMOR_GROUP + THREAD;
         uint side = deep_rows ? i % SIDE : i / DEPTH, depth = deep_rows ? i / SIDE : i % DEPTH;
         ulong u = first_side + side, v = first_depth + depth;
@@ -47,23 +48,28 @@ KERNEL product(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), 
                ARRAY(gate)) {
     const rumor_product_shape s = SHAPE_AS(rumor_product_shape);
     SHARED float left[DEPTH * (SIDE + 1)], right[DEPTH * (SIDE + 1)];
-    uint across = (s.n + SIDE - 1) / SIDE, top = GROUP / across * SIDE, edge = GROUP % across * SIDE;
+    uint across = (s.n + SIDE - 1) / SIDE, top = GROUP / across * SIDE,
+         edge = GROUP % across * SIDE;
     float sums[EACH * EACH] = {0};
     for (uint first = 0; first < s.k; first += DEPTH) {
         fetch_tile(left, PASS(a), s.a_transposed, top, s.m, first, s.k);
         fetch_tile(right, PASS(b), !s.b_transposed, edge, s.n, first, s.k);
         synchronize();
-        for (uint d = 0; d < DEPTH; d++)
-            UNROLL for (uint i = 0; i < EACH * EACH; i++)
+        for (uint d = 0; d < DEPTH; d++) {
+            UNROLL
+            for (uint i = 0; i < EACH * EACH; i++)
                 sums[i] += left[d * (SIDE + 1) + i / EACH * SPREAD + THREAD / SPREAD] *
                            right[d * (SIDE + 1) + i % EACH * SPREAD + THREAD % SPREAD];
+        }
         synchronize();
     }
     /* Through a copy, so that `sums` stays in registers though this loop is not unrolled. */
     float results[EACH * EACH];
-    UNROLL for (uint i = 0; i < EACH * EACH; i++)
+    UNROLL
+    for (uint i = 0; i < EACH * EACH; i++)
         results[i] = sums[i];
-    _Pragma("unroll 1") for (uint i = 0; i < EACH * EACH; i++) {
+    ROLLED
+    for (uint i = 0; i < EACH * EACH; i++) {
         uint row = top + i / EACH * SPREAD + THREAD / SPREAD;
         uint column = edge + i % EACH * SPREAD + THREAD % SPREAD;
         if (row < s.m && column < s.n)

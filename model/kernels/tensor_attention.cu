@@ -20,9 +20,11 @@ enum {
 
 /* The row, among the warp's 16, and the column of element i of the j-th fragment of a result. */
 #define ROW_OF(i) (LANE / 4 + (i) / 2 * 8)
-#define COLUMN_OF(j, i) ((j) * 8 + LANE % 4 * 2 + (i) % 2)
+#define COLUMN_OF(j, i) ((j)*8 + LANE % 4 * 2 + (i) % 2)
+/* clang-format off */
 #define EACH_OF(j, i, columns)                                                                     \
     UNROLL for (uint j = 0; j < (columns) / 8; j++) UNROLL for (uint i = 0; i < 4; i++)
+/* clang-format on */
 
 /* The rows of one head of one sample. */
 typedef struct {
@@ -41,19 +43,25 @@ FUNCTION const ushort *row_of(strip rows, uint row) {
 }
 
 FUNCTION void load_own(uint size, uint (*own)[4], strip rows, uint top) {
-    UNROLL for (uint j = 0; j < size / 16; j++)
-        UNROLL for (uint i = 0; i < 4; i++)
+    UNROLL
+    for (uint j = 0; j < size / 16; j++) {
+        UNROLL
+        for (uint i = 0; i < 4; i++)
             own[j][i] = *(const uint *)(row_of(rows, top + LANE / 4 + i % 2 * 8) + j * 16 +
                                         i / 2 * 8 + LANE % 4 * 2);
+    }
 }
 
 /* `factors` are for the thread's two rows. */
 FUNCTION void store_own(uint size, float (*sums)[4], const float *factors, strip rows, uint top) {
-    UNROLL for (uint i = 0; i < 4; i += 2)
-        if (top + ROW_OF(i) < rows.count)
-            UNROLL for (uint j = 0; j < size / 8; j++)
+    UNROLL
+    for (uint i = 0; i < 4; i += 2)
+        if (top + ROW_OF(i) < rows.count) {
+            UNROLL
+            for (uint j = 0; j < size / 8; j++)
                 *(uint *)(rows.first + (ulong)(top + ROW_OF(i)) * rows.stride + COLUMN_OF(j, i)) =
                     pack_pair(factors[i / 2] * sums[j][i], factors[i / 2] * sums[j][i + 1]);
+        }
 }
 
 /* Starts to fill two tiles in a row. */
@@ -65,11 +73,11 @@ FUNCTION void start_tiles(uint size, ushort *tiles, strip a, strip b, uint first
     }
 }
 
-/* The pair of tiles for a turn. Once it is whole, all warps have also left the other pair. */
 FUNCTION ushort *tiles_for(uint size, ushort *room, uint turn) {
     return room + turn % 2 * 2 * TILE_VALUES(size);
 }
 
+/* Once this turn's pair of tiles is whole, all warps have also left the other pair. */
 FUNCTION ushort *await_tiles(uint size, ushort *room, uint turn) {
     await_copies();
     synchronize();
@@ -78,25 +86,33 @@ FUNCTION ushort *await_tiles(uint size, ushort *room, uint turn) {
 
 /* scores[16, TILE_ROWS] = own[16, size] tile' */
 FUNCTION void score_tile(uint size, float (*scores)[4], uint (*own)[4], const ushort *tile) {
-    EACH_OF(j, i, TILE_ROWS(size)) scores[j][i] = 0;
+    EACH_OF (j, i, TILE_ROWS(size))
+        scores[j][i] = 0;
     tile += (LANE % 8 + LANE / 16 * 8) * (size + PADDING) + LANE / 8 % 2 * 8;
-    UNROLL for (uint d = 0; d < size / 16; d++)
-        UNROLL for (uint j = 0; j < TILE_ROWS(size) / 16; j++) {
+    UNROLL
+    for (uint d = 0; d < size / 16; d++) {
+        UNROLL
+        for (uint j = 0; j < TILE_ROWS(size) / 16; j++) {
             uint b[4];
             load_matrices(b, tile + j * 16 * (size + PADDING) + d * 16, false);
             multiply_add(scores[2 * j], own[d], b[0], b[1]);
             multiply_add(scores[2 * j + 1], own[d], b[2], b[3]);
         }
+    }
 }
 
 /* sums[16, size] += weights[16, TILE_ROWS] tile. Two results side by side make one operand. */
 FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const ushort *tile) {
     tile += LANE % 16 * (size + PADDING) + LANE / 16 * 8;
-    UNROLL for (uint j = 0; j < TILE_ROWS(size) / 16; j++) {
+    UNROLL
+    for (uint j = 0; j < TILE_ROWS(size) / 16; j++) {
         uint a[4];
-        UNROLL for (uint i = 0; i < 4; i++)
-            a[i] = pack_pair(weights[2 * j + i / 2][i % 2 * 2], weights[2 * j + i / 2][i % 2 * 2 + 1]);
-        UNROLL for (uint d = 0; d < size / 16; d++) {
+        UNROLL
+        for (uint i = 0; i < 4; i++)
+            a[i] =
+                pack_pair(weights[2 * j + i / 2][i % 2 * 2], weights[2 * j + i / 2][i % 2 * 2 + 1]);
+        UNROLL
+        for (uint d = 0; d < size / 16; d++) {
             uint b[4];
             load_matrices(b, tile + j * 16 * (size + PADDING) + d * 16, true);
             multiply_add(sums[2 * d], a, b[0], b[1]);
@@ -107,7 +123,8 @@ FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const u
 
 /* Over the four lanes that share a row. */
 FUNCTION float row_reduce(float value, bool largest) {
-    UNROLL for (uint apart = 1; apart < 4; apart *= 2) {
+    UNROLL
+    for (uint apart = 1; apart < 4; apart *= 2) {
         float other = __shfl_xor_sync(0xffffffffU, value, apart);
         value = largest ? fmaxf(value, other) : value + other;
     }
@@ -116,7 +133,8 @@ FUNCTION float row_reduce(float value, bool largest) {
 
 #define Q_STRIP(x, head) strip_of(halves(x) + q_at(s, own.sample, 0, head), s.q_stride, s.length)
 #define KV_STRIP(x, head) strip_of(halves(x) + kv_at(s, own.sample, 0, head), s.kv_stride, s.length)
-#define Y_STRIP(x, head) strip_of(halves(x) + y_at(s, own.sample, 0, head), s.heads * size, s.length)
+#define Y_STRIP(x, head)                                                                           \
+    strip_of(halves(x) + y_at(s, own.sample, 0, head), s.heads * size, s.length)
 
 FUNCTION void forward(uint size, ushort *room, SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y),
                       ARRAY(log_sums)) {
@@ -139,24 +157,27 @@ FUNCTION void forward(uint size, ushort *room, SHAPE, ARRAY(q), ARRAY(k), ARRAY(
             continue;
         float scores[MOST_ROWS / 8][4], fades[2] = {peaks[0], peaks[1]};
         score_tile(size, scores, queries, tiles);
-        EACH_OF(j, i, rows) {
+        EACH_OF (j, i, rows) {
             bool seen = first + COLUMN_OF(j, i) <= top + ROW_OF(i);
             scores[j][i] = seen ? scores[j][i] * (s.scale * LOG2_E) : LOWEST;
             peaks[i / 2] = fmaxf(peaks[i / 2], scores[j][i]);
         }
-        UNROLL for (uint r = 0; r < 2; r++) {
+        UNROLL
+        for (uint r = 0; r < 2; r++) {
             peaks[r] = row_reduce(peaks[r], true);
             fades[r] = exp2f(fades[r] - peaks[r]);
             totals[r] *= fades[r];
         }
-        EACH_OF(j, i, rows) {
+        EACH_OF (j, i, rows) {
             scores[j][i] = exp2f(scores[j][i] - peaks[i / 2]);
             totals[i / 2] += scores[j][i];
         }
-        EACH_OF(j, i, size) sums[j][i] *= fades[i / 2];
+        EACH_OF (j, i, size)
+            sums[j][i] *= fades[i / 2];
         add_tile(size, sums, scores, tiles + TILE_VALUES(size));
     }
-    UNROLL for (uint r = 0; r < 2; r++) {
+    UNROLL
+    for (uint r = 0; r < 2; r++) {
         float total = row_reduce(totals[r], false);
         uint row = top + ROW_OF(2 * r);
         if (log_sums && LANE % 4 == 0 && row < s.length)
@@ -179,7 +200,8 @@ FUNCTION void back_to_queries(uint size, ushort *room, SHAPE, BACK_INPUTS, ARRAY
     load_own(size, d_outputs, Y_STRIP(d_y, own.head), top);
 
     float sums[WIDEST / 8][4] = {{0}}, logs[2], own_dots[2], factors[2] = {s.scale, s.scale};
-    UNROLL for (uint r = 0; r < 2; r++) {
+    UNROLL
+    for (uint r = 0; r < 2; r++) {
         ulong at = sum_at(s, own.sample, least(top + ROW_OF(2 * r), s.length - 1), own.head);
         logs[r] = get(log_sums, at) * LOG2_E;
         own_dots[r] = get(dots, at);
@@ -193,7 +215,7 @@ FUNCTION void back_to_queries(uint size, ushort *room, SHAPE, BACK_INPUTS, ARRAY
         float scores[MOST_ROWS / 8][4], d_scores[MOST_ROWS / 8][4];
         score_tile(size, scores, queries, tiles);
         score_tile(size, d_scores, d_outputs, tiles + TILE_VALUES(size));
-        EACH_OF(j, i, rows) {
+        EACH_OF (j, i, rows) {
             bool seen = first + COLUMN_OF(j, i) <= top + ROW_OF(i);
             float weight = seen ? exp2f(scores[j][i] * (s.scale * LOG2_E) - logs[i / 2]) : 0;
             d_scores[j][i] = weight * (d_scores[j][i] - own_dots[i / 2]);
@@ -235,15 +257,15 @@ FUNCTION void back_to_keys(uint size, ushort *room, float *notes, SHAPE, BACK_IN
             continue;
         float weights[MOST_ROWS / 8][4], d_scores[MOST_ROWS / 8][4];
         score_tile(size, weights, keys, tiles);
-        EACH_OF(j, i, rows) {
+        EACH_OF (j, i, rows) {
             uint query = first + COLUMN_OF(j, i);
             float power = weights[j][i] * (s.scale * LOG2_E) - logs[COLUMN_OF(j, i)];
             weights[j][i] = top + ROW_OF(i) <= query && query < s.length ? exp2f(power) : 0;
         }
         add_tile(size, value_sums, weights, tiles + TILE_VALUES(size));
         score_tile(size, d_scores, values, tiles + TILE_VALUES(size));
-        EACH_OF(j, i, rows)
-        d_scores[j][i] = weights[j][i] * (d_scores[j][i] - their_dots[COLUMN_OF(j, i)]);
+        EACH_OF (j, i, rows)
+            d_scores[j][i] = weights[j][i] * (d_scores[j][i] - their_dots[COLUMN_OF(j, i)]);
         add_tile(size, key_sums, d_scores, tiles);
     }
     float scales[2] = {s.scale, s.scale}, ones[2] = {1, 1};

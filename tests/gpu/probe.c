@@ -137,8 +137,8 @@ static int train_on(char **argv) {
         .threads = 1,
         .recipe = {.lora = (unsigned)strtoul(argv[5], NULL, 10), .dropout = 0.1, .clip = 1}};
     rumor_learner *learner = make(data, config);
-    printf("details\t%s\nwarning\t%s\n", rumor_learner_details(learner),
-           rumor_learner_choice(learner)->warning);
+    printf("details\t%s\nreason\t%s\nwarning\t%s\n", rumor_learner_details(learner),
+           rumor_learner_choice(learner)->reason, rumor_learner_choice(learner)->warning);
     rumor_cursor cursor = {0};
     long steps = strtol(argv[4], NULL, 10);
     for (long step = 0; step < steps; step++) {

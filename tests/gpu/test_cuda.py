@@ -1,0 +1,174 @@
+"""The CUDA path, with the real NVRTC and the stand-in driver of standin/standin.h."""
+
+import re
+import shutil
+from collections import Counter
+from pathlib import Path
+
+import pytest
+from gpu_checks import check_curve, check_operations
+from harness import RUMOR, rumor
+
+pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("cuda")]
+
+# For tests of something else: the self-test is several times quicker.
+PLAIN = {"RUMOR_GPU_AVOID": "bf16"}
+
+
+@pytest.mark.parametrize("capability", [75, 80, 90, 100])
+def test_every_kernel_compiles_and_loads(cuda, capability):
+    shown = cuda.train("mlp", 0, STANDIN_GPUS=f"{capability}:4096")
+    paths = "cuBLASLt, bf16, tensor attention, graphs" if capability >= 80 else "cuBLASLt, graphs"
+    assert shown["details"] == [f"Stand-in 0, sm_{capability}, {paths}"]
+    assert shown["warning"] == [""]
+
+
+def test_every_operation_matches_the_cpu(cuda):
+    assert any("bf16" in shape for _, _, shape, *_ in check_operations(cuda))
+
+
+@pytest.mark.parametrize("job", ["gpt", "llama", "lora"])
+def test_training_in_bf16_follows_the_cpu(cuda, job):
+    check_curve(cuda, job, 1e-2, steps=8)
+
+
+def test_an_older_card_trains_in_fp32(cuda):
+    check_curve(cuda, "cnn", 1e-4, STANDIN_GPUS="75:4096")
+
+
+def test_gossip_and_large_transfers_survive_the_streams(cuda):
+    cuda.probe("gossip", "cuda", **PLAIN)
+    cuda.probe("memory", "cuda", RUMOR_GPU_AVOID="bf16")
+
+
+def calls_in(cuda, steps, folder):
+    cuda.train("mlp", steps, STANDIN_CALLS=str(folder / "calls"), **PLAIN)
+    return Counter((folder / "calls").read_text().split())
+
+
+def test_a_settled_step_is_one_upload_one_graph_and_one_wait_for_the_step_before(cuda, tmp_path):
+    extra = calls_in(cuda, 48, tmp_path) - calls_in(cuda, 28, tmp_path)
+    assert extra == {
+        "cuCtxSetCurrent": 40,
+        "cuMemcpyHtoDAsync_v2": 20,
+        "cuGraphLaunch": 20,
+        "cuMemcpyDtoHAsync_v2": 20,
+        "cuEventRecord": 60,
+        "cuStreamWaitEvent": 40,
+        "cuEventSynchronize": 20,
+    }
+
+
+@pytest.mark.parametrize(
+    ("fault", "path"),
+    [
+        ({"STANDIN_WRONG": "mma"}, "attention"),
+        ({"STANDIN_WRONG": "product"}, "products"),
+        ({"STANDIN_WRONG": "epilogue"}, "fusion"),
+        ({"STANDIN_WRONG": "graph"}, "graphs"),
+        ({"STANDIN_FAIL": "cublasLtMatmul:1+:15"}, "products"),
+        ({"STANDIN_FAIL": "cuStreamEndCapture:1"}, "graphs"),
+        ({"STANDIN_FAIL": "cuGraphInstantiateWithFlags:1"}, "graphs"),
+    ],
+)
+def test_a_broken_fast_path_is_dropped_with_a_warning(cuda, fault, path):
+    env = fault if path == "attention" else fault | PLAIN
+    (warning,) = check_curve(cuda, "gpt", 1e-2, steps=2, **env)["warning"]
+    assert re.findall(r"fast path '(\w+)' failed", warning) == [path]
+
+
+def test_without_cublas_the_shared_kernel_multiplies(cuda):
+    shown = check_curve(cuda, "mlp", 1e-4, steps=3, STANDIN_FAIL="cublasLtCreate:1", **PLAIN)
+    assert "without cuBLASLt" in shown["warning"][0]
+
+
+def test_a_wrong_shared_kernel_fails_a_named_device_and_turns_auto_to_the_cpu(cuda):
+    named = cuda.run(*cuda.training("mlp", 1), STANDIN_WRONG="shuffle")
+    assert named.returncode == 1 and re.match(r"cuda:0: dense .* differs from", named.stderr)
+    auto = cuda.train("mlp", 1, on="auto", STANDIN_WRONG="shuffle")
+    assert "BLIS" in auto["details"][0] and auto["warning"] == [named.stderr.strip()]
+
+
+def test_devices_check_shows_a_wrong_fast_path(cuda):
+    env = {**cuda.env, "STANDIN_WRONG": "epilogue", **PLAIN}
+    result = rumor("devices", "--check", "--device", "cuda", env=env)
+    assert result.returncode == 1 and "FAILED" in result.stdout
+
+
+def test_auto_takes_the_largest_gpu_that_works(cuda):
+    env = {"STANDIN_GPUS": "90:1024,90:4096,90:2048", **PLAIN}
+    assert cuda.train("mlp", 0, on="auto", **env)["details"][0].startswith("Stand-in 1")
+    shown = cuda.train("mlp", 0, on="auto", STANDIN_FAIL="cuModuleLoadData:1", **env)
+    assert shown["details"][0].startswith("Stand-in 2") and "cuda:1" in shown["warning"][0]
+    assert "of 3 cuda GPUs" in shown["reason"][0]
+
+
+# The stand-in aborts if anything is still held when the context is released.
+@pytest.mark.parametrize(
+    "call",
+    """cuInit:1 cuDeviceGetCount:1 cuDeviceGetName:1 cuDevicePrimaryCtxRetain:1 cuModuleLoadData:1
+    cuModuleGetFunction:9 cuStreamCreate:2 cuMemHostAlloc:3 cuMemAlloc_v2:2 cuMemAlloc_v2:6
+    cuEventCreate:5 cuMemGetInfo_v2:1 cuMemcpyHtoDAsync_v2:2 cuMemcpyDtoHAsync_v2:1 cuEventRecord:5
+    cuStreamWaitEvent:2""".split(),  # noqa: SIM905
+)
+def test_a_failed_call_is_named_and_leaves_nothing(cuda, call):
+    result = cuda.run(*cuda.training("mlp", 1), STANDIN_FAIL=call)
+    assert result.returncode in (1, 2), result.stderr
+    assert re.split("[_:]", call)[0] + " failed: the stand-in says no" in result.stderr
+
+
+@pytest.mark.parametrize(
+    ("name", "env", "cause"),
+    [
+        ("cuda:1", {}, "cuda:1: no such device; the last is cuda:0"),
+        ("cuda:x", {}, "expected auto, cpu, cuda[:N] or opencl[:N]"),
+        ("cuda", {"STANDIN_GPUS": ""}, "no CUDA-capable device"),
+        ("cuda", {"STANDIN_DRIVER": "11080"}, "for CUDA 11.8, and 12 is needed"),
+        ("cuda", {"STANDIN_DRIVER": "12040"}, "pip install nvidia-cuda-nvrtc-cu12"),
+        ("cuda", {"STANDIN_GPUS": "70:4096"}, "libnvrtc.so.12 was not found"),
+        ("cuda", {"STANDIN_GPUS": "990:4096"}, "cannot compile the kernels for sm_990"),
+        ("cuda", {"STANDIN_WRONG": "hang", "RUMOR_GPU_PATIENCE": "1"}, "did not answer in 1 s"),
+        ("cuda", {"RUMOR_GPU_AVOID": "graphs,speed"}, "RUMOR_GPU_AVOID has 'speed'"),
+    ],
+)
+def test_a_device_that_cannot_be_used_says_why(cuda, name, env, cause):
+    result = cuda.run(*cuda.training("mlp", 1, on=name), **env)
+    assert result.returncode in (1, 2) and cause in result.stderr, result.stderr
+
+
+def test_want_of_memory_says_how_much_is_needed_in_all(cuda):
+    job = ["train", "cuda", cuda.data / "images", "mlp:2048,2048", "adamw", 0, 0]
+    result = cuda.run(*job, STANDIN_GPUS="90:100", **PLAIN)
+    found = re.search(r"at least (\d+) MiB are needed, and 36 MiB were free.*--batch", result.stderr)
+    assert result.returncode == 1 and found, result.stderr
+    cuda.probe(*job, STANDIN_GPUS=f"90:{64 + int(found[1])}", **PLAIN)
+
+
+def test_a_node_whose_device_fails_ends_with_the_cause(cuda, cluster):
+    env = {**cuda.env, "STANDIN_FAIL": "cuEventSynchronize:400+", **PLAIN}
+    job = {"data": cuda.data / "images", "model": "linear", "samples": "1G"}
+    node = cluster.start("a", env=env, device="auto", **job)
+    assert node.exit_code() == 1
+    assert node.wait("start")["device"] == "cuda:0" and "passed the self-test" in node.stderr
+    assert "cuda:0: a kernel failed" in node.wait("error")["message"]
+
+
+def test_nvrtc_is_found_where_pip_put_it(cuda, toolkit):
+    env = {"LD_LIBRARY_PATH": str(RUMOR.with_name("standin")), "LD_DEBUG": "files", **PLAIN}
+    env |= {"CUDA_HOME": "", "CUDA_PATH": "", "VIRTUAL_ENV": str(toolkit.parents[4])}
+    result = cuda.run("compile", 75, **env)
+    assert result.returncode == 0
+    # The loader's own path comes first, and may have a toolkit.
+    assert re.search(r"calling init: \S+/(nvidia/cu13|cuda[-\d.]*)/\S*libnvrtc.so.13", result.stderr)
+
+
+def test_the_cache_is_read_and_a_damaged_entry_is_replaced(cuda, tmp_path):
+    cuda.probe("compile", 75)
+    kernels = Path(cuda.env["XDG_CACHE_HOME"]) / "rumor"
+    entry = min(shutil.copytree(kernels, tmp_path / "rumor").glob("*/*"), key=lambda p: p.stat().st_size)
+    sound, inode = entry.read_bytes(), entry.stat().st_ino
+    cuda.probe("compile", 75, XDG_CACHE_HOME=str(tmp_path))
+    assert entry.stat().st_ino == inode
+    entry.write_bytes(sound[:-1] + bytes([sound[-1] ^ 1]))
+    cuda.probe("compile", 75, XDG_CACHE_HOME=str(tmp_path))
+    assert entry.read_bytes() == sound
