@@ -8,3 +8,6 @@ add_executable(speed_peak speed_peak.c)
 target_link_libraries(speed_peak PRIVATE m)
 target_compile_options(speed_peak PRIVATE -O3 -ffp-contract=fast
     $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=native>)
+
+add_executable(gpu_speed gpu_speed.c)
+target_link_libraries(gpu_speed PRIVATE rumor_model rumor_gossip)

@@ -17,13 +17,13 @@ static void print_list(const rumor_device_list *list) {
 
 static void print_comparison(void *context, const rumor_comparison *comparison) {
     (void)context;
-    printf("  %-22s %-44s %8.1e %8.1e  %s\n", comparison->operation, comparison->shape,
+    printf("  %-14s %-52s %8.1e %8.1e  %s\n", comparison->operation, comparison->shape,
            comparison->error, comparison->limit, comparison->passed ? "ok" : "FAILED");
     fflush(stdout);
 }
 
 static rumor_status check(const char *name, rumor_error *err) {
-    printf("\n%-24s %-44s %8s %8s\n", name, "shape", "error", "limit");
+    printf("\n%-16s %-52s %8s %8s\n", name, "shape", "error", "limit");
     return rumor_device_check(name, print_comparison, NULL, err);
 }
 

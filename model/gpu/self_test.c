@@ -53,7 +53,9 @@ typedef struct {
 
 static rumor_status try_case(examiner *e, const rumor_case *which, bool narrow, rumor_error *err) {
     const rumor_gpu_link *link = e->gpu->link;
-    bool rounded = link->rounds_to_tf32 && link->fast & which->test->fast & RUMOR_FAST_PRODUCTS;
+    /* A library's GELU may use the hardware's tanh, which is no finer than TF32. */
+    unsigned coarse = RUMOR_FAST_FUSION | (link->rounds_to_tf32 ? RUMOR_FAST_PRODUCTS : 0);
+    bool rounded = link->fast & which->test->fast & coarse;
     rumor_comparison result;
     RUMOR_TRY(rumor_compare(&e->comparer, which, narrow, rounded, &result, err));
     e->differences += !result.passed;

@@ -89,7 +89,8 @@ static rumor_status make_kernels(opencl *o, rumor_error *err) {
     if (!load_program(o, key)) {
         RUMOR_TRY(compile_program(o, err));
         /* PoCL has a cache of its own, and to give a binary it compiles every kernel once more. */
-        if (!strstr(fact, "PoCL") || getenv("POCL_KERNEL_CACHE"))
+        const char *own_cache = getenv("POCL_KERNEL_CACHE");
+        if (!strstr(fact, "PoCL") || (own_cache && strcmp(own_cache, "0") == 0))
             save_program(o, key);
     }
     for (size_t i = 0; i < RUMOR_SHARED_KERNEL_COUNT; i++) {

@@ -10,8 +10,8 @@
 
 enum { MOST_PLATFORMS = 16 };
 
-/* Whether PoCL is the only driver that the loader would find. It takes a third of a second and
- * 100 MB to start, and Debian's build drives no GPU. */
+/* Whether PoCL is the only driver that the loader would find. To start, it loads a whole
+ * compiler, and Debian's build drives no GPU. */
 static bool has_no_driver_but_pocl(void) {
     if (getenv("OCL_ICD_VENDORS") || getenv("OCL_ICD_FILENAMES") || getenv("OPENCL_VENDOR_PATH"))
         return false;

@@ -66,7 +66,7 @@ static int memory(const char *name) {
                      &(rumor_convolution){2, SIDE, SIDE, 1, 1, 3, 1, x, y, .weight = filter});
     const float *tripled = ops->view(device, y, 2 * PIXELS + 1);
     for (size_t i = 102; i <= 2 * PIXELS; i++)
-        REQUIRE(tripled[i] == (i < 2 * PIXELS ? 3.0F : 2.0F) * (float)i);
+        REQUIRE(fabsf(tripled[i] / (float)i - (i < 2 * PIXELS ? 3.0F : 2.0F)) < 0.01F); /* TF32. */
 
     must(ops->check(device, &err), &err);
     ops->release(device, x);

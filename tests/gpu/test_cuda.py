@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 from gpu_checks import check_curve, check_operations
-from harness import RUMOR, rumor
+from harness import rumor
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("cuda")]
 
@@ -38,7 +38,7 @@ def test_an_older_card_trains_in_fp32(cuda):
 
 def test_gossip_and_large_transfers_survive_the_streams(cuda):
     cuda.probe("gossip", "cuda", **PLAIN)
-    cuda.probe("memory", "cuda", RUMOR_GPU_AVOID="bf16")
+    cuda.probe("memory", "cuda", **PLAIN)
 
 
 def calls_in(cuda, steps, folder):
@@ -103,14 +103,14 @@ def test_auto_takes_the_largest_gpu_that_works(cuda):
     assert "of 3 cuda GPUs" in shown["reason"][0]
 
 
-# The stand-in aborts if anything is still held when the context is released.
-@pytest.mark.parametrize(
-    "call",
-    """cuInit:1 cuDeviceGetCount:1 cuDeviceGetName:1 cuDevicePrimaryCtxRetain:1 cuModuleLoadData:1
+CALLS = """cuInit:1 cuDeviceGetCount:1 cuDeviceGetName:1 cuDevicePrimaryCtxRetain:1 cuModuleLoadData:1
     cuModuleGetFunction:9 cuStreamCreate:2 cuMemHostAlloc:3 cuMemAlloc_v2:2 cuMemAlloc_v2:6
     cuEventCreate:5 cuMemGetInfo_v2:1 cuMemcpyHtoDAsync_v2:2 cuMemcpyDtoHAsync_v2:1 cuEventRecord:5
-    cuStreamWaitEvent:2""".split(),  # noqa: SIM905
-)
+    cuStreamWaitEvent:2"""
+
+
+# The stand-in aborts if anything is still held when the context is released.
+@pytest.mark.parametrize("call", CALLS.split())
 def test_a_failed_call_is_named_and_leaves_nothing(cuda, call):
     result = cuda.run(*cuda.training("mlp", 1), STANDIN_FAIL=call)
     assert result.returncode in (1, 2), result.stderr
@@ -139,7 +139,9 @@ def test_a_device_that_cannot_be_used_says_why(cuda, name, env, cause):
 def test_want_of_memory_says_how_much_is_needed_in_all(cuda):
     job = ["train", "cuda", cuda.data / "images", "mlp:2048,2048", "adamw", 0, 0]
     result = cuda.run(*job, STANDIN_GPUS="90:100", **PLAIN)
-    found = re.search(r"at least (\d+) MiB are needed, and 36 MiB were free.*--batch", result.stderr)
+    found = re.search(
+        r"at least (\d+) MiB are needed, and 36 MiB were free.*--batch", result.stderr
+    )
     assert result.returncode == 1 and found, result.stderr
     cuda.probe(*job, STANDIN_GPUS=f"90:{64 + int(found[1])}", **PLAIN)
 
@@ -153,19 +155,28 @@ def test_a_node_whose_device_fails_ends_with_the_cause(cuda, cluster):
     assert "cuda:0: a kernel failed" in node.wait("error")["message"]
 
 
-def test_nvrtc_is_found_where_pip_put_it(cuda, toolkit):
-    env = {"LD_LIBRARY_PATH": str(RUMOR.with_name("standin")), "LD_DEBUG": "files", **PLAIN}
-    env |= {"CUDA_HOME": "", "CUDA_PATH": "", "VIRTUAL_ENV": str(toolkit.parents[4])}
-    result = cuda.run("compile", 75, **env)
-    assert result.returncode == 0
-    # The loader's own path comes first, and may have a toolkit.
-    assert re.search(r"calling init: \S+/(nvidia/cu13|cuda[-\d.]*)/\S*libnvrtc.so.13", result.stderr)
+@pytest.mark.parametrize(
+    ("variable", "value", "folder"),
+    [
+        ("CUDA_HOME", "", "lib64"),
+        ("CONDA_PREFIX", "", "lib"),
+        ("VIRTUAL_ENV", "", "lib/python3.12/site-packages/nvidia/cuda_nvrtc/lib"),
+        ("PATH", "/bin", "lib/python3.9/dist-packages/nvidia/cu12/lib"),
+    ],
+)
+def test_nvrtc_is_found_off_the_loaders_path(cuda, toolkit, tmp_path, variable, value, folder):
+    """Under version 12's name, which nothing else here has."""
+    (tmp_path / "bin").mkdir()
+    (tmp_path / folder).mkdir(parents=True)
+    (tmp_path / folder / "libnvrtc.so.12").symlink_to(toolkit / "lib/libnvrtc.so.13")
+    env = {"STANDIN_DRIVER": "12040", "STANDIN_GPUS": "75:4096", variable: f"{tmp_path}{value}"}
+    assert "libcublasLt.so.12 was not found" in cuda.train("mlp", 0, **env)["warning"][0]
 
 
 def test_the_cache_is_read_and_a_damaged_entry_is_replaced(cuda, tmp_path):
     cuda.probe("compile", 75)
-    kernels = Path(cuda.env["XDG_CACHE_HOME"]) / "rumor"
-    entry = min(shutil.copytree(kernels, tmp_path / "rumor").glob("*/*"), key=lambda p: p.stat().st_size)
+    kernels = shutil.copytree(Path(cuda.env["XDG_CACHE_HOME"]) / "rumor", tmp_path / "rumor")
+    entry = min(kernels.glob("*/*"), key=lambda path: path.stat().st_size)  # No tensor cores.
     sound, inode = entry.read_bytes(), entry.stat().st_ino
     cuda.probe("compile", 75, XDG_CACHE_HOME=str(tmp_path))
     assert entry.stat().st_ino == inode
