@@ -1,6 +1,6 @@
 /* The few words in which OpenCL C and CUDA differ, and the arrays that kernels work on. No headers:
  * NVRTC has none. */
-#ifdef __OPENCL_VERSION__
+#ifdef __OPENCL_C_VERSION__
 
 #define KERNEL __kernel __attribute__((reqd_work_group_size(RUMOR_GROUP, 1, 1))) void
 #define FUNCTION static inline __attribute__((always_inline))
@@ -88,7 +88,7 @@ FUNCTION void store_value(ARRAY(x), ulong i, float value) {
 /* Gives each thread the sum, or the largest, of its team's values. All threads of the group must
  * call it, with shared `room` for a value each. */
 FUNCTION float team_reduce(float value, bool largest, IN_SHARED float *room) {
-#ifdef __OPENCL_VERSION__
+#ifdef __OPENCL_C_VERSION__
     room[THREAD] = value;
     synchronize();
     IN_SHARED const float *all = room + THREAD / RUMOR_TEAM * RUMOR_TEAM;

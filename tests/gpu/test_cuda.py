@@ -103,10 +103,12 @@ def test_auto_takes_the_largest_gpu_that_works(cuda):
     assert "of 3 cuda GPUs" in shown["reason"][0]
 
 
-CALLS = """cuInit:1 cuDeviceGetCount:1 cuDeviceGetName:1 cuDevicePrimaryCtxRetain:1 cuModuleLoadData:1
-    cuModuleGetFunction:9 cuStreamCreate:2 cuMemHostAlloc:3 cuMemAlloc_v2:2 cuMemAlloc_v2:6
-    cuEventCreate:5 cuMemGetInfo_v2:1 cuMemcpyHtoDAsync_v2:2 cuMemcpyDtoHAsync_v2:1 cuEventRecord:5
-    cuStreamWaitEvent:2"""
+CALLS = """
+cuInit:1 cuDeviceGetCount:1 cuDeviceGetName:1 cuDevicePrimaryCtxRetain:1 cuModuleLoadData:1
+cuModuleGetFunction:9 cuStreamCreate:2 cuMemHostAlloc:3 cuMemAlloc_v2:2 cuMemAlloc_v2:6
+cuEventCreate:5 cuMemGetInfo_v2:1 cuMemcpyHtoDAsync_v2:2 cuMemcpyDtoHAsync_v2:1 cuEventRecord:5
+cuStreamWaitEvent:2
+"""
 
 
 # The stand-in aborts if anything is still held when the context is released.
