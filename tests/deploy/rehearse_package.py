@@ -64,7 +64,11 @@ def machine(debian, deb, tmp_path_factory):
                     return child
 
         init = until(running, "systemd")
-        for line in ("link add lan up type veth", "link set veth0 up", "addr add 10.76.0.1 dev lan"):
+        for line in (
+            "link add lan up type veth",
+            "link set veth0 up",
+            "addr add 10.76.0.1 dev lan",
+        ):
             output("nsenter", "--net", "--target", init, "ip", *line.split())
         enter = ["nsenter", "--all", "--target", init, "sh", "-ec"]
         output(*enter, "systemctl is-system-running --wait || true")
