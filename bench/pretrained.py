@@ -112,8 +112,9 @@ def main() -> int:
     )
     parser.add_argument("name", nargs="?", choices=list(experiments), help="default: all")
     chosen = parser.parse_args().name
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
+    chatter: Any = transformers.logging
+    chatter.set_verbosity_error()
+    chatter.disable_progress_bar()
     torch.set_grad_enabled(False)
     passed = True
     for name in [chosen] if chosen else experiments:
