@@ -133,12 +133,17 @@ static void *pointer(CUdeviceptr address) {
 
 /* ---- Devices ---- */
 
+static char *setting(const char *name, char *usual) {
+    char *value = getenv(name);
+    return value ? value : usual;
+}
+
 CUresult cuInit(unsigned flags) {
     ENTER();
     EXPECT(flags == 0);
     while (standin_is_wrong("hang"))
         pause();
-    char *list = getenv("STANDIN_GPUS") ? getenv("STANDIN_GPUS") : "90:4096";
+    char *list = setting("STANDIN_GPUS", "90:4096");
     for (gpu_count = 0; *list; gpu_count++, list += *list == ',') {
         gpus[gpu_count].capability = (int)strtol(list, &list, 10);
         gpus[gpu_count].bytes = strtoul(list + 1, &list, 10) << 20;
@@ -149,7 +154,7 @@ CUresult cuInit(unsigned flags) {
 
 CUresult cuDriverGetVersion(int *version) {
     ENTER();
-    *version = getenv("STANDIN_DRIVER") ? (int)strtol(getenv("STANDIN_DRIVER"), NULL, 10) : 13000;
+    *version = (int)strtol(setting("STANDIN_DRIVER", "13000"), NULL, 10);
     return 0;
 }
 
