@@ -13,20 +13,22 @@ typedef struct {
     const char *optimizer;
     double adamw_lr, sgd_lr, muon_lr;
     size_t batch;
+    uint64_t exchange_every;
     rumor_recipe recipe;
 } habit;
 
 static const habit CLASSIFIERS[] = {
-    [RUMOR_MLP] = {"adamw", 4e-3, 0.05, 0.01, 64, {0}},
-    [RUMOR_CNN] = {"adamw", 4e-3, 0.05, 0.01, 64, {0}},
+    [RUMOR_MLP] = {"adamw", 4e-3, 0.05, 0.01, 64, 10, {0}},
+    [RUMOR_CNN] = {"adamw", 4e-3, 0.05, 0.01, 64, 10, {0}},
     [RUMOR_RESNET] =
-        {"adamw", 1e-2, 0.1, 0.02, 64, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
+        {"adamw", 1e-2, 0.1, 0.02, 64, 10, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
 };
 
 static const habit LANGUAGE_MODELS[] = {
-    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, {.clip = 1}},
-    [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, {.clip = 1}},
-    [RUMOR_ADAPTING] = {"adamw", 2e-3, 0.02, 5e-3, 4, {.clip = 1}},
+    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, 5, {.clip = 1}},
+    [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, 10, {.clip = 1}},
+    [RUMOR_ADAPTING] = {"adamw", 2e-3, 0.02, 5e-3, 4, 2, {.clip = 1}}, /* Adapters are small, and a
+                                                                          step is long. */
 };
 
 rumor_status rumor_model_defaults(const char *model, rumor_training training, const char *optimizer,
@@ -42,6 +44,7 @@ rumor_status rumor_model_defaults(const char *model, rumor_training training, co
                                   : strcmp(kind->name, "sgd") == 0 ? usual->sgd_lr
                                                                    : usual->muon_lr,
                             .batch = usual->batch,
+                            .exchange_every = usual->exchange_every,
                             .recipe = usual->recipe};
     return RUMOR_OK;
 }

@@ -36,6 +36,7 @@ typedef struct {
     const char *optimizer;
     double lr; /* The peak rate. */
     size_t batch;
+    uint64_t exchange_every; /* Steps. */
     rumor_recipe recipe;
 } rumor_defaults;
 
@@ -146,11 +147,3 @@ rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner,
 /* Changes nothing unless every tensor is there, with the right shape and finite values. */
 rumor_status rumor_learner_restore(rumor_learner *learner, const rumor_safetensors *file,
                                    rumor_state_part part, rumor_error *err);
-
-static inline rumor_status rumor_optimizer_default_lr(const char *optimizer, double *lr,
-                                                      rumor_error *err) {
-    rumor_defaults defaults;
-    RUMOR_TRY(rumor_model_defaults("linear", RUMOR_FROM_SCRATCH, optimizer, &defaults, err));
-    *lr = defaults.lr;
-    return RUMOR_OK;
-}

@@ -11,7 +11,7 @@ static const double BETA1 = 0.9, BETA2 = 0.95, WEIGHT_DECAY = 0.01;
  * tiny, steady gradients; Adam would scale those up to full steps, and outvote the one site that
  * has them. */
 static const double EPSILON = 1e-3, LANGUAGE_EPSILON = 1e-8;
-static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.95F;
+static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.9F;
 static const float MUON_REST = 0.3F; /* Of its rate, for the weights that it leaves to AdamW. */
 
 static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor_buffer x, float b,

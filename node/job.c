@@ -10,10 +10,8 @@
 
 enum {
     JOB_VERSION = 1,
-    DEFAULT_EXCHANGE_EVERY = 10,
-    ADAPTER_EXCHANGE_EVERY = 2, /* Adapters are small, and a step is long. */
-    TUNING_EPOCHS = 3,          /* After more, a pretrained model knows the text by heart. */
-    TUNING_CONTEXT = 128,       /* A CPU takes about a second for one sample of a 100M model. */
+    TUNING_EPOCHS = 3,    /* After more, a pretrained model knows the text by heart. */
+    TUNING_CONTEXT = 128, /* A CPU takes about a second for one sample of a 100M model. */
 };
 
 static const char *const augmentations[] = {
@@ -175,8 +173,7 @@ static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, ru
         terms->budget = (terms->base ? TUNING_EPOCHS : rumor_data_default_epochs(data)) *
                         (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
     if (!terms->exchange_every)
-        terms->exchange_every =
-            terms->recipe.lora ? ADAPTER_EXCHANGE_EVERY : DEFAULT_EXCHANGE_EVERY;
+        terms->exchange_every = defaults.exchange_every;
     return RUMOR_OK;
 }
 

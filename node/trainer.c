@@ -32,8 +32,8 @@ enum {
 typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
-    rumor_momentum *momentum;
-    float *weights; /* NULL if they live on a device. */
+    rumor_momentum *momentum; /* NULL for a language model, which it does not help. */
+    float *weights;           /* NULL if they live on a device. */
     rumor_view view;
     rumor_work work;
     rumor_figures figures;
@@ -182,7 +182,7 @@ static void step(trainer *t, size_t count) {
         t->work.divergences++;
         return;
     }
-    if (t->view.members > 1)
+    if (t->momentum && t->view.members > 1)
         rumor_momentum_step(t->momentum, t->weights);
     t->work.steps++;
     t->work.samples += count;
@@ -198,7 +198,7 @@ static void take_orders(trainer *t) {
     t->view = rumor_peer_poll(t->node->peer, &t->work);
     if (t->view.copies != before.copies) /* Its moments belong to weights that are gone. */
         rumor_learner_reset_optimizer(t->node->learner);
-    if (t->view.copies != before.copies || t->view.members == 1)
+    if (t->momentum && (t->view.copies != before.copies || t->view.members == 1))
         rumor_momentum_reset(t->momentum);
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
         t->view.members > 1)
@@ -320,13 +320,14 @@ rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     size_t trainable = rumor_learner_trainable(node->learner);
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-                 .momentum =
-                     far ? rumor_momentum_new_far(trainable, far) : rumor_momentum_new(trainable),
+
                  .weights = far ? NULL : rumor_learner_weights(node->learner),
                  .figures = unknown_figures};
-    t.figures.metrics.language = node->job.terms.context;
-    rumor_status status =
-        t.checkpointer && t.momentum ? train_and_save(&t, err) : rumor_out_of_memory(err);
+    bool is_language = t.figures.metrics.language = node->job.terms.context;
+    if (!is_language)
+        t.momentum = far ? rumor_momentum_new_far(trainable, far) : rumor_momentum_new(trainable);
+    rumor_status status = t.checkpointer && (t.momentum || is_language) ? train_and_save(&t, err)
+                                                                        : rumor_out_of_memory(err);
     rumor_momentum_free(t.momentum);
     rumor_checkpointer_free(t.checkpointer);
     return status;

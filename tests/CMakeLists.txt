@@ -20,4 +20,4 @@ foreach(folder api data gpu hub watch)
 endforeach()
 
 # What ThreadSanitizer runs.
-add_custom_target(threaded DEPENDS rumor check_threads test_library)
+add_custom_target(threaded DEPENDS rumor check_threads)

@@ -96,7 +96,7 @@ def make_optimizers(job, kind, lr, epsilon):
     optimizers = []
     if kind == "muon":
         matrices = [parameters.pop(name) for name in list(parameters) if "proj.weight" in name]
-        optimizers.append(torch.optim.Muon(matrices, lr=lr, weight_decay=0.01))
+        optimizers.append(torch.optim.Muon(matrices, lr=lr, weight_decay=0.01, momentum=0.9))
         lr *= 0.3
     adamw = torch.optim.AdamW(parameters.values(), lr, (0.9, 0.95), epsilon, weight_decay=0.01)
     return [*optimizers, adamw]
