@@ -57,7 +57,7 @@ def cnn() -> nn.Module:
         *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(inplace=True)),
         nn.Linear(128, CLASSES),
     )
-    model.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    model.to(memory_format=torch.channels_last)
     return model
 
 

@@ -29,6 +29,10 @@ function(rumor_add_kernels target isa lanes tile_vectors)
     target_compile_definitions(kernels_${isa} PRIVATE ISA=${isa} LANES=${lanes}
         TILE_VECTORS=${tile_vectors})
     target_compile_options(kernels_${isa} PRIVATE ${RUMOR_KERNEL_FLAGS} ${ARGN})
+    if(RUMOR_SANITIZE MATCHES address) # These would keep a tile's sums out of registers.
+        target_compile_options(kernels_${isa} PRIVATE -fno-sanitize-address-use-after-scope
+                               -fno-sanitize=null,alignment,pointer-overflow,object-size)
+    endif()
     target_sources(${target} PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
 endfunction()
 

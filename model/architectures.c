@@ -103,7 +103,7 @@ static rumor_flow add_language_head(rumor_plan *plan, const rumor_transformer *t
     plan->prefix[0] = '\0';
     if (!t->tie)
         words = add_table(plan, "lm_head", vocabulary, t->dim);
-    return rumor_add_tied_head(plan, "lm_head", x, words, vocabulary);
+    return rumor_add_word_head(plan, "lm_head", x, words, vocabulary);
 }
 
 static rumor_flow from_channel(rumor_flow x, size_t first) {

@@ -165,7 +165,7 @@ rumor_flow rumor_add_dense(rumor_plan *plan, const char *name, rumor_flow x,
     return rumor_plan_layer(plan, &KIND, name, &layer, sizeof layer, y);
 }
 
-rumor_flow rumor_add_tied_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
+rumor_flow rumor_add_word_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
                                size_t vocabulary) {
     dense layer = {
         .main = {.x = x, .y = plan_scores(plan, vocabulary), .weight = words, .transposed = true}};

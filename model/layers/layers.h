@@ -18,8 +18,8 @@ typedef struct {
 /* An image is flattened as PyTorch does it, channel by channel. */
 rumor_flow rumor_add_dense(rumor_plan *plan, const char *name, rumor_flow x,
                            rumor_dense_options options);
-/* A head that scores each word of an embedding's table [vocabulary, channels]. */
-rumor_flow rumor_add_tied_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
+/* A head that scores each word of a table [vocabulary, channels], such as an embedding's. */
+rumor_flow rumor_add_word_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
                                size_t vocabulary);
 
 /* `shape` gives the outputs, the size, the stride, and whether it is pooled. */

@@ -1,11 +1,16 @@
 /* The layers that normalise. */
+#include "base/util.h"
 #include "model/layers/layers.h"
+
+enum { TELLING_BATCH = 16 };
 
 /* Until a pass is known, the rows are those of one sample. */
 static rumor_batch_norm for_pass(const void *state, const rumor_pass *pass) {
     rumor_batch_norm op = *(const rumor_batch_norm *)state;
     op.rows *= pass->samples;
     op.training = pass->training;
+    /* A job's last steps may be of a sample or two, whose statistics say little. */
+    op.momentum *= (float)rumor_min(pass->samples, TELLING_BATCH) / TELLING_BATCH;
     return op;
 }
 

@@ -76,6 +76,15 @@ def test_accumulated_gradients_match_one_large_batch(tmp_path, name):
     assert_gradients_match(job, job.run_rumor("sgd", lr=0, steps=1, batch=4))
 
 
+def test_a_step_of_one_sample_hardly_moves_the_running_statistics(tmp_path):
+    job = make_job(tmp_path, "resnet")
+    result = job.run_rumor("sgd", lr=0, steps=1, batch=1)
+    images = job.splits["train"][0]
+    reached = 1 - (1 - 0.1 / 16) ** len(images)
+    means = job.model.conv1(images).mean((0, 2, 3)).detach().numpy()
+    assert result.tensors["bn1.running_mean"].numpy() == pytest.approx(reached * means, abs=1e-3)
+
+
 def test_running_statistics_match_and_are_used_in_evaluation(tmp_path):
     job = make_job(tmp_path, "resnet")
     result = job.run_rumor("sgd", lr=0, steps=3)
