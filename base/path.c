@@ -4,10 +4,20 @@
 #include <string.h>
 #include <sys/stat.h>
 
+static bool join(const char *folder, const char *name, char out[PATH_MAX]) {
+    const char *slash = !*folder || rumor_path_ends_with(folder, "/") ? "" : "/";
+    return snprintf(out, PATH_MAX, "%s%s%s", folder, slash, name) < PATH_MAX;
+}
+
+rumor_path rumor_path_in(const char *folder, const char *name) {
+    rumor_path path;
+    join(folder, name, path.text);
+    return path;
+}
+
 rumor_status rumor_path_join(const char *folder, const char *name, char out[PATH_MAX],
                              rumor_error *err) {
-    const char *slash = rumor_path_ends_with(folder, "/") ? "" : "/";
-    if (snprintf(out, PATH_MAX, "%s%s%s", folder, slash, name) >= PATH_MAX)
+    if (!join(folder, name, out))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the path is too long: %s", folder);
     return RUMOR_OK;
 }

@@ -13,13 +13,6 @@
 #include "base/text.h"
 #include "base/util.h"
 
-rumor_path rumor_path_in(const char *dir, const char *name) {
-    rumor_path path = {""};
-    bool slashed = !*dir || dir[strlen(dir) - 1] == '/';
-    rumor_text_append(path.text, sizeof path.text, "%s%s%s", dir, slashed ? "" : "/", name);
-    return path;
-}
-
 rumor_path rumor_model_path(const char *given) {
     struct stat info;
     bool is_file = stat(given, &info) == 0 && S_ISREG(info.st_mode);

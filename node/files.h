@@ -8,15 +8,11 @@
 #include <sys/types.h>
 
 #include "base/error.h"
+#include "base/path.h"
 
 /* Leaves room in a path for the longest name that we put in a directory. */
 enum { RUMOR_LONGEST_DIR = PATH_MAX - 160 };
 
-typedef struct {
-    char text[PATH_MAX];
-} rumor_path;
-
-rumor_path rumor_path_in(const char *dir, const char *name);
 /* The first of `dir`/`stem`-1`suffix`, -2, ... that does not exist. */
 rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suffix);
 /* The model in a state directory, or `given` itself if that is a file. */
