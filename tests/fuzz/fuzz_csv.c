@@ -2,11 +2,9 @@
  * round trip through JSON, and encoding. An input that is JSON is also read as a peer's schema. */
 #include <assert.h>
 #include <math.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "model/data/batch.h"
+#include "tests/fuzz/named_input.h"
 
 static void read_as_schema(const uint8_t *bytes, size_t size) {
     static rumor_schema schema;
@@ -44,12 +42,6 @@ static void read_as_table(const char *path) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     read_as_schema(data, size);
-    int file = memfd_create("table", 0);
-    if (file < 0 || write(file, data, size) != (ssize_t)size)
-        abort();
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    read_as_table(path);
-    close(file);
+    read_named(data, size, ".csv", read_as_table);
     return 0;
 }

@@ -1,12 +1,10 @@
 /* Text, JSONL and token shards, from their bytes to a batch. The first byte picks the file's name.
  */
 #include <assert.h>
-#include <stdlib.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/util.h"
 #include "model/data/batch.h"
+#include "tests/fuzz/named_input.h"
 
 enum { CONTEXT = 3 };
 
@@ -39,19 +37,8 @@ static void read_as_text(const char *path) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static const char *const extensions[] = {"md", "jsonl", "txt", "bin"};
-    if (size == 0)
-        return 0;
-    int file = memfd_create("text", 0);
-    char target[32], path[64];
-    snprintf(target, sizeof target, "/proc/self/fd/%d", file);
-    snprintf(path, sizeof path, "input-%d.%s", getpid(),
-             extensions[data[0] % RUMOR_COUNT(extensions)]);
-    unlink(path);
-    if (file < 0 || write(file, data + 1, size - 1) != (ssize_t)size - 1 || symlink(target, path))
-        abort();
-    read_as_text(path);
-    unlink(path);
-    close(file);
+    static const char *const extensions[] = {".md", ".jsonl", ".txt", ".bin", ""};
+    if (size > 0)
+        read_named(data + 1, size - 1, extensions[data[0] % RUMOR_COUNT(extensions)], read_as_text);
     return 0;
 }

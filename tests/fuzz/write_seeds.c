@@ -1,4 +1,5 @@
 /* Writes valid inputs for the fuzzers to start from, into the current directory. */
+#include "base/util.h"
 #include "gossip/wire.h"
 #include "tests/node/example_checkpoint.h"
 
@@ -10,6 +11,29 @@ static void write_seed(const char *target, unsigned number, rumor_span bytes) {
         perror(path);
         exit(1);
     }
+}
+
+static void write_model_seeds(void) {
+    static const char *const seeds[] = {
+        "{\"model_type\":\"gpt2\",\"n_embd\":8,\"n_head\":2,\"n_layer\":1,\"n_inner\":9,"
+        "\"vocab_size\":9,\"bos_token_id\":1}",
+        "{\"model_type\":\"qwen2\",\"hidden_size\":8,\"num_attention_heads\":2,"
+        "\"num_key_value_heads\":1,\"num_hidden_layers\":1,\"intermediate_size\":9,"
+        "\"use_sliding_window\":true,\"sliding_window\":9,\"eos_token_id\":[1,2],"
+        "\"rope_scaling\":{\"rope_type\":\"llama3\",\"factor\":8,\"low_freq_factor\":1,"
+        "\"high_freq_factor\":4,\"original_max_position_embeddings\":9}}",
+        "{\"version\":1,\"optimizer\":\"sgd\",\"lr\":1,\"budget_unit\":\"samples\","
+        "\"budget\":9,\"exchange_every\":1,\"random_seed\":0,\"model\":\"resnet:8\","
+        "\"augment\":\"flip\",\"schema\":{\"input\":\"pixels\",\"shape\":[3,8,8],"
+        "\"classes\":[\"a\",\"b\"]}}",
+        "{\"version\":1,\"optimizer\":\"sgd\",\"lr\":1,\"budget_unit\":\"samples\","
+        "\"budget\":9,\"exchange_every\":1,\"random_seed\":0,\"model\":\"llama:layers=1,"
+        "kv-heads=2\",\"lora\":2,\"schema\":{\"input\":\"tokens\",\"shape\":[8],"
+        "\"vocabulary\":9},\"base\":[{\"name\":\"config.json\",\"size\":1,"
+        "\"hash\":\"0000000000000000000000000000000000000000000000000000000000000000\"}]}",
+    };
+    for (unsigned i = 0; i < RUMOR_COUNT(seeds); i++)
+        write_seed("model", i, rumor_span_of(seeds[i]));
 }
 
 int main(void) {
@@ -58,5 +82,6 @@ int main(void) {
             "{\"type\":\"ByteLevel\"}]},\"model\":{\"unk_token\":\"a\",\"ignore_merges\":true,"
             "\"vocab\":{\"a\":0,\"b\":1,\"ab\":2,\"abab\":3},\"merges\":[\"a "
             "b\",[\"ab\",\"ab\"]]}}"));
+    write_model_seeds();
     return 0;
 }
