@@ -189,8 +189,12 @@ rumor_status rumor_csv_parse(rumor_text_file text, const char *path, rumor_csv *
     while (*cursor.next) {
         record next;
         RUMOR_TRY(read_record(out, &cursor, &next, err));
+        bool has_header = out->columns > 0;
+        size_t rows = out->rows;
         if (next.extent > 0)
-            RUMOR_TRY(out->columns ? take_row(out, &next, err) : take_header(out, &next, err));
+            RUMOR_TRY(has_header ? take_row(out, &next, err) : take_header(out, &next, err));
+        if (has_header && out->rows == rows && out->gap_line == 0)
+            out->gap_line = next.line;
     }
     if (out->rows == 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: %s", path,

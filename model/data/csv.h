@@ -14,6 +14,7 @@ typedef struct {
     size_t titles; /* Lines of text above the header. */
     size_t header_line;
     size_t units_line, totals_line; /* Of such a row that was left out, or 0. */
+    size_t gap_line; /* The first blank row or repeated header below the header, or 0. */
     size_t columns, rows, capacity;
     uint32_t *cells; /* [1 + rows, columns]: offsets into the text, the header's first. */
     uint32_t *lines; /* [rows]: where each starts. */

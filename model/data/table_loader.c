@@ -104,6 +104,15 @@ static void warn_of_guesses(const rumor_csv *csv, rumor_warnings *warnings) {
         rumor_warn(warnings, "%s:%zu: left out as a row of totals", csv->path, csv->totals_line);
 }
 
+/* People paste predictions beside their table. */
+static void warn_of_gap(const rumor_csv *csv, rumor_warnings *warnings) {
+    if (csv->gap_line > 0 && csv->gap_line < csv->lines[csv->rows - 1])
+        rumor_warn(warnings,
+                   "%s:%zu: a blank row or repeated header gets no prediction, so those below it "
+                   "do not line up with the file's rows",
+                   csv->path, csv->gap_line);
+}
+
 static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *config,
                               const rumor_schema *job, rumor_warnings *warnings, rumor_error *err) {
     table *t = (table *)loader;
@@ -113,8 +122,10 @@ static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *con
     warn_of_guesses(csv, warnings);
     for (size_t i = 0; i < job->column_count; i++)
         RUMOR_TRY(match_column(t, i, warnings, err));
-    if (config->unlabelled)
+    if (config->unlabelled) {
+        warn_of_gap(csv, warnings);
         return RUMOR_OK;
+    }
 
     RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
     if (rumor_survey_is_numeric(&t->survey, t->label))

@@ -394,3 +394,24 @@ Test(table, what_may_be_an_id_is_not_learned_without_a_word) {
     cr_assert_null(rumor_data_warning(data, 0));
     rumor_data_close(data);
 }
+
+Test(table, predictions_that_will_not_line_up_with_the_rows_draw_a_warning) {
+    static const struct {
+        const char *text, *words;
+    } cases[] = {{"size,town\n1,Zürich\n,\n2,Zürich\n", "new.csv:3: a blank row"},
+                 {"size,town\n1,Zürich\n2,Zürich\nsize,town\n3,Zürich\n", "new.csv:4: a blank row"},
+                 {"\nsize,town\n1,Zürich\n2,Zürich\n,\n\n", NULL}};
+    json_t *job = schema_of(CLEAN, TABLE);
+    for (size_t i = 0; i < RUMOR_COUNT(cases); i++) {
+        rumor_error err;
+        rumor_data *data;
+        rumor_data_config config = {.path = "new.csv", .unlabelled = true};
+        cr_assert_eq(join(job, cases[i].text, config, &data, &err), RUMOR_OK, "%s", err.message);
+        if (cases[i].words)
+            expect_warning(data, cases[i].words);
+        else
+            cr_assert_null(rumor_data_warning(data, 0));
+        rumor_data_close(data);
+    }
+    json_decref(job);
+}
