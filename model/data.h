@@ -70,5 +70,7 @@ uint64_t rumor_data_digest(const rumor_data *data);     /* Of the training sampl
 const char *rumor_data_summary(const rumor_data *data);
 /* Borrowed. What people should be told, one line for each index from 0, and then NULL. */
 const char *rumor_data_warning(const rumor_data *data, size_t index);
+/* Borrowed. NULL until a batch shows a fault that was not seen before, as in a huge token shard. */
+const char *rumor_data_late_warning(const rumor_data *data);
 /* Borrowed. The file of an evaluation sample, or NULL unless each has its own. */
 const char *rumor_data_eval_file(const rumor_data *data, size_t index);

@@ -9,6 +9,9 @@ static rumor_status print_metrics(const rumor_trained *trained, rumor_error *err
     fprintf(stderr, "data: %s\n", rumor_data_summary(trained->data));
     rumor_metrics metrics = rumor_learner_evaluate(trained->learner, trained->data);
     RUMOR_TRY(rumor_learner_check(trained->learner, err));
+    const char *warning = rumor_data_late_warning(trained->data);
+    if (warning)
+        fprintf(stderr, "rumor: warning: %s\n", warning);
     printf("samples    %" PRIu64 "\neval_loss  %.4f\n", rumor_data_eval_count(trained->data),
            metrics.loss);
     if (metrics.regression)

@@ -17,6 +17,8 @@ enum {
     MOST_HELD_OUT_TOKENS = 40000,
 };
 
+#define OUTSIDE "%s: token %" PRIu64 " has the id %u, outside the job's vocabulary of %zu"
+
 typedef struct {
     const rumor_text_source *source;
     uint64_t first, count;
@@ -38,6 +40,7 @@ struct rumor_corpus {
 
     size_t context, vocabulary;
     stretch train, eval;
+    rumor_warnings *late; /* Of its own, since samples are taken from a const corpus. */
 };
 
 static bool is_bytes(const rumor_corpus *corpus) {
@@ -93,7 +96,7 @@ static rumor_status add_eval_path(rumor_corpus *corpus, const rumor_data_config 
     const char *path = config->eval_path;
     rumor_corpus_files files;
     rumor_status status =
-        rumor_corpus_files_find(path, RUMOR_TXT_AS_TEXT, &files, &corpus->warnings, err);
+        rumor_corpus_files_find(path, RUMOR_UNCLEAR_AS_TEXT, &files, &corpus->warnings, err);
     if (status == RUMOR_OK &&
         (files.kind == RUMOR_NOT_TEXT || (files.kind == RUMOR_TOKEN_SHARDS) != corpus->is_ids))
         status = rumor_fail(err, RUMOR_BAD_INPUT, "%s: --eval-data must be %s, as --data is", path,
@@ -108,6 +111,8 @@ static rumor_status fill(rumor_corpus *corpus, const rumor_data_config *config,
                          rumor_corpus_files *files, rumor_error *err) {
     if (check_flags(config, files->kind, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", config->path);
+    if (!(corpus->late = calloc(1, sizeof *corpus->late)))
+        return rumor_out_of_memory(err);
     corpus->eval_only = config->eval_only;
     corpus->eval_given = config->eval_only || config->eval_path;
     corpus->shard_index = config->shard_index;
@@ -129,7 +134,7 @@ rumor_status rumor_corpus_open(const rumor_data_config *config, rumor_corpus **o
     bool wants_table = has_table_flags(config) || config->label || config->unlabelled;
     rumor_corpus_files files;
     rumor_status status = rumor_corpus_files_find(
-        config->path, wants_table ? RUMOR_TXT_AS_TABLE : RUMOR_TXT_BY_CONTENT, &files,
+        config->path, wants_table ? RUMOR_UNCLEAR_AS_TABLE : RUMOR_UNCLEAR_BY_CONTENT, &files,
         &(*out)->warnings, err);
     if (status == RUMOR_OK && files.kind != RUMOR_NOT_TEXT) {
         status = fill(*out, config, &files, err);
@@ -142,8 +147,11 @@ rumor_status rumor_corpus_open(const rumor_data_config *config, rumor_corpus **o
 }
 
 void rumor_corpus_close(rumor_corpus *corpus) {
-    for (size_t i = 0; corpus && i < corpus->source_count; i++)
+    if (!corpus)
+        return;
+    for (size_t i = 0; i < corpus->source_count; i++)
         rumor_text_source_close(&corpus->sources[i]);
+    free(corpus->late);
     free(corpus);
 }
 
@@ -187,10 +195,8 @@ static rumor_status check_vocabulary(const rumor_corpus *corpus, size_t size, ru
                           ", is outside the job's vocabulary of %zu",
                           corpus->language.end_of_text, size);
     if (corpus->is_ids && largest->id >= size)
-        return rumor_fail(err, RUMOR_REFUSED,
-                          "%s: token %" PRIu64
-                          " has the id %u, outside the job's vocabulary of %zu",
-                          largest->path, largest->index + 1, largest->id, size);
+        return rumor_fail(err, RUMOR_REFUSED, OUTSIDE, largest->path, largest->index + 1,
+                          largest->id, size);
     return RUMOR_OK;
 }
 
@@ -268,6 +274,7 @@ rumor_status rumor_corpus_bind(rumor_corpus *corpus, const rumor_schema *job,
         RUMOR_TRY(rumor_text_source_encode(&corpus->sources[i], &corpus->language, err));
     corpus->encoded = true;
     *warnings = corpus->warnings;
+    corpus->late->count = 0;
     return divide(corpus, err);
 }
 
@@ -323,16 +330,31 @@ void rumor_corpus_summarise(const rumor_corpus *corpus, char *out, size_t size) 
     rumor_text_clean(out);
 }
 
+const char *rumor_corpus_late_warning(const rumor_corpus *corpus) {
+    return corpus->late->count > 0 ? corpus->late->lines[0] : NULL;
+}
+
+/* Huge shards were only surveyed, so they may still hold an id that the model lacks. */
+static void read_sequence(const rumor_corpus *corpus, const rumor_text_source *source,
+                          uint64_t first, uint32_t *ids) {
+    rumor_token_stream_read(&source->stream, first, corpus->context, ids);
+    for (size_t i = 0; i < corpus->context; i++) {
+        if (ids[i] < corpus->vocabulary)
+            continue;
+        if (corpus->late->count == 0) {
+            rumor_token_place stray = rumor_text_source_locate(source, ids[i], first + i);
+            rumor_warn(corpus->late, OUTSIDE "; it and any others like it are read as 0",
+                       stray.path, stray.index + 1, stray.id, corpus->vocabulary);
+        }
+        ids[i] = 0;
+    }
+}
+
 static void take(const rumor_corpus *corpus, const stretch *part, uint64_t start,
                  rumor_batch *batch, size_t place) {
-    size_t context = corpus->context;
-    uint32_t *tokens = batch->tokens + place * context, *next = batch->classes + place * context;
-    rumor_token_stream_read(&part->source->stream, part->first + start, context, tokens);
-    rumor_token_stream_read(&part->source->stream, part->first + start + 1, context, next);
-    for (size_t i = 0; i < context; i++) { /* Huge shards were only surveyed. */
-        tokens[i] = tokens[i] < corpus->vocabulary ? tokens[i] : 0;
-        next[i] = next[i] < corpus->vocabulary ? next[i] : 0;
-    }
+    size_t offset = place * corpus->context;
+    read_sequence(corpus, part->source, part->first + start, batch->tokens + offset);
+    read_sequence(corpus, part->source, part->first + start + 1, batch->classes + offset);
 }
 
 void rumor_corpus_take_train(const rumor_corpus *corpus, uint64_t pass_key, uint64_t index,

@@ -25,6 +25,7 @@ uint64_t rumor_corpus_train_count(const rumor_corpus *corpus);
 uint64_t rumor_corpus_eval_count(const rumor_corpus *corpus);
 uint64_t rumor_corpus_digest(const rumor_corpus *corpus);
 void rumor_corpus_summarise(const rumor_corpus *corpus, char *out, size_t size);
+const char *rumor_corpus_late_warning(const rumor_corpus *corpus); /* Borrowed, or NULL. */
 
 /* These put a sample at `place` in the batch. Each `pass_key` cuts the text at other points. */
 void rumor_corpus_take_train(const rumor_corpus *corpus, uint64_t pass_key, uint64_t index,

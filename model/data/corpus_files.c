@@ -34,8 +34,9 @@ static rumor_text_kind kind_of(const char *path) {
 enum { MOST_LINES = 64 };
 
 /* Counts `separator` in each line that is not blank, and returns the number of those. It skips
- * what is quoted, and a comma or semicolon before a space, which is prose. */
-static size_t count_separators(const char *text, char separator, size_t counts[MOST_LINES]) {
+ * what is quoted, and unless `spaced`, a comma or semicolon before a space, which is prose. */
+static size_t count_separators(const char *text, char separator, bool spaced,
+                               size_t counts[MOST_LINES]) {
     size_t lines = 0;
     bool quoted = false, blank = true;
     for (; *text && lines < MOST_LINES; text++) {
@@ -44,7 +45,7 @@ static size_t count_separators(const char *text, char separator, size_t counts[M
             blank = true;
             continue;
         }
-        bool prose = (separator == ',' || separator == ';') && text[1] == ' ';
+        bool prose = !spaced && (separator == ',' || separator == ';') && text[1] == ' ';
         bool indent = blank && separator == '\t';
         quoted ^= *text == '"';
         counts[lines] += *text == separator && !quoted && !prose && !indent;
@@ -55,10 +56,10 @@ static size_t count_separators(const char *text, char separator, size_t counts[M
 
 /* Whether three in four of the first lines have the same number of some separator. The rest may be
  * a title, or have a comma that looks like prose. */
-static bool has_columns(const char *text) {
+static bool has_columns(const char *text, bool spaced) {
     for (const char *separator = ",;\t|"; *separator; separator++) {
         size_t counts[MOST_LINES] = {0};
-        size_t lines = count_separators(text, *separator, counts);
+        size_t lines = count_separators(text, *separator, spaced, counts);
         for (size_t i = 0; i < lines; i++) {
             size_t alike = 0;
             for (size_t j = 0; j < lines; j++)
@@ -70,26 +71,59 @@ static bool has_columns(const char *text) {
     return false;
 }
 
-static bool looks_like_table(const char *path) {
+enum { START_SIZE = 1 << 17 };
+
+/* Without its zeros, which brings UTF-16 near enough to ASCII. Empty if it cannot be read. */
+static void read_start(const char *path, char start[START_SIZE]) {
     struct stat info; /* Looking into a pipe would empty it. */
     gzFile file = stat(path, &info) == 0 && S_ISREG(info.st_mode) ? gzopen(path, "rbe") : NULL;
-    if (!file)
-        return false;
-    char start[1 << 17];
-    size_t size = gzfread(start, 1, sizeof start - 1, file), kept = 0;
+    size_t size = file ? gzfread(start, 1, START_SIZE - 1, file) : 0, kept = 0;
     gzclose(file);
-    for (size_t i = 0; i < size; i++) /* Without its zeros, UTF-16 is near enough to ASCII. */
+    for (size_t i = 0; i < size; i++)
         if (start[i])
             start[kept++] = start[i];
     start[kept] = '\0';
-    return has_columns(start);
 }
 
-static rumor_text_kind kind_of_file(const char *path, rumor_txt_rule rule) {
-    if (has_extension(path, ".txt") &&
-        (rule == RUMOR_TXT_AS_TABLE || (rule == RUMOR_TXT_BY_CONTENT && looks_like_table(path))))
+/* Any text may have a few control characters, and UTF-16 beyond ASCII has many. */
+static bool is_binary(const char *start) {
+    enum { ONE_IN = 100 };
+    if (!strncmp(start, "\xff\xfe", 2) || !strncmp(start, "\xfe\xff", 2))
+        return false;
+    size_t size = 0, controls = 0;
+    for (; start[size]; size++)
+        controls += (unsigned char)start[size] < '\b';
+    return controls * ONE_IN >= size;
+}
+
+static bool is_named_as_other_data(const char *path) {
+    static const char *const extensions[] = {".csv", ".tsv", ".npz", ".parquet"};
+    for (size_t i = 0; i < RUMOR_COUNT(extensions); i++)
+        if (has_extension(path, extensions[i]))
+            return true;
+    return rumor_image_is_named(path);
+}
+
+static rumor_text_kind kind_of_file(const char *path, rumor_unclear_rule rule,
+                                    rumor_warnings *warnings) {
+    rumor_text_kind by_name = has_extension(path, ".json") ? RUMOR_JSON_LINES : kind_of(path);
+    bool is_txt = has_extension(path, ".txt");
+    if (!is_txt && (by_name != RUMOR_NOT_TEXT || is_named_as_other_data(path)))
+        return by_name;
+    if (rule == RUMOR_UNCLEAR_AS_TABLE)
         return RUMOR_NOT_TEXT;
-    return has_extension(path, ".json") ? RUMOR_JSON_LINES : kind_of(path);
+    char start[START_SIZE];
+    read_start(path, start);
+    if (!is_txt && is_binary(start)) /* The table's loader says what is wrong with it. */
+        return RUMOR_NOT_TEXT;
+    if (rule == RUMOR_UNCLEAR_AS_TEXT)
+        return RUMOR_PLAIN_TEXT;
+    if (has_columns(start, false) || (!is_txt && has_columns(start, true)))
+        return RUMOR_NOT_TEXT;
+    if (!is_txt)
+        rumor_warn(warnings, "%s has no columns, so it is read as text; a .csv is always a table",
+                   path);
+    return RUMOR_PLAIN_TEXT;
 }
 
 /* Such a folder is never text, whatever lies beside or below those files. */
@@ -126,9 +160,7 @@ static rumor_text_kind kind_of_folder(const rumor_listing *all, size_t root_leng
         best = kind > best ? kind : best;
         texts +=
             kind != RUMOR_NOT_TEXT && !strcasestr(name, "readme") && !strcasestr(name, "license");
-        rivals += rumor_image_is_named(name) || has_extension(name, ".csv") ||
-                  has_extension(name, ".tsv") || has_extension(name, ".npz") ||
-                  has_extension(name, ".parquet");
+        rivals += is_named_as_other_data(name);
     }
     return texts > rivals ? best : RUMOR_NOT_TEXT;
 }
@@ -161,11 +193,12 @@ static rumor_status divide(const rumor_listing *all, size_t root_length, rumor_c
     return RUMOR_OK;
 }
 
-rumor_status rumor_corpus_files_find(const char *path, rumor_txt_rule rule, rumor_corpus_files *out,
-                                     rumor_warnings *warnings, rumor_error *err) {
+rumor_status rumor_corpus_files_find(const char *path, rumor_unclear_rule rule,
+                                     rumor_corpus_files *out, rumor_warnings *warnings,
+                                     rumor_error *err) {
     *out = (rumor_corpus_files){0};
     if (!rumor_path_is_folder(path)) {
-        out->kind = kind_of_file(path, rule);
+        out->kind = kind_of_file(path, rule, warnings);
         return rumor_listing_add(&out->train, path, err);
     }
     if (has_idx_files_or_arrays(path))

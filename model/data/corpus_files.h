@@ -20,10 +20,15 @@ typedef struct {
     rumor_listing train, test; /* One may be empty. */
 } rumor_corpus_files;
 
-/* What to make of a single .txt file, which may as well be a table. */
-typedef enum { RUMOR_TXT_BY_CONTENT, RUMOR_TXT_AS_TEXT, RUMOR_TXT_AS_TABLE } rumor_txt_rule;
+/* What to make of a single file that may as well be a table: a .txt, or one of no known name. */
+typedef enum {
+    RUMOR_UNCLEAR_BY_CONTENT,
+    RUMOR_UNCLEAR_AS_TEXT,
+    RUMOR_UNCLEAR_AS_TABLE
+} rumor_unclear_rule;
 
 /* Free `out` even after a failure. */
-rumor_status rumor_corpus_files_find(const char *path, rumor_txt_rule rule, rumor_corpus_files *out,
-                                     rumor_warnings *warnings, rumor_error *err);
+rumor_status rumor_corpus_files_find(const char *path, rumor_unclear_rule rule,
+                                     rumor_corpus_files *out, rumor_warnings *warnings,
+                                     rumor_error *err);
 void rumor_corpus_files_free(rumor_corpus_files *files);

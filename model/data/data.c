@@ -304,6 +304,10 @@ const char *rumor_data_warning(const rumor_data *data, size_t index) {
     return index < data->warnings.count ? data->warnings.lines[index] : NULL;
 }
 
+const char *rumor_data_late_warning(const rumor_data *data) {
+    return data->corpus ? rumor_corpus_late_warning(data->corpus) : NULL;
+}
+
 const char *rumor_data_eval_file(const rumor_data *data, size_t index) {
     if (data->corpus)
         return NULL;

@@ -59,6 +59,14 @@ rumor_status rumor_text_source_encode(rumor_text_source *source, const rumor_lan
     return rumor_token_stream_append(&source->stream, run, err);
 }
 
+rumor_token_place rumor_text_source_locate(const rumor_text_source *source, uint32_t id,
+                                           uint64_t index) {
+    size_t file = 0;
+    while (file + 1 < source->paths.count && index >= source->shards[file].run.count)
+        index -= source->shards[file++].run.count;
+    return (rumor_token_place){.id = id, .path = source->paths.paths[file], .index = index};
+}
+
 static void keep_largest(void *context, uint64_t first, const uint32_t *ids, size_t count) {
     rumor_token_place *largest = context;
     for (size_t i = 0; i < count; i++)
@@ -69,9 +77,5 @@ static void keep_largest(void *context, uint64_t first, const uint32_t *ids, siz
 rumor_token_place rumor_text_source_largest(const rumor_text_source *source) {
     rumor_token_place largest = {0};
     rumor_token_stream_survey(&source->stream, 0, source->stream.count, keep_largest, &largest);
-    size_t file = 0;
-    while (file + 1 < source->paths.count && largest.index >= source->shards[file].run.count)
-        largest.index -= source->shards[file++].run.count;
-    largest.path = source->paths.paths[file];
-    return largest;
+    return rumor_text_source_locate(source, largest.id, largest.index);
 }

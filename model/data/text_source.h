@@ -34,5 +34,8 @@ typedef struct {
     uint64_t index;   /* In that file. */
 } rumor_token_place;
 
+/* The place of `id`, which stands at `index` in a stream of shards. */
+rumor_token_place rumor_text_source_locate(const rumor_text_source *source, uint32_t id,
+                                           uint64_t index);
 /* The largest id that a survey of shards finds. */
 rumor_token_place rumor_text_source_largest(const rumor_text_source *source);

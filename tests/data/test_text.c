@@ -227,6 +227,28 @@ Test(text, a_txt_file_with_columns_is_a_table) {
     expect_text((rumor_data_config){.path = "a.text"}, cases[0].content);
 }
 
+Test(text, a_file_of_no_known_name_is_text_unless_it_has_columns) {
+    static const char prose[] = "Anyone may copy this, or not.\nIt comes as it is.\nThat is all.\n";
+    static const char *const names[] = {"LICENSE", "Apache-2.0", "wiki.train.raw", "book.rst.gz"};
+    for (size_t i = 0; i < RUMOR_COUNT(names); i++) {
+        write_text(names[i], prose);
+        expect_text((rumor_data_config){.path = names[i]}, prose);
+    }
+    rumor_data *data = open_with((rumor_data_config){.path = "LICENSE", .eval_path = "Apache-2.0"},
+                                 (rumor_language){.context = 8});
+    expect_words(rumor_data_warning(data, 0), "LICENSE has no columns, so it is read as text");
+    expect_words(rumor_data_summary(data), "evaluation sequences from Apache-2.0");
+    rumor_data_close(data);
+
+    write_text("adult.data", "age, work\n39, state\n50, private\n");
+    data = open_data((rumor_data_config){.path = "adult.data"});
+    cr_assert_not(rumor_data_is_text(data));
+    rumor_data_close(data);
+    expect_bad_file("a.csv", prose, "a.csv:");
+    expect_bad_file("sheet", "PK\3\4", "a workbook");
+    expect_failure((rumor_data_config){.path = "missing"}, NULL, RUMOR_BAD_INPUT, "No such file");
+}
+
 Test(text, a_folder_is_read_in_order_and_divided_only_if_every_name_tells) {
     write_text("notes/10 test results.txt", "c");
     write_text("notes/2 train times.md", "b\n");
@@ -283,7 +305,7 @@ Test(text, shards_in_a_folder_make_one_stream) {
     rumor_data_close(data);
 }
 
-Test(text, a_huge_shard_is_mapped_and_an_unseen_bad_id_stays_in_bounds) {
+Test(text, a_huge_shard_is_mapped_and_an_unseen_bad_id_is_reported) {
     const off_t tokens = (off_t)5 << 30, stray = 128 * 10000; /* All holes but for two ids. */
     int file = open("huge.bin", O_WRONLY | O_CREAT, 0600);
     cr_assert_eq(pwrite(file, &(uint16_t){9}, 2, 2 * (tokens - 128)), 2);
@@ -293,7 +315,9 @@ Test(text, a_huge_shard_is_mapped_and_an_unseen_bad_id_stays_in_bounds) {
                                  (rumor_language){.context = 128});
     cr_assert_eq(rumor_data_job(data)->vocabulary, 64);
     cr_assert_eq(eval_sequence(data, rumor_data_eval_count(data) - 1).next[127], 9);
+    cr_assert_null(rumor_data_late_warning(data));
     cr_assert_eq(eval_sequence(data, 10000).tokens[0], 0);
+    expect_words(rumor_data_late_warning(data), "huge.bin: token 1280001 has the id 60000");
     cr_assert_eq(eval_sequence(data, 9999).next[127], 0);
     rumor_data_close(data);
 }
