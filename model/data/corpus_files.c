@@ -97,7 +97,7 @@ static bool is_binary(const char *start) {
 }
 
 static bool is_named_as_other_data(const char *path) {
-    static const char *const extensions[] = {".csv", ".tsv", ".npz", ".parquet"};
+    static const char *const extensions[] = {".csv", ".tsv", ".npy", ".npz", ".parquet"};
     for (size_t i = 0; i < RUMOR_COUNT(extensions); i++)
         if (has_extension(path, extensions[i]))
             return true;
