@@ -39,7 +39,7 @@ typedef struct {
     rumor_figures figures;
     double now_s, trained_s;
     uint64_t diverged_at_step, relapses;
-    bool device_failed;
+    bool device_failed, warned_of_data;
 
     struct { /* Since the last progress line. */
         double began_s, loss_sum, progress;
@@ -88,10 +88,18 @@ static void open_window(trainer *t) {
     t->window.progress = rumor_view_fraction(&t->view, &t->work);
 }
 
+static void warn_of_data(trainer *t) {
+    const char *warning = rumor_data_late_warning(t->node->data);
+    if (warning && !t->warned_of_data)
+        rumor_log_warn(t->node->log, "%s", warning);
+    t->warned_of_data = warning != NULL;
+}
+
 static void report_progress(trainer *t) {
     rumor_figures *figures = &t->figures;
     double seconds = t->now_s - t->window.began_s,
            fraction = rumor_view_fraction(&t->view, &t->work);
+    warn_of_data(t);
     update_figures(t);
     if (t->window.samples)
         figures->loss = t->window.loss_sum / (double)t->window.samples;
@@ -133,6 +141,7 @@ static void evaluate(trainer *t) {
     update_figures(t);
     t->figures.metrics =
         rumor_learner_evaluate_some(t->node->learner, t->node->data, most_eval_samples(t->node));
+    warn_of_data(t);
     if (rumor_data_eval_count(t->node->data))
         rumor_report_eval(t->node->log, &t->figures);
     rumor_watch_update(t->node->watch, RUMOR_WATCH_EVAL, &t->figures);

@@ -23,6 +23,8 @@ typedef struct {
     size_t root_length; /* Of the part of each path before its class. */
     size_t strays;
     char first_stray[PATH_MAX];
+    size_t outsiders; /* Images of a divided folder that are in neither part. */
+    char first_outsider[PATH_MAX];
     char class_name[NAME_MAX + 1];
     const rumor_schema *job;
     uint8_t *pixels; /* [loaded, features] */
@@ -69,6 +71,11 @@ static rumor_status album_fit(rumor_loader *loader, const rumor_data_config *con
     if (a->strays > 0)
         rumor_warn(warnings, "skipped %zu file%s not named as JPEG or PNG, such as %s", a->strays,
                    rumor_plural(a->strays), a->first_stray);
+    if (a->outsiders > 0)
+        rumor_warn(warnings,
+                   "skipped %zu image%s outside the one folder for training and the one for "
+                   "evaluation, such as %s",
+                   a->outsiders, rumor_plural(a->outsiders), a->first_outsider);
     for (size_t row = 0; row < loader->rows; row++)
         if (config->unlabelled || album_label(loader, row).text)
             return RUMOR_OK;
@@ -143,6 +150,19 @@ static rumor_status open_part(const rumor_listing *all, const char *path, const 
     return open_album(all, path, member, length, out, err);
 }
 
+static bool is_in(const rumor_loader *part, const char *file) {
+    return part && !strncmp(file, part->files[0], ((const album *)part)->root_length);
+}
+
+static void count_outsiders(const rumor_listing *all, const rumor_loaders *parts, album *out) {
+    for (size_t i = 0; i < all->count; i++) {
+        const char *file = all->paths[i];
+        if (rumor_image_is_named(file) && !is_in(parts->train, file) && !is_in(parts->test, file) &&
+            out->outsiders++ == 0)
+            snprintf(out->first_outsider, sizeof out->first_outsider, "%s", file);
+    }
+}
+
 static rumor_status open_albums(const rumor_listing *all, const char *path, rumor_loaders *out,
                                 rumor_error *err) {
     size_t root_length =
@@ -168,7 +188,12 @@ static rumor_status open_albums(const rumor_listing *all, const char *path, rumo
     if (!train || !divided)
         return open_album(all, path, any, root_length, &out->train, err);
     RUMOR_TRY(open_part(all, path, train, root_length, &out->train, err));
-    return test ? open_part(all, path, test, root_length, &out->test, err) : RUMOR_OK;
+    if (test) {
+        RUMOR_TRY(open_part(all, path, test, root_length, &out->test, err));
+        count_outsiders(all, out, (album *)out->test); /* Either part may be used alone. */
+    }
+    count_outsiders(all, out, (album *)out->train);
+    return RUMOR_OK;
 }
 
 rumor_status rumor_images_open(const char *path, rumor_loaders *out, rumor_error *err) {

@@ -2,6 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "base/text.h"
 
@@ -18,4 +19,7 @@ void rumor_warn(rumor_warnings *warnings, const char *format, ...) {
     vsnprintf(line, sizeof warnings->lines[0], format, args);
     va_end(args);
     rumor_text_clean(line);
+    for (size_t i = 0; i + 1 < warnings->count; i++)
+        if (strcmp(warnings->lines[i], line) == 0)
+            warnings->count--;
 }

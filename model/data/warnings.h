@@ -12,7 +12,7 @@ typedef struct {
     char lines[RUMOR_MAX_WARNINGS][512];
 } rumor_warnings;
 
-/* Adds a line of plain text. When the list is full, its last line says so. NULL discards. */
+/* Adds a line of plain text, once. When the list is full, its last line says so. NULL discards. */
 void rumor_warn(rumor_warnings *warnings, const char *format, ...) RUMOR_PRINTF(2);
 
 static inline const char *rumor_plural(size_t count) {

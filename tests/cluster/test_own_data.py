@@ -245,6 +245,29 @@ def test_a_folder_named_train_may_be_a_class(folders, classes):
     assert schema_of("photos")["classes"] == classes
 
 
+def test_images_outside_the_two_parts_are_not_left_out_silently():
+    for part in ("train", "train_2", "val", "test"):
+        for name in ("cat", "dog"):
+            save_image(f"photos/{part}/{name}/a.png", np.zeros((2, 2), "u1"))
+    warnings = rumor("inspect", "photos").stderr
+    assert warnings.count("skipped 4 images outside") == 1 and "photos/test/cat/a.png" in warnings
+    train("photos", "--epochs", 1)
+    assert "skipped 4 images outside" in rumor("predict", "--data", "photos").stderr
+
+
+def test_a_stray_id_in_a_huge_shard_is_reported_once():
+    """The survey reads 2^18 ids at the start of each 64th, and so misses the strays."""
+    with open("huge.bin", "wb") as shard:
+        shard.truncate(1 << 31)
+        shard.seek(1 << 20)
+        shard.write(b"\xff" * (1 << 24))
+    model = "gpt:layers=1,heads=1,dim=4,context=8"
+    np.zeros(9, "u2").tofile("val.bin")
+    train("huge.bin", "--model", model, "--samples", 2000, "--eval-data", "val.bin")
+    (warning,) = (line["message"] for line in events("rumor-state", "warning"))
+    assert "huge.bin: token" in warning and "65535" in warning and "read as 0" in warning
+
+
 def test_jpegs_for_print_or_with_stray_bytes_give_their_colours():
     write_probe({"input": "pixels", "shape": [3, 1, 1]}, [255, 510, 1020])
     pixels = np.full((16, 16, 3), (200, 90, 30), "u1")
