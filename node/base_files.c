@@ -57,7 +57,10 @@ static rumor_status gather_file(rumor_node *node, size_t index, bool may_fetch, 
     RUMOR_TRY(rumor_node_set_aside(node, path.text, err));
     if (!is_given)
         return fetch(node, index, path.text, complete, err);
-    RUMOR_TRY(rumor_file_link(given.text, path.text, err));
+    /* Editors and save_pretrained() rewrite the small files in place, and a link would follow. */
+    RUMOR_TRY(rumor_path_ends_with(name, ".safetensors")
+                  ? rumor_file_link(given.text, path.text, err)
+                  : rumor_file_copy(given.text, path.text, err));
     return rumor_peer_offer(node->peer, path.text, &base->ids[index], err);
 }
 

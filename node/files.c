@@ -148,12 +148,16 @@ static rumor_status copy_from(FILE *file, const void *path, rumor_error *err) {
     return cause ? rumor_fail(err, RUMOR_FAILED, "%s", strerror(cause)) : RUMOR_OK;
 }
 
+rumor_status rumor_file_copy(const char *from, const char *path, rumor_error *err) {
+    return rumor_file_replace(path, NULL, 0666, copy_from, from, err);
+}
+
 rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err) {
     rumor_path temporary = {""};
     rumor_text_append(temporary.text, sizeof temporary.text, "%s.tmp", path);
     unlink(temporary.text);
     if (linkat(AT_FDCWD, from, AT_FDCWD, temporary.text, AT_SYMLINK_FOLLOW))
-        return rumor_file_replace(path, NULL, 0666, copy_from, from, err);
+        return rumor_file_copy(from, path, err);
     rumor_status status = move_into_place(temporary.text, path, NULL, err);
     unlink(temporary.text);
     return status == RUMOR_OK ? RUMOR_OK : rumor_wrap(err, "cannot write %s", path);

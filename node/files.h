@@ -35,6 +35,7 @@ typedef rumor_status rumor_file_writer(FILE *file, const void *context, rumor_er
 rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mode,
                                 rumor_file_writer *writer, const void *context, rumor_error *err);
 
+rumor_status rumor_file_copy(const char *from, const char *path, rumor_error *err);
 /* Replaces `path` with a hard link to the file that `from` leads to, or else with a copy of it. */
 rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err);
 

@@ -42,6 +42,24 @@ static rumor_path dir_of(rumor_path file) {
     return rumor_path_in("", dirname(file.text));
 }
 
+/* For a directory without a model. */
+static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
+    if (has(dir, checkpoint_name))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s has no model until its node stops or finishes; for the weights so "
+                          "far, give --dir %s",
+                          dir, rumor_path_in(dir, checkpoint_name).text);
+    if (has(dir, "node-0"))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s holds a demo's nodes; give --dir %s", dir,
+                          rumor_path_in(dir, "node-0").text);
+    if (has(dir, RUMOR_HUB_ADAPTER_CONFIG))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s holds adapters alone; give the state directory that made them, or a "
+                          "model from PEFT's merge_and_unload()",
+                          dir);
+    return RUMOR_OK;
+}
+
 rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64_t context,
                                 rumor_error *err) {
     bool has_config = has(path, RUMOR_HUB_CONFIG);
@@ -49,6 +67,8 @@ rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64
         !has_rumor_model(path))
         return find_plain(trained, path, context, err);
     trained->path = rumor_model_path(path);
+    if (!rumor_path_exists(trained->path.text))
+        RUMOR_TRY(refuse_near_miss(path, err));
     RUMOR_TRY(rumor_model_read(trained->path.text, &trained->model, err));
     /* A tuned model that was copied without its base is still a whole Hugging Face model. */
     const rumor_job_terms *terms = &trained->model.job.terms;

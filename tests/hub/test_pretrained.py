@@ -113,6 +113,35 @@ def test_a_changed_base_is_noticed_and_can_be_mended(tmp_path, text, folder):
     assert greedy(state, "the", 3).startswith("the")
 
 
+def test_editing_the_original_folder_leaves_the_result_whole(tmp_path, text, folder):
+    state = tmp_path / "state"
+    job = ("--model", folder, "--lora", 2, "--samples", 10)
+    output_of("run", "--data", text, "--dir", state, *job, *ALONE)
+    before = greedy(state, "the", 10)
+    for path in folder.glob("*.json"):
+        path.write_text("{}")
+    assert greedy(state, "the", 10) == before
+
+
+@pytest.mark.parametrize(
+    "name, words",
+    [
+        ("checkpoint.safetensors", "give --dir {}/checkpoint.safetensors"),
+        ("node-0/model.safetensors", "give --dir {}/node-0"),
+        ("adapter_config.json", "adapters alone"),
+        ("notes.txt", "{}/model.safetensors: No such file"),
+    ],
+)
+def test_a_directory_without_a_model_says_what_to_give(tmp_path, name, words):
+    (tmp_path / name).parent.mkdir(exist_ok=True)
+    (tmp_path / name).touch()
+    assert_refused(rumor("generate", "--dir", tmp_path), words.format(tmp_path))
+
+
+def test_a_checkpoint_serves_as_a_model(original):
+    assert greedy(original / "checkpoint.safetensors", "the", 9) == greedy(original, "the", 9)
+
+
 def test_a_users_file_is_kept_and_a_tuned_model_needs_no_base(tmp_path, text, folder):
     state = tmp_path / "state"
     state.mkdir()
