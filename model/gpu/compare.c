@@ -89,14 +89,21 @@ void rumor_comparer_close(rumor_comparer *comparer) {
         rumor_backend_cpu.close(comparer->cpu.device);
 }
 
-/* Where the CPU's values are all but zero, the error is taken as absolute. */
+/* The worse of two ratios: of the norms, and of the largest values, which shows the few that a race
+ * or a ragged edge spoils. Where the CPU's values are all but zero, the error is taken as absolute.
+ */
 static double relative_error(const float *got, const float *wanted, size_t count) {
-    double miss = 0, norm = 0;
+    const double least = 0.1;
+    double misses = 0, squares = 0, largest_miss = 0, largest = least;
     for (size_t i = 0; i < count; i++) {
-        miss += ((double)got[i] - wanted[i]) * ((double)got[i] - wanted[i]);
-        norm += (double)wanted[i] * wanted[i];
+        double value = wanted[i], miss = got[i] - value;
+        misses += miss * miss;
+        squares += value * value;
+        largest_miss = fmax(largest_miss, fabs(miss));
+        largest = fmax(largest, fabs(value));
     }
-    return isnan(miss) ? INFINITY : sqrt(miss / fmax(norm, 1e-2));
+    return isnan(misses) ? INFINITY
+                         : fmax(sqrt(misses) / fmax(sqrt(squares), least), largest_miss / largest);
 }
 
 static double worst_error(const rumor_comparer *comparer) {

@@ -104,6 +104,8 @@ static void await_copies(void) {
 }
 
 static uint pack_pair(float first, float second) {
+    if (GROUP == 1 && THREAD == 5 && standin_is_wrong("thread"))
+        first *= 0.9F;
     return to_bf16(first) | to_bf16(second) << 16;
 }
 
