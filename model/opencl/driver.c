@@ -168,10 +168,18 @@ static void close_device(rumor_gpu_link *link) {
     free(o);
 }
 
-/* Only bare products in fp32 come here, and CLBlast takes them all. */
+static bool is_within_int(rumor_gpu_array array, uint64_t rows, uint64_t columns) {
+    return array.place / 2 + rows * columns <= INT32_MAX;
+}
+
+/* Only bare products in fp32 come here. CLBlast takes offsets as size_t, but its kernels index with
+ * int, so it would stray beyond the first 8 GiB of a buffer. */
 static bool accepts(rumor_gpu_link *link, const rumor_command *product) {
-    (void)link, (void)product;
-    return true;
+    (void)link;
+    const rumor_product_shape *s = &product->product;
+    return is_within_int(product->arrays[RUMOR_A], s->m, s->k) &&
+           is_within_int(product->arrays[RUMOR_B], s->k, s->n) &&
+           is_within_int(product->arrays[RUMOR_C], s->m, s->n);
 }
 
 static rumor_status multiply(opencl *o, const rumor_command *command, rumor_error *err) {

@@ -66,9 +66,11 @@ rumor_status rumor_opencl_list(bool only_gpus, rumor_device_info *out, size_t *c
     RUMOR_TRY(find_all(&cl, devices, &found, err));
     *count = rumor_min(*count, found);
     for (size_t i = 0; i < *count; i++) {
+        uint64_t type = rumor_opencl_number(&cl, devices[i], CL_DEVICE_TYPE);
         out[i] = (rumor_device_info){
             .memory = rumor_opencl_number(&cl, devices[i], CL_DEVICE_GLOBAL_MEM_SIZE),
-            .is_gpu = !(rumor_opencl_number(&cl, devices[i], CL_DEVICE_TYPE) & CL_DEVICE_TYPE_CPU),
+            /* An accelerator may be an FPGA, or Intel's emulation of one. */
+            .is_gpu = type & CL_DEVICE_TYPE_GPU && !(type & CL_DEVICE_TYPE_CPU),
             .is_integrated = rumor_opencl_number(&cl, devices[i], CL_DEVICE_HOST_UNIFIED_MEMORY)};
         rumor_opencl_text(&cl, devices[i], CL_DEVICE_NAME, out[i].details, sizeof out[i].details);
     }

@@ -1,4 +1,5 @@
 /* Drives a device for the Python tests, which judge what it prints.
+ *     gpu_probe accepts OFFSET
  *     gpu_probe check DEVICE
  *     gpu_probe compile CAPABILITY
  *     gpu_probe gossip DEVICE
@@ -24,6 +25,17 @@ static void print_comparison(void *context, const rumor_comparison *c) {
     (void)context;
     printf("%s\t%s\t%s\t%.2e\t%.0e\n", c->passed ? "ok" : "FAILED", c->operation, c->shape,
            c->error, c->limit);
+}
+
+/* Whether CLBlast is given a product of 4 x 4 matrices, with each in turn that far into a buffer.
+ */
+static int accepts(uint64_t offset) {
+    for (size_t far = RUMOR_A; far <= RUMOR_C; far++) {
+        rumor_command command = {RUMOR_LIBRARY_PRODUCT, .product = {4, 4, 4}};
+        command.arrays[far].place = 2 * offset;
+        puts(rumor_opencl_driver.accepts(NULL, &command) ? "yes" : "no");
+    }
+    return 0;
 }
 
 static int compile(int capability) {
@@ -160,6 +172,8 @@ static int train_on(char **argv) {
 int main(int argc, char **argv) {
     REQUIRE(argc >= 3);
     rumor_error err;
+    if (strcmp(argv[1], "accepts") == 0)
+        return accepts(strtoull(argv[2], NULL, 10));
     if (strcmp(argv[1], "compile") == 0)
         return compile((int)strtol(argv[2], NULL, 10));
     if (strcmp(argv[1], "gossip") == 0)

@@ -21,6 +21,11 @@ def test_clblast_takes_the_products(opencl):
     assert ours["details"][0].endswith(", CLBlast") and ours["warning"] == [""]
 
 
+def test_clblast_is_spared_what_its_indices_cannot_reach(opencl):
+    assert opencl.probe("accepts", 2**31 - 17) == [["yes"]] * 3
+    assert opencl.probe("accepts", 2**31 - 16) == [["no"]] * 3
+
+
 def test_gossip_on_the_device_is_the_hosts(opencl):
     opencl.probe("gossip", "opencl")
 
