@@ -1,6 +1,7 @@
 /* Device memory, and moving values between it and the host. Every move goes through a flight's box
  * and the copying kernel, which also converts to and from bf16. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
@@ -99,6 +100,17 @@ rumor_buffer rumor_gpu_scratch(rumor_gpu *gpu, rumor_scratch which, size_t count
     return *scratch;
 }
 
+/* What was free at the start may have been taken since, and OpenCL tells only the whole. */
+static void explain_shortage(const rumor_gpu *gpu, rumor_error *err) {
+    char supply[64] = "the driver gave less (is another program using the GPU?)";
+    if (gpu->wanted_bytes > gpu->link->free_bytes)
+        snprintf(supply, sizeof supply, "%.0f MiB were free", (double)gpu->link->free_bytes / MIB);
+    rumor_error_set(err, RUMOR_FAILED,
+                    "out of memory: at least %.0f MiB are needed, and %s; lower --batch, train "
+                    "adapters with --lora, or use --device cpu",
+                    ceil((double)gpu->wanted_bytes / MIB), supply);
+}
+
 rumor_status rumor_gpu_check(rumor_device *device, rumor_error *err) {
     rumor_gpu *gpu = rumor_gpu_of(device);
     rumor_gpu_drain(gpu);
@@ -106,10 +118,7 @@ rumor_status rumor_gpu_check(rumor_device *device, rumor_error *err) {
         return RUMOR_OK;
     *err = gpu->failure;
     if (gpu->short_of_memory)
-        rumor_error_set(err, RUMOR_FAILED,
-                        "out of memory: at least %.0f MiB are needed, and %.0f MiB were free; "
-                        "lower --batch, train adapters with --lora, or use --device cpu",
-                        ceil((double)gpu->wanted_bytes / MIB), (double)gpu->link->free_bytes / MIB);
+        explain_shortage(gpu, err);
     return rumor_wrap(err, "%s", gpu->name);
 }
 

@@ -63,6 +63,7 @@ def test_a_settled_step_is_one_upload_one_graph_and_one_wait_for_the_step_before
     ("fault", "path"),
     [
         ({"STANDIN_WRONG": "mma"}, "attention"),
+        ({"STANDIN_WRONG": "thread"}, "attention"),  # Too few values to move a mean.
         ({"STANDIN_WRONG": "product"}, "products"),
         ({"STANDIN_WRONG": "epilogue"}, "fusion"),
         ({"STANDIN_WRONG": "graph"}, "graphs"),
@@ -146,6 +147,12 @@ def test_want_of_memory_says_how_much_is_needed_in_all(cuda):
     )
     assert result.returncode == 1 and found, result.stderr
     cuda.probe(*job, STANDIN_GPUS=f"90:{64 + int(found[1])}", **PLAIN)
+
+
+def test_memory_that_another_program_took_is_not_called_free(cuda):
+    result = cuda.run(*cuda.training("mlp", 0), STANDIN_FAIL="cuMemAlloc_v2:6+:2", **PLAIN)
+    assert result.returncode == 1 and "another program" in result.stderr, result.stderr
+    assert "free" not in result.stderr
 
 
 def test_a_node_whose_device_fails_ends_with_the_cause(cuda, cluster):
