@@ -111,6 +111,9 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
         script = str(Path(__file__).with_name("gpu_torch.py"))
         sides["torch"] = start([sys.executable, script, *arguments])
     try:
+        peer = sides.get("torch")
+        if peer and peer.stdout and peer.stdout.readline() == "cpu\n" and not args.small:
+            sides.pop("torch").communicate()  # It would take hours, and beating it proves nothing.
         turns = [
             {word: take_turn(side, word) for word, side in sides.items()}
             for _ in range(2 + args.rounds)
@@ -134,7 +137,7 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
         result = f"{speed}, {times:.2f} times PyTorch's ({spread}; target {case.target})"
         table.add(f"speed: {name}", result, judge(times >= case.target))
     else:
-        table.add(f"speed: {name}", f"{speed}; {sys.executable} has no PyTorch", None)
+        table.add(f"speed: {name}", f"{speed}; {sys.executable} has no PyTorch for this GPU", None)
     if "gossip" in sides:
         times, spread = ratio("gossip")
         result = f"{times - 1:.1%} of a step ({spread}; target {GOSSIP_TARGET:.0%})"

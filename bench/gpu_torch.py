@@ -1,6 +1,6 @@
 """PyTorch's side of bench/gpu, with its data on the device, TF32 and fused AdamW. The transformer
 runs in bf16 with flash attention under torch.compile, and the others eagerly. It takes the
-arguments of gpu_speed.c, and answers as that does."""
+arguments of gpu_speed.c, says whether it has "cuda" or "cpu", and then answers as that does."""
 
 import argparse
 import sys
@@ -60,6 +60,7 @@ def main() -> None:
     args = parser.parse_args()
     on_gpu = args.device.startswith("cuda") and torch.cuda.is_available()
     device = torch.device(args.device if on_gpu else "cpu")
+    print(device.type, flush=True)
     torch.set_float32_matmul_precision("high")
     torch.backends.cudnn.benchmark = True
     torch.manual_seed(1)
