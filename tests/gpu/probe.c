@@ -31,7 +31,7 @@ static void print_comparison(void *context, const rumor_comparison *c) {
  */
 static int accepts(uint64_t offset) {
     for (size_t far = RUMOR_A; far <= RUMOR_C; far++) {
-        rumor_command command = {RUMOR_LIBRARY_PRODUCT, .product = {4, 4, 4}};
+        rumor_command command = {RUMOR_LIBRARY_PRODUCT, .product = {.m = 4, .n = 4, .k = 4}};
         command.arrays[far].place = 2 * offset;
         puts(rumor_opencl_driver.accepts(NULL, &command) ? "yes" : "no");
     }
