@@ -151,6 +151,15 @@ Test(network, the_cache_gives_the_loss_that_whole_sequences_do) {
     rumor_data_close(data);
 }
 
+Test(network, a_sequence_that_no_batch_can_hold_is_blamed_on_its_length) {
+    rumor_error err;
+    rumor_network network;
+    rumor_design design = {.input = RUMOR_INPUT_TOKENS, .outputs = 256, .samples = 1, .length = 30000};
+    cr_assert_eq(rumor_spec_parse("gpt:context=30000,layers=1,mlp=65536", &design.spec, &err), RUMOR_OK);
+    cr_assert_eq(rumor_network_plan(&network, &design, &err), RUMOR_BAD_INPUT);
+    cr_assert(strstr(err.message, "30000 tokens is too long"), "%s", err.message);
+}
+
 /* Whether `image` is `plain` moved by (down, across) and perhaps mirrored, with zeros let in. */
 static bool is_moved(const uint8_t *image, const uint8_t *plain, int down, int across,
                      bool flipped) {

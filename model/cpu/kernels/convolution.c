@@ -176,7 +176,7 @@ static void unpool_pixel(size_t channels, const float *restrict d_y, const float
                          const float *restrict choices, float choice, float *restrict to) {
     for (size_t j = 0; j < channels; j++) {
         float gradient = d_y[j];
-        to[j] = (y[j] > 0) & (choices[j] == choice) ? gradient : 0;
+        to[j] = ((y[j] > 0) & (choices[j] == choice)) ? gradient : 0;
     }
 }
 
