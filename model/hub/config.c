@@ -1,4 +1,5 @@
-/* A setting that is missing or null has the default that transformers gives it. */
+/* A setting that is missing or null has the default that transformers gives it. Reals are spelt to
+ * the ten digits that a canonical spec keeps, so that what is checked is what is kept. */
 #include "model/hub/config.h"
 
 #include <stdlib.h>
@@ -91,7 +92,7 @@ static void read_gpt2(reader *r) {
     SPELL(r, "gpt:layers=%zu", whole(r, "num_hidden_layers", whole(r, "n_layer", 12)));
     SPELL(r, ",heads=%zu", whole(r, "num_attention_heads", whole(r, "n_head", 12)));
     SPELL(r, ",dim=%zu,mlp=%zu", dim, whole(r, "n_inner", 4 * dim));
-    SPELL(r, ",epsilon=%.17g", real_in(r, r->json, "layer_norm_epsilon", 1e-5));
+    SPELL(r, ",epsilon=%.10g", real_in(r, r->json, "layer_norm_epsilon", 1e-5));
     SPELL(r, ",tie=%d", is_on(r, "tie_word_embeddings", true));
 }
 
@@ -103,7 +104,7 @@ static void read_rope(reader *r) {
     if (rope && !json_is_object(rope))
         refuse(r, key, rope, "an object");
     double theta = real_in(r, r->json, "rope_theta", 10000);
-    SPELL(r, ",rope=%.17g", real_in(r, rope, "rope_theta", theta));
+    SPELL(r, ",rope=%.10g", real_in(r, rope, "rope_theta", theta));
     static const char share[] = "partial_rotary_factor";
     if (real_in(r, rope, share, real_in(r, r->json, share, 1)) != 1)
         refuse(r, share, setting(setting(rope, share) ? rope : r->json, share), "1");
@@ -113,9 +114,9 @@ static void read_rope(reader *r) {
         return;
     if (!is_word(type, "llama3"))
         refuse(r, "rope_type", type, "\"default\" or \"llama3\"");
-    SPELL(r, ",rope-factor=%.17g", real_in(r, rope, "factor", 0));
-    SPELL(r, ",rope-low=%.17g", real_in(r, rope, "low_freq_factor", 0));
-    SPELL(r, ",rope-high=%.17g", real_in(r, rope, "high_freq_factor", 0));
+    SPELL(r, ",rope-factor=%.10g", real_in(r, rope, "factor", 0));
+    SPELL(r, ",rope-low=%.10g", real_in(r, rope, "low_freq_factor", 0));
+    SPELL(r, ",rope-high=%.10g", real_in(r, rope, "high_freq_factor", 0));
     SPELL(r, ",rope-context=%zu", whole_in(r, rope, "original_max_position_embeddings", 0));
 }
 
@@ -155,7 +156,7 @@ static void read_llama(reader *r, const relative *kind) {
     SPELL(r, ",kv-heads=%zu", whole(r, "num_key_value_heads", is_grouped ? kind->kv_heads : heads));
     SPELL(r, ",head-dim=%zu", whole(r, "head_dim", dim / heads));
     SPELL(r, ",mlp=%zu", whole(r, "intermediate_size", 0));
-    SPELL(r, ",epsilon=%.17g", real_in(r, r->json, "rms_norm_eps", 1e-6));
+    SPELL(r, ",epsilon=%.10g", real_in(r, r->json, "rms_norm_eps", 1e-6));
     SPELL(r, ",tie=%d,qkv-bias=%d", is_on(r, "tie_word_embeddings", false), kind->qkv_bias);
     read_rope(r);
 }

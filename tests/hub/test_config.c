@@ -106,3 +106,14 @@ Test(hub_config, ends_of_text_outside_the_vocabulary_are_dropped) {
     cr_expect(config.end_count == 2 && config.ends[0] == 7 && config.ends[1] == 9);
     cr_expect(config.end_of_text == 7 && config.begin_of_text == -1);
 }
+
+Test(hub_config, factors_that_differ_only_beyond_a_specs_digits_are_refused) {
+    rumor_hub_config config;
+    rumor_error err;
+    cr_assert_eq(parse("'model_type':'llama'," LLAMA ",'rope_scaling':{'rope_type':'llama3',"
+                       "'factor':8,'low_freq_factor':1,'high_freq_factor':1.000000000001,"
+                       "'original_max_position_embeddings':64}",
+                       &config, &err),
+                 RUMOR_BAD_INPUT);
+    cr_assert(strstr(err.message, "a larger rope-high"), "%s", err.message);
+}
