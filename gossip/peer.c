@@ -1,5 +1,6 @@
 #include "gossip/peer.h"
 
+#include <fcntl.h>
 #include <signal.h>
 #include <sodium.h>
 #include <stdatomic.h>
@@ -341,13 +342,28 @@ static rumor_status open_network(rumor_peer *peer, rumor_error *err) {
     return open_files(peer, err);
 }
 
+/* libuv aborts when it closes a descriptor below 3, which it would get in a program that has closed
+ * a standard stream. So those numbers are held while it opens its own. */
+static int open_loop(rumor_peer *peer) {
+    int held[STDERR_FILENO + 1];
+    for (size_t i = 0; i < RUMOR_COUNT(held); i++)
+        held[i] = open("/", O_PATH | O_CLOEXEC);
+    int failure = uv_loop_init(&peer->loop);
+    if (!failure && (failure = uv_async_init(&peer->loop, &peer->wake, on_wake)))
+        uv_loop_close(&peer->loop);
+    for (size_t i = 0; i < RUMOR_COUNT(held); i++)
+        if (held[i] >= 0)
+            close(held[i]);
+    return failure;
+}
+
 rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, rumor_error *err) {
     rumor_peer *peer = calloc(1, sizeof *peer);
     *out = NULL;
     if (!peer)
         return rumor_out_of_memory(err);
-    int failure = uv_loop_init(&peer->loop);
-    if (failure || (failure = uv_async_init(&peer->loop, &peer->wake, on_wake))) {
+    int failure = open_loop(peer);
+    if (failure) {
         free(peer);
         return rumor_fail(err, RUMOR_FAILED, "cannot start the event loop: %s",
                           uv_strerror(failure));

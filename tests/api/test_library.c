@@ -139,6 +139,14 @@ Test(library, a_lone_node_never_touches_its_weights_or_the_signals) {
     release(m);
 }
 
+Test(library, a_program_may_have_closed_its_standard_input) {
+    close(STDIN_FILENO);
+    member *m = prepare(NULL, 1);
+    join(m);
+    cr_assert_eq(rumor_settle(m->node), RUMOR_SUCCESS);
+    release(m);
+}
+
 static member *describe_experts(member *m, int odd_one) {
     for (int i = 0; i < 30000; i++) {
         char line[96];
