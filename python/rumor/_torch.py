@@ -61,8 +61,8 @@ class TensorPart(Part):
 
 
 class VariancePart(TensorPart):
-    """Travels as its square root, so that 8-bit rounding can neither make a small variance negative
-    nor lose it beside a large one. A root, squared and stored, gives the same root again."""
+    """Travels as its square root, so that 8-bit rounding cannot make a small variance negative, and
+    harms it less beside a large one. A root, squared and stored, gives the same root again."""
 
     def __init__(self, name: str, find: Finder):
         super().__init__(name, find, averaged=True)
@@ -97,6 +97,14 @@ def all_tensors(
                 yield f"group {number} parameter {index}", partial(lambda same: same, tensor)
 
 
+def frozen_statistics(model: torch.nn.Module | None) -> set[int]:
+    """The ids of the buffers of modules such as FrozenBatchNorm2d, whose very weight is a buffer.
+    Nothing updates those, so the rounding of each exchange would stay in them."""
+    modules = () if model is None else model.modules()
+    frozen = (module for module in modules if module._buffers.get("weight") is not None)
+    return {id(buffer) for module in frozen for buffer in module._buffers.values()}
+
+
 def check(name: str, tensor: torch.Tensor) -> None:
     if (
         isinstance(tensor, (torch.nn.UninitializedParameter, torch.nn.UninitializedBuffer))
@@ -114,11 +122,12 @@ def gather(
     parts: list[TensorPart] = []
     ties = []
     names: dict[object, str] = {}
+    frozen = frozen_statistics(model)
     for name, find in all_tensors(optimizer, model):
         tensor = find()
         check(name, tensor)
         place = (tensor.device, tensor.data_ptr(), tensor.dtype, tensor.shape, tensor.stride())
-        key = name.rpartition(".")[2]
+        key = "" if id(tensor) in frozen else name.rpartition(".")[2]
         if tensor.numel() and names.setdefault(place, name) != name:
             ties.append(f"{name} tied to {names[place]}")
         elif key == "running_var":

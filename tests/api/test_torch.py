@@ -78,6 +78,23 @@ def test_statistics_are_averaged_and_a_small_variance_survives_beside_a_large_on
     assert (a["phase"][0].item(), a["extra"].item()) == pytest.approx((0.2j, 2), rel=0.02)
 
 
+def test_a_frozen_batch_norm_keeps_its_statistics_exactly(rumor, torch):
+    seed = f"127.0.0.1:{free_port()}"
+    buffers = {"weight": [1.0, 1], "running_mean": [0.01, 30], "running_var": [1e-4, 900]}
+
+    def run(_):
+        model = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Module())
+        for name, values in buffers.items():
+            model[1].register_buffer(name, torch.tensor(values))
+        optimizer = torch.optim.SGD(model.parameters())
+        rumor.wrap(optimizer, model, seed=seed, timeout=PATIENCE_S).finish()
+        return model[1].state_dict()
+
+    with ThreadPoolExecutor() as pool:
+        for state in pool.map(run, range(2)):
+            assert all(bits(state[name]) == bits(torch.tensor(buffers[name])) for name in buffers)
+
+
 def test_a_node_that_diverges_recovers_with_its_optimizer(rumor, torch):
     models = [torch.nn.Linear(2, 1) for _ in range(2)]
     sound, sick = (torch.optim.Adam(model.parameters()) for model in models)
