@@ -11,6 +11,7 @@ typedef struct {
     rumor *node;             /* NULL once it has left. */
     PyObject *access, *log;  /* Borrowed for one call, so that there is no cycle to collect. */
     PyThreadState *released; /* Not NULL while a call runs without the GIL. */
+    PyObject *interrupt;     /* Held back until the call ends. */
     bool busy;
 } handle;
 
@@ -26,13 +27,27 @@ static bool leave_python(handle *self) {
     return sound;
 }
 
+/* Ctrl-C, or an exit from a signal handler, may land in any callback. It must not fail the node,
+ * whose loop may yet want to finish, so the first is set aside. True if one just was. */
+static bool hold_interrupt(handle *self) {
+    if (self->interrupt || !PyErr_Occurred() || PyErr_ExceptionMatches(PyExc_Exception))
+        return false;
+    PyObject *type, *traceback;
+    PyErr_Fetch(&type, &self->interrupt, &traceback);
+    PyErr_NormalizeException(&type, &self->interrupt, &traceback);
+    PyException_SetTraceback(self->interrupt, Py_None); /* It shows a view of the node's memory. */
+    Py_DecRef(type);
+    Py_DecRef(traceback);
+    return true;
+}
+
 static bool on_access(void *context, size_t offset, size_t count, float *values, bool writing) {
     handle *self = context;
     PyObject *view = enter_python(self)
                          ? PyMemoryView_FromMemory((char *)values,
                                                    (Py_ssize_t)(count * sizeof *values), WRITABLE)
                          : NULL;
-    if (view)
+    for (bool due = view; due; due = hold_interrupt(self)) /* A copy can safely be repeated. */
         Py_DecRef(PyObject_CallFunction(self->access, "nOi", (Py_ssize_t)(offset * sizeof *values),
                                         view, writing));
     Py_DecRef(view);
@@ -43,6 +58,7 @@ static void on_log(void *context, bool warning, const char *line) {
     handle *self = context;
     if (enter_python(self))
         Py_DecRef(PyObject_CallFunction(self->log, "is", warning, line));
+    hold_interrupt(self);
     leave_python(self);
 }
 
@@ -50,7 +66,7 @@ static bool on_wait(void *context) {
     handle *self = context;
     if (enter_python(self))
         PyErr_CheckSignals();
-    return leave_python(self);
+    return leave_python(self) && !self->interrupt;
 }
 
 static bool is_usable(const handle *self) {
@@ -68,6 +84,9 @@ static PyObject *run(handle *self, PyObject *args, rumor_code (*call)(rumor *)) 
     rumor_code code = call(self->node);
     PyEval_RestoreThread(self->released);
     self->busy = false;
+    if (self->interrupt && !PyErr_Occurred())
+        PyErr_SetObject((PyObject *)Py_TYPE(self->interrupt), self->interrupt);
+    Py_CLEAR(self->interrupt);
     return PyErr_Occurred() ? NULL : PyLong_FromLong(code);
 }
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import math
 import os
+import threading
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, SupportsFloat, TypedDict
@@ -79,12 +80,32 @@ def log(warning: int, line: str) -> None:
     logger.log(logging.WARNING if warning else logging.INFO, "%s", line)
 
 
+class ThreadNodes(threading.local):
+    def __init__(self) -> None:
+        self.nodes: weakref.WeakSet[Node] = weakref.WeakSet()
+
+
+own = ThreadNodes()
+
+
+def warn_of_idle_node() -> None:
+    """A notebook's cell that is run again would wait for ever on the node of its last run."""
+    for node in own.nodes:
+        if not node._last_figures:
+            logger.warning(
+                "this thread's earlier node%s is still a member, and others will wait for it "
+                "unless it steps; call its leave() first, or use a with block",
+                node.address and f" at {node.address}",
+            )
+
+
 class Node:
     """Joins a cluster with NumPy arrays, which then hold the cluster's weights.
 
-    Update the arrays in place, and call `step` after each update and `finish` after the last.
-    Floating-point arrays are averaged; others are copied on joining and finishing. As a context
-    manager, a node finishes at the end of the block, or leaves if that raises.
+    Update the arrays in place or replace them in their list or mapping, and call `step` after each
+    update and `finish` after the last. Floating-point arrays are averaged; others are copied on
+    joining and finishing. As a context manager, a node finishes at the end of the block, or leaves
+    if that raises.
     """
 
     address: str
@@ -107,8 +128,10 @@ class Node:
                 self._handle.set(option.replace("_", "-"), option_text(option, value))
         for line in layout.lines:
             self._handle.describe(line)
+        warn_of_idle_node()
         self._call(self._handle.join)
         self.address = self._handle.address()
+        own.nodes.add(self)
 
     def _call(self, call: Callable[..., int]) -> None:
         if self._last_figures:
@@ -117,7 +140,9 @@ class Node:
             if code := call(self._layout.access, log):
                 raise ERRORS.get(code, Error)(self._handle.message())
         except BaseException:
-            self.leave()
+            # An interrupted step leaves the node sound, as if Ctrl-C had come a moment later.
+            if call != self._handle.step or self._handle.message():
+                self.leave()
             raise
 
     def step(self) -> None:

@@ -54,6 +54,64 @@ def test_arrays_of_any_kind_are_averaged_each_at_its_own_scale(rumor):
     assert first["counts"][0] in (2**60 + 1, 3 * (2**60 + 1))
 
 
+@pytest.mark.parametrize(("container", "key"), [(list, 0), (lambda w: {"w": w[0]}, "w")])
+def test_an_array_that_is_replaced_in_its_container_is_still_shared(rumor, container, key):
+    seed = f"127.0.0.1:{free_port()}"
+
+    def run(value):
+        mine = container([np.zeros(2, np.float32)])
+        with rumor.Node(mine, seed=seed, timeout=PATIENCE_S):
+            mine[key] = mine[key] + value
+        return mine[key].tolist()
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(run, (1, 3))
+    assert first == second == pytest.approx([2, 2], rel=0.02)
+
+    mine = container([np.zeros(2, np.float32)])
+    node = rumor.Node(mine, listen="127.0.0.1:0", wait_for=1)
+    mine[key] = mine[key] + np.ones(2)
+    with pytest.raises(rumor.Error, match=r"was float32 \[2\] .* is now float64 \[2\]"):
+        node.finish()
+
+
+def test_a_loop_can_finish_after_ctrl_c_in_the_middle_of_an_exchange(rumor):
+    class Interrupted(dict):
+        interrupts = 0
+
+        def __getitem__(self, name):
+            if self.interrupts:
+                self.interrupts -= 1
+                raise KeyboardInterrupt
+            return super().__getitem__(name)
+
+    ours, theirs = Interrupted(w=np.ones(2)), np.zeros(2)
+    node = rumor.Node(ours, listen="127.0.0.1:0", wait_for=1)
+    ours.interrupts = 1
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(
+            lambda: rumor.Node({"w": theirs}, seed=node.address, timeout=PATIENCE_S).finish()
+        )
+        with pytest.raises(KeyboardInterrupt):
+            until(node.step, "the joiner to ask for the weights")
+        node.finish()
+        other.result()
+    assert ours["w"].tolist() == theirs.tolist() == pytest.approx([1, 1], rel=0.02)
+
+
+def test_a_node_left_over_from_an_earlier_try_is_warned_of(rumor, caplog):
+    def start():
+        return rumor.Node(np.zeros(1), listen="127.0.0.1:0", wait_for=1)
+
+    first = start()
+    start().leave()
+    assert f"earlier node at {first.address} is still a member" in caplog.text
+    first.leave()
+    caplog.clear()
+    start().leave()
+    assert first.address not in caplog.text
+
+
 def test_a_restarted_founder_adopts_the_trained_weights_and_status_shows_it(rumor):
     seed = f"127.0.0.1:{free_port()}"
     weights = [np.ones(3), np.zeros(3), np.full(3, 9.0)]
@@ -119,6 +177,12 @@ def test_a_cluster_of_the_command_and_one_of_the_library_refuse_each_other(rumor
 def test_bad_input_names_its_cause(rumor, weights, options, error, words):
     with pytest.raises(error, match=words):
         rumor.Node(weights, **options)
+
+
+def test_a_file_of_arrays_is_not_taken_for_the_arrays(rumor, tmp_path):
+    np.savez(tmp_path / "saved", w=np.zeros(1))
+    with np.load(tmp_path / "saved.npz") as saved, pytest.raises(TypeError, match="in a dict"):
+        rumor.Node(saved, listen="127.0.0.1:0", wait_for=1)
 
 
 def test_ctrl_c_ends_a_wait_and_pytorch_is_never_imported(tmp_path):
