@@ -112,8 +112,8 @@ static size_t draw_shift(rumor_random *rng, size_t side) {
 }
 
 /* What a shift uncovers is zero. */
-static void redraw(const rumor_feeder *feeder, unsigned augment, rumor_random rng, const char *from,
-                   char *to) {
+static void redraw(const rumor_feeder *feeder, unsigned augment, rumor_random rng,
+                   const uint8_t *from, uint8_t *to) {
     const rumor_design *d = feeder->design;
     size_t bytes = value_bytes(d);
     size_t down = augment & RUMOR_AUGMENT_SHIFT ? draw_shift(&rng, d->height) : 0;
@@ -128,7 +128,7 @@ static void redraw(const rumor_feeder *feeder, unsigned augment, rumor_random rn
             bool inside = row < d->height && column < d->width;
             for (size_t c = 0; c < d->channels; c++)
                 for (size_t i = 0; i < bytes; i++)
-                    *to++ = inside ? from[(pixel + c * channel_step) * bytes + i] : (char)0;
+                    *to++ = inside ? from[(pixel + c * channel_step) * bytes + i] : 0;
         }
 }
 
@@ -136,12 +136,12 @@ static const rumor_batch *arrange(rumor_feeder *feeder, unsigned augment, uint64
     rumor_batch *batch = &feeder->batch;
     size_t values = image_values(feeder->design), bytes = values * value_bytes(feeder->design);
     for (size_t i = 0; (augment || feeder->channels_first) && i < batch->count; i++) {
-        char *image = (char *)feeder->images + i * bytes;
+        uint8_t *image = (uint8_t *)feeder->images + i * bytes;
         const void *from =
             batch->pixels ? (const void *)batch->pixels[i] : batch->values + i * values;
         redraw(feeder, augment, (rumor_random){rumor_mix(random_seed + i)}, from, image);
         if (batch->pixels)
-            batch->pixels[i] = (const uint8_t *)image;
+            batch->pixels[i] = image;
         else
             memcpy(batch->values + i * values, image, bytes);
     }

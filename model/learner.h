@@ -24,9 +24,9 @@ typedef struct {
     const json_t *schema;  /* From rumor_data_schema. May come from a peer. */
     const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
     rumor_recipe recipe;
-    bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     const char *device; /* A name of model/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
+    bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     size_t batch;       /* The most samples in one pass. */
 } rumor_learner_config;
 

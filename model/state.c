@@ -23,30 +23,28 @@ typedef struct {
 
     char name[NAME_SIZE];
     const rumor_parameter *parameter;
-    size_t array; /* 0 for the weights, or else 1 + the moment's index. */
+    const rumor_moment *moment; /* NULL for the weights. */
+    rumor_buffer place;
 } walk;
 
 static bool advance(walk *w) {
     const rumor_plan *plan = &w->network->plan;
     size_t arrays = 1 + (w->optimizer ? w->optimizer->kind->moment_count : 0);
     while (w->index < arrays * plan->parameter_count) {
-        w->array = w->index / plan->parameter_count;
+        size_t array = w->index / plan->parameter_count;
         w->parameter = &plan->parameters[w->index++ % plan->parameter_count];
-        if (w->parameter->role > (w->array ? RUMOR_PLAIN : RUMOR_STATISTIC))
+        w->moment = w->optimizer && array > 0 ? &w->optimizer->kind->moments[array - 1] : NULL;
+        if (w->parameter->role > (w->moment ? RUMOR_PLAIN : RUMOR_STATISTIC))
             continue;
+        w->place = rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : plan->weights,
+                                   w->parameter->offset);
         memset(w->name, 0, sizeof w->name);
-        if (w->array)
-            rumor_text_append(w->name, sizeof w->name, "optimizer.%s.",
-                              w->optimizer->kind->moments[w->array - 1].name);
+        if (w->moment)
+            rumor_text_append(w->name, sizeof w->name, "optimizer.%s.", w->moment->name);
         rumor_text_append(w->name, sizeof w->name, "%s", w->parameter->name);
         return true;
     }
     return false;
-}
-
-static rumor_buffer place_of(const walk *w) {
-    rumor_buffer home = w->array ? w->optimizer->moments[w->array - 1] : w->network->plan.weights;
-    return rumor_buffer_at(home, w->parameter->offset);
 }
 
 /* Copies a parameter between PyTorch's layout and its own, whichever `to_own` says. */
@@ -79,7 +77,7 @@ rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *op
     for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); tensor++) {
         const rumor_parameter *p = w.parameter;
         float *values = (float *)(next + NAME_SIZE);
-        const float *own = rumor_device_view(network->device, place_of(&w), p->count);
+        const float *own = rumor_device_view(network->device, w.place, p->count);
         rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = own}, values, false);
         for (size_t i = 0; p->is_variance && i < p->count; i++)
             values[i] = values[i] < 0 ? 0 : values[i]; /* As the layer reads it. */
@@ -144,8 +142,7 @@ static rumor_status read_steps(const rumor_safetensors *file, uint64_t *steps, r
 rumor_status rumor_state_restore(rumor_network *network, rumor_optimizer *optimizer,
                                  const rumor_safetensors *file, rumor_error *err) {
     for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
-        bool never_negative =
-            optimizer && w.array && optimizer->kind->moments[w.array - 1].never_negative;
+        bool never_negative = w.moment && w.moment->never_negative;
         RUMOR_TRY(check_tensor(w.name, w.parameter, never_negative ? 0 : -INFINITY,
                                rumor_safetensors_find(file, w.name), err));
     }
@@ -156,7 +153,7 @@ rumor_status rumor_state_restore(rumor_network *network, rumor_optimizer *optimi
     }
     for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
         const rumor_tensor *tensor = rumor_safetensors_find(file, w.name);
-        float *own = network->device->ops->map(network->device, place_of(&w), w.parameter->count);
+        float *own = network->device->ops->map(network->device, w.place, w.parameter->count);
         rearrange(w.parameter, *tensor, own, true);
     }
     return RUMOR_OK;

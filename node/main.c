@@ -1,7 +1,9 @@
 /* The `rumor` program: picks the command, prints help and errors. The locale is never set, so
  * numbers read and print the same everywhere. */
+#include <fcntl.h>
 #include <sodium.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "base/util.h"
@@ -15,67 +17,75 @@ typedef struct {
     rumor_command flags;
     rumor_status (*run)(const rumor_flags *flags, rumor_error *err);
     const char *examples;
+    const char *operands; /* With a space before them, or NULL. */
 } command;
 
 static const command commands[] = {
     {"run", "be a node: found or join a cluster, train, and save the model", RUMOR_COMMAND_RUN,
      rumor_run,
-     "  # Found a cluster. It prints the command that joins it.\n"
-     "  rumor run --data fashion-mnist --shard 0/2 --model mlp:256,128 --epochs 20\n"
-     "  # Join from another machine. The job comes from the cluster.\n"
-     "  rumor run --data fashion-mnist --shard 1/2 --seed a:7600 --key-file cluster.key\n"
-     "  # Tune a Hugging Face model on your own text.\n"
-     "  rumor run --data notes.txt --model models/distilgpt2 --lora 8\n"
-     "  # Train alone, then give the finished job more epochs.\n"
-     "  rumor run --data fashion-mnist --wait-for 1 --epochs 2\n"
-     "  rumor run --data fashion-mnist --extend --epochs 5\n"
-     "\nEvery flag also works as a variable (--key-file is RUMOR_KEY_FILE) and as a line in the\n"
-     "config file. RUMOR_KEY may hold the key itself. The same --dir resumes.\n"},
+     .examples =
+         "  # Found a cluster. It prints the command that joins it.\n"
+         "  rumor run --data fashion-mnist --shard 0/2 --model mlp:256,128 --epochs 20\n"
+         "  # Join from another machine. The job comes from the cluster.\n"
+         "  rumor run --data fashion-mnist --shard 1/2 --seed a:7600 --key-file cluster.key\n"
+         "  # Tune a Hugging Face model on your own text.\n"
+         "  rumor run --data notes.txt --model models/distilgpt2 --lora 8\n"
+         "  # Train alone, then give the finished job more epochs.\n"
+         "  rumor run --data fashion-mnist --wait-for 1 --epochs 2\n"
+         "  rumor run --data fashion-mnist --extend --epochs 5\n"
+         "\nEvery flag also works as a variable (--key-file is RUMOR_KEY_FILE) and as a line in "
+         "the\n"
+         "config file. RUMOR_KEY may hold the key itself. The same --dir resumes.\n"},
     {"demo", "run a few real nodes on this machine, each with a part of the data",
      RUMOR_COMMAND_DEMO, rumor_demo,
-     "  rumor demo\n"
-     "  # No node sees more than three of the ten classes.\n"
-     "  rumor demo --nodes 4 --split label\n"},
+     .examples = "  rumor demo\n"
+                 "  # No node sees more than three of the ten classes.\n"
+                 "  rumor demo --nodes 4 --split label\n"},
     {"status", "show the whole cluster, as the member at HOST:PORT sees it", RUMOR_COMMAND_STATUS,
      rumor_show_status,
-     "  rumor status a:7600 --key-file cluster.key\n"
-     "  # The node of ./rumor-state, with the key that it keeps there.\n"
-     "  rumor status --watch\n"},
+     .examples = "  rumor status a:7600 --key-file cluster.key\n"
+                 "  # The node of ./rumor-state, with the key that it keeps there.\n"
+                 "  rumor status --watch\n",
+     .operands = " [HOST:PORT]"},
     {"plot", "draw the curves in nodes' logs, in the terminal or as SVG", RUMOR_COMMAND_PLOT,
      rumor_plot,
-     "  rumor plot rumor-state\n"
-     "  # Several nodes or runs; a folder of them, such as the demo's, counts as all.\n"
-     "  rumor plot run-a run-b --svg curves.svg\n"},
+     .examples = "  rumor plot rumor-state\n"
+                 "  # Several nodes or runs; a folder of them, such as the demo's, counts as all.\n"
+                 "  rumor plot run-a run-b --svg curves.svg\n",
+     .operands = " DIR..."},
     {"eval", "measure a saved model's loss and accuracy", RUMOR_COMMAND_EVAL, rumor_eval,
-     "  rumor eval --dir rumor-state --data fashion-mnist\n"},
+     .examples = "  rumor eval --dir rumor-state --data fashion-mnist\n"},
     {"predict", "write a saved model's answer for each sample, as CSV", RUMOR_COMMAND_PREDICT,
-     rumor_predict, "  rumor predict --dir rumor-state --data new.csv > predictions.csv\n"},
+     rumor_predict,
+     .examples = "  rumor predict --dir rumor-state --data new.csv > predictions.csv\n"},
     {"generate", "have a language model go on from a prompt", RUMOR_COMMAND_GENERATE,
      rumor_generate,
-     "  rumor generate --dir rumor-state --prompt 'Once upon a time'\n"
-     "  # A Hugging Face folder as it is, and always the likeliest token.\n"
-     "  rumor generate --dir models/distilgpt2 --prompt 'The sea' --temperature 0\n"},
+     .examples = "  rumor generate --dir rumor-state --prompt 'Once upon a time'\n"
+                 "  # A Hugging Face folder as it is, and always the likeliest token.\n"
+                 "  rumor generate --dir models/distilgpt2 --prompt 'The sea' --temperature 0\n"},
     {"inspect", "describe a model, or a data set and what of it would leave the site",
      RUMOR_COMMAND_INSPECT, rumor_inspect,
-     "  rumor inspect rumor-state\n"
-     "  # Where a step's time would go.\n"
-     "  rumor inspect fashion-mnist --model cnn:32,64 --profile\n"
-     "  rumor inspect patients.csv --label outcome\n"},
+     .examples = "  rumor inspect rumor-state\n"
+                 "  # Where a step's time would go.\n"
+                 "  rumor inspect fashion-mnist --model cnn:32,64 --profile\n"
+                 "  rumor inspect patients.csv --label outcome\n",
+     .operands = " PATH"},
     {"devices", "list this machine's devices, or test them", RUMOR_COMMAND_DEVICES,
      rumor_show_devices,
-     "  rumor devices\n"
-     "  rumor devices --check --device cuda:0\n"},
+     .examples = "  rumor devices\n"
+                 "  rumor devices --check --device cuda:0\n"},
     {"keygen", "write a new cluster key to a file (default ./cluster.key)", RUMOR_COMMAND_KEYGEN,
      rumor_keygen,
-     "  rumor keygen\n"
-     "  rumor keygen --key-file lab.key\n"},
+     .examples = "  rumor keygen\n"
+                 "  rumor keygen --key-file lab.key\n"},
     {"sim", "run the protocol in a simulated cluster; a seed replays exactly", RUMOR_COMMAND_SIM,
      rumor_simulate,
-     "  # Traffic and rounds to agreement with 1,000 nodes.\n"
-     "  rumor sim --nodes 1000 --latency 25 --loss 0.01\n"
-     "  # Crashes, pauses and partitions: 100 schedules, then one replayed with its log.\n"
-     "  rumor sim --schedules 100\n"
-     "  rumor sim --schedules 1 --random-seed 42\n"},
+     .examples =
+         "  # Traffic and rounds to agreement with 1,000 nodes.\n"
+         "  rumor sim --nodes 1000 --latency 25 --loss 0.01\n"
+         "  # Crashes, pauses and partitions: 100 schedules, then one replayed with its log.\n"
+         "  rumor sim --schedules 100\n"
+         "  rumor sim --schedules 1 --random-seed 42\n"},
 };
 
 static void print_overview(FILE *out) {
@@ -91,7 +101,8 @@ static void print_overview(FILE *out) {
 }
 
 static void print_help(const command *c) {
-    printf("rumor %s: %s.\n\nUsage: rumor %s [FLAGS]\n\nFlags:\n", c->name, c->summary, c->name);
+    printf("rumor %s: %s.\n\nUsage: rumor %s%s [FLAGS]\n\nFlags:\n", c->name, c->summary, c->name,
+           c->operands ? c->operands : "");
     rumor_flags_print_help(c->flags, stdout);
     printf("\nExamples:\n%s", c->examples);
 }
@@ -142,7 +153,18 @@ static rumor_status dispatch(char **args, rumor_error *err) {
                       guess.nearest);
 }
 
+/* Or the next file opened would take a closed stream's number, and the lines meant for it. Writing
+ * to these still fails. */
+static void reserve_standard_streams(void) {
+    int fd;
+    while ((fd = open("/dev/null", O_RDONLY)) >= 0 && fd <= STDERR_FILENO)
+        continue;
+    if (fd >= 0)
+        close(fd);
+}
+
 int main(int count, char **args) {
+    reserve_standard_streams();
     rumor_error err = {0};
     rumor_status status = dispatch(args + (count > 0), &err);
     if (status == RUMOR_OK && fflush(stdout))

@@ -14,7 +14,7 @@ pytestmark = pytest.mark.full_size
 
 PROGRESS = {"step", "samples", "cluster_samples", "progress", "loss", "lr", "samples_per_s"}
 PROGRESS |= {"members", "exchanges", "disagreement", "bytes_sent", "bytes_received"}
-EVAL = {"step", "eval_loss", "accuracy"}
+EVAL = {"step", "cluster_samples", "eval_loss", "accuracy"}
 FIELDS = {
     "start": {"listen", "device", "parameters"},
     "member": {"peer", "address", "state", "members"},

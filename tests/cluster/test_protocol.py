@@ -120,7 +120,7 @@ def test_a_members_bad_frames_change_nothing(cluster, context):
 
 def test_a_members_name_stays_text(cluster, context):
     node = cluster.start("a", wait_for=2)
-    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
+    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
     Member(context, cluster, node).send(PING, [1], [record])
     assert node.wait("member")["peer"] == 'x?[2J?"}?%s'
     until(lambda: 'x?[2J?"}?%s' in node.stderr, "the line for people")

@@ -1,5 +1,6 @@
 """Flags, files and refusals: one clear line, and the promised exit code."""
 
+import json
 import shutil
 import signal
 import stat
@@ -62,6 +63,7 @@ def test_bad_flags_exit_2_and_leave_nothing(run, tmp_path, flags, words):
     assert not (tmp_path / "state").exists()
 
 
+@pytest.mark.no_asan  # PoCL's LLVM replaces the signal stack that ASan means to free.
 def test_devices_lists_the_cpu():
     assert rumor("devices").stdout.startswith("cpu ")
     assert "nothing to check" in rumor("devices", "--check", "--device", "cpu").stdout
@@ -234,3 +236,12 @@ def test_divergence_everywhere_exits_1_and_saves_no_model(cluster):
         assert node.exit_code() == 1
         assert "lower --lr" in node.events("error")[0]["message"]
         assert not (node.dir / "model.safetensors").exists()
+
+
+def test_closed_standard_streams_leave_the_state_files_clean(tmp_path, sample):
+    command = [RUMOR, "run", "--data", sample, "--listen", "127.0.0.1:0", "--samples", "640"]
+    closed = ["sh", "-c", 'exec "$@" <&- >&- 2>&-', "sh", *command, "--dir", tmp_path]
+    assert subprocess.run(closed, timeout=60).returncode == 0
+    events = [json.loads(line) for line in (tmp_path / "log.jsonl").read_text().splitlines()]
+    assert events[-1]["reason"] == "finished"
+    assert b"founding" not in (tmp_path / "lock").read_bytes()

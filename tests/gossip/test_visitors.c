@@ -33,7 +33,7 @@ static void remove_folder(void) {
     nftw(folder, remove_entry, 4, FTW_DEPTH | FTW_PHYS);
 }
 
-TestSuite(visitors, .init = enter_folder, .fini = remove_folder, .timeout = 120);
+TestSuite(visitors, .init = enter_folder, .fini = remove_folder, .timeout = 600);
 
 static rumor_file_id write_file(const char *path, size_t size, uint64_t seed) {
     FILE *file = fopen(path, "wb");

@@ -139,7 +139,7 @@ Test(network, the_cache_gives_the_loss_that_whole_sequences_do) {
                                                    : rumor_learner_next(writer, tokens + at, 1, at);
                 double sum = 0;
                 for (size_t word = 0; word < WORDS; word++)
-                    sum += exp(logits[word]);
+                    sum += exp((double)logits[word]);
                 loss += (log(sum) - logits[next[at]]) / (double)(count * CONTEXT);
             }
         }
@@ -154,8 +154,10 @@ Test(network, the_cache_gives_the_loss_that_whole_sequences_do) {
 Test(network, a_sequence_that_no_batch_can_hold_is_blamed_on_its_length) {
     rumor_error err;
     rumor_network network;
-    rumor_design design = {.input = RUMOR_INPUT_TOKENS, .outputs = 256, .samples = 1, .length = 30000};
-    cr_assert_eq(rumor_spec_parse("gpt:context=30000,layers=1,mlp=65536", &design.spec, &err), RUMOR_OK);
+    rumor_design design = {
+        .input = RUMOR_INPUT_TOKENS, .outputs = 256, .samples = 1, .length = 30000};
+    cr_assert_eq(rumor_spec_parse("gpt:context=30000,layers=1,mlp=65536", &design.spec, &err),
+                 RUMOR_OK);
     cr_assert_eq(rumor_network_plan(&network, &design, &err), RUMOR_BAD_INPUT);
     cr_assert(strstr(err.message, "30000 tokens is too long"), "%s", err.message);
 }
