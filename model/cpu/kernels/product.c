@@ -5,6 +5,7 @@
 enum {
     BLOCK_COLUMNS = 256,
     BLOCK_DEPTH = 256,
+    ROWS_AHEAD = 8,
     BAND_ROWS = 48, /* Whole strips, and whole cache lines of a transposed a. */
 
 };
@@ -31,15 +32,25 @@ INLINE void transpose_4x4(const float *from, size_t stride, float *to) {
     *(quad *)(to + 3 * TILE_COLUMNS) = PICK(ab_high, cd_high, 2, 3, 6, 7);
 }
 
+/* Copies part of a row, and asks for the same part of a later one. */
+INLINE void copy_ahead(size_t count, const float *from, size_t stride, float *restrict to) {
+    for (size_t j = 0; j < count; j += LINE_FLOATS)
+        __builtin_prefetch(from + ROWS_AHEAD * stride + j);
+    for (size_t v = 0; v < count / LANES; v++)
+        ((vector *)to)[v] = ((const vector *)from)[v];
+}
+
 /* One panel of a b that is transposed, or that ends within it. */
 static void pack_panel(rumor_matrix b, size_t k, size_t width, float *restrict panel) {
     if (width < TILE_COLUMNS)
         memset(panel, 0, k * TILE_COLUMNS * sizeof(float));
     size_t done_rows = b.row_stride == 1 ? k - k % 4 : 0, done_columns = width - width % 4;
     for (size_t j = 0; j < done_columns; j += 4)
-        for (size_t p = 0; p < done_rows; p += 4)
+        for (size_t p = 0; p < done_rows; p += 4) {
+            __builtin_prefetch(b.values + (j + ROWS_AHEAD + p / 4 % 4) * b.column_stride + p);
             transpose_4x4(b.values + j * b.column_stride + p, b.column_stride,
                           panel + p * TILE_COLUMNS + j);
+        }
     for (size_t j = 0; j < width; j++)
         for (size_t p = j < done_columns ? done_rows : 0; p < k; p++)
             panel[p * TILE_COLUMNS + j] = b.values[p * b.row_stride + j * b.column_stride];
@@ -51,9 +62,8 @@ static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack
     size_t whole = b.column_stride == 1 ? n - n % TILE_COLUMNS : 0;
     for (size_t p = 0; p < k; p++)
         for (size_t j = 0; j < whole; j += TILE_COLUMNS)
-            for (size_t v = 0; v < TILE_VECTORS; v++)
-                ((vector *)(pack + j * k + p * TILE_COLUMNS))[v] =
-                    ((const vector *)(b.values + p * b.row_stride + j))[v];
+            copy_ahead(TILE_COLUMNS, b.values + p * b.row_stride + j, b.row_stride,
+                       pack + j * k + p * TILE_COLUMNS);
     for (size_t j = whole; j < n; j += TILE_COLUMNS) {
         rumor_matrix rest = {b.values + j * b.column_stride, b.row_stride, b.column_stride};
         pack_panel(rest, k, rumor_min(TILE_COLUMNS, n - j), pack + j * k);
@@ -63,9 +73,8 @@ static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack
 /* Columns that lie a power of two apart would evict each other from L1. */
 static rumor_matrix pack_band(rumor_matrix a, size_t k, float *restrict band) {
     for (size_t p = 0; p < k; p++)
-        for (size_t v = 0; v < BAND_ROWS / LANES; v++)
-            ((vector *)(band + p * BAND_ROWS))[v] =
-                ((const vector *)(a.values + p * a.column_stride))[v];
+        copy_ahead(BAND_ROWS, a.values + p * a.column_stride, a.column_stride,
+                   band + p * BAND_ROWS);
     return (rumor_matrix){.values = band, .row_stride = 1, .column_stride = BAND_ROWS};
 }
 
@@ -107,7 +116,10 @@ INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const flo
         if (rows == TILE_ROWS)
             prefetch_below(strip, j);
         tile_load(&t, rows, addend ? addend + j : NULL, stride);
-        tile_add(&t, rows, k, a, step, pack + j * k, TILE_COLUMNS);
+        /* Unrolling pays here; in the convolutions it leaves GCC short of registers. */
+#pragma GCC unroll 4
+        for (size_t p = 0; p < k; p++)
+            tile_step(&t, rows, a, p * step, pack + j * k + p * TILE_COLUMNS);
         tile_store(&t, rows, strip->c + j, stride);
     }
     if (j == strip->n)

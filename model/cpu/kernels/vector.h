@@ -47,15 +47,19 @@ INLINE size_t round_up(size_t count, size_t unit) {
     return (count + unit - 1) / unit * unit;
 }
 
-/* Adds a[i][p * a_step] b[p * b_step + j] to sum (i, j), for each p below k. Each loaded value
- * feeds several multiply-adds, and there are enough independent sums to hide their latency. `rows`
- * must be a constant, or the sums end up in memory; so they do if GCC unrolls the loop over k. */
+/* Adds a[i][at] b[j] to sum (i, j). Each loaded value feeds several multiply-adds, and there are
+ * enough independent sums to hide their latency. `rows` must be a constant, or the sums end up in
+ * memory. */
+INLINE void tile_step(tile *t, size_t rows, const float *const *a, size_t at, const float *b) {
+    for (size_t i = 0; i < rows; i++)
+        for (size_t v = 0; v < TILE_VECTORS; v++)
+            t->sums[i][v] += a[i][at] * ((const vector *)b)[v];
+}
+
 INLINE void tile_add(tile *t, size_t rows, size_t k, const float *const *a, size_t a_step,
                      const float *b, size_t b_step) {
     for (size_t p = 0; p < k; p++)
-        for (size_t i = 0; i < rows; i++)
-            for (size_t v = 0; v < TILE_VECTORS; v++)
-                t->sums[i][v] += a[i][p * a_step] * ((const vector *)(b + p * b_step))[v];
+        tile_step(t, rows, a, p * a_step, b + p * b_step);
 }
 
 /* Zeros if `from` is NULL. */
