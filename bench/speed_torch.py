@@ -17,17 +17,17 @@ Batches = Iterator[tuple[Tensor, Tensor]]
 CLASSES = 10
 
 
-def images(folder: Path, batch: int) -> Batches:
+def images(folder: Path, batch: int, shape: tuple[int, ...]) -> Batches:
     def values(name: str, header_bytes: int) -> Tensor:
         content = gzip.decompress((folder / f"train-{name}-ubyte.gz").read_bytes())
         return torch.tensor(np.frombuffer(content, np.uint8, offset=header_bytes))
 
-    pixels = values("images-idx3", 16).view(-1, 1, 28, 28) / 255
+    pixels = values("images-idx3", 16).view(-1, 28 * 28) / 255
     labels = values("labels-idx1", 8).long()
     while True:
         order = torch.randperm(len(labels))[: len(labels) // batch * batch]
         for rows in order.view(-1, batch):
-            yield pixels.index_select(0, rows), labels.index_select(0, rows)
+            yield pixels.index_select(0, rows).view(batch, *shape), labels.index_select(0, rows)
 
 
 def sequences(shard: Path, batch: int, context: int) -> Batches:
@@ -42,7 +42,6 @@ def sequences(shard: Path, batch: int, context: int) -> Batches:
 
 def mlp() -> nn.Module:
     return nn.Sequential(
-        nn.Flatten(),
         *(nn.Linear(784, 256), nn.ReLU(inplace=True)),
         *(nn.Linear(256, 128), nn.ReLU(inplace=True)),
         nn.Linear(128, CLASSES),
@@ -111,8 +110,10 @@ class Pretrained(nn.Module):
 
 
 def build(args: argparse.Namespace) -> tuple[nn.Module, Batches]:
-    if args.model.startswith(("mlp", "cnn")):
-        return mlp() if args.model.startswith("mlp") else cnn(), images(args.data, args.batch)
+    if args.model.startswith("mlp"):
+        return mlp(), images(args.data, args.batch, (28 * 28,))
+    if args.model.startswith("cnn"):
+        return cnn(), images(args.data, args.batch, (1, 28, 28))
     model = Gpt() if args.model.startswith("gpt") else Pretrained(args.model, args.lora)
     return model, sequences(args.data, args.batch, args.context)
 
