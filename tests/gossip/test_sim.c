@@ -4,8 +4,14 @@
 
 TestSuite(sim, .timeout = 600);
 
+#ifdef __SANITIZE_ADDRESS__
+enum { SCHEDULES = 40 }; /* Each takes several times as long, and the plain build runs them all. */
+#else
+enum { SCHEDULES = 150 };
+#endif
+
 Test(sim, fault_schedules_keep_every_invariant) {
-    for (unsigned seed = 0; seed < 150; seed++) {
+    for (unsigned seed = 0; seed < SCHEDULES; seed++) {
         const char *broken = rumor_sim_faults(seed, NULL).broken;
         cr_assert_null(broken, "%s; replay with: rumor sim --schedules 1 --random-seed %u", broken,
                        seed);
