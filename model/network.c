@@ -52,10 +52,14 @@ rumor_status rumor_network_plan(rumor_network *network, const rumor_design *desi
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "the model has %zu parameters to train, but the limit is %" PRIu64 "%s",
                           network->weight_count, RUMOR_MAX_PARAMETERS,
-                          design->input == RUMOR_INPUT_TOKENS ? "; a pretrained one can take --lora" : "");
+                          design->input == RUMOR_INPUT_TOKENS ? "; a pretrained one can take --lora"
+                                                              : "");
     if (plan->largest_array / design->samples > RUMOR_MAX_RESULTS)
-return rumor_fail(err, RUMOR_BAD_INPUT, "one sequence of %zu tokens is too long for this model; give a shorter --context", design->length);
-if (plan->largest_array > RUMOR_MAX_RESULTS)
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "one sequence of %zu tokens is too long for this model; give a shorter --context",
+            design->length);
+    if (plan->largest_array > RUMOR_MAX_RESULTS)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "a batch of %zu is too large for this model; the limit is %" PRIu64,
                           design->samples,
