@@ -18,7 +18,7 @@ typedef struct {
     double now_s;
     bool is_training, is_waiting;
     uint64_t members, dead; /* The members include this node. */
-    uint64_t partners;      /* The other members that are alive and training. */
+    uint64_t partners;      /* The other members that are alive, and train or catch up. */
     uint64_t step, exchanges, bytes;
     double progress, disagreement;
     double loss;             /* The mean since the last symptoms that had one. */

@@ -55,7 +55,9 @@ def runs(tmp_path_factory, sample):
             "slow", behind_link, listen=f"127.0.0.1:{port}", advertise=link.address,
             model="mlp:1024", batch=8, minutes=30,
         )  # fmt: skip
-        slow[1].wait("eval")
+        # Until both are well under way, the one that starts late may copy rather than exchange.
+        for node in slow:
+            node.wait("progress", lambda event: event["exchanges"] >= 10)
         link.bytes_per_s = 40_000
         bereft = pair("bereft", model="linear", minutes=30, http=":0")
         bereft[1].wait("progress")
