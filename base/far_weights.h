@@ -3,29 +3,22 @@
  * steps, on the trainer's thread. Once the device has failed, the weights read as NaN. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
-
-/* In the terms of gossip/codec.h, where x is a part of the weights. */
-typedef enum {
-    RUMOR_TRADE_OFFER,  /* payload = encode(x) */
-    RUMOR_TRADE_ANSWER, /* payload = encode((decode(payload) - x) / 2); x += decode(payload) */
-    RUMOR_TRADE_APPLY,  /* x -= decode(payload) */
-} rumor_trade_kind;
+#include "base/trade.h"
 
 typedef struct {
     rumor_trade_kind kind;
     size_t offset, count;
     char *payload;
-    bool *diverged;           /* Set if x could not be encoded. */
-    float *distance2, *norm2; /* ANSWER and APPLY add |peer - x|^2 and |x|^2. */
+    bool *diverged; /* Set if x is not sound. */
+    rumor_deal *deal;
 } rumor_trade;
 
 typedef struct {
     void *context;
     /* Waits for queued work. The values are valid until the next call or step. */
     float *(*map)(void *context, size_t offset, size_t count, bool writing);
-    /* Queues a trade. What it points to must stay, untouched, until `finish` returns. */
+    /* Queues a trade of one fragment. What it points to must stay, untouched, until `finish`
+     * returns. */
     void (*start)(void *context, const rumor_trade *trade);
     /* Waits for the trades, but not for steps that were queued after them. */
     void (*finish)(void *context);

@@ -31,7 +31,7 @@ static void gossip(const rumor_far_weights *far, rumor_task *tasks[WINDOW][ROLES
     far->finish(far->context);
     for (size_t i = 0; i < WINDOW && tasks[i][0]; i++) {
         memcpy(tasks[i][RUMOR_TASK_APPLY]->payload, tasks[i][RUMOR_TASK_ANSWER]->payload,
-               tasks[i][0]->size);
+               tasks[i][RUMOR_TASK_APPLY]->size);
         memcpy(tasks[i][RUMOR_TASK_ANSWER]->payload, tasks[i][RUMOR_TASK_OFFER]->payload,
                tasks[i][0]->size);
         for (size_t role = 0; role < ROLES; role++)
@@ -42,10 +42,12 @@ static void gossip(const rumor_far_weights *far, rumor_task *tasks[WINDOW][ROLES
 static void make_tasks(rumor_learner *learner, rumor_task *tasks[WINDOW][ROLES]) {
     const rumor_far_weights *far = rumor_learner_far_weights(learner);
     size_t count = rumor_learner_trainable(learner);
+    rumor_deal deal = {
+        .offer_bits = 8, .delta_bits = 4, .part = 0.5F, .limit_norms = 1, .share = 1};
     for (size_t i = 0; i < WINDOW && i * RUMOR_FRAGMENT < count; i++) {
         size_t first = i * RUMOR_FRAGMENT, length = rumor_min(RUMOR_FRAGMENT, count - first);
         for (rumor_task_kind role = 0; role <= RUMOR_TASK_APPLY; role++) {
-            if (!(tasks[i][role] = rumor_task_new(role, first, length)))
+            if (!(tasks[i][role] = rumor_task_new(role, first, length, deal)))
                 require(rumor_out_of_memory(&err));
             memset(tasks[i][role]->payload, 0, tasks[i][role]->size);
         }

@@ -1,14 +1,18 @@
 add_library(rumor_gossip STATIC
     codec.c job.c momentum.c pack.c peer.c summary.c task.c wire.c
     core/copy.c core/core.c core/exchange.c core/join.c core/ledger.c core/lineage.c core/members.c
-    core/memory.c core/news.c core/pace.c core/probe.c core/reach.c core/send.c core/settle.c
-    core/summaries.c core/suspicion.c core/table.c core/transfer.c
+    core/memory.c core/news.c core/pace.c core/probe.c core/reach.c core/rounds.c core/send.c
+    core/settle.c core/summaries.c core/suspicion.c core/table.c core/tempo.c core/throttle.c
+    core/transfer.c core/trust.c
     files/fetch.c files/file.c files/shelf.c
-    net/address.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c net/listener.c
-    net/network.c net/visit.c
+    net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
+    net/listener.c net/network.c net/visit.c
     sim/agenda.c sim/audit.c sim/faults.c sim/links.c sim/process.c sim/scale.c sim/world.c)
 target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)
 target_include_directories(rumor_gossip SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIR})
+
+# Its vectors never cross a call, so their ABI does not matter.
+set_source_files_properties(codec.c PROPERTIES COMPILE_OPTIONS "-funroll-loops;-Wno-psabi")
 
 add_subdirectory(library)

@@ -1,96 +1,264 @@
 #include "gossip/codec.h"
 
-#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
 #include "base/util.h"
 
-/* These plain loops vectorise; on x86 the loader picks the widest build that the CPU can run.
- * ThreadSanitizer cannot start with such functions in the program. */
+/* On x86 the loader picks the widest build that the CPU can run. ThreadSanitizer cannot start with
+ * such functions in the program. */
 #if defined(__x86_64__) && !defined(__clang__) && !defined(__SANITIZE_THREAD__)
 #define VECTORISED __attribute__((target_clones("avx2", "default")))
 #else
 #define VECTORISED
 #endif
+#define INLINE static inline __attribute__((always_inline))
 
-enum { BLOCK = RUMOR_CODEC_BLOCK, SCALE = sizeof(float), LEVELS = 127 };
+enum {
+    BLOCK = RUMOR_CODEC_BLOCK,
+    LANES = RUMOR_CODEC_LANES,
+    ROWS = BLOCK / LANES,
+    SCALES = 2 * LANES, /* Bytes. */
+    WORD_BITS = 32,
+};
 
-size_t rumor_codec_size(size_t count) {
-    return count + SCALE * ((count + BLOCK - 1) / BLOCK);
+#define LEAST_SCALE 0x1p-60f /* Its square is still a normal float. */
+
+/* ---- A row: one value from each lane ---- */
+
+typedef float floats __attribute__((vector_size(4 * LANES)));
+typedef int32_t ints __attribute__((vector_size(4 * LANES)));
+typedef uint32_t words __attribute__((vector_size(4 * LANES)));
+typedef uint16_t halves __attribute__((vector_size(2 * LANES)));
+
+INLINE floats load(const float *x, size_t row) {
+    floats values;
+    memcpy(&values, x + row * LANES, sizeof values);
+    return values;
 }
 
-/* Magnitudes order as their bit patterns do, with NaN above all, and an integer maximum vectorises
- * where a float one may not. */
-static inline float largest_magnitude(const void *floats, size_t count) {
-    int32_t largest = 0;
-    for (size_t i = 0; i < count; i++) {
-        int32_t bits;
-        memcpy(&bits, (const char *)floats + i * sizeof bits, sizeof bits);
-        bits &= INT32_MAX;
-        largest = bits > largest ? bits : largest;
+INLINE floats all(float value) {
+    return (floats){0} + value;
+}
+
+INLINE floats magnitude(floats x) {
+    return (floats)((ints)x & INT32_MAX);
+}
+
+/* Floats that are not negative order as their bits do, with NaN above all. */
+INLINE floats larger(floats a, floats b) {
+    ints x = (ints)a, y = (ints)b;
+    for (size_t l = 0; l < LANES; l++)
+        x[l] = x[l] > y[l] ? x[l] : y[l];
+    return (floats)x;
+}
+
+INLINE floats smaller(floats a, floats b) {
+    ints x = (ints)a, y = (ints)b;
+    for (size_t l = 0; l < LANES; l++)
+        x[l] = x[l] < y[l] ? x[l] : y[l];
+    return (floats)x;
+}
+
+INLINE words whole(floats x) { /* Towards 0, and in two's complement. */
+    return (words) __builtin_convertvector(x, ints);
+}
+
+INLINE float sum(floats x) {
+    float total = 0;
+    for (size_t l = 0; l < LANES; l++)
+        total += x[l];
+    return total;
+}
+
+INLINE bool within(floats x, float most) {
+    bool is = true;
+    for (size_t l = 0; l < LANES; l++)
+        is &= x[l] <= most;
+    return is;
+}
+
+/* ---- A block's bytes ---- */
+
+/* A scale is the upper half of a float. Returns what is left of it. */
+INLINE floats write_scales(floats scales, char *block) {
+    words bits = (words)larger(scales, all(LEAST_SCALE)) >> 16;
+    halves stored = __builtin_convertvector(bits, halves);
+    memcpy(block, &stored, SCALES);
+    return (floats)(bits << 16);
+}
+
+INLINE floats read_scales(const char *block) {
+    halves stored;
+    memcpy(&stored, block, SCALES);
+    return (floats)(__builtin_convertvector(stored, words) << 16);
+}
+
+/* A lane's codes are one string of bits, lowest first, and the lanes take turns by the word. */
+typedef struct {
+    words pending;
+    unsigned count; /* Of its bits. */
+    size_t at;
+} bit_string;
+
+INLINE void write_codes(bit_string *string, words codes, unsigned bits, char *block) {
+    string->pending |= codes << string->count;
+    string->count += bits;
+    if (string->count >= WORD_BITS) {
+        memcpy(block + string->at, &string->pending, sizeof(words));
+        string->at += sizeof(words);
+        string->count -= WORD_BITS;
+        string->pending = codes >> (bits - string->count);
     }
-    float magnitude;
-    memcpy(&magnitude, &largest, sizeof magnitude);
-    return magnitude;
 }
 
-VECTORISED bool rumor_weights_sound(const void *floats, size_t count) {
-    return largest_magnitude(floats, count) <= RUMOR_MAX_WEIGHT;
-}
-
-VECTORISED bool rumor_codec_encode(const float *restrict x, size_t count, char *restrict out) {
-    for (size_t start = 0; start < count; start += BLOCK) {
-        size_t n = rumor_min(BLOCK, count - start);
-        float largest = largest_magnitude(x + start, n);
-        if (!(largest <= RUMOR_MAX_WEIGHT))
-            return false;
-        float scale = largest / LEVELS;
-        float inverse = largest > 1e-30f ? LEVELS / largest : 0;
-        memcpy(out, &scale, SCALE);
-        int8_t *levels = (int8_t *)out + SCALE;
-        for (size_t i = 0; i < n; i++)
-            levels[i] = (int8_t)(int32_t)(x[start + i] * inverse + copysignf(0.5f, x[start + i]));
-        out += SCALE + n;
+INLINE floats read_codes(bit_string *string, unsigned bits, const char *block) {
+    words codes = string->pending;
+    if (string->count < bits) {
+        memcpy(&string->pending, block + string->at, sizeof(words));
+        string->at += sizeof(words);
+        codes |= string->pending << string->count;
+        string->pending >>= bits - string->count;
+        string->count += WORD_BITS;
+    } else {
+        string->pending >>= bits;
     }
-    return true;
+    string->count -= bits;
+    return __builtin_convertvector((ints)(codes & ((1U << bits) - 1)), floats);
 }
 
-bool rumor_codec_valid(const char *bytes, size_t size, size_t count) {
-    if (size != rumor_codec_size(count))
+/* An offer's code for the cell that begins at 0. A delta's code for 0 is one less. */
+INLINE float middle(unsigned bits) {
+    return (float)(1U << (bits - 1));
+}
+
+/* ---- A block's arithmetic ---- */
+
+INLINE bool offer_block(const float *x, unsigned bits, char *out, floats *norm2) {
+    floats top = {0};
+    for (size_t i = 0; i < ROWS; i += 2) { /* In pairs, as each sum waits for the last. */
+        floats a = load(x, i), b = load(x, i + 1);
+        top = larger(top, larger(magnitude(a), magnitude(b)));
+        *norm2 += a * a + b * b;
+    }
+    if (!within(top, RUMOR_MAX_WEIGHT))
         return false;
-    for (size_t offset = 0; offset < size; offset += SCALE + BLOCK)
-        if (!(largest_magnitude(bytes + offset, 1) <= RUMOR_MAX_WEIGHT / LEVELS))
-            return false;
+    /* Wide enough, however the scale is cut short, that no code is out of range. */
+    floats inverse = 1 / write_scales(top * (1.008f / middle(bits)), out);
+    bit_string string = {.at = SCALES};
+    for (size_t i = 0; i < ROWS; i++)
+        write_codes(&string, whole(load(x, i) * inverse + middle(bits)), bits, out);
     return true;
 }
 
-VECTORISED void rumor_codec_add(const char *restrict bytes, size_t count, float factor,
-                                float *restrict x) {
-    for (size_t start = 0; start < count; start += BLOCK) {
-        size_t n = rumor_min(BLOCK, count - start);
-        float scale;
-        memcpy(&scale, bytes, SCALE);
-        scale *= factor;
-        const int8_t *levels = (const int8_t *)bytes + SCALE;
-        for (size_t i = 0; i < n; i++)
-            x[start + i] += scale * (float)levels[i];
-        bytes += SCALE + n;
+INLINE bool answer_block(const float *x, const rumor_deal *deal, const char *offer, char *out,
+                         floats *distance2, floats *norm2) {
+    unsigned offer_bits = deal->offer_bits, bits = deal->delta_bits;
+    floats step = read_scales(offer), gaps[ROWS];
+    floats first = (0.5f - middle(offer_bits)) * step, edge = 0.5f * step;
+    floats top = {0}, total = {0}, squares = {0}, own = {0};
+    bit_string string = {.at = SCALES};
+    for (size_t i = 0; i < ROWS; i++) {
+        floats gap = read_codes(&string, offer_bits, offer) * step + first - load(x, i);
+        gaps[i] = (floats)((ints)gap & (magnitude(gap) > edge)); /* 0 if x is in the cell. */
+        top = larger(top, magnitude(gaps[i]));
+        total += magnitude(gaps[i]);
+        squares += gaps[i] * gaps[i];
+        own += load(x, i) * load(x, i);
+    }
+    *distance2 += squares;
+    *norm2 += own;
+    if (!within(own, ROWS * RUMOR_MAX_WEIGHT * RUMOR_MAX_WEIGHT))
+        return false;
+
+    /* With few levels, those that reach the largest gap would miss all the others. The second
+     * choice is near the best for normal gaps on three levels, and exact for sparse ones. */
+    float most = middle(bits) - 1;
+    floats scale = deal->part * smaller(top / most, squares / larger(total, all(LEAST_SCALE)));
+    floats inverse = 1 / write_scales(scale, out), aim = deal->part * inverse;
+    string = (bit_string){.at = SCALES};
+    for (size_t i = 0; i < ROWS; i++) {
+        floats gap = magnitude(gaps[i]), room = larger(gap - edge, all(0)) * inverse;
+        floats level = smaller(smaller(gap * aim + 0.5f, room), all(most));
+        level = (floats)((ints)level | ((ints)gaps[i] & INT32_MIN));
+        write_codes(&string, whole(level) + (uint32_t)most, bits, out);
+    }
+    return true;
+}
+
+INLINE void add_block(const char *delta, unsigned bits, float factor, float *x) {
+    floats scale = factor * read_scales(delta);
+    bit_string string = {.at = SCALES};
+    for (size_t i = 0; i < ROWS; i++) {
+        floats moved = load(x, i) + (read_codes(&string, bits, delta) - (middle(bits) - 1)) * scale;
+        memcpy(x + i * LANES, &moved, sizeof moved);
     }
 }
 
-/* The compiler may not reorder one float sum, so keep many that it can hold in vector registers. */
-VECTORISED float rumor_sum_of_squares(const float *x, size_t count) {
-    enum { LANES = 32 };
-    float lanes[LANES] = {0};
-    size_t whole = count - count % LANES;
-    for (size_t i = 0; i < whole; i += LANES)
-        for (size_t k = 0; k < LANES; k++)
-            lanes[k] += x[i + k] * x[i + k];
-    float sum = 0;
-    for (size_t i = whole; i < count; i++)
-        sum += x[i] * x[i];
-    for (size_t k = 0; k < LANES; k++)
-        sum += lanes[k];
-    return sum;
+/* ---- Whole payloads ---- */
+
+/* The block from `start` on, in `spare` if it needs filling up. */
+INLINE float *whole_block(const float *x, size_t start, size_t count, float spare[BLOCK]) {
+    if (count - start >= BLOCK)
+        return (float *)x + start;
+    memset(spare, 0, BLOCK * sizeof *spare);
+    return memcpy(spare, x + start, (count - start) * sizeof *x);
+}
+
+VECTORISED bool rumor_codec_offer(const float *x, size_t count, rumor_deal *deal, char *payload) {
+    float spare[BLOCK];
+    floats norm2 = {0};
+    for (size_t start = 0; start < count; start += BLOCK)
+        if (!offer_block(whole_block(x, start, count, spare), deal->offer_bits,
+                         payload + rumor_codec_size(start, deal->offer_bits), &norm2))
+            return false;
+    deal->norm2 = sum(norm2);
+    return true;
+}
+
+/* A block of the delta is no longer than one of the offer, so it overwrites only what was read. */
+VECTORISED bool rumor_codec_answer(const float *x, size_t count, rumor_deal *deal, char *payload) {
+    float spare[BLOCK];
+    floats distance2 = {0}, norm2 = {0};
+    for (size_t start = 0; start < count; start += BLOCK)
+        if (!answer_block(whole_block(x, start, count, spare), deal,
+                          payload + rumor_codec_size(start, deal->offer_bits),
+                          payload + rumor_codec_size(start, deal->delta_bits), &distance2, &norm2))
+            return false;
+    deal->distance2 = sum(distance2);
+    deal->norm2 = sum(norm2);
+    return true;
+}
+
+VECTORISED void rumor_codec_add(const char *delta, size_t count, unsigned bits, float factor,
+                                float *x) {
+    float spare[BLOCK];
+    for (size_t start = 0; start < count; start += BLOCK) {
+        float *block = whole_block(x, start, count, spare);
+        add_block(delta + rumor_codec_size(start, bits), bits, factor, block);
+        if (block == spare)
+            memcpy(x + start, spare, (count - start) * sizeof *x);
+    }
+}
+
+VECTORISED bool rumor_codec_valid(const char *bytes, size_t count, unsigned bits) {
+    size_t size = rumor_codec_size(count, bits);
+    floats top = {0};
+    for (size_t at = 0; at < size; at += rumor_codec_size(BLOCK, bits)) {
+        ints scales = (ints)read_scales(bytes + at);
+        top = larger(top, magnitude((floats)(scales | (scales < 0)))); /* NaN if negative. */
+    }
+    /* An answer accepts weights up to 8 times the limit, so a delta can be that large too. */
+    return within(top, 16 * RUMOR_MAX_WEIGHT / middle(bits));
+}
+
+VECTORISED bool rumor_weights_sound(const float *x, size_t count) {
+    float spare[BLOCK];
+    floats top = {0};
+    for (size_t start = 0; start < count; start += BLOCK) {
+        const float *block = whole_block(x, start, count, spare);
+        for (size_t i = 0; i < ROWS; i++)
+            top = larger(top, magnitude(load(block, i)));
+    }
+    return within(top, RUMOR_MAX_WEIGHT);
 }

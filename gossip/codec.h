@@ -1,25 +1,27 @@
-/* gossip/codec.h: weights as 8-bit integers, in blocks that each begin with a float scale.
- * Encoded bytes may be unaligned. Any thread. */
+/* gossip/codec.h: weights, and differences between them, in 2 to 16 bits each.
+ *
+ * A block of 512 values is 8 lanes of 64: lane l holds values l, l + 8, and so on, and has a scale
+ * of its own. So a CPU works on a block as one vector, and a GPU gives each lane to a thread, and
+ * neither has to look across lanes. docs/protocol.md has the layout.
+ *
+ * An offer tells only which cell of a grid each weight is in. The answer aims at half the gap to
+ * the cell's middle, but never goes past the cell's near edge. So at any number of bits, both sides
+ * end between where they began: a variance stays positive, and equal weights stay as they are.
+ *
+ * Encoded bytes may be unaligned. Pass a fragment at a time, as sums are floats. Any thread. */
 #pragma once
 
-#include <stdbool.h>
-#include <stddef.h>
+#include "base/trade.h"
 
-enum { RUMOR_CODEC_BLOCK = 256 };
+/* payload = encode(x). Sets `norm2`. False if a value is NaN or beyond RUMOR_MAX_WEIGHT. */
+bool rumor_codec_offer(const float *x, size_t count, rumor_deal *deal, char *payload);
+/* Replaces the offer in `payload` by the delta from x towards it. Sets `distance2` and `norm2`.
+ * False if x is not sound. */
+bool rumor_codec_answer(const float *x, size_t count, rumor_deal *deal, char *payload);
+/* x += factor * decode(delta). */
+void rumor_codec_add(const char *delta, size_t count, unsigned bits, float factor, float *x);
 
-/* Larger weights count as diverged. Squares of these can be summed without overflow. */
-#define RUMOR_MAX_WEIGHT 1e15f
-
-size_t rumor_codec_size(size_t count);
-
-/* False if a value is NaN or beyond RUMOR_MAX_WEIGHT. */
-bool rumor_codec_encode(const float *x, size_t count, char *out);
-/* Checks bytes from a peer. Those that pass decode to finite values. */
-bool rumor_codec_valid(const char *bytes, size_t size, size_t count);
-/* x += factor * decode(bytes). */
-void rumor_codec_add(const char *bytes, size_t count, float factor, float *x);
-
-/* The same test as encoding makes, for raw floats. */
-bool rumor_weights_sound(const void *floats, size_t count);
-/* Pass one fragment at a time: rounding error grows with `count`. */
-float rumor_sum_of_squares(const float *x, size_t count);
+/* Checks an offer or a delta from a peer. Those that pass decode to finite values. */
+bool rumor_codec_valid(const char *bytes, size_t count, unsigned bits);
+/* The same test as an offer makes, for raw floats. */
+bool rumor_weights_sound(const float *x, size_t count);

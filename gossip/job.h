@@ -25,7 +25,7 @@ typedef struct {
     rumor_budget_unit unit;
     uint64_t budget;         /* The cluster keeps the largest that any member has. */
     uint64_t exchange_every; /* Steps. */
-    uint64_t exchange_ms;    /* If not 0: fewer, but at least 10, where they take this long. */
+    double time_share; /* If not 0: more steps, where exchanges would take more of their time. */
 
     /* The rest is this node's own. */
     rumor_start start;
@@ -64,8 +64,7 @@ typedef struct {
     bool has_weights;
     uint64_t copies; /* Times that the weights were replaced whole. */
     uint64_t members, exchanges;
-    double disagreement;  /* NaN before the first exchange. */
-    uint64_t exchange_ms; /* How long its last whole round of offers took; 0 before the first. */
+    double disagreement; /* NaN before the first exchange. */
 
     rumor_budget_unit unit;
     uint64_t budget;

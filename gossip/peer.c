@@ -182,6 +182,10 @@ static void send_frame(void *context, const rumor_route *route, rumor_span frame
         rumor_dialer_send(peer->dialer, route, frame);
 }
 
+static void send_file_frame(void *context, const rumor_route *route, rumor_span frame) {
+    step(context, (rumor_event){.kind = RUMOR_EVENT_SEND, .frame = frame, .origin = route});
+}
+
 static void queue_task(void *context, rumor_task *task) {
     rumor_task_push(&((rumor_peer *)context)->fresh, task);
 }
@@ -291,6 +295,7 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
                                             .wildcard_port = wildcard ? bound->port : 0,
                                             .seeds = config->seeds,
                                             .seed_count = config->seed_count,
+                                            .bandwidth = config->bandwidth,
                                             .outputs = {peer, send_frame, queue_task, on_notice}},
                        seed);
     return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
@@ -304,11 +309,12 @@ static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
         .visitor = {network->pump.context, network->encrypted ? &network->keys : NULL, id},
         .loopback_only = network->loopback_only,
         .give_up_ms = GIVE_UP_FETCH_MS,
+        .bandwidth = peer->config.bandwidth,
         .stop = &peer->leaving,
         .received = &peer->received};
     for (size_t i = 0; i < peer->config.seed_count; i++)
         rumor_fetcher_add_source(fetcher, peer->config.seeds[i]);
-    peer->shelf = rumor_shelf_new(&peer->loop, id, send_frame, peer);
+    peer->shelf = rumor_shelf_new(&peer->loop, id, send_file_frame, peer);
     return peer->shelf ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
@@ -519,12 +525,14 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
         if (task->kind == RUMOR_TASK_RETIRE)
             peer->config.retire(peer->config.context);
+        uint64_t began_ns = uv_hrtime();
         if (peer->config.run)
             peer->config.run(peer->config.context, task);
         else if (peer->far)
             rumor_task_start(task, peer->far);
         else
             rumor_task_run(task, peer->weights);
+        task->took_ms = (double)(uv_hrtime() - began_ns) / 1e6;
         rumor_task_push(&peer->begun, task);
     }
     /* A device is still busy with the last step. To wait for it now would leave it idle until the

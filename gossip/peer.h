@@ -20,6 +20,7 @@ typedef struct {
     size_t seed_count;
     const rumor_key *key; /* NULL: no encryption, and so loopback only... */
     bool insecure;        /* ...unless this is set. */
+    uint64_t bandwidth;   /* Bytes a second each way, or 0 for no cap. */
 
     void *context;
     /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING and

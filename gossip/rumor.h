@@ -60,6 +60,7 @@ const char *rumor_error_message(const rumor *node);
  *   name, device    Shown by `rumor status`.
  *   wait-for        Members that must be known before joining ends: 2 for a founder, or else 1.
  *   timeout         Seconds after which joining fails. By default it keeps trying.
+ *   bandwidth       The most to send, and to receive, in bits a second: "20M". By default no cap.
  *   exchange-every  Steps between this node's exchanges. By default from 10 to 200, by their cost.
  */
 rumor_code rumor_set(rumor *node, const char *option, const char *value);

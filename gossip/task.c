@@ -22,17 +22,19 @@ uint64_t rumor_digest(const void *bytes, size_t size) {
     return end_digest(&state);
 }
 
-static size_t payload_size(rumor_task_kind kind, size_t count) {
-    if (kind == RUMOR_TASK_READ || kind == RUMOR_TASK_WRITE)
-        return count * sizeof(float);
-    return kind == RUMOR_TASK_DIGEST || kind == RUMOR_TASK_RETIRE ? 0 : rumor_codec_size(count);
+static size_t payload_size(rumor_task_kind kind, size_t count, const rumor_deal *deal) {
+    if (rumor_task_is_trade(kind))
+        return rumor_codec_size(count,
+                                kind == RUMOR_TASK_APPLY ? deal->delta_bits : deal->offer_bits);
+    return kind == RUMOR_TASK_READ || kind == RUMOR_TASK_WRITE ? count * sizeof(float) : 0;
 }
 
-rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count) {
-    size_t size = payload_size(kind, count);
+rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count, rumor_deal deal) {
+    size_t size = payload_size(kind, count, &deal);
     rumor_task *task = malloc(sizeof *task + size);
     if (task)
-        *task = (rumor_task){.kind = kind, .offset = offset, .count = count, .size = size};
+        *task = (rumor_task){
+            .kind = kind, .offset = offset, .count = count, .deal = deal, .size = size};
     return task;
 }
 
@@ -41,52 +43,33 @@ bool rumor_task_load(rumor_task *task, rumor_span payload) {
         return false;
     memcpy(task->payload, payload.data, payload.size);
     if (task->kind == RUMOR_TASK_WRITE)
-        return rumor_weights_sound(task->payload, task->count - task->fixed);
-    return rumor_codec_valid(task->payload, task->size, task->count);
+        return rumor_weights_sound((const float *)task->payload, task->count - task->fixed);
+    const rumor_deal *deal = &task->deal;
+    unsigned bits = task->kind == RUMOR_TASK_APPLY ? deal->delta_bits : deal->offer_bits;
+    task->size = rumor_codec_size(task->count, deal->delta_bits); /* As an answer will leave it. */
+    return deal->delta_bits >= RUMOR_FEWEST_BITS && deal->delta_bits <= bits &&
+           rumor_codec_valid(task->payload, task->count, bits);
 }
 
-/* Small enough that every pass after the first finds its data in the L1 cache. */
-enum { CHUNK = 8 * RUMOR_CODEC_BLOCK };
-
-static void answer(rumor_task *task, float *x) {
-    for (size_t start = 0; start < task->count && !task->diverged; start += CHUNK) {
-        size_t n = rumor_min(CHUNK, task->count - start);
-        char *bytes = task->payload + rumor_codec_size(start);
-        float delta[CHUNK];
-        for (size_t i = 0; i < n; i++)
-            delta[i] = -0.5f * x[start + i];
-        rumor_codec_add(bytes, n, 0.5f, delta);
-        task->distance2 += 4 * rumor_sum_of_squares(delta, n);
-        task->norm2 += rumor_sum_of_squares(x + start, n);
-        /* Both sides move by the decoded delta, so their sum survives the rounding. */
-        task->diverged = !rumor_codec_encode(delta, n, bytes);
-        if (!task->diverged)
-            rumor_codec_add(bytes, n, 1, x + start);
-    }
-}
-
-static void apply(rumor_task *task, float *x) {
-    for (size_t start = 0; start < task->count; start += CHUNK) {
-        size_t n = rumor_min(CHUNK, task->count - start);
-        const char *bytes = task->payload + rumor_codec_size(start);
-        float gap[CHUNK] = {0};
-        rumor_codec_add(bytes, n, 2, gap);
-        task->distance2 += rumor_sum_of_squares(gap, n);
-        task->norm2 += rumor_sum_of_squares(x + start, n);
-        rumor_codec_add(bytes, n, -1, x + start);
-    }
+/* Both sides move by the decoded delta, so their sum survives the rounding. */
+static void move(const rumor_task *task, float sign, float *x) {
+    if (task->deal.share > 0)
+        rumor_codec_add(task->payload, task->count, task->deal.delta_bits, sign * task->deal.share,
+                        x);
 }
 
 static void run(rumor_task *task, float *x) {
     switch (task->kind) {
     case RUMOR_TASK_OFFER:
-        task->diverged = !rumor_codec_encode(x, task->count, task->payload);
+        task->diverged = !rumor_codec_offer(x, task->count, &task->deal, task->payload);
         break;
     case RUMOR_TASK_ANSWER:
-        answer(task, x);
+        task->diverged = !rumor_codec_answer(x, task->count, &task->deal, task->payload);
+        task->deal.share = task->diverged ? 0 : rumor_deal_share(&task->deal);
+        move(task, +1, x);
         break;
     case RUMOR_TASK_APPLY:
-        apply(task, x);
+        move(task, -1, x);
         break;
     case RUMOR_TASK_READ:
         task->diverged = !rumor_weights_sound(x, task->count - task->fixed);
@@ -110,17 +93,13 @@ void rumor_task_run(rumor_task *task, float *weights) {
 
 void rumor_task_start(rumor_task *task, const rumor_far_weights *far) {
     rumor_task_kind kind = task->kind;
-    if (kind == RUMOR_TASK_OFFER || kind == RUMOR_TASK_ANSWER || kind == RUMOR_TASK_APPLY)
-        far->start(far->context,
-                   &(rumor_trade){.kind = kind == RUMOR_TASK_OFFER    ? RUMOR_TRADE_OFFER
-                                          : kind == RUMOR_TASK_ANSWER ? RUMOR_TRADE_ANSWER
-                                                                      : RUMOR_TRADE_APPLY,
-                                  .offset = task->offset,
-                                  .count = task->count,
-                                  .payload = task->payload,
-                                  .diverged = &task->diverged,
-                                  .distance2 = &task->distance2,
-                                  .norm2 = &task->norm2});
+    if (rumor_task_is_trade(kind))
+        far->start(far->context, &(rumor_trade){.kind = (rumor_trade_kind)kind,
+                                                .offset = task->offset,
+                                                .count = task->count,
+                                                .payload = task->payload,
+                                                .diverged = &task->diverged,
+                                                .deal = &task->deal});
     else if (kind != RUMOR_TASK_RETIRE)
         run(task, far->map(far->context, task->offset, task->count, kind == RUMOR_TASK_WRITE));
 }

@@ -9,34 +9,41 @@
 enum { RUMOR_FRAGMENT = 32768 }; /* 128 KiB as floats, which leaves room in a frame. */
 
 typedef enum {
-    RUMOR_TASK_OFFER,  /* payload = encode(x) */
-    RUMOR_TASK_ANSWER, /* payload = encode((decode(payload) - x) / 2); x += decode(payload) */
-    RUMOR_TASK_APPLY,  /* x -= decode(payload) */
+    RUMOR_TASK_OFFER = RUMOR_TRADE_OFFER,
+    RUMOR_TASK_ANSWER = RUMOR_TRADE_ANSWER,
+    RUMOR_TASK_APPLY = RUMOR_TRADE_APPLY,
     RUMOR_TASK_READ,   /* payload = x */
     RUMOR_TASK_WRITE,  /* x = payload */
     RUMOR_TASK_DIGEST, /* digest = hash(x) */
     RUMOR_TASK_RETIRE, /* Nothing: the last chance to keep x before another lineage replaces it. */
 } rumor_task_kind;
 
+static inline bool rumor_task_is_trade(rumor_task_kind kind) {
+    return kind <= RUMOR_TASK_APPLY;
+}
+
 typedef struct rumor_task {
     struct rumor_task *next; /* For whoever queues it. */
     rumor_task_kind kind;
     size_t offset, count; /* x is this part of the weights. */
     size_t fixed;         /* The last so many of x may hold any bits. */
+    rumor_deal deal;
 
-    uint64_t peer, serial, fragment, lineage; /* The core's notes. */
+    uint64_t peer, serial, fragment, lineage, stamp_ms, came_ms, steps; /* The core's notes. */
     rumor_route reply;
 
-    bool diverged;          /* x was not sound, so nothing was done. */
-    float distance2, norm2; /* ANSWER and APPLY: |peer - x|^2 and |x|^2. */
+    bool diverged;  /* x was not sound, so nothing was done. */
+    double took_ms; /* Of the trainer's time, if whoever ran it knows. */
     uint64_t digest;
     size_t size;
-    char payload[];
+    _Alignas(float) char payload[];
 } rumor_task;
 
-/* Sizes the payload for the kind. Release with `free`. NULL if memory is short. */
-rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count);
-/* Copies in a payload from a peer. False if it has the wrong size or unsound values. */
+/* Sizes the payload for the kind and, in a trade, the bits. Release with `free`. NULL if memory is
+ * short. */
+rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count, rumor_deal deal);
+/* Copies in a payload from a peer. False if it has the wrong size, impossible bits or unsound
+ * values. */
 bool rumor_task_load(rumor_task *task, rumor_span payload);
 void rumor_task_run(rumor_task *task, float *weights);
 /* The same on a device. The task is done once `far->finish` has returned. */

@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
+#include "base/trade.h"
 #include "base/util.h"
 #include "gossip/job.h"
 #include "gossip/summary.h"
@@ -40,6 +41,8 @@ static const field record_fields[] = {
     RECORD(NUMBER, lineage, ANY),
     RECORD(NUMBER, waiting, 1),
     RECORD(NUMBER, done, 1),
+    RECORD(NUMBER, sick, 1),
+    RECORD(NUMBER, bandwidth, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.budget, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.author, ANY),
     RECORD(NUMBER, result.digest, ANY),
@@ -97,9 +100,14 @@ static const field summary_fields[] = {
 #define FRAGMENT MESSAGE(NUMBER, fragment, UINT32_MAX)
 #define OFFSET MESSAGE(NUMBER, offset, RUMOR_MAX_COUNT)
 #define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
+#define STEPS MESSAGE(COUNT, steps, RUMOR_MAX_COUNT)
+#define DELTA_BITS MESSAGE(NUMBER, delta_bits, RUMOR_MOST_BITS)
+/* Floats that are not negative order as their bits do. These limits are 1 and the largest. */
+#define DOUBT MESSAGE(REAL, doubt, 0x3f800000)
+#define DISTANCE2 MESSAGE(REAL, distance2, 0x7f7fffff)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
-static const field body_fields[RUMOR_MSG_TYPES][4] = {
+static const field body_fields[RUMOR_MSG_TYPES][10] = {
     [RUMOR_MSG_ASK_JOB] = {ADDRESS},
     [RUMOR_MSG_JOB] = {PAYLOAD},
     [RUMOR_MSG_SYNC] = {STAMP, ADDRESS},
@@ -110,10 +118,11 @@ static const field body_fields[RUMOR_MSG_TYPES][4] = {
     [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
     [RUMOR_MSG_TALLY] = {PAYLOAD},
     [RUMOR_MSG_TALLIED] = {PAYLOAD},
-    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, PAYLOAD},
-    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, PAYLOAD},
-    [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, DIGEST},
-    [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, PAYLOAD},
+    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT,
+                         MESSAGE(NUMBER, offer_bits, RUMOR_MOST_BITS), DELTA_BITS, PAYLOAD},
+    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, DISTANCE2, DELTA_BITS, PAYLOAD},
+    [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, STAMP, DIGEST},
+    [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, STAMP, PAYLOAD},
     [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT},
     [RUMOR_MSG_SWAP] = {PAYLOAD},
     [RUMOR_MSG_SWAPPED] = {PAYLOAD},
@@ -122,6 +131,11 @@ static const field body_fields[RUMOR_MSG_TYPES][4] = {
     [RUMOR_MSG_ASK_FILE] = {MESSAGE(BYTES, hash, RUMOR_FILE_HASH_BYTES), OFFSET},
     [RUMOR_MSG_FILE] = {OFFSET, PAYLOAD},
 };
+
+/* The headers and acknowledgement of each full packet; those of the last, and the encryption. */
+double rumor_wire_ms(size_t size, uint64_t bandwidth) {
+    return 1000 * (1.08 * (double)size + 250) / (double)bandwidth;
+}
 
 bool rumor_wire_address_ok(rumor_span text) {
     for (size_t i = 0; i < text.size; i++) {

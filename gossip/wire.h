@@ -10,7 +10,8 @@ enum {
     RUMOR_PROTOCOL_VERSION = 1,
     RUMOR_MAX_FRAME = 256 * 1024,
     RUMOR_MAX_PAYLOAD = 192 * 1024,
-    RUMOR_MAX_RECORDS = 256, /* In one message. */
+    RUMOR_MAX_RECORDS = 256,     /* In one message. */
+    RUMOR_MOST_IN_FLIGHT = 1024, /* Fragments, to one member. */
     RUMOR_MAX_NAME = 63,
     RUMOR_MAX_ADDRESS = 159,
     RUMOR_MAX_ADDRESSES = 400, /* One member's, joined by commas. */
@@ -40,9 +41,11 @@ typedef struct {
     uint64_t accuser; /* Who suspects it. */
     uint64_t site;    /* Its data, which outlives the process. */
     uint64_t rows;
-    uint64_t lineage; /* Of its weights; 0 while it has none. */
-    uint64_t waiting; /* For more members, before its first step. */
-    uint64_t done;    /* It has taken its last step, in a job without a budget. */
+    uint64_t lineage;   /* Of its weights; 0 while it has none. */
+    uint64_t waiting;   /* For more members, before its first step. */
+    uint64_t done;      /* It has taken its last step, in a job without a budget. */
+    uint64_t sick;      /* The others ignore its weights. */
+    uint64_t bandwidth; /* Its cap in bytes a second, or 0. */
     rumor_result result;
     uint64_t dial_out;               /* Nobody can dial it... */
     uint64_t anchors[RUMOR_ANCHORS]; /* ...so it keeps connections open to these members. */
@@ -94,6 +97,8 @@ typedef struct {
 
     /* Each type has some of these; the rest are 0. */
     uint64_t stamp_ms, wait_ms, digest, subject, answered, serial, fragment, offset;
+    uint64_t steps, offer_bits, delta_bits;
+    double doubt, distance2;
     rumor_span address, hash, payload;
 } rumor_message;
 
@@ -109,6 +114,9 @@ typedef enum {
 /* `out` borrows from `frame` and from `records`. */
 rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
                                      rumor_record records[RUMOR_MAX_RECORDS]);
+
+/* How long a frame takes at so many bytes a second, with what encryption and TCP add to it. */
+double rumor_wire_ms(size_t size, uint64_t bandwidth);
 
 /* A glance at the type, which says nothing of the rest. */
 bool rumor_wire_is(rumor_span frame, rumor_message_type type);

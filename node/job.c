@@ -172,8 +172,6 @@ static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, ru
     if (!terms->budget)
         terms->budget = (terms->base ? TUNING_EPOCHS : rumor_data_default_epochs(data)) *
                         (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
-    if (!terms->exchange_every)
-        terms->exchange_every = defaults.exchange_every;
     return RUMOR_OK;
 }
 
@@ -259,7 +257,7 @@ static rumor_status unpack(json_t *json, rumor_node_job *job, rumor_error *err) 
     while (terms->unit < RUMOR_BUDGET_TIME && strcmp(unit, units[terms->unit].stored) != 0)
         terms->unit++;
     if (version < 1 || strcmp(unit, units[terms->unit].stored) != 0 || !(terms->lr > 0) ||
-        budget < 1 || (uint64_t)budget > RUMOR_MAX_COUNT || exchange_every < 1 ||
+        budget < 1 || (uint64_t)budget > RUMOR_MAX_COUNT || exchange_every < 0 ||
         exchange_every > RUMOR_MOST_EXCHANGE_EVERY || random_seed < 0 ||
         strlen(model) >= sizeof terms->model || strlen(optimizer) >= sizeof terms->optimizer)
         return rumor_fail(err, RUMOR_BAD_INPUT, "the job has a field out of range");
@@ -349,6 +347,11 @@ rumor_status rumor_job_check(const rumor_job_terms *wishes, bool extend, const r
         return CONFLICT("lr", "%.15g", wishes->lr, job->lr);
     if (wishes->has_random_seed && wishes->random_seed != job->random_seed)
         return CONFLICT("random-seed", "%" PRIu64, wishes->random_seed, job->random_seed);
+    if (wishes->exchange_every && !job->exchange_every) {
+        char wished[24];
+        snprintf(wished, sizeof wished, "%" PRIu64, wishes->exchange_every);
+        return CONFLICT("exchange-every", "%s", wished, "unset");
+    }
     if (wishes->exchange_every && wishes->exchange_every != job->exchange_every)
         return CONFLICT("exchange-every", "%" PRIu64, wishes->exchange_every, job->exchange_every);
     return wishes->budget ? check_budget(wishes, extend, job, whose, budget, err) : RUMOR_OK;

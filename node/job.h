@@ -18,8 +18,9 @@ typedef struct {
     rumor_recipe recipe;
     double lr;
     rumor_budget_unit unit;
-    uint64_t budget; /* As founded; extensions travel by gossip. */
-    uint64_t exchange_every, random_seed;
+    uint64_t budget;         /* As founded; extensions travel by gossip. */
+    uint64_t exchange_every; /* 0: each node tunes its own. */
+    uint64_t random_seed;
     bool has_random_seed, has_dropout, has_clip, has_augment;
 } rumor_job_terms;
 

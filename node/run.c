@@ -19,6 +19,9 @@
 #include "node/report.h"
 #include "node/watch/watch.h"
 
+/* The most of a trainer's time that exchanges should take, unless --exchange-every fixes them. */
+static const double GOSSIP_TIME_SHARE = 0.05;
+
 typedef struct {
     rumor_node node;
     rumor_access access;
@@ -221,6 +224,7 @@ static rumor_status open_peer(launch *l, rumor_error *err) {
                              .seed_count = settings->seed_count,
                              .key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key,
                              .insecure = settings->insecure,
+                             .bandwidth = settings->bandwidth,
                              .context = node,
                              .notify = on_notice,
                              .retire = keep_retired_weights},
@@ -329,18 +333,23 @@ static rumor_status take_part(launch *l, rumor_error *err) {
     const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
     if (far)
         rumor_peer_use_far_weights(node->peer, far);
-    RUMOR_TRY(rumor_peer_start(node->peer,
-                               &(rumor_job){.description = rumor_span_of(node->job.text),
-                                            .parameters = rumor_learner_parameters(node->learner),
-                                            .unit = node->job.terms.unit,
-                                            .budget = node->standing.budget,
-                                            .exchange_every = node->job.terms.exchange_every,
-                                            .start = l->start,
-                                            .memory = l->recovery.saved.checkpoint.cluster,
-                                            .site = node->standing.site,
-                                            .rows = rumor_data_train_count(node->data),
-                                            .wait_for = wait_for},
-                               far ? NULL : rumor_learner_weights(node->learner), err));
+    const rumor_job_terms *terms = &node->job.terms;
+    rumor_defaults defaults;
+    RUMOR_TRY(rumor_job_defaults(terms, &defaults, err));
+    rumor_job job = {.description = rumor_span_of(node->job.text),
+                     .parameters = rumor_learner_parameters(node->learner),
+                     .unit = terms->unit,
+                     .budget = node->standing.budget,
+                     .exchange_every =
+                         terms->exchange_every ? terms->exchange_every : defaults.exchange_every,
+                     .time_share = terms->exchange_every ? 0 : GOSSIP_TIME_SHARE,
+                     .start = l->start,
+                     .memory = l->recovery.saved.checkpoint.cluster,
+                     .site = node->standing.site,
+                     .rows = rumor_data_train_count(node->data),
+                     .wait_for = wait_for};
+    RUMOR_TRY(
+        rumor_peer_start(node->peer, &job, far ? NULL : rumor_learner_weights(node->learner), err));
     rumor_saved_free(&l->recovery.saved);
     return rumor_node_train(node, err);
 }

@@ -8,6 +8,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "gossip/net/address.h"
+#include "gossip/net/bandwidth.h"
 #include "model/gpu/devices.h"
 #include "model/learner.h"
 #include "node/files.h"
@@ -107,6 +108,10 @@ static rumor_status read_split(const char *text, rumor_settings *out, rumor_erro
     return RUMOR_OK;
 }
 
+static rumor_status read_bandwidth(const char *text, rumor_settings *out, rumor_error *err) {
+    return rumor_bandwidth_parse(text, &out->bandwidth, err);
+}
+
 static rumor_status read_task(const char *text, rumor_settings *out, rumor_error *err) {
     bool regression = !strcasecmp(text, "regression");
     out->data.task = regression ? RUMOR_TASK_REGRESSION : RUMOR_TASK_CLASSIFICATION;
@@ -172,19 +177,13 @@ static const struct {
     rumor_flag flag;
     rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
 } readers[] = {
-    {RUMOR_FLAG_SEED, read_seeds},
-    {RUMOR_FLAG_LISTEN, read_listen},
-    {RUMOR_FLAG_ADVERTISE, read_advertise},
-    {RUMOR_FLAG_NAME, read_name},
-    {RUMOR_FLAG_SHARD, read_shard},
-    {RUMOR_FLAG_SPLIT, read_split},
-    {RUMOR_FLAG_TASK, read_task},
-    {RUMOR_FLAG_DECIMAL, read_decimal},
-    {RUMOR_FLAG_MODEL, read_model},
-    {RUMOR_FLAG_OPTIMIZER, read_optimizer},
-    {RUMOR_FLAG_AUGMENT, read_augment},
-    {RUMOR_FLAG_DEVICE, read_device},
-    {RUMOR_FLAG_DIR, read_dir},
+    {RUMOR_FLAG_SEED, read_seeds},          {RUMOR_FLAG_LISTEN, read_listen},
+    {RUMOR_FLAG_ADVERTISE, read_advertise}, {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},         {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_BANDWIDTH, read_bandwidth}, {RUMOR_FLAG_TASK, read_task},
+    {RUMOR_FLAG_DECIMAL, read_decimal},     {RUMOR_FLAG_MODEL, read_model},
+    {RUMOR_FLAG_OPTIMIZER, read_optimizer}, {RUMOR_FLAG_AUGMENT, read_augment},
+    {RUMOR_FLAG_DEVICE, read_device},       {RUMOR_FLAG_DIR, read_dir},
 };
 
 static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {

@@ -13,6 +13,7 @@ typedef struct {
     const char *listen, *advertise; /* NULL if none. */
     const char *name, *key_file;    /* NULL if not given. */
     bool insecure;
+    uint64_t bandwidth; /* Bytes a second, or 0. */
     bool listens_beyond_loopback, dials_beyond_loopback;
 
     rumor_data_config data;      /* Its path is NULL if not given. */

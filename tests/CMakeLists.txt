@@ -11,8 +11,8 @@ rumor_add_suite(base rumor_base base/test_base.c)
 add_subdirectory(model)
 rumor_add_suite(gossip rumor_gossip
     gossip/test_budget.c gossip/test_loops.c gossip/test_membership.c gossip/test_net.c
-    gossip/test_sim.c gossip/test_summaries.c gossip/test_task.c gossip/test_visitors.c
-    gossip/test_weights.c gossip/test_wire.c)
+    gossip/test_sim.c gossip/test_summaries.c gossip/test_task.c gossip/test_traffic.c
+    gossip/test_trust.c gossip/test_visitors.c gossip/test_weights.c gossip/test_wire.c)
 rumor_add_suite(node rumor_node node/test_saved.c)
 add_subdirectory(fuzz)
 foreach(folder api data gpu hub watch)

@@ -11,6 +11,9 @@
 
 enum {
     RETRY_MS = 50,
+    /* Over a slow link a copy is old when it arrives. So a node averages for this many times as
+     * long as its last copy took, before it takes another just to catch up. */
+    COPY_RESTS = 20,
     READER_LEASE_MS = 1000,
     DONORLESS_MS = 10000, /* This long without a donor is worth acting on. */
 };
@@ -23,7 +26,7 @@ void rumor_copy_cancel(rumor_core *core) {
 
 void rumor_copy_begin(rumor_core *core, uint64_t digest) {
     rumor_copy *copy = &core->copy;
-    rumor_exchange_abandon(core);
+    rumor_rounds_abandon(core);
     rumor_copy_cancel(core);
     memset(copy->transfer.fragments, RUMOR_FRAGMENT_IDLE, core->fragments);
     copy->active = true;
@@ -31,10 +34,17 @@ void rumor_copy_begin(rumor_core *core, uint64_t digest) {
     copy->received = copy->written = 0;
     copy->depth = copy->retry_at_ms = copy->donorless_since_ms = 0;
     copy->catching_up = false;
+    copy->began_ms = core->now_ms;
+}
+
+bool rumor_copy_is_needed(const rumor_core *core, uint64_t other_depth) {
+    return core->now_ms >= core->copy.catch_up_at_ms &&
+           rumor_lineage_far_behind(core, core->lineage.depth, other_depth);
 }
 
 void rumor_copy_catch_up(rumor_core *core, const rumor_member *ahead) {
-    if (core->now_ms < core->copy.retry_at_ms || !rumor_route_ready(core, ahead))
+    if (core->now_ms < core->copy.retry_at_ms || rumor_member_is_sick(ahead) ||
+        !rumor_route_ready(core, ahead))
         return;
     rumor_copy_begin(core, 0);
     core->copy.catching_up = true;
@@ -66,7 +76,7 @@ void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in) {
         rumor_reply_busy(core, in);
         return;
     }
-    rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_READ, in);
+    rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_READ, in, (rumor_deal){0});
     if (!task)
         return;
     bool is_last = fetch->fragment + 1 == core->fragments;
@@ -82,10 +92,10 @@ void rumor_copy_on_piece(rumor_core *core, const rumor_inbound *in) {
         !rumor_lineage_shared(core, piece) || piece->fragment >= core->fragments ||
         copy->transfer.fragments[piece->fragment] == RUMOR_FRAGMENT_DONE)
         return;
-    rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_WRITE, in);
+    rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_WRITE, in, (rumor_deal){0});
     if (!task)
         return;
-    rumor_transfer_answered(core, &copy->transfer, piece->fragment, RUMOR_FRAGMENT_DONE);
+    rumor_transfer_answered(core, &copy->transfer, piece, RUMOR_FRAGMENT_DONE);
     copy->received++;
     copy->depth = rumor_max(copy->depth, piece->depth);
     rumor_settle_moved(core);
@@ -105,10 +115,11 @@ void rumor_copy_on_busy(rumor_core *core, const rumor_inbound *in) {
 void rumor_copy_task_done(rumor_core *core, const rumor_task *task) {
     rumor_copy *copy = &core->copy;
     if (task->kind == RUMOR_TASK_READ) {
-        rumor_reply_with_task(core, task, RUMOR_MSG_PIECE);
+        rumor_reply_with_task(core, task, (rumor_message){.type = RUMOR_MSG_PIECE});
     } else if (task->serial == copy->transfer.serial && ++copy->written == core->fragments) {
         rumor_copy_cancel(core);
         copy->completed++;
+        copy->catch_up_at_ms = core->now_ms + COPY_RESTS * (core->now_ms - copy->began_ms);
         if (copy->catching_up)
             rumor_say(core, RUMOR_NOTICE_INFO, "was far behind, so copied the cluster's weights");
         rumor_lineage_got_weights(core, copy->depth);
@@ -119,7 +130,8 @@ void rumor_copy_task_done(rumor_core *core, const rumor_task *task) {
 
 static bool can_donate(const rumor_core *core, const rumor_member *member) {
     return rumor_member_is_partner(core, member) &&
-           (!core->copy.digest || member->record.result.digest == core->copy.digest);
+           (core->copy.digest ? member->record.result.digest == core->copy.digest
+                              : !rumor_member_is_sick(member));
 }
 
 static void go_without_donor(rumor_core *core) {
@@ -164,15 +176,16 @@ void rumor_copy_tick(rumor_core *core) {
     else if (!transfer->peer && rumor_due(core, copy->retry_at_ms))
         find_donor(core);
     const rumor_member *donor = transfer->peer ? rumor_members_find(core, transfer->peer) : NULL;
-    for (; donor && copy->cursor < core->fragments && transfer->in_flight < transfer->window;
+    for (; donor && copy->cursor < core->fragments && rumor_transfer_has_room(core, transfer);
          copy->cursor++) {
         if (transfer->fragments[copy->cursor] != RUMOR_FRAGMENT_IDLE)
             continue;
-        rumor_transfer_ask(transfer, copy->cursor);
+        rumor_transfer_ask(core, transfer, copy->cursor);
         rumor_send(core, donor, RUMOR_LANE_BULK,
                    (rumor_message){.type = RUMOR_MSG_FETCH,
                                    .serial = transfer->serial,
                                    .fragment = copy->cursor,
+                                   .stamp_ms = core->now_ms,
                                    .digest = copy->digest});
     }
 }

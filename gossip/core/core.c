@@ -31,6 +31,7 @@ rumor_core *rumor_core_new(const rumor_core_config *config, uint64_t random_seed
         .name = rumor_span_of(core->name),
         .addresses = rumor_span_of(core->reach.addresses),
         .dial_out = config->addresses[0] == '\0',
+        .bandwidth = config->bandwidth,
     };
     core->probe.cursor = core->self.id;
     for (size_t i = 0; i < config->seed_count; i++)
@@ -45,10 +46,24 @@ void rumor_core_free(rumor_core *core) {
     rumor_table_clear(&core->suspicions);
     rumor_table_clear(&core->ledger.counters);
     rumor_table_clear(&core->ledger.sites);
-    free(core->exchange.transfer.fragments);
+    rumor_throttle_free(core);
+    free(core->exchange.fragments);
+    for (size_t i = 0; i < RUMOR_ROUNDS; i++)
+        free(core->rounds.items[i].transfer.fragments);
     free(core->copy.transfer.fragments);
     free((char *)core->job.description.data);
     free(core);
+}
+
+static bool allocate_fragments(rumor_core *core) {
+    core->exchange.fragments = calloc(core->fragments, sizeof(rumor_fragment));
+    core->copy.transfer.fragments = calloc(core->fragments, 1);
+    bool has_all = core->exchange.fragments && core->copy.transfer.fragments;
+    for (size_t i = 0; i < RUMOR_ROUNDS; i++) {
+        core->rounds.items[i].transfer.fragments = calloc(core->fragments, 1);
+        has_all &= core->rounds.items[i].transfer.fragments != NULL;
+    }
+    return has_all;
 }
 
 rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_error *err) {
@@ -64,9 +79,7 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
         (job->parameters - job->fixed + core->job.fragment - 1) / core->job.fragment;
     char *description = malloc(job->description.size);
     core->job.description.data = description;
-    core->exchange.transfer.fragments = calloc(core->fragments, 1);
-    core->copy.transfer.fragments = calloc(core->fragments, 1);
-    if (!description || !core->exchange.transfer.fragments || !core->copy.transfer.fragments)
+    if (!description || !allocate_fragments(core))
         return rumor_out_of_memory(err);
     memcpy(description, job->description.data, job->description.size);
 
@@ -82,7 +95,9 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
     else
         rumor_copy_begin(core, 0);
     core->self.lineage = core->lineage.id;
-    core->exchange.due_at_step = rumor_jitter(core, rumor_exchange_interval(core));
+    /* Nodes that start together must not offer the same fragments at the same time. */
+    core->rounds.turn = rumor_random_below(&core->random, core->averaged_fragments);
+    core->tempo.earned = rumor_random_uniform(&core->random) * (double)core->averaged_fragments / 2;
     core->job_digest = rumor_digest(description, job->description.size);
     rumor_join_restart(core);
     return RUMOR_OK;
@@ -152,7 +167,7 @@ static void on_other_version(rumor_core *core, const rumor_inbound *in) {
 }
 
 static void on_busy(rumor_core *core, const rumor_inbound *in) {
-    rumor_exchange_on_busy(core, in); /* Serials are unique, so at most one of them takes it. */
+    rumor_rounds_take_answer(core, in); /* Serials are unique, so at most one of them takes it. */
     rumor_copy_on_busy(core, in);
 }
 
@@ -178,6 +193,7 @@ static void on_frame(rumor_core *core, rumor_span frame, const rumor_route *orig
     rumor_record records[RUMOR_MAX_RECORDS];
     rumor_inbound in = {.origin = origin};
     const rumor_message *message = &in.message;
+    rumor_throttle_received(core, frame.size);
     rumor_wire_verdict verdict = rumor_wire_decode(frame, &in.message, records);
     if (verdict == RUMOR_WIRE_MALFORMED) {
         rumor_warn_malformed(core, origin);
@@ -204,12 +220,14 @@ static void on_frame(rumor_core *core, rumor_span frame, const rumor_route *orig
 static void on_task_done(rumor_core *core, const rumor_task *task) {
     if (task->diverged)
         rumor_lineage_diverged(core);
-    else if (task->kind == RUMOR_TASK_READ || task->kind == RUMOR_TASK_WRITE)
-        rumor_copy_task_done(core, task);
+    if (rumor_task_is_trade(task->kind))
+        rumor_exchange_task_done(core, task);
+    else if (task->diverged || task->kind == RUMOR_TASK_RETIRE)
+        return;
     else if (task->kind == RUMOR_TASK_DIGEST)
         rumor_settle_task_done(core, task);
-    else if (task->kind != RUMOR_TASK_RETIRE)
-        rumor_exchange_task_done(core, task);
+    else
+        rumor_copy_task_done(core, task);
 }
 
 void rumor_core_count_work(rumor_core *core, const rumor_work *work) {
@@ -258,9 +276,9 @@ static void tick(rumor_core *core) {
         return;
     end_wait(core);
     static void (*const ticks[])(rumor_core *) = {
-        rumor_probe_tick,    rumor_suspicion_tick, rumor_members_tick,   rumor_reach_tick,
-        rumor_ledger_tick,   rumor_pace_tick,      rumor_settle_tick,    rumor_copy_tick,
-        rumor_exchange_tick, rumor_news_tick,      rumor_summaries_tick,
+        rumor_probe_tick,  rumor_suspicion_tick, rumor_members_tick, rumor_reach_tick,
+        rumor_ledger_tick, rumor_pace_tick,      rumor_settle_tick,  rumor_copy_tick,
+        rumor_tempo_tick,  rumor_rounds_tick,    rumor_news_tick,    rumor_summaries_tick,
     };
     for (size_t i = 0; i < RUMOR_COUNT(ticks) && !rumor_phase_is_over(core->outcome); i++)
         ticks[i](core);
@@ -277,10 +295,13 @@ uint64_t rumor_core_step(rumor_core *core, const rumor_event *event) {
             on_frame(core, event->frame, event->origin);
         else if (event->kind == RUMOR_EVENT_TASK_DONE)
             on_task_done(core, event->task);
+        else if (event->kind == RUMOR_EVENT_SEND)
+            rumor_throttle_send(core, event->origin, event->frame, true);
         if (event->kind == RUMOR_EVENT_LEAVE)
             rumor_core_leave(core, RUMOR_PHASE_STOPPED);
         else
             tick(core);
+        rumor_throttle_tick(core);
     }
     if (event->kind == RUMOR_EVENT_TASK_DONE) {
         core->tasks--;
@@ -319,15 +340,13 @@ rumor_view rumor_core_view(const rumor_core *core) {
     view.has_weights = rumor_has_weights(core);
     view.copies = core->copy.completed;
     view.exchanges = rumor_exchange_count(core);
-    view.exchange_ms = core->exchange.took_ms;
-    if (core->exchange.norm2 > 0)
-        view.disagreement = sqrt(core->exchange.distance2 / core->exchange.norm2);
+    view.disagreement = rumor_exchange_disagreement(core);
     view.unit = core->job.unit;
     view.budget = core->ledger.budget;
     view.goal = rumor_ledger_goal(core);
     view.cluster_samples = core->ledger.samples;
     view.elapsed_ms = core->ledger.elapsed_ms;
-    view.report_at_steps = rumor_exchange_report_at(core);
+    view.report_at_steps = rumor_tempo_report_at(core);
     rumor_pace_fill_view(core, &view);
     return view;
 }

@@ -49,6 +49,7 @@ typedef struct {
     unsigned wildcard_port; /* If not 0, also offer this port on any host that peers see us at. */
     const char *const *seeds;
     size_t seed_count;
+    uint64_t bandwidth; /* Bytes a second each way, or 0 for no cap. */
     rumor_outputs outputs;
 } rumor_core_config;
 
@@ -57,12 +58,13 @@ typedef struct {
         RUMOR_EVENT_TICK,
         RUMOR_EVENT_MESSAGE,
         RUMOR_EVENT_TASK_DONE,
+        RUMOR_EVENT_SEND, /* Someone else's frame, which must keep to the bandwidth too. */
         RUMOR_EVENT_LEAVE,
     } kind;
     uint64_t now_ms; /* Monotonic and above 0; never compared with another node's. */
     rumor_work work;
-    rumor_span frame;          /* MESSAGE: untrusted, and borrowed for the call. */
-    const rumor_route *origin; /* MESSAGE */
+    rumor_span frame; /* MESSAGE and SEND: borrowed for the call. A message is untrusted. */
+    const rumor_route *origin; /* MESSAGE; for SEND, where it goes. */
     rumor_task *task;          /* TASK_DONE: the core frees it. */
 } rumor_event;
 

@@ -25,7 +25,7 @@ bool rumor_lineage_shared(const rumor_core *core, const rumor_message *message) 
 
 bool rumor_lineage_far_behind(const rumor_core *core, uint64_t depth, uint64_t other_depth) {
     uint64_t gap = rumor_excess(other_depth, depth);
-    return gap > BEHIND_INTERVALS * rumor_exchange_interval(core) &&
+    return (double)gap > BEHIND_INTERVALS * rumor_tempo_interval(core) &&
            gap > other_depth / BEHIND_SHARE;
 }
 
@@ -58,7 +58,7 @@ void rumor_lineage_diverged(rumor_core *core) {
 
 static void adopt(rumor_core *core, const rumor_message *message) {
     if (rumor_has_weights(core)) {
-        rumor_task *retire = rumor_task_new(RUMOR_TASK_RETIRE, 0, 0);
+        rumor_task *retire = rumor_task_new(RUMOR_TASK_RETIRE, 0, 0, (rumor_deal){0});
         if (!retire)
             return;
         rumor_submit(core, retire);
@@ -99,7 +99,7 @@ void rumor_lineage_heard(rumor_core *core, const rumor_inbound *in) {
         const rumor_member *sender = rumor_members_find(core, message->from);
         if (sender && rumor_has_weights(core) && !core->copy.active &&
             core->settle.stage <= RUMOR_SETTLE_AVERAGING && rumor_member_is_kin(core, sender) &&
-            rumor_lineage_far_behind(core, core->lineage.depth, message->depth))
+            rumor_copy_is_needed(core, message->depth))
             rumor_copy_catch_up(core, sender);
     } else if (!rumor_has_weights(core)) {
         if (!rumor_members_pick(core, rumor_member_is_kin)) /* Ours is not to be had. */

@@ -42,7 +42,8 @@ void rumor_send_via(rumor_core *core, const rumor_route *route, uint64_t to,
     char frame[RUMOR_MAX_FRAME];
     size_t size = rumor_wire_encode(&message, frame, sizeof frame);
     if (size)
-        core->outputs.send(core->outputs.context, route, (rumor_span){frame, size});
+        rumor_throttle_send(core, route, (rumor_span){frame, size},
+                            message.type >= RUMOR_MSG_OFFER && message.type <= RUMOR_MSG_BUSY);
 }
 
 void rumor_reply(rumor_core *core, const rumor_inbound *in, rumor_message message) {

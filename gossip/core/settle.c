@@ -1,16 +1,17 @@
 /* From a spent budget to one result on every node.
  *
- * Nodes average for a few rounds without training. Then the one with the lowest id that others can
- * dial freezes its weights and publishes their digest, and the rest copy them from anyone who has
- * them. Nobody is elected: if that node dies, the next is the lowest, and if two both take
- * themselves for it, the lower author's result wins. A node leaves once every live member has its
- * result. Every wait is bounded. */
+ * Nodes average for a few rounds without training. Then the sound one with the lowest id that
+ * others can dial freezes its weights and publishes their digest, and the rest copy them from
+ * anyone who has them. Nobody is elected: if that node dies, the next is the lowest, and if two
+ * both take themselves for it, the lower author's result wins. A node leaves once every live member
+ * has its result. Every wait is bounded. */
 #include "gossip/core/state.h"
 
 enum {
-    EXCHANGES_PER_ROUND = 4, /* Times the rounds that gossip needs, plus one. */
+    EXCHANGES_PER_ROUND = 2, /* Times the rounds that gossip needs, plus one. */
     AVERAGE_MS = 30000,      /* On a slow link, settle for fewer. */
     GIVE_UP_MS = 60000,      /* Without any sign of progress; more if members have been slow. */
+    MOST_MISMATCHES = 5,     /* Then it is this node that spoils what it copies. */
 };
 
 void rumor_settle_moved(rumor_core *core) {
@@ -26,6 +27,10 @@ bool rumor_settle_wants_exchanges(const rumor_core *core) {
 
 static bool beats(rumor_result a, rumor_result b) {
     return a.budget && (!b.budget || a.author < b.author);
+}
+
+static bool goes_before(const rumor_record *a, const rumor_record *b) {
+    return a->sick == b->sick ? a->id < b->id : b->sick;
 }
 
 static void scan_members(rumor_core *core) {
@@ -51,7 +56,7 @@ static void scan_members(rumor_core *core) {
             continue;
         if (beats(result, settle->best))
             settle->best = result;
-        if (record->lineage && (core->self.dial_out || record->id < core->self.id))
+        if (record->lineage && (core->self.dial_out || goes_before(record, &core->self)))
             settle->leads = false;
     }
 }
@@ -74,6 +79,7 @@ static void begin(rumor_core *core) {
     rumor_settle *settle = &core->settle;
     enter(core, RUMOR_SETTLE_AVERAGING);
     settle->budget = core->ledger.budget;
+    settle->mismatches = 0;
     settle->enough_exchanges =
         rumor_exchange_count(core) + EXCHANGES_PER_ROUND * (rumor_gossip_rounds(core) + 1);
     settle->average_until_ms = core->now_ms + AVERAGE_MS;
@@ -81,7 +87,7 @@ static void begin(rumor_core *core) {
 }
 
 static void hash_weights(rumor_core *core) {
-    rumor_task *task = rumor_task_new(RUMOR_TASK_DIGEST, 0, core->job.parameters);
+    rumor_task *task = rumor_task_new(RUMOR_TASK_DIGEST, 0, core->job.parameters, (rumor_deal){0});
     enter(core, task ? RUMOR_SETTLE_HASHING : RUMOR_SETTLE_AVERAGING);
     if (task) {
         task->fixed = core->job.fixed;
@@ -101,6 +107,7 @@ void rumor_settle_task_done(rumor_core *core, const rumor_task *task) {
     if (settle->wanted.author == core->self.id)
         settle->wanted.digest = task->digest;
     if (task->digest != settle->wanted.digest) { /* A donor changed its result under us. */
+        settle->mismatches++;
         enter(core, RUMOR_SETTLE_AVERAGING);
         return;
     }
@@ -112,7 +119,7 @@ void rumor_settle_task_done(rumor_core *core, const rumor_task *task) {
 static bool has_averaged_enough(rumor_core *core) {
     if (rumor_due(core, core->settle.average_until_ms))
         return true;
-    if (core->exchange.transfer.peer || !rumor_join_has_looked(core))
+    if (!rumor_rounds_are_idle(core) || !rumor_join_has_looked(core))
         return false;
     return !rumor_settle_wants_exchanges(core) || !rumor_members_pick(core, rumor_member_is_kin);
 }
@@ -145,6 +152,8 @@ void rumor_settle_tick(rumor_core *core) {
     bool copying = settle->stage == RUMOR_SETTLE_COPYING;
     if (settle->stage == RUMOR_SETTLE_HASHING) {
         return; /* The trainer is at it. */
+    } else if (settle->mismatches >= MOST_MISMATCHES) {
+        finish(core);
     } else if (best && best != (copying ? core->copy.digest : core->self.result.digest)) {
         settle->wanted = settle->best;
         enter(core, RUMOR_SETTLE_COPYING);
@@ -155,7 +164,7 @@ void rumor_settle_tick(rumor_core *core) {
     } else if (settle->stage == RUMOR_SETTLE_AVERAGING && settle->leads &&
                rumor_has_weights(core) && !core->copy.active && has_averaged_enough(core)) {
         settle->wanted = (rumor_result){.budget = settle->budget, .author = core->self.id};
-        rumor_exchange_abandon(core);
+        rumor_rounds_abandon(core);
         hash_weights(core);
     } else if ((settle->stage == RUMOR_SETTLE_SERVING && settle->all_agree) ||
                rumor_due(core, settle->moved_ms + GIVE_UP_MS + 3 * core->longest_wait_ms)) {

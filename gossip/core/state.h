@@ -20,6 +20,12 @@ typedef struct {
     uint64_t held_since_ms;
 } rumor_held_summary;
 
+/* The part of a member's recent deltas that was not taken. */
+typedef struct {
+    double mean;
+    bool is_sick;
+} rumor_doubt;
+
 /* ---- members.c: who is in the cluster, and the news about them ---- */
 
 typedef struct {
@@ -33,6 +39,10 @@ typedef struct {
     uint64_t round_trip_ms;
     uint64_t reply_ms;    /* Its longest recent delay in answering with a fragment. */
     uint64_t offer_at_ms; /* Make it no offer before then. */
+    uint64_t quickest_ms; /* The least time that a fragment and its answer have spent under way. */
+    size_t window;        /* Fragments that may be in flight to it; 0 until some have been. */
+    rumor_doubt doubt;    /* This node's, of it. */
+    double last_doubt;
 
     rumor_held_summary *summary; /* Or NULL. */
 } rumor_member;
@@ -99,6 +109,22 @@ void rumor_send_everywhere(rumor_core *core, const rumor_member *member, uint64_
 /* False if it is not yet known which address works. Then it sets about finding out. */
 bool rumor_route_ready(rumor_core *core, const rumor_member *member);
 void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]);
+
+/* ---- throttle.c: the cap on bandwidth ---- */
+
+typedef struct {
+    double out_clear_at_ms, in_clear_at_ms; /* When the bytes so far will have been paid for. */
+    struct rumor_held_frame *first, *last;
+    size_t held_bytes;
+} rumor_throttle;
+
+void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span frame,
+                         bool may_wait);
+void rumor_throttle_received(rumor_core *core, size_t bytes);
+/* For another offer, after those that are not yet sent. If not, asks for a tick when there is. */
+bool rumor_throttle_has_room(rumor_core *core, size_t unsent_bytes);
+void rumor_throttle_tick(rumor_core *core);
+void rumor_throttle_free(rumor_core *core);
 
 /* ---- probe.c: SWIM's failure detector, with Lifeguard's sense of local health ---- */
 
@@ -254,46 +280,113 @@ typedef struct {
     uint8_t *fragments; /* A rumor_fragment_state each. */
     uint64_t peer;      /* 0 when nothing is in flight. */
     uint64_t serial;
-    size_t in_flight, window;
+    size_t in_flight;
     uint64_t moved_ms; /* The last sign of progress. */
-    bool doubted, answered;
+    bool doubted, answered, filled;
 } rumor_transfer;
 
-rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment);
+/* Only exchanges need a deal. */
+rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment,
+                                rumor_deal deal);
 /* A task for the fragment that `in` names, with its payload. NULL if that is malformed. */
-rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in);
+rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in,
+                               rumor_deal deal);
 void rumor_submit(rumor_core *core, rumor_task *task);
+size_t rumor_most_window(const rumor_core *core);
 bool rumor_trainer_is_swamped(const rumor_core *core);
 void rumor_reply_busy(rumor_core *core, const rumor_inbound *in);
-void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_message_type type);
+/* Adds the task's payload, and what the request said, to `message`. */
+void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_message message);
 
 void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer);
-void rumor_transfer_ask(rumor_transfer *transfer, size_t fragment);
-void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer, size_t fragment,
-                             rumor_fragment_state state);
+bool rumor_transfer_has_room(const rumor_core *core, const rumor_transfer *transfer);
+void rumor_transfer_ask(rumor_core *core, rumor_transfer *transfer, size_t fragment);
+void rumor_transfer_sent(rumor_core *core, rumor_transfer *transfer); /* If later than asked. */
+void rumor_transfer_answered(rumor_core *core, rumor_transfer *transfer,
+                             const rumor_message *answer, rumor_fragment_state state);
 void rumor_transfer_close(const rumor_core *core, rumor_transfer *transfer);
 bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer);
 
 /* ---- exchange.c: the pair delta ---- */
 
+enum { RUMOR_SIGHTINGS = 6 };
+
 typedef struct {
-    rumor_transfer transfer;
-    size_t cursor, left; /* The next fragment to offer, and how many this round still has. */
-    bool refused;
-    uint64_t started_ms, took_ms, next_at_ms, due_at_step;
-    uint64_t averaged; /* Fragments, in either role. */
+    uint32_t peer;
+    float distance2, steps; /* The steps are those that had led to the distance. */
+} rumor_sighting;
+
+typedef struct {
+    uint64_t shared_steps;
+    float norm2;
+    unsigned crossings; /* Answers given since its last offer went out, and before its delta. */
+    rumor_sighting sightings[RUMOR_SIGHTINGS]; /* trust.c writes these. */
+} rumor_fragment;
+
+typedef struct {
+    rumor_fragment *fragments;
+    size_t unsent_bytes; /* Of offers that the trainer has yet to make. */
+    uint64_t averaged;   /* Fragments, in either role. */
     double distance2, norm2;
 } rumor_exchange;
 
-uint64_t rumor_exchange_interval(const rumor_core *core); /* In steps. */
 uint64_t rumor_exchange_count(const rumor_core *core);
-uint64_t rumor_exchange_report_at(const rumor_core *core);
-void rumor_exchange_abandon(rumor_core *core);
+double rumor_exchange_disagreement(const rumor_core *core);
+bool rumor_exchange_is_open(const rumor_core *core);
+/* False if the trainer cannot take it on. */
+bool rumor_exchange_offer(rumor_core *core, uint64_t serial, size_t index, bool is_narrow);
 void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in);
 void rumor_exchange_on_delta(rumor_core *core, const rumor_inbound *in);
-void rumor_exchange_on_busy(rumor_core *core, const rumor_inbound *in);
 void rumor_exchange_task_done(rumor_core *core, const rumor_task *task);
-void rumor_exchange_tick(rumor_core *core);
+
+/* ---- tempo.c: how often a node offers its weights ---- */
+
+typedef struct {
+    uint64_t counted_steps;
+    double earned;   /* Fragments that are not yet due. */
+    size_t due;      /* rounds.c counts them off. */
+    bool is_held_up; /* They fall due faster than they go out. */
+    double cost_ms, cost_fragments;
+} rumor_tempo;
+
+double rumor_step_ms(const rumor_core *core);
+double rumor_tempo_interval(const rumor_core *core); /* In steps. */
+uint64_t rumor_tempo_report_at(const rumor_core *core);
+void rumor_tempo_count_cost(rumor_core *core, const rumor_task *task);
+void rumor_tempo_tick(rumor_core *core);
+
+/* ---- rounds.c: who gets the offers that are due ---- */
+
+enum { RUMOR_ROUNDS = 3 };
+
+typedef struct {
+    rumor_transfer transfer;
+    uint64_t ends_at_turn, sent_ms;
+} rumor_round;
+
+typedef struct {
+    rumor_round items[RUMOR_ROUNDS];
+    uint64_t turn; /* Counts fragments, and never wraps. */
+    uint64_t answered_ms, retry_at_ms;
+    double usual_wait_ms;
+} rumor_rounds;
+
+bool rumor_rounds_are_idle(const rumor_core *core);
+bool rumor_rounds_has_out(const rumor_core *core, size_t fragment);
+/* The partner for an offer that is now ready; NULL if its round is over. */
+const rumor_member *rumor_rounds_sending(rumor_core *core, uint64_t serial);
+bool rumor_rounds_take_answer(rumor_core *core, const rumor_inbound *in); /* False if unasked. */
+void rumor_rounds_abandon(rumor_core *core);
+void rumor_rounds_tick(rumor_core *core);
+
+/* ---- trust.c: sick members ---- */
+
+/* The median of a fragment's sightings, but for that member's. NULL if there is none. */
+const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but);
+void rumor_trust_set_limit(const rumor_core *core, const rumor_message *from, rumor_task *task);
+void rumor_trust_note(rumor_core *core, const rumor_task *task); /* An ANSWER or APPLY that ran. */
+void rumor_trust_hear_doubt(rumor_core *core, double doubt);
+bool rumor_member_is_sick(const rumor_member *member);
 
 /* ---- copy.c: exact weights from donors ---- */
 
@@ -306,12 +399,14 @@ typedef struct {
     bool catching_up;
     size_t cursor, received, written;
     uint64_t depth, retry_at_ms, donorless_since_ms, completed;
+    uint64_t began_ms, catch_up_at_ms;
     struct rumor_copy_reader {
         uint64_t id, until_ms;
     } readers[RUMOR_READERS];
 } rumor_copy;
 
 void rumor_copy_begin(rumor_core *core, uint64_t digest);
+bool rumor_copy_is_needed(const rumor_core *core, uint64_t other_depth); /* To catch up. */
 /* Only a short cut, since the weights are sound: it is given up at the first hitch. */
 void rumor_copy_catch_up(rumor_core *core, const rumor_member *ahead);
 void rumor_copy_cancel(rumor_core *core);
@@ -334,7 +429,7 @@ typedef enum {
 typedef struct {
     rumor_settle_stage stage;
     uint64_t budget, serial;
-    uint64_t enough_exchanges, average_until_ms, moved_ms;
+    uint64_t enough_exchanges, average_until_ms, moved_ms, mismatches;
     rumor_result wanted;
     /* What the last scan of the members found. */
     uint64_t scanned_changes;
@@ -389,6 +484,7 @@ struct rumor_core {
     rumor_members members;
     rumor_table suspicions;
     rumor_news news;
+    rumor_throttle throttle;
     rumor_probe probe;
     rumor_reach reach;
     rumor_join join;
@@ -396,6 +492,9 @@ struct rumor_core {
     rumor_pace pace;
     rumor_lineage lineage;
     rumor_exchange exchange;
+    rumor_tempo tempo;
+    rumor_rounds rounds;
+    rumor_doubt doubted; /* Others' doubt of this node. */
     rumor_copy copy;
     rumor_settle settle;
     rumor_summaries summaries;

@@ -5,6 +5,7 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <math.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <string.h>
@@ -39,6 +40,7 @@ typedef struct {
     size_t laps;
     bool met_silence; /* In this lap. */
     bool spoiled[RUMOR_MAX_SOURCES];
+    double ask_at_ms;
 } download;
 
 size_t rumor_fetcher_add_source(rumor_fetcher *fetcher, const char *address) {
@@ -139,6 +141,18 @@ static rumor_visit *call_on(const download *d, const char *address) {
     return rumor_visit_open(&d->fetcher->visitor, numeric);
 }
 
+/* Spaces the requests out to the bandwidth. The loop below may be a tick late. */
+static bool may_ask(download *d) {
+    double now_ms = (double)rumor_clock_ms();
+    if (!d->fetcher->bandwidth)
+        return true;
+    if (now_ms < d->ask_at_ms)
+        return false;
+    d->ask_at_ms = fmax(d->ask_at_ms, now_ms - TICK_MS) +
+                   rumor_wire_ms(RUMOR_FILE_CHUNK, d->fetcher->bandwidth);
+    return true;
+}
+
 /* Reads from one source until the file is whole or the source fails. Only the disk is an error. */
 static rumor_status read_from(download *d, rumor_visit *visit, const char *source,
                               rumor_error *err) {
@@ -150,7 +164,9 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
             ask_members_at_ms = rumor_clock_ms() + ASK_MEMBERS_MS;
             rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_PICTURE});
         }
-        for (; asked < rumor_min(size, d->done + window * RUMOR_FILE_CHUNK);
+        if (asked == d->done) /* Nothing is awaited. */
+            moved_ms = rumor_clock_ms();
+        for (; asked < rumor_min(size, d->done + window * RUMOR_FILE_CHUNK) && may_ask(d);
              asked += RUMOR_FILE_CHUNK)
             rumor_visit_send(
                 visit, (rumor_message){.type = RUMOR_MSG_ASK_FILE, .hash = hash, .offset = asked});

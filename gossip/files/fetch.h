@@ -9,11 +9,12 @@
 
 enum { RUMOR_MAX_SOURCES = 256 };
 
-/* Set the first five; the rest starts at zero, and carries over from file to file. */
+/* Set the first six; the rest starts at zero, and carries over from file to file. */
 typedef struct {
     rumor_visitor visitor;
     bool loopback_only;
     uint64_t give_up_ms; /* When no member has had the file for this long. */
+    uint64_t bandwidth;  /* Bytes a second, or 0 for no cap. */
     const atomic_bool *stop;
     _Atomic uint64_t *received;
 

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "gossip/net/address.h"
+#include "gossip/net/bandwidth.h"
 
 enum { MOST_NUMBER = 1000000 };
 
@@ -28,6 +29,7 @@ static const struct {
     [RUMOR_OPTION_ADVERTISE] = {"advertise", ALONE},
     [RUMOR_OPTION_NO_LISTEN] = {"no-listen", LISTENING},
     [RUMOR_OPTION_NAME] = {"name", ALONE},
+    [RUMOR_OPTION_BANDWIDTH] = {"bandwidth", ALONE},
     [RUMOR_OPTION_DEVICE] = {"device", ALONE},
     [RUMOR_OPTION_WAIT_FOR] = {"wait-for", ALONE},
     [RUMOR_OPTION_TIMEOUT] = {"timeout", ALONE},
@@ -212,6 +214,9 @@ static rumor_status open_peer(rumor_options *options, plan *p, rumor_peer **out,
     RUMOR_TRY(read_switch(options, RUMOR_OPTION_NO_LISTEN, &no_listen, err));
     config->name = text_of(options, RUMOR_OPTION_NAME);
     config->listen = text_of(options, RUMOR_OPTION_LISTEN);
+    const char *bandwidth = text_of(options, RUMOR_OPTION_BANDWIDTH);
+    if (bandwidth && rumor_bandwidth_parse(bandwidth, &config->bandwidth, err) != RUMOR_OK)
+        return rumor_wrap(err, "bandwidth");
     if (config->name && strlen(config->name) > RUMOR_MAX_NAME)
         return rumor_fail(err, RUMOR_BAD_INPUT, "name: over %d bytes", RUMOR_MAX_NAME);
     if (no_listen && (config->listen || advertise || !config->seed_count))

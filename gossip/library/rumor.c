@@ -19,9 +19,9 @@
 
 enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
 
-/* An exchange takes CPU time in proportion to the weights. Unless told otherwise, a node makes them
- * as often as about 2% of its time allows (see bench/wrapper), but never lets them drift far. */
-enum { LEAST_EXCHANGE_MS = 200, WEIGHTS_PER_MS = 500, MOST_EXCHANGE_EVERY = 200 };
+/* Unless told otherwise. Its other threads spend about as much again; see bench/wrapper. */
+enum { EXCHANGE_EVERY = 10 };
+static const double TIME_SHARE = 0.01;
 
 #define MOST_WEIGHTS (UINT64_C(1) << 40)
 
@@ -319,8 +319,8 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
                      .rows = 1,
                      .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
     if (!job.exchange_every) {
-        job.exchange_every = MOST_EXCHANGE_EVERY;
-        job.exchange_ms = LEAST_EXCHANGE_MS + node->count / WEIGHTS_PER_MS;
+        job.exchange_every = EXCHANGE_EVERY;
+        job.time_share = TIME_SHARE;
     }
     randombytes_buf(&job.site, sizeof job.site);
     return rumor_peer_start(node->peer, &job, node->weights, err);

@@ -4,7 +4,10 @@
 
 enum {
     CURVE_OVERHEAD = 64,
-    QUEUE_FRAMES = 64, /* Per connection and direction: twice the largest credit window. */
+    /* Per connection. A whole window is made between two steps, and the socket takes it in its own
+     * time; what comes in is read at once. */
+    OUT_FRAMES = 2 * RUMOR_MOST_IN_FLIGHT,
+    IN_FRAMES = 64,
     CONNECT_MS = 3500, /* Then start again, rather than let TCP back off. */
     HANDSHAKE_MS = 10000,
     UNACKNOWLEDGED_MS = 30000, /* Then the kernel drops the connection. */
@@ -13,8 +16,8 @@ enum {
 bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys) {
     /* ZMQ_HEARTBEAT_IVL must stay off: with a full queue it can abort libzmq 4.3.4. */
     static const int options[][2] = {
-        {ZMQ_SNDHWM, QUEUE_FRAMES},
-        {ZMQ_RCVHWM, QUEUE_FRAMES},
+        {ZMQ_SNDHWM, OUT_FRAMES},
+        {ZMQ_RCVHWM, IN_FRAMES},
         {ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS},
         {ZMQ_TCP_MAXRT, UNACKNOWLEDGED_MS},
         {ZMQ_TCP_KEEPALIVE, 1},

@@ -7,6 +7,7 @@
 typedef struct {
     uint64_t key;
     double change, magnitude; /* The second bounds the rounding in the first. */
+    double share;
 } debt;
 
 /* Places count differently, so that a delta applied in the wrong place shows. */
@@ -30,6 +31,7 @@ const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task,
     double change = weighted_sum(weights, task, &magnitude) - before;
     if (!isfinite(change))
         return NULL;
+    float share = task->deal.share;
 
     audit->debts.item_size = sizeof(debt);
     audit->debts.limit = SIZE_MAX;
@@ -40,10 +42,11 @@ const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task,
     if (!owed)
         return answers ? "out of memory" : "a delta was applied twice, or never sent";
     if (answers) {
-        *owed = (debt){key, change, magnitude};
+        *owed = (debt){key, change, magnitude, share};
         return NULL;
     }
-    bool cancels = fabs(owed->change + change) <= 1e-6 * (magnitude + owed->magnitude);
+    bool cancels =
+        fabs(owed->change * share + change * owed->share) <= 1e-6 * (magnitude + owed->magnitude);
     rumor_table_remove(&audit->debts, key);
     return cancels ? NULL : "a pair's changes did not cancel";
 }

@@ -71,7 +71,7 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
                      .unit = config->unit,
                      .budget = node->plan.budget ? node->plan.budget : config->budget,
                      .exchange_every = config->exchange_every,
-                     .exchange_ms = config->exchange_ms,
+                     .time_share = config->time_share,
                      .start = start,
                      .memory = node->saved_memory,
                      .site = node->index + 1,
@@ -96,10 +96,13 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
     state->view = rumor_core_view(node->core);
     state->sizes = rumor_core_measure(node->core);
     rumor_sim_check(world, wake_at_ms > event.now_ms, "a core asked to be woken in the past");
+    size_t fragments = world->config.parameters /
+                       (world->config.fragment ? world->config.fragment : RUMOR_FRAGMENT);
     bool lies = world->config.has_liars;
     rumor_sim_check(world, lies || state->view.cluster_samples <= world->state.samples,
                     "samples were counted twice");
-    rumor_sim_check(world, state->sizes.tasks <= MOST_TASKS, "the task queue outgrew its bound");
+    rumor_sim_check(world, state->sizes.tasks <= MOST_TASKS + fragments,
+                    "the task queue outgrew its bound");
     rumor_sim_check(world,
                     lies || (state->sizes.members < world->processes &&
                              state->sizes.counters <= world->processes),
@@ -142,6 +145,7 @@ void rumor_sim_poll(rumor_sim_node *node) {
     for (rumor_task *task; (task = rumor_task_pop(&node->tasks));) {
         const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
         rumor_sim_check(world, !fault || world->config.has_liars, fault);
+        task->took_ms = world->config.task_ms;
         state->retirements += task->kind == RUMOR_TASK_RETIRE;
         rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
     }
@@ -188,6 +192,7 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
                              .addresses = how.no_listen ? "" : address,
                              .seeds = (const char *[]){seed},
                              .seed_count = how.seed != index,
+                             .bandwidth = how.bandwidth,
                              .outputs = {node, rumor_sim_send, queue_task, on_notice}},
         rumor_random_next(&world->random));
     if (!rumor_sim_check(world, node->core, "out of memory"))

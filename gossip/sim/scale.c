@@ -1,8 +1,9 @@
-/* How the protocol grows with the cluster. Once all N nodes know each other, one node's weights are
- * raised by N. The cluster agrees when every node has risen by 1, to within a tenth. */
+/* How the protocol grows with the cluster. Once all N nodes know each other, each is given weights
+ * of its own. The cluster agrees when the two furthest apart have come a hundred times closer. */
 #include <math.h>
 
 #include "base/random.h"
+#include "base/util.h"
 #include "gossip/sim/scenarios.h"
 
 enum {
@@ -15,17 +16,13 @@ enum {
     LIMIT_MS = 600000,
 };
 
-/* A lost reply changes the sum, so agreement is judged against the mean as it is. */
 static bool all_agree(const rumor_world *world) {
-    size_t nodes = rumor_world_size(world);
-    double least = INFINITY, most = -INFINITY, mean = 0;
-    for (size_t i = 0; i < nodes; i++) {
-        double weight = rumor_world_node(world, i).weights[0];
-        least = fmin(least, weight);
-        most = fmax(most, weight);
-        mean += weight / (double)nodes;
+    double least = INFINITY, most = -INFINITY;
+    for (size_t i = 0; i < rumor_world_size(world); i++) {
+        least = fmin(least, rumor_world_node(world, i).weights[0]);
+        most = fmax(most, rumor_world_node(world, i).weights[0]);
     }
-    return least >= 0.9 * mean && most <= 1.1 * mean;
+    return most - least <= 0.01;
 }
 
 static void add_traffic(const rumor_world *world, double sign, rumor_scale_result *result) {
@@ -53,7 +50,8 @@ static const char *measure(rumor_world *world, rumor_random *random, rumor_scale
 
     for (size_t i = 0; i < nodes; i++)
         for (size_t k = 0; k < PARAMETERS; k++)
-            rumor_world_node(world, i).weights[k] = i == 0 ? (float)nodes : 0;
+            rumor_world_node(world, i).weights[k] =
+                k ? (float)rumor_random_uniform(random) : (float)i / (float)rumor_max(1, nodes - 1);
     add_traffic(world, -1, result);
     began_ms = rumor_world_look(world).now_ms;
     if (!rumor_world_run_until(world, all_agree, LIMIT_MS))

@@ -17,10 +17,11 @@ typedef struct {
     double link_rate; /* Bytes per second out of each node, on each lane; 0 for no limit. */
     size_t parameters, fragment;
     rumor_budget_unit unit;
-    uint64_t budget, exchange_every, exchange_ms;
-    float step_size; /* A step moves one weight at random by up to this. */
-    bool has_liars;  /* Injected frames may invent members and samples. */
-    FILE *log;       /* Or NULL. */
+    uint64_t budget, exchange_every;
+    double time_share, task_ms; /* The latter is what a task is said to have cost. */
+    float step_size;            /* A step moves one weight at random by up to this. */
+    bool has_liars;             /* Injected frames may invent members and samples. */
+    FILE *log;                  /* Or NULL. */
 } rumor_world_config;
 
 enum { RUMOR_SIM_BATCH = 16 };
@@ -32,6 +33,7 @@ typedef struct {
     bool no_listen, firewalled;
     bool other_job;
     uint64_t step_ms, rows, wait_for, budget; /* 0 for 100 ms, 1,000 rows, 1, the world's. */
+    uint64_t bandwidth;
     uint64_t steps; /* In a job without a budget, the length of its loop. */
 } rumor_node_plan;
 

@@ -215,8 +215,8 @@ static void test_trades(rumor_trial *t, const size_t *n) {
         return;
     }
     bool diverged = false;
-    float sums[2] = {0};
-    rumor_trade trade = {RUMOR_TRADE_OFFER, 0, n[0], (char *)t->staging, &diverged, sums, sums + 1};
+    rumor_deal deal = {.offer_bits = 11, .delta_bits = 9, .part = 0.5F, .limit_norms = 100};
+    rumor_trade trade = {RUMOR_TRADE_OFFER, 0, n[0], (char *)t->staging, &diverged, &deal};
     for (; trade.kind <= RUMOR_TRADE_APPLY && !diverged; trade.kind++) {
         t->ops->trade(t->device, trade.kind == RUMOR_TRADE_ANSWER ? b : a, &trade);
         t->ops->finish_trades(t->device);

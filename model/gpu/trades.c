@@ -3,65 +3,64 @@
 
 #include "model/gpu/gpu.h"
 
-enum { MOST_WEIGHTS = 4096 * RUMOR_TRADE_BLOCK }; /* In one launch. */
+_Static_assert((int)RUMOR_TRADE_BLOCK == RUMOR_CODEC_BLOCK &&
+                   (int)RUMOR_TRADE_LANES == RUMOR_CODEC_LANES,
+               "the kernel has the codec's layout");
 
 typedef struct {
-    float distance2, norm2, unsound;
-} note; /* As the kernel leaves one for each block. */
+    float distance2, norm2, unsound, share;
+} note; /* As the kernel leaves it. */
 
-static size_t blocks_in(size_t count) {
-    return rumor_parts(count, RUMOR_TRADE_BLOCK);
+static size_t size_in(const rumor_trade *trade) {
+    const rumor_deal *deal = trade->deal;
+    if (trade->kind == RUMOR_TRADE_OFFER)
+        return 0;
+    return rumor_codec_size(trade->count, trade->kind == RUMOR_TRADE_ANSWER ? deal->offer_bits
+                                                                            : deal->delta_bits);
 }
 
-static size_t encoded_size(size_t count) {
-    return count + blocks_in(count) * sizeof(float);
+static size_t size_out(const rumor_trade *trade) {
+    const rumor_deal *deal = trade->deal;
+    if (trade->kind == RUMOR_TRADE_APPLY)
+        return 0;
+    return rumor_codec_size(trade->count,
+                            trade->kind == RUMOR_TRADE_OFFER ? deal->offer_bits : deal->delta_bits);
 }
 
-/* The notes come first, then any payload. */
+/* The note comes first, then any payload. */
 static void deliver(const rumor_delivery *delivery, const char *from) {
     const rumor_trade *trade = &delivery->trade;
-    if (!from) {
-        *trade->diverged = true;
+    const note *noted = (const note *)from;
+    *trade->diverged = !from || noted->unsound != 0;
+    if (*trade->diverged || trade->kind == RUMOR_TRADE_APPLY)
         return;
-    }
-    const note *notes = (const note *)from;
-    size_t blocks = blocks_in(trade->count);
-    for (size_t i = 0; i < blocks; i++) {
-        *trade->diverged |= notes[i].unsound != 0;
-        if (trade->kind != RUMOR_TRADE_OFFER) {
-            *trade->distance2 += notes[i].distance2;
-            *trade->norm2 += notes[i].norm2;
-        }
-    }
-    if (trade->kind != RUMOR_TRADE_APPLY)
-        memcpy(trade->payload, notes + blocks, encoded_size(trade->count));
-}
-
-static void queue_part(rumor_gpu *gpu, rumor_buffer weights, const rumor_trade *trade) {
-    rumor_trade_shape shape = {.count = (unsigned)trade->count,
-                               .decodes = trade->kind != RUMOR_TRADE_OFFER,
-                               .encodes = trade->kind != RUMOR_TRADE_APPLY};
-    size_t blocks = blocks_in(trade->count), size = encoded_size(trade->count);
-    rumor_room room = rumor_gpu_room(gpu, shape.decodes ? size : 0,
-                                     blocks * sizeof(note) + (shape.encodes ? size : 0),
-                                     &(rumor_delivery){.deliver = deliver, .trade = *trade});
-    if (shape.decodes)
-        memcpy(room.host, trade->payload, size);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_trade, blocks * RUMOR_TEAM, shape,
-                 rumor_buffer_at(weights, trade->offset), room.upload,
-                 rumor_buffer_at(room.download, blocks * sizeof(note) / sizeof(float)),
-                 room.download);
-    gpu->traded = gpu->sent + 1;
+    trade->deal->distance2 = noted->distance2;
+    trade->deal->norm2 = noted->norm2;
+    trade->deal->share = noted->share;
+    memcpy(trade->payload, noted + 1, size_out(trade));
 }
 
 void rumor_gpu_trade(rumor_device *device, rumor_buffer weights, const rumor_trade *trade) {
-    for (size_t done = 0; done < trade->count; done += MOST_WEIGHTS) {
-        rumor_trade part = *trade;
-        part.offset += done;
-        part.count = rumor_min(MOST_WEIGHTS, trade->count - done);
-        part.payload += encoded_size(done);
-        queue_part(rumor_gpu_of(device), weights, &part);
-    }
+    rumor_gpu *gpu = rumor_gpu_of(device);
+    const rumor_deal *deal = trade->deal;
+    rumor_trade_shape shape = {.count = (unsigned)trade->count,
+                               .decodes = trade->kind != RUMOR_TRADE_OFFER,
+                               .encodes = trade->kind != RUMOR_TRADE_APPLY,
+                               .offer_bits = deal->offer_bits,
+                               .delta_bits = deal->delta_bits,
+                               .part = deal->part,
+                               .limit2 = deal->limit2,
+                               .limit_norms = deal->limit_norms,
+                               .least_share = deal->least_share,
+                               .share = deal->share};
+    rumor_room room = rumor_gpu_room(gpu, size_in(trade), sizeof(note) + size_out(trade),
+                                     &(rumor_delivery){.deliver = deliver, .trade = *trade});
+    if (shape.decodes)
+        memcpy(room.host, trade->payload, size_in(trade));
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_trade, RUMOR_GROUP, shape,
+                 rumor_buffer_at(weights, trade->offset), room.upload,
+                 rumor_buffer_at(room.download, sizeof(note) / sizeof(float)), room.download);
+    gpu->traded = gpu->sent + 1;
 }
 
 void rumor_gpu_finish_trades(rumor_device *device) {

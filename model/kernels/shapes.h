@@ -11,7 +11,8 @@ enum {
     RUMOR_ATTENTION_TILE = 16,
     RUMOR_MAX_HEAD_SIZE = 256,
     RUMOR_TENSOR_ROWS = 128, /* Queries or keys for each group of the tensor-core attention. */
-    RUMOR_TRADE_BLOCK = 256, /* Weights for each scale, as in gossip/codec.h. */
+    RUMOR_TRADE_BLOCK = 512, /* As in base/trade.h. */
+    RUMOR_TRADE_LANES = 8,
 };
 
 typedef struct {
@@ -91,7 +92,8 @@ typedef struct {
 } rumor_loss_shape;
 
 typedef struct {
-    unsigned count, decodes, encodes;
+    unsigned count, decodes, encodes, offer_bits, delta_bits;
+    float part, limit2, limit_norms, least_share, share;
 } rumor_trade_shape;
 
 #endif

@@ -47,6 +47,7 @@ class Options(TypedDict, total=False):
     advertise: str | None
     no_listen: bool | None
     name: str | None
+    bandwidth: str | int | None
     device: str | None
     wait_for: int | None
     timeout: float | None

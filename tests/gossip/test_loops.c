@@ -57,19 +57,3 @@ Test(loops, one_who_leaves_early_holds_nobody_up) {
         finish(world, seed);
     }
 }
-
-Test(loops, a_timed_interval_follows_the_step_within_its_bounds) {
-    static const uint64_t cases[][2] = {{2, 200}, {20, 50}, {500, 10}}; /* A step, and steps. */
-    for (size_t i = 0; i < 3; i++) {
-        rumor_world_config config = lan(2, 1);
-        config.exchange_every = 200;
-        config.exchange_ms = SECOND;
-        rumor_world *world = form(config, 2, (rumor_node_plan){.step_ms = cases[i][0]});
-        pass(world, 4000 * cases[i][0]);
-        rumor_node_state node = rumor_world_node(world, 0);
-        double interval =
-            2 * (double)node.work.steps / (double)node.view.exchanges; /* Two roles. */
-        cr_assert_float_eq(interval / (double)cases[i][1], 1, 0.25, "%g steps", interval);
-        finish(world, 1);
-    }
-}

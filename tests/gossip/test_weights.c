@@ -31,20 +31,21 @@ Test(weights, exchanges_reach_the_mean_and_conserve_the_sum) {
         rumor_world_config config = still(8, seed);
         config.latency_ms = 30;
         config.jitter_ms = 60;
+        config.exchange_every = 20;
         rumor_world *world = form_all(config);
         cr_assert(rumor_world_run_until(world, none_in_flight, MINUTE));
-        for (size_t i = 0; i < 8; i++)
-            for (size_t k = 0; k < PARAMETERS; k++)
-                rumor_world_node(world, i).weights[k] = (float)i;
-        pass(world, 30 * SECOND);
+        double mean = rumor_world_node(world, 0).weights[5] + 0.0035;
+        for (size_t i = 0; i < 8; i++) /* So near that nobody looks sick. */
+            rumor_world_node(world, i).weights[5] += 0.001f * (float)i;
+        pass(world, 2 * (uint64_t)MINUTE);
         cr_assert(rumor_world_run_until(world, none_in_flight, MINUTE), "a reply was lost, seed %u",
                   seed);
         double sum = 0;
         for (size_t i = 0; i < 8; i++) {
             sum += rumor_world_node(world, i).weights[5];
-            cr_assert_float_eq(rumor_world_node(world, i).weights[5], 3.5, 0.01, "seed %u", seed);
+            cr_assert_float_eq(rumor_world_node(world, i).weights[5], mean, 3e-4, "seed %u", seed);
         }
-        cr_assert_float_eq(sum, 28, 1e-4, "seed %u", seed);
+        cr_assert_float_eq(sum, 8 * mean, 1e-5, "seed %u", seed);
         finish(world, seed);
     }
 }

@@ -98,6 +98,8 @@ Test(wire, the_largest_table_page_fits_in_a_frame) {
                                  big,
                                  1,
                                  1,
+                                 1,
+                                 big,
                                  {big, big, big},
                                  1,
                                  {big, big},

@@ -9,7 +9,10 @@
 #include "gossip/task.h"
 #include "tests/gpu/probe.h"
 
-enum { OFFSET = 3, COUNT = 5 * RUMOR_CODEC_BLOCK + 77, ALL = OFFSET + COUNT + 5 };
+enum { OFFSET = 3, COUNT = 3 * RUMOR_CODEC_BLOCK + 77, ALL = OFFSET + COUNT + 5 };
+
+static const rumor_deal DEAL = {
+    .offer_bits = 9, .delta_bits = 7, .part = 0.5F, .limit_norms = 100, .share = 1};
 
 typedef struct {
     const rumor_far_weights *far;
@@ -31,7 +34,7 @@ static const float *device_weights(const pair *p) {
 }
 
 static rumor_task *new_task(rumor_task_kind kind, const rumor_task *from) {
-    rumor_task *task = rumor_task_new(kind, OFFSET, COUNT);
+    rumor_task *task = rumor_task_new(kind, OFFSET, COUNT, DEAL);
     REQUIRE(task && (!from || rumor_task_load(task, (rumor_span){from->payload, from->size})));
     return task;
 }
@@ -49,8 +52,8 @@ static rumor_task *on_both(pair *p, rumor_task_kind kind, const rumor_task *from
     p->far->finish(p->far->context);
     REQUIRE(task->diverged == twin->diverged && task->digest == twin->digest);
     if (!task->diverged) {
-        require_near(&task->distance2, &twin->distance2, 1, 1e-4F * twin->distance2);
-        require_near(&task->norm2, &twin->norm2, 1, 1e-4F * twin->norm2);
+        require_near(&task->deal.distance2, &twin->deal.distance2, 1, 1e-4F * twin->deal.distance2);
+        require_near(&task->deal.norm2, &twin->deal.norm2, 1, 1e-4F * twin->deal.norm2);
         size_t different = 0;
         for (size_t i = 0; i < task->size; i++)
             different += task->payload[i] != twin->payload[i];
@@ -76,8 +79,8 @@ static void exchange(pair *p, bool device_offers) {
     for (size_t i = 0; i < ALL; i++)
         after[i] = weights[i] + p->other[i];
     require_near(before, after, ALL, 1e-6F);
-    require_near(weights + OFFSET, p->other + OFFSET, COUNT, 0.02F);
-    require_near(weights, p->twin, ALL, 0.01F);
+    require_near(weights + OFFSET, p->other + OFFSET, COUNT, 0.03F);
+    require_near(weights, p->twin, ALL, 0.02F);
 }
 
 static void start_over(pair *p, rumor_random *rng) {

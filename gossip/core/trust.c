@@ -1,0 +1,123 @@
+/* Sick members: those whose weights are huge, noisy or stale.
+ *
+ * Nothing tells a sound weight from an unsound one but the other members. So for each fragment a
+ * node keeps its distance to the last few that it met, and takes less of a delta the further its
+ * sender is beyond their median. The sick member finds everyone equally far, takes their deltas
+ * whole, and so is healed if it can be. It also hears how little of its own are taken, and then
+ * tells the cluster not to copy from it.
+ *
+ * This is for faults, not for attacks: a member that holds the key is believed when it says how far
+ * it is. With two members there is no median, and only huge weights are kept out. */
+#include <math.h>
+#include <string.h>
+
+#include "gossip/core/state.h"
+
+static const float FAR = 3; /* Times the median. Sites with unlike data stay within this. */
+/* Of the fragment's norm, beyond the median. Noise that is let in raises the median, and would
+ * otherwise keep itself in. */
+static const float SLACK = 0.2f;
+static const float LEAST_SHARE = 0.01f;
+static const float HARMLESS = 0.01f; /* Of the fragment's norm. */
+static const float HUGE_NORMS = 4;   /* Without a median: this many norms, and 1 for each weight. */
+static const double SICK = 0.75, WELL = 0.25; /* The part of its deltas that others leave out. */
+
+/* A few bits of an id are enough to tell so few members apart. 0 is a vacant place. */
+static uint32_t tag_of(uint64_t id) {
+    return id ? (uint32_t)id | 1 : 0;
+}
+
+/* Of two in the middle, the further: the halves of a cluster that was split must trust each
+ * other. */
+const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but) {
+    const rumor_sighting *sorted[RUMOR_SIGHTINGS];
+    size_t count = 0;
+    for (const rumor_sighting *s = fragment->sightings; s < fragment->sightings + RUMOR_SIGHTINGS;
+         s++) {
+        if (!s->peer || s->peer == tag_of(but))
+            continue;
+        size_t at = count++;
+        for (; at && sorted[at - 1]->distance2 > s->distance2; at--)
+            sorted[at] = sorted[at - 1];
+        sorted[at] = s;
+    }
+    return count ? sorted[count / 2] : NULL;
+}
+
+void rumor_trust_set_limit(const rumor_core *core, const rumor_message *from, rumor_task *task) {
+    rumor_deal *deal = &task->deal;
+    const rumor_fragment *fragment = &core->exchange.fragments[task->fragment];
+    const rumor_sighting *usual = rumor_trust_usual(fragment, from->from);
+    const rumor_member *sender = rumor_members_find(core, from->from);
+    deal->least_share = sender && sender->doubt.is_sick ? 1 : LEAST_SHARE;
+    if (rumor_lineage_far_behind(core, from->depth, core->lineage.depth)) {
+        deal->limit2 = deal->limit_norms = 0;
+    } else if (usual && core->members.ready > 1) {
+        double median = sqrtf(usual->distance2);
+        double limit = fmin(FAR * median, median + SLACK * sqrtf(fragment->norm2));
+        /* A fast member, or one that was cut off, has come further for good reason. */
+        limit *= fmax(1, (double)task->steps / (usual->steps + rumor_tempo_interval(core)));
+        deal->limit2 = (float)fmin(limit * limit, 1e36);
+        deal->limit_norms = HARMLESS * HARMLESS;
+    } else {
+        deal->limit2 = (float)task->count;
+        deal->limit_norms = HUGE_NORMS * HUGE_NORMS;
+    }
+}
+
+/* Follows about the last two exchanges, and returns whether the member now counts as sick. */
+static bool weigh(const rumor_core *core, rumor_doubt *doubt, double latest) {
+    doubt->mean +=
+        (latest - doubt->mean) / (double)rumor_clamp(2 * core->averaged_fragments, 8, 64);
+    doubt->is_sick = doubt->mean > (doubt->is_sick ? WELL : SICK);
+    return doubt->is_sick;
+}
+
+void rumor_trust_hear_doubt(rumor_core *core, double doubt) {
+    bool is_sick = weigh(core, &core->doubted, doubt);
+    if (is_sick == core->self.sick)
+        return;
+    core->self.sick = is_sick;
+    rumor_members_announce(core);
+    if (is_sick)
+        rumor_say(core, RUMOR_NOTICE_WARNING,
+                  "other members ignore this node's weights, which are far from theirs; check its "
+                  "data and its hardware");
+    else
+        rumor_say(core, RUMOR_NOTICE_INFO, "other members take this node's weights again");
+}
+
+static void judge(rumor_core *core, rumor_member *member, const rumor_deal *deal) {
+    bool was_sick = member->doubt.is_sick;
+    member->last_doubt = 1 - deal->share;
+    if (weigh(core, &member->doubt, member->last_doubt) == was_sick)
+        return;
+    char name[RUMOR_MAX_NAME + 1], address[RUMOR_MAX_ADDRESS + 1];
+    rumor_span_copy(member->record.name, name, sizeof name);
+    rumor_member_address(member, address);
+    if (was_sick)
+        rumor_say(core, RUMOR_NOTICE_INFO, "%s sends sound weights again", name);
+    else
+        rumor_say(core, RUMOR_NOTICE_WARNING,
+                  "%s%s%s sends weights that are far from the cluster's (by %.3g times their "
+                  "size); ignoring them until they come close",
+                  name, *address ? " at " : "", address,
+                  sqrt((double)deal->distance2 / deal->norm2));
+}
+
+/* The latest comes first, and each member has one place, however often it calls. */
+void rumor_trust_note(rumor_core *core, const rumor_task *task) {
+    rumor_sighting *sightings = core->exchange.fragments[task->fragment].sightings;
+    size_t at = 0;
+    while (at < RUMOR_SIGHTINGS - 1 && sightings[at].peer != tag_of(task->peer))
+        at++;
+    memmove(sightings + 1, sightings, at * sizeof *sightings);
+    sightings[0] = (rumor_sighting){tag_of(task->peer), task->deal.distance2, (float)task->steps};
+    rumor_member *member = rumor_members_find(core, task->peer);
+    if (member)
+        judge(core, member, &task->deal);
+}
+
+bool rumor_member_is_sick(const rumor_member *member) {
+    return member->record.sick || member->doubt.is_sick;
+}
