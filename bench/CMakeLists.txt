@@ -11,3 +11,6 @@ target_compile_options(speed_peak PRIVATE -O3 -ffp-contract=fast
 
 add_executable(gpu_speed gpu_speed.c)
 target_link_libraries(gpu_speed PRIVATE rumor_model rumor_gossip)
+
+add_executable(large_node large_node.c)
+target_link_libraries(large_node PRIVATE rumor_static)

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import cluster_faults as faults
+import cluster_members as members
 import cluster_models as models
 import cluster_training as training
 from harness import Cluster, write_fashion_sample
@@ -17,6 +18,10 @@ EXPERIMENTS: dict[str, Callable[..., None]] = {
     "overhead": training.overhead,
     "founder": training.founder,
     "crowd": training.crowd,
+    "skew": members.skew,
+    "slow": members.slow,
+    "sick": members.sick,
+    "large": members.large,
     "cnn": models.cnn,
     "gpt": models.gpt,
     "kills": faults.kills,

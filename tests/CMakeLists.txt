@@ -19,5 +19,10 @@ foreach(folder api data gpu hub watch)
     add_subdirectory(${folder})
 endforeach()
 
+add_executable(odd_rumor ../node/main.c cluster/odd_rumor.c)
+target_compile_definitions(odd_rumor PRIVATE RUMOR_VERSION="${PROJECT_VERSION}")
+target_link_libraries(odd_rumor PRIVATE rumor_node)
+target_link_options(odd_rumor PRIVATE LINKER:--wrap=rumor_learner_step)
+
 # What ThreadSanitizer runs.
 add_custom_target(threaded DEPENDS rumor check_threads)

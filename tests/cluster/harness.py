@@ -187,10 +187,15 @@ class Cluster:
         name: str,
         prefix: Sequence[str] = (),
         env: Mapping[str, str] | None = None,
+        oddity: str | None = None,
         **flags: Any,
     ) -> Node:
-        """Keyword arguments are flags: True for a switch, and None to drop a default."""
-        command: list[object] = [*prefix, RUMOR, "run", "--name", name, "--dir", self.folder / name]
+        """Keyword arguments are flags: True for a switch, and None to drop a default. The
+        oddities are those of odd_rumor.c."""
+        program = RUMOR.with_name("odd_rumor") if oddity else RUMOR
+        env = {**(env or {}), "RUMOR_ODDITY": oddity} if oddity else env
+        command: list[object] = [*prefix, program, "run", "--name", name]
+        command += ["--dir", self.folder / name]
         for flag, value in (self.defaults | flags).items():
             if value is not None:
                 command.append("--" + flag.replace("_", "-"))
@@ -198,11 +203,18 @@ class Cluster:
         self.nodes.append(Node(self.folder / name, command, env))
         return self.nodes[-1]
 
-    def form(self, count: int, **job: Any) -> list[Node]:
-        """Nodes n0, n1, ... with a shard each, all starting their steps together."""
+    def form(self, count: int, oddity: str | None = None, **job: Any) -> list[Node]:
+        """Nodes n0, n1, ... with a shard each, all starting their steps together. The last has the
+        oddity."""
         founder = self.start("n0", shard=f"0/{count}", wait_for=count, **job)
         return [founder] + [
-            self.start(f"n{i}", shard=f"{i}/{count}", wait_for=count, seed=founder.address)
+            self.start(
+                f"n{i}",
+                oddity=oddity if i == count - 1 else None,
+                shard=f"{i}/{count}",
+                wait_for=count,
+                seed=founder.address,
+            )
             for i in range(1, count)
         ]
 

@@ -9,7 +9,7 @@
 #include "gossip/task.h"
 #include "tests/gpu/probe.h"
 
-enum { OFFSET = 3, COUNT = 3 * RUMOR_CODEC_BLOCK + 77, ALL = OFFSET + COUNT + 5 };
+enum { OFFSET = 3, COUNT = 5 * RUMOR_CODEC_BLOCK + 77, ALL = OFFSET + COUNT + 5 };
 
 static const rumor_deal DEAL = {
     .offer_bits = 9, .delta_bits = 7, .part = 0.5F, .limit_norms = 100, .share = 1};
@@ -113,7 +113,7 @@ int probe_gossip(const char *device) {
     write_folder("images", 8, 0, 4);
     rumor_data *data = open_data((rumor_data_config){.path = "images"});
     rumor_learner *learner = new_learner(
-        data, (rumor_learner_config){.model = "mlp:64", .optimizer = "sgd", .device = device});
+        data, (rumor_learner_config){.model = "mlp:256", .optimizer = "sgd", .device = device});
     static pair p;
     p.far = rumor_learner_far_weights(learner);
     REQUIRE(p.far && rumor_learner_parameters(learner) >= ALL);
