@@ -30,12 +30,12 @@ class Gpt(nn.Module):
         return linear(self.blocks(self.wte(tokens) + self.wpe.weight), self.wte.weight)
 
 
-def images(folder: Path, batch: int) -> Batches:
+def images(folder: Path, batch: int, shape: tuple[int, ...]) -> Batches:
     def values(name: str, header_bytes: int) -> Tensor:
         path = folder / f"train-{name}-ubyte"
         return torch.tensor(np.fromfile(path, np.uint8, offset=header_bytes))
 
-    pixels = values("images-idx3", 16).view(-1, 1, 28, 28) / 255
+    pixels = values("images-idx3", 16).view(-1, *shape) / 255
     labels = values("labels-idx1", 8).long()
     while True:
         for rows in torch.randperm(len(labels)).view(-1, batch):
@@ -68,8 +68,8 @@ def main() -> None:
         model: nn.Module = Gpt(args.model)
         batches = sequences(args.data, args.batch, args.context)
     else:
-        model = mlp() if args.model.startswith("mlp") else cnn()
-        batches = images(args.data, args.batch)
+        model, shape = (mlp(), (28 * 28,)) if args.model.startswith("mlp") else (cnn(), (1, 28, 28))
+        batches = images(args.data, args.batch, shape)
     model.to(device)
     optimizer = torch.optim.AdamW(model.parameters(), 3e-4, (0.9, 0.95), fused=True)
     fast = on_gpu and args.context > 0 and torch.cuda.get_device_capability(device)[0] >= 8
