@@ -14,6 +14,7 @@ typedef struct rumor_backend rumor_backend;
 typedef struct {
     const rumor_backend *ops;
     char details[160]; /* For people. */
+    bool narrows;      /* `alloc_narrow` gives bf16. */
 } rumor_device;
 
 typedef struct {

@@ -74,13 +74,16 @@ static rumor_status alloc_unless_empty(rumor_device *device, size_t count, rumor
 
 /* bf16 is for training language models. The others are small or have few digits to spare, and
  * generating would spend more on rounding the weights than it saved. */
+static bool is_narrow(const rumor_network *network) {
+    return network->device->narrows && network->design.training &&
+           network->design.input == RUMOR_INPUT_TOKENS;
+}
+
 static rumor_status alloc_results(const rumor_network *network, size_t count, rumor_buffer *out,
                                   rumor_error *err) {
     rumor_device *device = network->device;
-    if (device->ops->alloc_narrow && network->design.training &&
-        network->design.input == RUMOR_INPUT_TOKENS)
-        return device->ops->alloc_narrow(device, count, out, err);
-    return alloc_unless_empty(device, count, out, err);
+    return is_narrow(network) ? device->ops->alloc_narrow(device, count, out, err)
+                              : alloc_unless_empty(device, count, out, err);
 }
 
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
@@ -99,6 +102,8 @@ rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, r
     RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &plan->weights, err));
     if (counted.training)
         RUMOR_TRY(alloc_unless_empty(device, network->trainable, &plan->gradients, err));
+    if (is_narrow(network))
+        RUMOR_TRY(device->ops->alloc_narrow(device, network->weight_count, &plan->rounded, err));
     lay_out(network);
 
     const rumor_design *design = &network->design;
@@ -118,7 +123,8 @@ void rumor_network_release(rumor_network *network) {
     if (!device)
         return;
     rumor_buffer buffers[] = {plan->values.memory, plan->slopes.memory, plan->kept.memory,
-                              plan->frozen,        plan->weights,       plan->gradients};
+                              plan->frozen,        plan->weights,       plan->gradients,
+                              plan->rounded};
     for (size_t i = 0; i < RUMOR_COUNT(buffers); i++)
         device->ops->release(device, buffers[i]);
     free(plan->layers);
@@ -150,6 +156,10 @@ void rumor_network_load(rumor_network *network, const rumor_batch *batch, const 
     rumor_device *device = network->device;
     size_t rows = rumor_pass_rows(pass), features = rumor_flow_size(network->x);
     assert(rows >= 1 && rows <= network->plan.rows);
+    size_t count = network->weight_count;
+    if (network->plan.rounded.memory) /* Gossip may have changed any weight since the last pass. */
+        device->ops->copy_rows(device, &(rumor_row_copy){1, count, count, network->plan.weights,
+                                                         network->plan.rounded});
     if (network->design.input == RUMOR_INPUT_TOKENS)
         device->ops->load_indices(device, rows, batch->tokens, network->x.values);
     else if (network->design.input == RUMOR_INPUT_PIXELS)

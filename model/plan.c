@@ -39,6 +39,8 @@ rumor_weight rumor_plan_weight(rumor_plan *plan, const char *layer, rumor_parame
     rumor_buffer home = parameter.role == RUMOR_FROZEN ? plan->frozen : plan->weights;
     rumor_weight weight = {.values = rumor_buffer_at(home, parameter.offset),
                            .replaced = parameter.role == RUMOR_MATRIX};
+    bool has_copy = plan->rounded.memory && parameter.role != RUMOR_FROZEN;
+    weight.operand = has_copy ? rumor_buffer_at(plan->rounded, parameter.offset) : weight.values;
     if (parameter.role <= RUMOR_PLAIN)
         weight.gradient = rumor_buffer_at(plan->gradients, parameter.offset);
     return weight;

@@ -34,6 +34,7 @@ typedef struct {
 
 typedef struct {
     rumor_buffer values, gradient; /* No gradient, unless it is trained. */
+    rumor_buffer operand;          /* For products: the values, or the pass's bf16 copy. */
     bool replaced;                 /* The first pass of a step must replace the gradient. */
 } rumor_weight;
 
@@ -103,6 +104,7 @@ typedef struct {
     char prefix[48]; /* Of the names of the next layers, as in "model.layers.3.". */
 
     rumor_buffer weights, gradients, frozen;
+    rumor_buffer rounded;       /* Optional: the weights as bf16, made anew for each pass. */
     size_t next[RUMOR_ROLES];   /* Offsets. */
     rumor_arena values, slopes; /* Results and their gradients, which may be held as bf16. */
     rumor_arena kept;           /* What lasts from pass to pass, or must be exact. */

@@ -12,8 +12,8 @@ function(rumor_embed variable)
     set(${variable} ${bytes} PARENT_SCOPE)
 endfunction()
 
-rumor_embed(shared_source shapes.h dialect.cl values.cl product.cl image.cl norm.cl tokens.cl
-    loss.cl attention.cl gossip.cl)
+rumor_embed(shared_source shapes.h dialect.cl runs.cl values.cl product.cl image.cl norm.cl
+    tokens.cl loss.cl attention.cl gossip.cl)
 rumor_embed(tensor_source ptx.cu tensor_attention.cu)
 configure_file(../kernels/kernels.c.in kernels.c @ONLY)
 

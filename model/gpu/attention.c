@@ -68,16 +68,14 @@ void rumor_gpu_attention(rumor_device *device, const rumor_attention *op) {
 
 void rumor_gpu_attention_back(rumor_device *device, const rumor_attention *op) {
     rumor_gpu *gpu = rumor_gpu_of(device);
-    rumor_buffer arrays[] = {op->q, op->k, op->v, op->d_y, op->d_q, op->d_k, op->d_v};
+    rumor_buffer arrays[] = {op->q, op->k, op->v, op->y, op->d_y, op->d_q, op->d_k, op->d_v};
     const variant *kernels = choose(gpu, op, arrays, RUMOR_COUNT(arrays));
     rumor_attention_shape shape = shape_of(op);
     size_t softmaxes = op->samples * op->heads * op->length;
     size_t threads = threads_for_a_head(op, kernels);
     rumor_buffer dots = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, softmaxes);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_attention_dots, softmaxes * RUMOR_TEAM, shape, op->y, op->d_y,
-                 dots);
     RUMOR_LAUNCH(gpu, kernels->queries, op->heads * threads, shape, op->q, op->k, op->v, op->d_y,
-                 op->log_sums, dots, op->d_q);
+                 op->log_sums, dots, op->y, op->d_q);
     RUMOR_LAUNCH(gpu, kernels->keys, op->kv_heads * threads, shape, op->q, op->k, op->v, op->d_y,
                  op->log_sums, dots, op->d_k, op->d_v);
 }

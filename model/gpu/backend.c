@@ -5,8 +5,8 @@
 #include "model/gpu/gpu.h"
 
 void rumor_gpu_copy(rumor_gpu *gpu, size_t count, rumor_buffer from, rumor_buffer to) {
-    rumor_copy_shape shape = {.count = (unsigned)count};
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_copy_values, count, shape, from, to);
+    rumor_count_shape shape = {(unsigned)count};
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_copy_values, rumor_runs(count), shape, from, to);
 }
 
 static void zero(rumor_device *device, size_t count, rumor_buffer out) {
@@ -15,9 +15,11 @@ static void zero(rumor_device *device, size_t count, rumor_buffer out) {
 
 static void copy_rows(rumor_device *device, const rumor_row_copy *op) {
     size_t count = op->rows * op->width;
-    rumor_copy_shape shape = {(unsigned)count, (unsigned)op->width,
-                              (unsigned)(op->stride - op->width)};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_copy_values, count, shape, op->from, op->to);
+    rumor_copy_shape shape = {(unsigned)count, (unsigned)op->width, (unsigned)op->stride};
+    if (op->rows == 1)
+        rumor_gpu_copy(rumor_gpu_of(device), count, op->from, op->to);
+    else
+        RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_copy_rows, count, shape, op->from, op->to);
 }
 
 static void average(rumor_device *device, const rumor_average *op) {
@@ -39,16 +41,16 @@ static rumor_embedding_shape embedding_shape(const rumor_embedding *op) {
 
 static void embedding(rumor_device *device, const rumor_embedding *op) {
     rumor_embedding_shape shape = embedding_shape(op);
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_embedding, op->rows * op->width, shape,
-                 op->tokens, op->words, op->places, op->y);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_embedding, op->rows * rumor_runs(op->width),
+                 shape, op->tokens, op->words, op->places, op->y);
 }
 
 static void embedding_back(rumor_device *device, const rumor_embedding *op) {
     rumor_gpu *gpu = rumor_gpu_of(device);
     rumor_embedding_shape shape = embedding_shape(op);
-    rumor_buffer links = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, 2 * op->rows);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_link_tokens, op->rows, shape, op->tokens, links);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_embedding_back, op->rows * op->width, shape, op->tokens, links,
+    rumor_buffer sorted = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, 3 * op->rows);
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sort_tokens, op->rows * RUMOR_TEAM, shape, op->tokens, sorted);
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_embedding_back, op->rows * op->width, shape, op->tokens, sorted,
                  op->d_y, op->d_words);
     if (op->d_places.memory)
         rumor_gpu_sum_rows(device,
@@ -58,14 +60,14 @@ static void embedding_back(rumor_device *device, const rumor_embedding *op) {
 
 static void swiglu(rumor_device *device, const rumor_swiglu *op) {
     rumor_count_shape shape = {(unsigned)op->count};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, op->count, shape, op->gate, op->up,
-                 op->y, RUMOR_NONE, RUMOR_NONE, RUMOR_NONE);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, rumor_runs(op->count), shape, op->gate,
+                 op->up, op->y, RUMOR_NONE, RUMOR_NONE, RUMOR_NONE);
 }
 
 static void swiglu_back(rumor_device *device, const rumor_swiglu *op) {
     rumor_count_shape shape = {(unsigned)op->count};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, op->count, shape, op->gate, op->up,
-                 RUMOR_NONE, op->d_y, op->d_gate, op->d_up);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, rumor_runs(op->count), shape, op->gate,
+                 op->up, RUMOR_NONE, op->d_y, op->d_gate, op->d_up);
 }
 
 static void rotate(rumor_device *device, const rumor_rotation *op) {
@@ -81,13 +83,13 @@ static void rotate(rumor_device *device, const rumor_rotation *op) {
 
 static void dropout(rumor_device *device, const rumor_dropout *op) {
     rumor_dropout_shape shape = {(unsigned)op->count, op->key, op->threshold, op->scale};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_dropout, op->count, shape, op->x, op->addend,
-                 op->y);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_dropout, rumor_runs(op->count), shape, op->x,
+                 op->addend, op->y);
 }
 
 static void cross_entropy(rumor_device *device, const rumor_cross_entropy *op) {
     rumor_loss_shape shape = {(unsigned)op->rows, (unsigned)op->classes, op->share};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_cross_entropy, op->rows * RUMOR_TEAM, shape,
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_cross_entropy, op->rows * RUMOR_GROUP, shape,
                  op->logits, op->targets, op->losses, op->hits, op->d_logits);
 }
 
@@ -99,16 +101,17 @@ static void squared_error(rumor_device *device, const rumor_squared_error *op) {
 
 static void blend(rumor_device *device, const rumor_blend *op) {
     rumor_blend_shape shape = {(unsigned)op->count, op->a, op->b};
-    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_blend, op->count, shape, op->x, op->y, op->out);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_blend, rumor_runs(op->count), shape, op->x,
+                 op->y, op->out);
 }
 
 static void rescale(rumor_device *device, const rumor_rescale *op) {
-    enum { FEWEST_VALUES = 16, MOST_GROUPS = 1024 }; /* Every team adds up all teams' sums. */
+    enum { MOST_GROUPS = 1024 }; /* Every group adds up all groups' sums. */
     rumor_gpu *gpu = rumor_gpu_of(device);
-    size_t threads =
-        RUMOR_GROUP * rumor_clamp(op->count / RUMOR_GROUP / FEWEST_VALUES, 1, MOST_GROUPS);
-    rumor_rescale_shape shape = {(unsigned)op->count, (unsigned)threads, op->only_down, op->norm};
-    rumor_buffer sums = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, threads / RUMOR_TEAM);
+    size_t groups = rumor_clamp(rumor_runs(op->count) / RUMOR_GROUP, 1, MOST_GROUPS);
+    size_t threads = groups * RUMOR_GROUP;
+    rumor_rescale_shape shape = {(unsigned)op->count, (unsigned)groups, op->only_down, op->norm};
+    rumor_buffer sums = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, groups);
     RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sum_squares, threads, shape, op->x, sums);
     RUMOR_LAUNCH(gpu, RUMOR_KERNEL_rescale, threads, shape, op->x, sums);
 }

@@ -8,7 +8,6 @@ typedef struct {
     rumor_convolution op;
     rumor_image_shape folding, pooling;
     size_t rows, depth; /* Of the patches. */
-    size_t x_count, y_count;
     rumor_buffer patches, unpooled;
 } slice;
 
@@ -20,16 +19,13 @@ static slice slice_from(rumor_gpu *gpu, const rumor_convolution *op, size_t firs
     s.op.samples =
         rumor_clamp(MOST_PATCH_VALUES / (height * width * s.depth), 1, op->samples - first);
     s.rows = s.op.samples * height * width;
-    s.x_count = s.op.samples * x_each;
-    s.y_count = s.op.samples * y_each;
     s.op.x = rumor_buffer_at(op->x, first * x_each);
     s.op.d_x = rumor_buffer_at(op->d_x, first * x_each);
     s.op.y = rumor_buffer_at(op->y, first * y_each);
     s.op.d_y = rumor_buffer_at(op->d_y, first * y_each);
     s.op.choices = rumor_buffer_at(op->choices, first * y_each);
     s.op.adds_to_d_weight |= first > 0;
-    s.folding = (rumor_image_shape){.count = (unsigned)(s.rows * s.depth),
-                                    .height = (unsigned)op->height,
+    s.folding = (rumor_image_shape){.height = (unsigned)op->height,
                                     .width = (unsigned)op->width,
                                     .channels = (unsigned)op->inputs,
                                     .size = (unsigned)op->size,
@@ -48,28 +44,38 @@ static slice slice_from(rumor_gpu *gpu, const rumor_convolution *op, size_t firs
     return s;
 }
 
+/* Says how many pixels a kernel is to make, and returns its threads. */
+static size_t make(rumor_image_shape *shape, size_t pixels) {
+    shape->pixels = (unsigned)pixels;
+    return pixels * rumor_runs(shape->channels);
+}
+
+static void unfold(rumor_gpu *gpu, slice *s) {
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_unfold, make(&s->folding, s->rows * s->op.size * s->op.size),
+                 s->folding, s->op.x, s->patches);
+}
+
 static void forward(rumor_gpu *gpu, slice *s) {
     const rumor_convolution *op = &s->op;
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_unfold, s->rows * s->depth, s->folding, op->x, s->patches);
+    unfold(gpu, s);
     rumor_gpu_matmul(&gpu->device,
                      &(rumor_matmul){s->rows, op->outputs, s->depth, s->patches, op->weight,
                                      op->pooled ? s->unpooled : op->y, .b_transposed = true});
-    s->pooling.count = (unsigned)s->y_count;
+    size_t pixels = op->samples * s->pooling.out_height * s->pooling.out_width;
     if (op->pooled)
-        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_pool, s->y_count, s->pooling, s->unpooled, op->bias, op->y,
-                     op->choices);
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_pool, make(&s->pooling, pixels), s->pooling, s->unpooled,
+                     op->bias, op->y, op->choices);
 }
 
 static void back(rumor_gpu *gpu, slice *s) {
     const rumor_convolution *op = &s->op;
     rumor_buffer d_y = op->pooled ? s->unpooled : op->d_y;
     if (op->pooled) {
-        s->pooling.count = (unsigned)(s->rows * op->outputs);
-        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_unpool, s->rows * op->outputs, s->pooling, op->d_y,
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_unpool, make(&s->pooling, s->rows), s->pooling, op->d_y,
                      op->choices, d_y);
         rumor_gpu_sum_rows(&gpu->device, &(rumor_row_sum){s->rows, op->outputs, d_y, op->d_bias});
     }
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_unfold, s->rows * s->depth, s->folding, op->x, s->patches);
+    unfold(gpu, s);
     rumor_gpu_matmul(&gpu->device,
                      &(rumor_matmul){op->outputs, s->depth, s->rows, d_y, s->patches, op->d_weight,
                                      .a_transposed = true,
@@ -78,8 +84,9 @@ static void back(rumor_gpu *gpu, slice *s) {
         return;
     rumor_gpu_matmul(&gpu->device, &(rumor_matmul){s->rows, s->depth, op->outputs, .a = d_y,
                                                    .b = op->weight, .c = s->patches});
-    s->folding.count = (unsigned)s->x_count;
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_fold, s->x_count, s->folding, s->patches, op->d_x);
+    size_t pixels = op->samples * op->height * op->width;
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_fold, make(&s->folding, pixels), s->folding, s->patches,
+                 op->d_x);
 }
 
 static void each_slice(rumor_gpu *gpu, const rumor_convolution *op,

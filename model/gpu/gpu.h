@@ -77,6 +77,10 @@ static inline size_t rumor_parts(size_t count, size_t each) {
     return (count + each - 1) / each;
 }
 
+static inline size_t rumor_runs(size_t count) {
+    return rumor_parts(count, RUMOR_RUN);
+}
+
 /* ---- backend.c ---- */
 
 /* All the fast paths that the device offers are on, and none has been tested. */

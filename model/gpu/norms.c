@@ -2,9 +2,9 @@
 #include "model/gpu/gpu.h"
 
 enum {
-    WANTED_THREADS = 1 << 18, /* Enough to fill a large GPU. */
-    FEWEST_ROWS = 16,         /* For a thread. */
-    MOST_PARTS = 2048,
+    WANTED_GROUPS = 1024, /* Enough to fill a large GPU. */
+    ROWS_EACH = 4,        /* For a thread, unless that would take more groups. */
+    FEW_ROWS = ROWS_EACH * RUMOR_GROUP,
 };
 
 typedef struct {
@@ -14,19 +14,41 @@ typedef struct {
     rumor_buffer firsts, seconds; /* Optional; added to. */
 } column_sums;
 
+/* Few rows are summed in one launch, by groups narrow enough to reach the bottom. More are summed
+ * in parts, which are then few enough. */
+static rumor_columns_shape columns_shape(const column_sums *op, size_t *threads) {
+    size_t runs = rumor_runs(op->columns), across = 1;
+    while (across < rumor_min(runs, RUMOR_TEAM) &&
+           (op->rows > FEW_ROWS || 2 * across * op->rows <= FEW_ROWS))
+        across *= 2;
+    size_t panels = rumor_parts(runs, across);
+    size_t parts =
+        rumor_min(rumor_parts(op->rows * across, FEW_ROWS), rumor_max(WANTED_GROUPS / panels, 1));
+    *threads = parts * panels * RUMOR_GROUP;
+    return (rumor_columns_shape){(unsigned)op->rows, (unsigned)op->columns, op->what,
+                                 (unsigned)parts,    (unsigned)across,      (unsigned)op->columns};
+}
+
 /* Returns the totals, [2, columns]. */
 static rumor_buffer sum_columns(rumor_gpu *gpu, const column_sums *op) {
-    size_t parts =
-        rumor_clamp(rumor_min(op->rows / FEWEST_ROWS, WANTED_THREADS / op->columns), 1, MOST_PARTS);
-    rumor_columns_shape shape = {(unsigned)op->rows, (unsigned)op->columns, (unsigned)parts,
-                                 op->what};
-    rumor_buffer totals = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, 2 * op->columns * (parts + 1));
-    rumor_buffer partial = rumor_buffer_at(totals, 2 * op->columns);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sum_columns, parts * op->columns, shape, op->g, op->x, op->y,
-                 op->statistics, partial);
-    size_t teams = (op->what == RUMOR_SUM_PLAIN ? 1 : 2) * op->columns;
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_add_parts, teams * RUMOR_TEAM, shape, partial, totals,
-                 op->firsts, op->seconds);
+    size_t threads, width = (op->what == RUMOR_SUM_PLAIN ? 1 : 2) * op->columns;
+    rumor_columns_shape shape = columns_shape(op, &threads);
+    rumor_buffer totals = rumor_gpu_scratch(gpu, RUMOR_SCRATCH_SUMS, width * (shape.parts + 1));
+    rumor_buffer parts = rumor_buffer_at(totals, width);
+    bool whole = shape.parts == 1;
+    rumor_buffer firsts = whole ? op->firsts : RUMOR_NONE;
+    rumor_buffer seconds = whole ? op->seconds : RUMOR_NONE;
+    if (op->what == RUMOR_SUM_PLAIN)
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sum_columns, threads, shape, op->g, parts, firsts, seconds);
+    else
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sum_norm_columns, threads, shape, op->g, op->x, op->y,
+                     op->statistics, parts, firsts, seconds);
+    if (whole)
+        return parts;
+    shape = columns_shape(&(column_sums){shape.parts, width, .what = RUMOR_SUM_PLAIN}, &threads);
+    shape.firsts = (unsigned)op->columns;
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_sum_columns, threads, shape, parts, totals, op->firsts,
+                 op->seconds);
     return totals;
 }
 
@@ -49,8 +71,8 @@ void rumor_gpu_batch_norm(rumor_device *device, const rumor_batch_norm *op) {
     rumor_norm_shape shape = batch_shape(op);
     rumor_buffer totals = RUMOR_NONE;
     if (op->training)
-        totals =
-            sum_columns(gpu, &(column_sums){op->rows, op->channels, RUMOR_SUM_MOMENTS, .g = op->x});
+        totals = sum_columns(
+            gpu, &(column_sums){op->rows, op->channels, RUMOR_SUM_MOMENTS, .g = op->x, .x = op->x});
     RUMOR_LAUNCH(gpu, RUMOR_KERNEL_batch_statistics, op->channels, shape, op->x, totals,
                  op->running_mean, op->running_variance, op->statistics);
     RUMOR_LAUNCH(gpu, RUMOR_KERNEL_batch_norm, op->rows * op->channels, shape, op->x,

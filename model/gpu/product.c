@@ -12,8 +12,7 @@ static rumor_product_shape shape_of(const rumor_matmul *op) {
                                  .gelu = op->activation == RUMOR_GELU};
 }
 
-/* The master weights stay fp32 and are rounded for each product. A standing copy would save about
- * a pass over them in a step, and would have to follow every change that gossip makes. */
+/* Frozen weights are rounded for each product, since they may be too many to hold twice. */
 static rumor_buffer narrowed(rumor_gpu *gpu, rumor_scratch where, rumor_buffer x, size_t count) {
     if (!x.memory || rumor_is_narrow(x))
         return x;
@@ -53,8 +52,8 @@ static bool try_bare(rumor_gpu *gpu, const rumor_matmul *op) {
         return false;
     rumor_product_shape shape = shape_of(op);
     if (addend.memory || op->bias.memory || op->activation != RUMOR_IDENTITY)
-        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_conclude_product, op->m * op->n, shape, op->c, addend,
-                     op->bias, op->memo, op->gate);
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_conclude_product, op->m * rumor_runs(op->n), shape, op->c,
+                     addend, op->bias, op->memo, op->gate);
     return true;
 }
 

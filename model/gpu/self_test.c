@@ -141,6 +141,7 @@ rumor_status rumor_gpu_self_test(rumor_gpu *gpu, char *warning, size_t size, rum
         rumor_text_append(warning, size, "%swithout %s, %s (%s)", *warning ? "; " : "",
                           gpu->link->library, PATHS[0].instead, gpu->link->lack);
     describe(gpu);
+    gpu->device.narrows = gpu->link->fast & RUMOR_FAST_BF16;
     return status;
 }
 

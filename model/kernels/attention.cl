@@ -34,10 +34,6 @@ FUNCTION assignment assign(rumor_attention_shape s, uint heads, uint rows) {
     return own;
 }
 
-FUNCTION uint least(uint a, uint b) {
-    return a < b ? a : b;
-}
-
 FUNCTION float head_dot(rumor_attention_shape s, ARRAY(a), ulong a_at, ARRAY(b), ulong b_at) {
     float sum = 0;
     for (uint i = 0; i < s.head_size; i++)
@@ -103,68 +99,61 @@ KERNEL attention(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums))
     }
 }
 
-/* dots[samples, heads, length] = y . d_y, which each score's gradient is measured from. */
-KERNEL attention_dots(SHAPE, ARRAY(y), ARRAY(d_y), ARRAY(dots)) {
-    const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
-    TEAM_ROOM;
-    uint row = TEAM / s.heads, size = row < s.samples * s.length ? s.head_size : 0;
-    float sum = 0;
-    for (uint i = LANE; i < size; i += RUMOR_TEAM)
-        sum += get(y, (ulong)TEAM * size + i) * get(d_y, (ulong)TEAM * size + i);
-    sum = team_sum(sum);
-    if (size && LANE == 0)
-        put(dots, sum_at(s, row / s.length, row % s.length, TEAM % s.heads), sum);
-}
-
 typedef struct {
-    float weight, d_score;
+    float weight, d_weight;
 } meeting;
 
 /* What one query and one key are to each other on the way back. */
 FUNCTION meeting meet(rumor_attention_shape s, uint sample, uint head, uint query, uint key,
-                      ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums), ARRAY(dots)) {
+                      ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums)) {
     meeting met = {0, 0};
     if (key <= query && query < s.length) {
         ulong kv = kv_at(s, sample, key, head / (s.heads / s.kv_heads));
         ulong at = sum_at(s, sample, query, head);
         float score = s.scale * head_dot(s, PASS(q), q_at(s, sample, query, head), PASS(k), kv);
-        float d_weight = head_dot(s, PASS(d_y), y_at(s, sample, query, head), PASS(v), kv);
+        met.d_weight = head_dot(s, PASS(d_y), y_at(s, sample, query, head), PASS(v), kv);
         met.weight = expf(score - get(log_sums, at));
-        met.d_score = met.weight * (d_weight - get(dots, at));
     }
     return met;
 }
 
-#define BACK_INPUTS ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums), ARRAY(dots)
-#define PASS_BACK_INPUTS PASS(q), PASS(k), PASS(v), PASS(d_y), PASS(log_sums), PASS(dots)
+#define BACK_INPUTS ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums)
+#define PASS_BACK_INPUTS PASS(q), PASS(k), PASS(v), PASS(d_y), PASS(log_sums)
 
-KERNEL attention_queries(SHAPE, BACK_INPUTS, ARRAY(d_q)) {
+/* Also leaves each query's y . d_y in `dots`, for the keys. */
+KERNEL attention_queries(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y), ARRAY(d_q)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
     SHARED float d_scores[RUMOR_GROUP];
     assignment own = assign(s, s.heads, TILE);
-    float slots[SLOTS] = {0};
+    uint row = own.first + OWN;
+    ulong at = y_at(s, own.sample, least(row, s.length - 1), own.head);
+    float slots[SLOTS] = {0}, own_dot = head_dot(s, PASS(y), at, PASS(d_y), at);
+    if (row < s.length && OTHER == 0)
+        put(dots, sum_at(s, own.sample, row, own.head), own_dot);
     for (uint first = 0; first <= own.first; first += TILE) {
-        d_scores[THREAD] =
-            meet(s, own.sample, own.head, own.first + OWN, first + OTHER, PASS_BACK_INPUTS).d_score;
+        meeting met = meet(s, own.sample, own.head, row, first + OTHER, PASS_BACK_INPUTS);
+        d_scores[THREAD] = met.weight * (met.d_weight - own_dot);
         synchronize();
         gather(s, slots, d_scores + OWN * TILE, least(TILE, s.length - first), PASS(k),
                kv_at(s, own.sample, first, own.head / (s.heads / s.kv_heads)), s.kv_stride);
         synchronize();
     }
-    if (own.first + OWN < s.length)
-        scatter(s, slots, s.scale, PASS(d_q), q_at(s, own.sample, own.first + OWN, own.head));
+    if (row < s.length)
+        scatter(s, slots, s.scale, PASS(d_q), q_at(s, own.sample, row, own.head));
 }
 
-KERNEL attention_keys(SHAPE, BACK_INPUTS, ARRAY(d_k), ARRAY(d_v)) {
+KERNEL attention_keys(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
     SHARED float d_scores[RUMOR_GROUP], weights[RUMOR_GROUP];
     assignment own = assign(s, s.kv_heads, TILE);
-    uint run = s.heads / s.kv_heads, tiles = (s.length - own.first + TILE - 1) / TILE;
+    uint sharers = s.heads / s.kv_heads, tiles = (s.length - own.first + TILE - 1) / TILE;
     float key_slots[SLOTS] = {0}, value_slots[SLOTS] = {0};
-    for (uint turn = 0; turn < run * tiles; turn++) {
-        uint head = own.head * run + turn / tiles, first = own.first + turn % tiles * TILE;
+    for (uint turn = 0; turn < sharers * tiles; turn++) {
+        uint head = own.head * sharers + turn / tiles, first = own.first + turn % tiles * TILE;
         meeting met = meet(s, own.sample, head, first + OTHER, own.first + OWN, PASS_BACK_INPUTS);
-        d_scores[THREAD] = met.d_score;
+        float their_dot =
+            get(dots, sum_at(s, own.sample, least(first + OTHER, s.length - 1), head));
+        d_scores[THREAD] = met.weight * (met.d_weight - their_dot);
         weights[THREAD] = met.weight;
         synchronize();
         uint rows = least(TILE, s.length - first);

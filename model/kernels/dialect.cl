@@ -15,6 +15,7 @@
 #define sqrtf sqrt
 #define fmaxf fmax
 #define copysignf copysign
+#define foresee(address) prefetch(address, 1)
 
 #else
 
@@ -25,6 +26,7 @@ typedef unsigned long ulong;
 
 #ifndef KERNEL
 #define KERNEL extern "C" __global__ __launch_bounds__(RUMOR_GROUP) void
+#define foresee(address) asm volatile("prefetch.global.L2 [%0];" ::"l"(address))
 #endif
 #define FUNCTION static __device__ __forceinline__
 #define GLOBAL
@@ -58,6 +60,8 @@ typedef unsigned long ulong;
 #define get(x, i) load_value(PASS(x), i)
 #define put(x, i, value) store_value(PASS(x), i, value)
 #define words(x) ((x) + x##_place / 2) /* Not for bf16. */
+/* Sends for a value that will soon be got, at no cost in registers. */
+#define expect(x, i) foresee((x) + ((x##_place / 2 + (i)) >> (x##_place & 1)))
 
 /* Every kernel's first array holds its numbers. They are not arguments so that a recorded step can
  * be replayed with others. */
@@ -70,12 +74,20 @@ FUNCTION uint to_bf16(float value) {
     return (bits & 0x7fffffffU) > 0x7f800000U ? 0x7fffU : (bits + 0x7fffU + (bits >> 16 & 1)) >> 16;
 }
 
+FUNCTION float low_half(uint word) {
+    return as_float(word << 16);
+}
+
+FUNCTION float high_half(uint word) {
+    return as_float(word & 0xffff0000U);
+}
+
 /* Without a branch, so that a loop can have many loads in flight. */
 FUNCTION float load_value(ARRAY(x), ulong i) {
     uint narrow = (uint)x_place & 1;
     ulong at = x_place / 2 + i;
     uint word = x[at >> narrow];
-    return as_float(!narrow ? word : at & 1 ? word & 0xffff0000U : word << 16);
+    return !narrow ? as_float(word) : at & 1 ? high_half(word) : low_half(word);
 }
 
 FUNCTION void store_value(ARRAY(x), ulong i, float value) {
@@ -83,6 +95,17 @@ FUNCTION void store_value(ARRAY(x), ulong i, float value) {
         ((GLOBAL ushort *)x)[x_place / 2 + i] = (ushort)to_bf16(value);
     else
         x[x_place / 2 + i] = as_uint(value);
+}
+
+/* Two bf16 values in a word, the first in its low half. */
+FUNCTION uint pack_pair(float first, float second) {
+#if __CUDA_ARCH__ >= 800 && defined __CUDACC_RTC__
+    uint word;
+    asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(word) : "f"(second), "f"(first));
+    return word;
+#else
+    return to_bf16(first) | to_bf16(second) << 16;
+#endif
 }
 
 /* Gives each thread the sum, or the largest, of its team's values. All threads of the group must
@@ -107,9 +130,27 @@ FUNCTION float team_reduce(float value, bool largest, IN_SHARED float *room) {
     return value;
 }
 
+/* The same for the whole group. */
+FUNCTION float group_reduce(float value, bool largest, IN_SHARED float *room) {
+    room[THREAD] = team_reduce(value, largest, room);
+    synchronize();
+    value = room[0];
+    UNROLL
+    for (uint i = RUMOR_TEAM; i < RUMOR_GROUP; i += RUMOR_TEAM)
+        value = largest ? fmaxf(value, room[i]) : value + room[i];
+    synchronize();
+    return value;
+}
+
 #define TEAM_ROOM SHARED float room[RUMOR_GROUP]
 #define team_sum(value) team_reduce(value, false, room)
 #define team_max(value) team_reduce(value, true, room)
+#define group_sum(value) group_reduce(value, false, room)
+#define group_max(value) group_reduce(value, true, room)
+
+FUNCTION uint least(uint a, uint b) {
+    return a < b ? a : b;
+}
 
 FUNCTION float rectified(float x) {
     return x < 0 ? 0 : x;

@@ -1,29 +1,34 @@
-/* What turns a convolution into a matrix product, and pooling. A thread for each output. */
+/* What turns a convolution into a matrix product, and pooling. */
+
+/* A thread makes a run of one pixel's channels. Declares which, or ends the thread. */
+#define TAKE_CHANNELS(s, pixel, channel, left)                                                     \
+    uint runs = ((s).channels + RUMOR_RUN - 1) / RUMOR_RUN, pixel = ITEM / runs;                   \
+    uint channel = ITEM % runs * RUMOR_RUN, left = (s).channels - channel;                         \
+    if (pixel >= (s).pixels) {                                                                     \
+        return;                                                                                    \
+    }
 
 /* patches[samples, out_height, out_width, size, size, channels] */
 KERNEL unfold(SHAPE, ARRAY(x), ARRAY(patches)) {
     const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
-    uint i = ITEM;
-    if (i >= s.count)
-        return;
-    uint tap = i / s.channels % (s.size * s.size), pixel = i / (s.channels * s.size * s.size);
+    TAKE_CHANNELS(s, i, channel, left);
+    uint tap = i % (s.size * s.size), pixel = i / (s.size * s.size);
     /* Beyond the top or the left these wrap, and so are beyond the other side too. */
     uint row = pixel / s.out_width % s.out_height * s.stride + tap / s.size - s.size / 2;
     uint column = pixel % s.out_width * s.stride + tap % s.size - s.size / 2;
     ulong sample = pixel / (s.out_width * s.out_height);
-    ulong from = ((sample * s.height + row) * s.width + column) * s.channels + i % s.channels;
-    put(patches, i, row < s.height && column < s.width ? get(x, from) : 0);
+    ulong from = ((sample * s.height + row) * s.width + column) * s.channels + channel;
+    put_run(patches, (ulong)i * s.channels + channel, left,
+            get_run(x, from, row < s.height && column < s.width ? left : 0));
 }
 
 /* The gradient of `unfold`: each pixel gathers from the patches that held it. */
 KERNEL fold(SHAPE, ARRAY(patches), ARRAY(x)) {
     const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
-    uint i = ITEM;
-    if (i >= s.count)
-        return;
-    uint pixel = i / s.channels, taps = s.size * s.size;
-    ulong sample = pixel / (s.width * s.height);
-    float sum = s.adds ? get(x, i) : 0;
+    TAKE_CHANNELS(s, pixel, channel, left);
+    uint taps = s.size * s.size;
+    ulong sample = pixel / (s.width * s.height), to = (ulong)pixel * s.channels + channel;
+    run sums = get_run(x, to, s.adds ? left : 0);
     for (uint tap = 0; tap < taps; tap++) {
         uint down = pixel / s.width % s.height + s.size / 2 - tap / s.size;
         uint across = pixel % s.width + s.size / 2 - tap % s.size;
@@ -31,48 +36,51 @@ KERNEL fold(SHAPE, ARRAY(patches), ARRAY(x)) {
         ulong patch = (sample * s.out_height + row) * s.out_width + column;
         if (down % s.stride == 0 && across % s.stride == 0 && row < s.out_height &&
             column < s.out_width)
-            sum += get(patches, (patch * taps + tap) * s.channels + i % s.channels);
+            sums =
+                add_runs(sums, get_run(patches, (patch * taps + tap) * s.channels + channel, left));
     }
-    put(x, i, sum);
+    put_run(x, to, left, sums);
 }
 
 enum { NO_CHOICE = 4 }; /* The ReLU let none of the four through. */
 
 KERNEL pool(SHAPE, ARRAY(x), ARRAY(bias), ARRAY(y), ARRAY(choices)) {
     const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
-    uint i = ITEM;
-    if (i >= s.count)
-        return;
-    uint channel = i % s.channels, pixel = i / s.channels, choice = 0;
+    TAKE_CHANNELS(s, pixel, channel, left);
     ulong row = pixel / (s.out_width * s.out_height) * s.height;
     row += pixel / s.out_width % s.out_height * 2;
     ulong corner = row * s.width + pixel % s.out_width * 2;
-    float best = get(x, corner * s.channels + channel);
-    for (uint j = 1; j < 4; j++) {
-        float value = get(x, (corner + j / 2 * s.width + j % 2) * s.channels + channel);
-        if (value > best || value != value) {
-            best = value;
-            choice = j;
-        }
+    run best = {{0}}, chosen = {{0}};
+    for (uint k = 0; k < 4; k++) {
+        run values = get_run(x, (corner + k / 2 * s.width + k % 2) * s.channels + channel, left);
+        EACH_IN_RUN (j)
+            if (k == 0 || values.at[j] > best.at[j] || values.at[j] != values.at[j]) {
+                best.at[j] = values.at[j];
+                chosen.at[j] = (float)k;
+            }
     }
-    best += get(bias, channel);
-    put(y, i, rectified(best));
+    best = add_runs(best, get_run(bias, channel, left));
+    EACH_IN_RUN (j) {
+        chosen.at[j] = best.at[j] > 0 ? chosen.at[j] : (float)NO_CHOICE;
+        best.at[j] = rectified(best.at[j]);
+    }
+    put_run(y, (ulong)pixel * s.channels + channel, left, best);
     if (choices)
-        put(choices, i, (float)(best > 0 ? choice : NO_CHOICE));
+        put_run(choices, (ulong)pixel * s.channels + channel, left, chosen);
 }
 
 KERNEL unpool(SHAPE, ARRAY(d_y), ARRAY(choices), ARRAY(d_x)) {
     const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
-    uint i = ITEM;
-    if (i >= s.count)
-        return;
-    uint pixel = i / s.channels, row = pixel / s.width % s.height, column = pixel % s.width;
+    TAKE_CHANNELS(s, pixel, channel, left);
+    uint row = pixel / s.width % s.height, column = pixel % s.width;
     ulong sample = pixel / (s.width * s.height);
     ulong from = (sample * s.out_height + row / 2) * s.out_width + column / 2;
-    from = from * s.channels + i % s.channels;
-    bool won = row / 2 < s.out_height && column / 2 < s.out_width &&
-               get(choices, from) == (float)(row % 2 * 2 + column % 2);
-    put(d_x, i, won ? get(d_y, from) : 0);
+    from = from * s.channels + channel;
+    uint pooled = row / 2 < s.out_height && column / 2 < s.out_width ? left : 0;
+    run d = get_run(d_y, from, pooled), chosen = get_run(choices, from, pooled);
+    EACH_IN_RUN (j)
+        d.at[j] = chosen.at[j] == (float)(row % 2 * 2 + column % 2) ? d.at[j] : 0;
+    put_run(d_x, (ulong)pixel * s.channels + channel, left, d);
 }
 
 KERNEL average(SHAPE, ARRAY(x), ARRAY(y)) {

@@ -1,45 +1,109 @@
 /* Sums down columns, and the normalisations. */
 
-/* parts[2, columns, s.parts]: a thread sums every s.parts-th row of one column. */
-KERNEL sum_columns(SHAPE, ARRAY(g), ARRAY(x), ARRAY(y), ARRAY(statistics), ARRAY(parts)) {
-    const rumor_columns_shape s = SHAPE_AS(rumor_columns_shape);
-    uint column = ITEM % s.columns, part = ITEM / s.columns;
-    if (part >= s.parts)
-        return;
-    /* Moments about a value of the column lose few digits, however far its mean is from zero. */
-    float origin = s.what == RUMOR_SUM_MOMENTS ? get(g, column) : 0, first = 0, second = 0;
-    bool by_row = s.what == RUMOR_SUM_LAYER_NORM;
-    for (ulong row = part; row < s.rows; row += s.parts) {
-        ulong i = row * s.columns + column;
-        float value = y && !(get(y, i) > 0) ? 0 : get(g, i) - origin, factor = value;
-        if (x)
-            factor = (get(x, i) - get(statistics, by_row ? 2 * row : column)) *
-                     get(statistics, by_row ? 2 * row + 1 : s.columns + column);
-        first += value;
-        second += value * factor;
-    }
-    put(parts, (ulong)column * s.parts + part, first);
-    put(parts, ((ulong)s.columns + column) * s.parts + part, second);
+#define COLUMN_RESULTS ARRAY(parts), ARRAY(firsts), ARRAY(seconds)
+#define PASS_COLUMN_RESULTS PASS(parts), PASS(firsts), PASS(seconds)
+#define COLUMN_ROOM SHARED float room[RUMOR_GROUP * RUMOR_RUN]
+
+/* A group takes `across` runs of columns, and its share of the rows. */
+typedef struct {
+    uint part, edge;  /* The group's, */
+    uint row, column; /* and the thread's first. */
+    uint step, rows;  /* From one of its rows to the next; and where they end. */
+} column_share;
+
+FUNCTION column_share share_columns(rumor_columns_shape s) {
+    uint width = s.across * RUMOR_RUN, panels = (s.columns + width - 1) / width;
+    uint down = RUMOR_GROUP / s.across;
+    column_share own;
+    own.part = GROUP / panels;
+    own.edge = GROUP % panels * width;
+    own.row = own.part * down + THREAD / s.across;
+    own.column = own.edge + THREAD % s.across * RUMOR_RUN;
+    own.step = s.parts * down;
+    own.rows = own.column < s.columns ? s.rows : 0;
+    return own;
 }
 
-/* A team for each of totals[2, columns], whose rows are also added to `firsts` and `seconds`. All
- * three are optional. */
-KERNEL add_parts(SHAPE, ARRAY(parts), ARRAY(totals), ARRAY(firsts), ARRAY(seconds)) {
-    const rumor_columns_shape s = SHAPE_AS(rumor_columns_shape);
-    TEAM_ROOM;
-    uint i = TEAM, count = i < 2 * s.columns ? s.parts : 0;
+/* Adds up the group's sums into parts[s.parts, kinds, columns], and on to the optional others. */
+FUNCTION void end_columns(rumor_columns_shape s, column_share own, uint kind, uint kinds, run sums,
+                          IN_SHARED float *room, COLUMN_RESULTS) {
+    EACH_IN_RUN (j)
+        room[THREAD * RUMOR_RUN + j] = sums.at[j];
+    synchronize();
+    uint width = s.across * RUMOR_RUN, at = kind * s.columns + own.edge + THREAD;
     float sum = 0;
-    for (uint part = LANE; part < count; part += RUMOR_TEAM)
-        sum += get(parts, (ulong)i * s.parts + part);
-    sum = team_sum(sum);
-    if (count && LANE == 0) {
-        if (totals)
-            put(totals, i, sum);
-        if (firsts && i < s.columns)
-            put(firsts, i, get(firsts, i) + sum);
-        if (seconds && i >= s.columns)
-            put(seconds, i - s.columns, get(seconds, i - s.columns) + sum);
+    EACH_IN_RUN (j)
+        sum += room[j * RUMOR_GROUP + THREAD];
+    synchronize();
+    room[THREAD] = sum;
+    synchronize();
+    if (THREAD < width && own.edge + THREAD < s.columns) {
+        for (uint i = THREAD + width; i < RUMOR_GROUP; i += width)
+            sum += room[i];
+        put(parts, (ulong)own.part * kinds * s.columns + at, sum);
+        if (firsts && at < s.firsts)
+            put(firsts, at, get(firsts, at) + sum);
+        if (seconds && at >= s.firsts)
+            put(seconds, at - s.firsts, get(seconds, at - s.firsts) + sum);
     }
+    synchronize();
+}
+
+KERNEL sum_columns(SHAPE, ARRAY(g), COLUMN_RESULTS) {
+    const rumor_columns_shape s = SHAPE_AS(rumor_columns_shape);
+    COLUMN_ROOM;
+    column_share own = share_columns(s);
+    run sums = {{0}};
+    for (uint row = own.row; row < own.rows; row += own.step) {
+        if (row + own.step < own.rows)
+            expect(g, (ulong)(row + own.step) * s.columns + own.column);
+        sums =
+            add_runs(sums, get_run(g, (ulong)row * s.columns + own.column, s.columns - own.column));
+    }
+    end_columns(s, own, 0, 1, sums, room, PASS_COLUMN_RESULTS);
+}
+
+KERNEL sum_norm_columns(SHAPE, ARRAY(g), ARRAY(x), ARRAY(y), ARRAY(statistics), COLUMN_RESULTS) {
+    const rumor_columns_shape s = SHAPE_AS(rumor_columns_shape);
+    COLUMN_ROOM;
+    column_share own = share_columns(s);
+    uint left = own.rows ? s.columns - own.column : 0;
+    run sums = {{0}}, products = {{0}}, means = {{0}};
+    /* Moments about a value of the column lose few digits, however far its mean is from zero. */
+    if (s.what == RUMOR_SUM_MOMENTS)
+        means = get_run(x, own.column, left);
+    if (s.what == RUMOR_SUM_BATCH_NORM)
+        means = get_run(statistics, own.column, left);
+    for (uint row = own.row; row < own.rows; row += own.step) {
+        ulong i = (ulong)row * s.columns + own.column;
+        if (row + own.step < own.rows) {
+            expect(g, i + (ulong)own.step * s.columns);
+            expect(x, i + (ulong)own.step * s.columns);
+        }
+        bool by_row = s.what == RUMOR_SUM_LAYER_NORM;
+        float mean = by_row ? get(statistics, 2 * (ulong)row) : 0;
+        float scale = by_row ? get(statistics, 2 * (ulong)row + 1) : 1;
+        run values = get_run(g, i, left);
+        if (y) {
+            run gates = get_run(y, i, left);
+            EACH_IN_RUN (j)
+                values.at[j] = gates.at[j] > 0 ? values.at[j] : 0;
+        }
+        run inputs = get_run(x, i, left);
+        EACH_IN_RUN (j) {
+            float normal = (inputs.at[j] - means.at[j] - mean) * scale;
+            float value = s.what == RUMOR_SUM_MOMENTS ? normal : values.at[j];
+            sums.at[j] += value;
+            products.at[j] += value * normal;
+        }
+    }
+    if (s.what == RUMOR_SUM_BATCH_NORM) {
+        run scales = get_run(statistics, s.columns + own.column, left);
+        EACH_IN_RUN (j)
+            products.at[j] *= scales.at[j];
+    }
+    end_columns(s, own, 0, 2, sums, room, PASS_COLUMN_RESULTS);
+    end_columns(s, own, 1, 2, products, room, PASS_COLUMN_RESULTS);
 }
 
 KERNEL batch_statistics(SHAPE, ARRAY(x), ARRAY(totals), ARRAY(running_mean),
@@ -86,22 +150,39 @@ KERNEL batch_norm_back(SHAPE, ARRAY(x), ARRAY(statistics), ARRAY(weight), ARRAY(
     put(d_x, i, get(weight, c) * scale * (d - shared_part));
 }
 
+/* clang-format off */
+#define EACH_RUN_OF_LANE(i, width)                                                                 \
+    ROLLED for (uint i = LANE * RUMOR_RUN; i < (width); i += RUMOR_TEAM * RUMOR_RUN)
+/* clang-format on */
+
 /* A team for each row. Teams past the last row idle, since all must reach the sums. */
 KERNEL layer_norm(SHAPE, ARRAY(x), ARRAY(weight), ARRAY(bias), ARRAY(y), ARRAY(statistics)) {
     const rumor_norm_shape s = SHAPE_AS(rumor_norm_shape);
     TEAM_ROOM;
     uint width = TEAM < s.rows ? s.width : 0;
     ulong row = (ulong)TEAM * s.width;
+    EACH_RUN_OF_LANE (i, width)
+        expect(x, row + i);
     float sum = 0, squares = 0;
-    for (uint i = LANE; i < (s.centred ? width : 0); i += RUMOR_TEAM)
-        sum += get(x, row + i);
+    EACH_RUN_OF_LANE (i, s.centred ? width : 0) {
+        run values = get_run(x, row + i, width - i);
+        EACH_IN_RUN (j)
+            sum += values.at[j];
+    }
     float mean = team_sum(sum) / (float)s.width;
-    for (uint i = LANE; i < width; i += RUMOR_TEAM)
-        squares += (get(x, row + i) - mean) * (get(x, row + i) - mean);
+    EACH_RUN_OF_LANE (i, width) {
+        run values = get_run(x, row + i, width - i);
+        EACH_IN_RUN (j)
+            squares += j < width - i ? (values.at[j] - mean) * (values.at[j] - mean) : 0;
+    }
     float scale = 1 / sqrtf(team_sum(squares) / (float)s.width + s.epsilon);
-    for (uint i = LANE; i < width; i += RUMOR_TEAM)
-        put(y, row + i,
-            get(weight, i) * (get(x, row + i) - mean) * scale + (bias ? get(bias, i) : 0));
+    EACH_RUN_OF_LANE (i, width) {
+        run values = get_run(x, row + i, width - i), weights = get_run(weight, i, width - i);
+        run biases = get_run(bias, i, width - i);
+        EACH_IN_RUN (j)
+            values.at[j] = weights.at[j] * (values.at[j] - mean) * scale + biases.at[j];
+        put_run(y, row + i, width - i, values);
+    }
     if (width && LANE < 2)
         put(statistics, 2 * (ulong)TEAM + LANE, LANE ? scale : mean);
 }
@@ -111,19 +192,32 @@ KERNEL layer_norm_back(SHAPE, ARRAY(x), ARRAY(weight), ARRAY(statistics), ARRAY(
     TEAM_ROOM;
     uint width = TEAM < s.rows ? s.width : 0;
     ulong row = (ulong)TEAM * s.width;
+    EACH_RUN_OF_LANE (i, width) {
+        expect(x, row + i);
+        expect(d_y, row + i);
+        if (s.adds)
+            expect(d_x, row + i);
+    }
     float mean = width ? get(statistics, 2 * (ulong)TEAM) : 0;
     float scale = width ? get(statistics, 2 * (ulong)TEAM + 1) : 0;
     float sum = 0, along = 0;
-    for (uint i = LANE; i < width; i += RUMOR_TEAM) {
-        float d = get(d_y, row + i) * get(weight, i);
-        sum += d;
-        along += d * (get(x, row + i) - mean) * scale;
+    EACH_RUN_OF_LANE (i, width) {
+        run d = get_run(d_y, row + i, width - i), weights = get_run(weight, i, width - i);
+        run values = get_run(x, row + i, width - i);
+        EACH_IN_RUN (j) {
+            sum += d.at[j] * weights.at[j];
+            along += d.at[j] * weights.at[j] * (values.at[j] - mean);
+        }
     }
     sum = team_sum(s.centred ? sum : 0) / (float)s.width;
-    along = team_sum(along) / (float)s.width;
-    for (uint i = LANE; i < width; i += RUMOR_TEAM) {
-        float normal = (get(x, row + i) - mean) * scale;
-        float d = scale * (get(d_y, row + i) * get(weight, i) - sum - normal * along);
-        put(d_x, row + i, d + (s.adds ? get(d_x, row + i) : 0));
+    along = team_sum(along) * scale * scale / (float)s.width;
+    EACH_RUN_OF_LANE (i, width) {
+        run d = get_run(d_y, row + i, width - i), weights = get_run(weight, i, width - i);
+        run values = get_run(x, row + i, width - i);
+        EACH_IN_RUN (j)
+            d.at[j] = scale * (d.at[j] * weights.at[j] - sum - (values.at[j] - mean) * along);
+        if (s.adds)
+            d = add_runs(d, get_run(d_x, row + i, width - i));
+        put_run(d_x, row + i, width - i, d);
     }
 }

@@ -1,30 +1,35 @@
 /* Matrix products, for when no library takes them; and what follows a library's bare product. */
 
-/* Takes the sum at c[row, column] through the rest of a rumor_matmul. GELU is x sigmoid(2 u), which
- * is the tanh form, and its memo is x itself, as cuBLASLt has it. */
-FUNCTION void conclude(rumor_product_shape s, uint row, uint column, float sum, ARRAY(c),
-                       ARRAY(addend), ARRAY(bias), ARRAY(memo), ARRAY(gate)) {
+/* Applies a product's activation to x. With a gate, x is an earlier product's sum, and this one's
+ * is multiplied by the slope there. GELU is x sigmoid(2 u), which is the tanh form. */
+FUNCTION float activate(rumor_product_shape s, float sum, bool gated, float gate) {
     const float linear = 1.5957691216f, cubic = 0.0713548163f;
-    ulong i = (ulong)row * s.n + column;
-    sum += (addend ? get(addend, i) : 0) + (bias ? get(bias, column) : 0);
-    float x = gate ? get(gate, i) : sum;
-    if (s.gelu) {
-        float open = sigmoid(x * (linear + cubic * x * x));
-        if (memo)
-            put(memo, i, x);
-        sum *= gate ? open + x * open * (1 - open) * (linear + 3 * cubic * x * x) : open;
-    } else if (s.relu) {
-        sum = !gate ? rectified(sum) : x > 0 ? sum : 0;
-    }
-    put(c, i, sum);
+    float x = gated ? gate : sum;
+    if (s.relu)
+        return !gated ? rectified(sum) : x > 0 ? sum : 0;
+    if (!s.gelu)
+        return sum;
+    float open = sigmoid(x * (linear + cubic * x * x));
+    return sum * (gated ? open + x * open * (1 - open) * (linear + 3 * cubic * x * x) : open);
 }
 
+/* A thread for each run of a row. A GELU's memo is its sum, as cuBLASLt has it. */
 KERNEL conclude_product(SHAPE, ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo), ARRAY(gate)) {
     const rumor_product_shape s = SHAPE_AS(rumor_product_shape);
-    uint i = ITEM;
-    if (i < s.m * s.n)
-        conclude(s, i / s.n, i % s.n, get(c, i), PASS(c), PASS(addend), PASS(bias), PASS(memo),
-                 PASS(gate));
+    uint runs = (s.n + RUMOR_RUN - 1) / RUMOR_RUN, column = ITEM % runs * RUMOR_RUN;
+    uint i = ITEM / runs * s.n + column, left = s.n - column;
+    if (ITEM / runs >= s.m)
+        return;
+    if (gate)
+        expect(gate, i);
+    run sums = add_runs(get_run(c, i, left), get_run(addend, i, left));
+    sums = add_runs(sums, get_run(bias, column, left));
+    if (memo)
+        put_run(memo, i, left, sums);
+    run gates = get_run(gate, i, left);
+    EACH_IN_RUN (j)
+        sums.at[j] = activate(s, sums.at[j], gate != 0, gates.at[j]);
+    put_run(c, i, left, sums);
 }
 
 enum { SIDE = RUMOR_PRODUCT_TILE, DEPTH = 16, SPREAD = 16, EACH = SIDE / SPREAD };
@@ -72,8 +77,12 @@ KERNEL product(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), 
     for (uint i = 0; i < EACH * EACH; i++) {
         uint row = top + i / EACH * SPREAD + THREAD / SPREAD;
         uint column = edge + i % EACH * SPREAD + THREAD % SPREAD;
-        if (row < s.m && column < s.n)
-            conclude(s, row, column, results[i], PASS(c), PASS(addend), PASS(bias), PASS(memo),
-                     PASS(gate));
+        if (row >= s.m || column >= s.n)
+            continue;
+        ulong at = (ulong)row * s.n + column;
+        float sum = results[i] + (addend ? get(addend, at) : 0) + (bias ? get(bias, column) : 0);
+        if (memo)
+            put(memo, at, sum);
+        put(c, at, activate(s, sum, gate != 0, gate ? get(gate, at) : 0));
     }
 }

@@ -7,6 +7,7 @@
 enum {
     RUMOR_GROUP = 256, /* Threads in every work-group. One size means one compilation. */
     RUMOR_TEAM = 32,   /* Threads that share a sum: a warp, on NVIDIA's cards. */
+    RUMOR_RUN = 8,     /* Values that a thread moves at once: 16 bytes of bf16. */
     RUMOR_PRODUCT_TILE = 64,
     RUMOR_ATTENTION_TILE = 16,
     RUMOR_MAX_HEAD_SIZE = 256,
@@ -20,7 +21,7 @@ typedef struct {
 } rumor_count_shape;
 
 typedef struct {
-    unsigned count, width, gap; /* `gap` values are skipped after each row. */
+    unsigned count, width, stride;
 } rumor_copy_shape;
 
 typedef struct {
@@ -39,7 +40,7 @@ typedef struct {
 } rumor_adamw_shape;
 
 typedef struct {
-    unsigned count, threads, only_down;
+    unsigned count, groups, only_down;
     float norm;
 } rumor_rescale_shape;
 
@@ -48,7 +49,8 @@ typedef struct {
 } rumor_product_shape;
 
 typedef struct {
-    unsigned count, height, width, channels, size, stride, out_height, out_width, adds;
+    unsigned pixels; /* That the kernel makes. Each tap of a patch is one. */
+    unsigned height, width, channels, size, stride, out_height, out_width, adds;
 } rumor_image_shape;
 
 typedef struct {
@@ -58,13 +60,15 @@ typedef struct {
 /* The two things that are summed down each column, where n is x after normalising. */
 enum {
     RUMOR_SUM_PLAIN,      /* g, and nothing. */
-    RUMOR_SUM_MOMENTS,    /* g and its square, less the first row's g. */
+    RUMOR_SUM_MOMENTS,    /* x and its square, less the first row's x. */
     RUMOR_SUM_BATCH_NORM, /* g and g n, with statistics for each column, and g gated by y. */
     RUMOR_SUM_LAYER_NORM, /* g and g n, with statistics for each row. */
 };
 
 typedef struct {
-    unsigned rows, columns, parts, what;
+    unsigned rows, columns, what, parts;
+    unsigned across; /* A group's threads on one row: a power of two, up to RUMOR_TEAM. */
+    unsigned firsts; /* How many of the sums are first ones. */
 } rumor_columns_shape;
 
 typedef struct {

@@ -1,11 +1,23 @@
-/* Kernels that treat each value alone, with a thread for each; and the optimizers. */
+/* Kernels that treat each value alone, most with a thread for each run; and the optimizers. */
+
+/* Declares where the thread's run starts and how many values are left there, or ends the thread. */
+#define TAKE_RUN(i, left, count)                                                                   \
+    uint i = ITEM * RUMOR_RUN, left = (count)-i;                                                   \
+    if (i >= (count)) {                                                                            \
+        return;                                                                                    \
+    }
 
 /* Converts between fp32 and bf16 on the way. Without `from` it writes zeros. */
 KERNEL copy_values(SHAPE, ARRAY(from), ARRAY(to)) {
+    TAKE_RUN(i, left, SHAPE_AS(rumor_count_shape).count);
+    put_run(to, i, left, get_run(from, i, left));
+}
+
+KERNEL copy_rows(SHAPE, ARRAY(from), ARRAY(to)) {
     const rumor_copy_shape s = SHAPE_AS(rumor_copy_shape);
     uint i = ITEM;
     if (i < s.count)
-        put(to, i, from ? get(from, s.gap ? i + (ulong)(i / s.width) * s.gap : i) : 0);
+        put(to, i, get(from, (ulong)(i / s.width) * s.stride + i % s.width));
 }
 
 KERNEL unpack_pixels(SHAPE, ARRAY(bytes), ARRAY(to)) {
@@ -16,34 +28,40 @@ KERNEL unpack_pixels(SHAPE, ARRAY(bytes), ARRAY(to)) {
 
 KERNEL blend(SHAPE, ARRAY(x), ARRAY(y), ARRAY(out)) {
     const rumor_blend_shape s = SHAPE_AS(rumor_blend_shape);
-    uint i = ITEM;
-    if (i < s.count)
-        put(out, i, s.a * get(x, i) + s.b * get(y, i));
+    TAKE_RUN(i, left, s.count);
+    run sums = get_run(x, i, left), others = get_run(y, i, left);
+    EACH_IN_RUN (j)
+        sums.at[j] = s.a * sums.at[j] + s.b * others.at[j];
+    put_run(out, i, left, sums);
 }
 
 KERNEL dropout(SHAPE, ARRAY(x), ARRAY(addend), ARRAY(y)) {
     const rumor_dropout_shape s = SHAPE_AS(rumor_dropout_shape);
-    uint i = ITEM;
-    if (i >= s.count)
-        return;
-    uint bits = i * 0x9e3779b9U + s.key;
-    bits = (bits ^ bits >> 16) * 0x85ebca6bU;
-    bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
-    put(y, i, (addend ? get(addend, i) : 0) + (bits >= s.threshold ? s.scale * get(x, i) : 0));
+    TAKE_RUN(i, left, s.count);
+    run values = get_run(x, i, left), sums = get_run(addend, i, left);
+    EACH_IN_RUN (j) {
+        uint bits = (i + j) * 0x9e3779b9U + s.key;
+        bits = (bits ^ bits >> 16) * 0x85ebca6bU;
+        bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
+        sums.at[j] += bits >= s.threshold ? s.scale * values.at[j] : 0;
+    }
+    put_run(y, i, left, sums);
 }
 
 /* Given d_y, it goes back. */
 KERNEL swiglu(SHAPE, ARRAY(gate), ARRAY(up), ARRAY(y), ARRAY(d_y), ARRAY(d_gate), ARRAY(d_up)) {
-    uint i = ITEM;
-    if (i >= SHAPE_AS(rumor_count_shape).count)
-        return;
-    float g = get(gate, i), u = get(up, i), open = sigmoid(g);
+    TAKE_RUN(i, left, SHAPE_AS(rumor_count_shape).count);
+    run gates = get_run(gate, i, left), ups = get_run(up, i, left), d = get_run(d_y, i, left);
+    EACH_IN_RUN (j) {
+        float g = gates.at[j], u = ups.at[j], open = sigmoid(g);
+        gates.at[j] = d.at[j] * u * open * (1 + g * (1 - open));
+        ups.at[j] = (d_y ? d.at[j] : u) * g * open;
+    }
     if (d_y) {
-        float d = get(d_y, i);
-        put(d_gate, i, d * u * open * (1 + g * (1 - open)));
-        put(d_up, i, d * g * open);
+        put_run(d_gate, i, left, gates);
+        put_run(d_up, i, left, ups);
     } else {
-        put(y, i, g * open * u);
+        put_run(y, i, left, ups);
     }
 }
 
@@ -60,26 +78,33 @@ KERNEL adamw(SHAPE, ARRAY(w), ARRAY(g), ARRAY(m), ARRAY(v)) {
     put(w, i, s.keep * weight - s.step * first / (sqrtf(second) + s.epsilon));
 }
 
-/* Leaves a sum for each team. No kernel uses atomics, so that a run can be repeated exactly. */
+/* Leaves a sum for each group. No kernel uses atomics, so that training can be repeated exactly. */
 KERNEL sum_squares(SHAPE, ARRAY(x), ARRAY(sums)) {
     const rumor_rescale_shape s = SHAPE_AS(rumor_rescale_shape);
     TEAM_ROOM;
     float sum = 0;
-    for (ulong i = ITEM; i < s.count; i += s.threads)
-        sum += get(x, i) * get(x, i);
-    sum = team_sum(sum);
-    if (LANE == 0)
-        put(sums, TEAM, sum);
+    for (uint i = ITEM * RUMOR_RUN; i < s.count; i += s.groups * RUMOR_GROUP * RUMOR_RUN) {
+        run values = get_run(x, i, s.count - i);
+        EACH_IN_RUN (j)
+            sum += values.at[j] * values.at[j];
+    }
+    sum = group_sum(sum);
+    if (THREAD == 0)
+        put(sums, GROUP, sum);
 }
 
 KERNEL rescale(SHAPE, ARRAY(x), ARRAY(sums)) {
     const rumor_rescale_shape s = SHAPE_AS(rumor_rescale_shape);
     TEAM_ROOM;
     float sum = 0;
-    for (uint i = LANE; i < s.threads / RUMOR_TEAM; i += RUMOR_TEAM)
+    for (uint i = THREAD; i < s.groups; i += RUMOR_GROUP)
         sum += get(sums, i);
-    float norm = sqrtf(team_sum(sum)), factor = s.norm / (norm < 1e-7f ? 1e-7f : norm);
-    if (!(s.only_down && factor >= 1))
-        for (ulong i = ITEM; i < s.count; i += s.threads)
-            put(x, i, factor * get(x, i));
+    float norm = sqrtf(group_sum(sum)), factor = s.norm / (norm < 1e-7f ? 1e-7f : norm);
+    uint count = s.only_down && factor >= 1 ? 0 : s.count;
+    for (uint i = ITEM * RUMOR_RUN; i < count; i += s.groups * RUMOR_GROUP * RUMOR_RUN) {
+        run values = get_run(x, i, count - i);
+        EACH_IN_RUN (j)
+            values.at[j] *= factor;
+        put_run(x, i, count - i, values);
+    }
 }

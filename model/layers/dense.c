@@ -27,7 +27,7 @@ static rumor_matmul product_forward(const product *p, const rumor_pass *pass, ru
                           .n = p->y.channels,
                           .k = rumor_flow_size(p->x),
                           .a = p->x.values,
-                          .b = p->weight.values,
+                          .b = p->weight.operand,
                           .b_transposed = p->transposed,
                           .c = p->y.values,
                           .addend = addend};
@@ -43,7 +43,7 @@ static void forward(const void *state, rumor_device *device, const rumor_pass *p
         device->ops->matmul(device, &up);
         main.addend = main.c;
     }
-    main.bias = layer->bias.values;
+    main.bias = layer->bias.operand;
     main.activation = layer->main.y.activation;
     main.memo = pass->training ? layer->memo : (rumor_buffer){0};
     device->ops->matmul(device, &main);
@@ -67,7 +67,7 @@ static void product_backward(const product *p, rumor_device *device, const rumor
                         .n = inputs,
                         .k = outputs,
                         .a = p->y.gradient,
-                        .b = p->weight.values,
+                        .b = p->weight.operand,
                         .b_transposed = !p->transposed,
                         .c = p->x.gradient,
                         .addend = p->x.adds ? p->x.gradient : (rumor_buffer){0},

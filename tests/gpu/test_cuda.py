@@ -85,7 +85,7 @@ def test_without_cublas_the_shared_kernel_multiplies(cuda):
 
 def test_a_wrong_shared_kernel_fails_a_named_device_and_turns_auto_to_the_cpu(cuda):
     named = cuda.run(*cuda.training("mlp", 1), STANDIN_WRONG="shuffle")
-    assert named.returncode == 1 and re.match(r"cuda:0: dense .* differs from", named.stderr)
+    assert named.returncode == 1 and re.match(r"cuda:0: layer_norm .* differs from", named.stderr)
     auto = cuda.train("mlp", 1, on="auto", STANDIN_WRONG="shuffle")
     assert "BLIS" in auto["details"][0] and auto["warning"] == [named.stderr.strip()]
 

@@ -10,11 +10,23 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names. */
 #define KERNEL void
 #define __CUDA_ARCH__ 900
+#define HAS_WARPGROUPS (standin_capability() == 90)
+#define foresee(address) EXPECT(standin_on_device(address, 1))
 #define __device__
 #define __forceinline__ inline
 #define __shared__ static
 #define __align__(bytes) __attribute__((aligned(bytes)))
 #define __syncthreads standin_sync_group
+
+typedef struct __align__(16) {
+    unsigned x, y, z, w;
+}
+uint4;
+
+typedef struct __align__(16) {
+    float x, y, z, w;
+}
+float4;
 
 typedef union {
     float value;
@@ -27,7 +39,7 @@ typedef union {
 typedef struct {
     float value;
     const unsigned short *row;
-    unsigned a[4], b[2];
+    unsigned a[16], b[2];
 } offering;
 
 /* Shows each lane what all have offered. Two tables take turns, so one wait is enough. */
@@ -69,6 +81,8 @@ static void multiply_add(float *c, const uint *a, uint b0, uint b1) {
         for (uint k = 0; k < 16; k++)
             c[i] +=
                 left[(LANE >> 2) + (i < 2 ? 0 : 8)][k] * right[k ^ swapped][LANE % 4 * 2 + (i & 1)];
+    if (GROUP == 1 && THREAD == 5 && standin_is_wrong("thread"))
+        c[0] *= 0.9F;
 }
 
 static void load_matrices(uint *out, const ushort *row, bool transposed) {
@@ -103,13 +117,55 @@ static void await_copies(void) {
     under_way[THREAD].count = 0;
 }
 
-static uint pack_pair(float first, float second) {
-    if (GROUP == 1 && THREAD == 5 && standin_is_wrong("thread"))
-        first *= 0.9F;
-    return to_bf16(first) | to_bf16(second) << 16;
+/* A product reads its tile, and writes its result, only when it is awaited. */
+static struct {
+    uint count;
+    struct warp_product {
+        float (*c)[4];
+        uint a[16];
+        const ushort *tile;
+        bool adds;
+    } products[2];
+} started[RUMOR_GROUP];
+
+static void publish_copies(void) {}
+
+static void start_product(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
+    EXPECT((uintptr_t)tile % 1024 == 0 && started[THREAD].count < 2);
+    struct warp_product *product = &started[THREAD].products[started[THREAD].count++];
+    *product = (struct warp_product){.c = c, .tile = tile, .adds = adds};
+    memcpy(product->a, a, sizeof product->a);
+}
+
+static void finish_product(const struct warp_product *p) {
+    offering own = {0};
+    memcpy(own.a, p->a, sizeof own.a);
+    const offering *lanes = meet_warp(own) + LANE / 4 * 4;
+    uint swapped = standin_is_wrong("mma");
+    for (uint j = 0; j < 8; j++)
+        for (uint i = 0; i < 4; i++) {
+            uint n = j * 8 + LANE % 4 * 2 + i % 2;
+            float sum = p->adds ? p->c[j][i] : 0;
+            for (uint k = 0; k < 64; k++) {
+                uint byte = 2 * (p->adds ? k * 64 + n : n * 64 + k);
+                sum += element(lanes[k % 8 / 2].a, k / 8 * 4 + i / 2 * 2 + (k % 2 ^ swapped)) *
+                       low_half(p->tile[(byte ^ (byte >> 3 & 0x70)) / 2]);
+            }
+            p->c[j][i] = sum;
+        }
+}
+
+static void await_product(float (*c)[4], bool is_latest) {
+    struct warp_product *products = started[THREAD].products;
+    for (; started[THREAD].count > !is_latest; started[THREAD].count--) {
+        finish_product(&products[0]);
+        products[0] = products[1];
+    }
+    EXPECT(is_latest || products[0].c != c);
 }
 
 /* clang-format off */
+#include "model/kernels/runs.cl"
 #include "model/kernels/values.cl"
 #include "model/kernels/product.cl"
 #include "model/kernels/image.cl"
