@@ -1,16 +1,17 @@
 /* Our side of bench/gpu: `gpu_speed DEVICE DATA MODEL BATCH STEPS CONTEXT`. For each line on
  * standard input it takes STEPS more steps with AdamW, and prints their seconds and the last loss.
- * If the line is "gossip", each step also bears the most that one peer can ask. */
+ * If the line is "gossip", each step also bears more trades than a node's network thread can carry.
+ */
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
 #include "bench/speed_timing.h"
-#include "gossip/momentum.h"
 #include "gossip/task.h"
 #include "model/learner.h"
 
-enum { WINDOW = 32, ROLES = 3 };
+/* At 50 KB an exchange each way, this is 0.5 GB/s for a step of 30 ms. */
+enum { WINDOW = 300, ROLES = 3 };
 
 static rumor_error err;
 
@@ -72,8 +73,7 @@ int main(int argc, char **argv) {
     require(rumor_learner_new(&config, &learner, &err));
     rumor_learner_initialize(learner, 1);
     const rumor_far_weights *far = rumor_learner_far_weights(learner);
-    rumor_momentum *momentum = rumor_momentum_new_far(rumor_learner_trainable(learner), far);
-    if (!far || !momentum)
+    if (!far)
         require(rumor_fail(&err, RUMOR_BAD_INPUT, "%s is not a GPU", argv[1]));
     static rumor_task *tasks[WINDOW][ROLES];
     make_tasks(learner, tasks);
@@ -84,10 +84,8 @@ int main(int argc, char **argv) {
         double start = seconds_now(), loss = 0;
         for (size_t i = number(argv[5]); i > 0; i--) {
             loss = rumor_learner_step(learner, data, &cursor, config.batch, 3e-4F);
-            if (gossips) {
-                rumor_momentum_step(momentum, NULL);
+            if (gossips)
                 gossip(far, tasks);
-            }
         }
         require(rumor_learner_check(learner, &err));
         printf("%.6f %.4f\n", seconds_now() - start, loss);
@@ -96,7 +94,6 @@ int main(int argc, char **argv) {
     rumor_learner_free(learner);
     for (size_t i = 0; i < WINDOW * ROLES; i++)
         free(tasks[i / ROLES][i % ROLES]);
-    rumor_momentum_free(momentum);
     rumor_data_close(data);
     json_decref(schema);
     return EXIT_SUCCESS;

@@ -63,8 +63,7 @@ static rumor_cuda_graph *recognise(rumor_cuda *cuda, const rumor_flight *flight)
 }
 
 rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_flight *flight, rumor_error *err) {
-    bool wanted = cuda->link.fast & RUMOR_FAST_GRAPHS && flight->may_repeat &&
-                  flight->count >= FEWEST_COMMANDS;
+    bool wanted = cuda->link.fast & RUMOR_FAST_GRAPHS && flight->count >= FEWEST_COMMANDS;
     rumor_cuda_graph *entry = wanted ? recognise(cuda, flight) : NULL;
     if (entry && !entry->graph && !(entry->graph = record(cuda, flight)))
         cuda->link.fast &= ~(unsigned)RUMOR_FAST_GRAPHS;

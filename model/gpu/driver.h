@@ -10,7 +10,7 @@
 
 enum {
     RUMOR_FLIGHTS = 4,        /* Two steps, and the gossip after each. */
-    RUMOR_HALF_BOX = 4 << 20, /* Bytes. What is larger takes several flights. */
+    RUMOR_HALF_BOX = 8 << 20, /* Bytes. What is larger takes several flights. */
     RUMOR_MAX_ARRAYS = 9,
     RUMOR_LIBRARY_PRODUCT = RUMOR_KERNEL_COUNT,
 };
@@ -47,7 +47,6 @@ typedef struct {
 typedef struct {
     size_t box, upload_bytes, download_bytes, count;
     const rumor_command *commands;
-    bool may_repeat;
 } rumor_flight;
 
 /* The first member of a driver's state for an open device. */

@@ -7,7 +7,7 @@
 #include "base/util.h"
 #include "model/gpu/driver.h"
 
-enum { RUMOR_MAX_COMMANDS = 8192, RUMOR_MAX_DELIVERIES = 256 }; /* In a flight. */
+enum { RUMOR_MAX_COMMANDS = 8192, RUMOR_MAX_DELIVERIES = 1024 }; /* In a flight. */
 
 /* What a rumor_buffer points to. */
 typedef struct rumor_gpu_memory {
@@ -101,6 +101,13 @@ typedef struct {
 
 rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
                           const rumor_delivery *delivery);
+/* The same in two steps, which never send the flight. */
+bool rumor_gpu_has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                        bool delivers);
+rumor_room rumor_gpu_take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                               const rumor_delivery *delivery);
+/* Trades differ each time, and must not wait for a step, so they fly apart. */
+bool rumor_gpu_is_trading(const rumor_gpu *gpu);
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer);
 void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command);
 void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, const void *shape,

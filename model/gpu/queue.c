@@ -5,7 +5,7 @@
 #include "model/gpu/gpu.h"
 
 enum {
-    ALIGNMENT = 16,
+    ALIGNMENT = RUMOR_RUN * sizeof(float),
     SHAPE_BYTES = 64, /* The most. */
 };
 
@@ -36,8 +36,7 @@ static void send(rumor_gpu *gpu) {
     rumor_error err;
     if (!gpu->failure.status && gpu->driver->send(gpu->link, &gpu->flight, &err) != RUMOR_OK)
         gpu->failure = err;
-    gpu->flight =
-        (rumor_flight){.box = ++gpu->sent % RUMOR_FLIGHTS, .may_repeat = gpu->flight.may_repeat};
+    gpu->flight = (rumor_flight){.box = ++gpu->sent % RUMOR_FLIGHTS};
     if (gpu->sent - gpu->landed == RUMOR_FLIGHTS)
         land(gpu);
 }
@@ -60,18 +59,24 @@ void rumor_gpu_drain(rumor_gpu *gpu) {
     rumor_gpu_await(&gpu->device, UINT64_MAX);
 }
 
-/* Makes sure that the flight can take so many bytes, a delivery and a command with its shape. */
-static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool delivery) {
+/* It leaves room for a command with its shape. */
+bool rumor_gpu_has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                        bool delivers) {
     const rumor_flight *flight = &gpu->flight;
-    if (flight->count == RUMOR_MAX_COMMANDS ||
-        (delivery && gpu->boxes[flight->box].count == RUMOR_MAX_DELIVERIES) ||
-        flight->upload_bytes + aligned(upload_bytes) + SHAPE_BYTES > RUMOR_HALF_BOX ||
-        flight->download_bytes + aligned(download_bytes) > RUMOR_HALF_BOX)
-        send(gpu);
+    return flight->count < RUMOR_MAX_COMMANDS &&
+           (!delivers || gpu->boxes[flight->box].count < RUMOR_MAX_DELIVERIES) &&
+           flight->upload_bytes + aligned(upload_bytes) + SHAPE_BYTES <= RUMOR_HALF_BOX &&
+           flight->download_bytes + aligned(download_bytes) <= RUMOR_HALF_BOX;
 }
 
-static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes) {
+rumor_room rumor_gpu_take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                               const rumor_delivery *delivery) {
     rumor_flight *flight = &gpu->flight;
+    if (delivery) {
+        rumor_delivery *kept = &gpu->boxes[flight->box].deliveries[gpu->boxes[flight->box].count++];
+        *kept = *delivery;
+        kept->at = flight->download_bytes;
+    }
     rumor_gpu_memory *box = &gpu->boxes[flight->box].memory;
     rumor_room room = {
         .host = gpu->link->boxes[flight->box].host + flight->upload_bytes,
@@ -83,25 +88,22 @@ static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download
     return room;
 }
 
-static void begin_command(rumor_gpu *gpu, bool may_repeat) {
+bool rumor_gpu_is_trading(const rumor_gpu *gpu) {
+    return gpu->flight.count && gpu->commands[0].kernel == RUMOR_KERNEL_trade;
+}
+
+static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool delivers) {
     rumor_gpu_unmap(gpu);
-    if (gpu->flight.may_repeat != may_repeat)
+    if (rumor_gpu_is_trading(gpu) ||
+        !rumor_gpu_has_room(gpu, upload_bytes, download_bytes, delivers))
         send(gpu);
-    gpu->flight.may_repeat = may_repeat;
 }
 
 rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
                           const rumor_delivery *delivery) {
     assert(upload_bytes <= RUMOR_MOST_BYTES && download_bytes <= RUMOR_MOST_BYTES);
-    begin_command(gpu, !delivery || !delivery->trade.payload);
     make_room(gpu, upload_bytes, download_bytes, delivery);
-    if (delivery) {
-        size_t box = gpu->flight.box;
-        rumor_delivery *kept = &gpu->boxes[box].deliveries[gpu->boxes[box].count++];
-        *kept = *delivery;
-        kept->at = gpu->flight.download_bytes;
-    }
-    return take_room(gpu, upload_bytes, download_bytes);
+    return rumor_gpu_take_room(gpu, upload_bytes, download_bytes, delivery);
 }
 
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
@@ -111,7 +113,6 @@ rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
 }
 
 void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command) {
-    begin_command(gpu, true);
     make_room(gpu, 0, 0, false);
     gpu->commands[gpu->flight.count++] = *command;
 }
@@ -125,10 +126,8 @@ void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, c
         rumor_error_set(&gpu->failure, RUMOR_FAILED,
                         "an operation has %zu values, and the most is %zu; lower --batch", threads,
                         MOST_THREADS);
-    /* Trades differ each time, and must not wait for a step, so they fly apart. */
-    begin_command(gpu, kernel != RUMOR_KERNEL_trade);
     make_room(gpu, 0, 0, false);
-    rumor_room room = take_room(gpu, shape_size, 0);
+    rumor_room room = rumor_gpu_take_room(gpu, shape_size, 0, NULL);
     memcpy(room.host, shape, shape_size);
 
     rumor_command *command = &gpu->commands[gpu->flight.count++];

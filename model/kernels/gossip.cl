@@ -14,7 +14,8 @@ typedef struct {
 
 FUNCTION bit_string open_lane(GLOBAL uint *payload, uint lane, uint bits) {
     GLOBAL uint *block = payload + lane / LANES * (SCALE_WORDS + RUMOR_TRADE_BLOCK / 32 * bits);
-    bit_string string = {(GLOBAL ushort *)block + lane % LANES, block + SCALE_WORDS + lane % LANES, 0, 0, bits};
+    bit_string string = {(GLOBAL ushort *)block + lane % LANES, block + SCALE_WORDS + lane % LANES,
+                         0, 0, bits};
     return string;
 }
 
@@ -62,28 +63,42 @@ FUNCTION uint place_of(uint lane, uint row) {
     return lane / LANES * RUMOR_TRADE_BLOCK + row * LANES + lane % LANES;
 }
 
-FUNCTION float weight_at(GLOBAL const float *x, uint count, uint lane, uint row) {
-    return place_of(lane, row) < count ? x[place_of(lane, row)] : 0;
+/* The lane's weights from `row` on. They are asked for together, since each takes long to come. */
+FUNCTION run weights_from(GLOBAL const float *x, uint count, uint lane, uint row) {
+    run own;
+    EACH_IN_RUN (j)
+        own.at[j] = place_of(lane, row + j) < count ? x[place_of(lane, row + j)] : 0;
+    return own;
 }
+
+/* clang-format off */
+#define EACH_RUN_OF_ROWS(i) ROLLED for (uint i = 0; i < ROWS; i += RUMOR_RUN)
+/* clang-format on */
 
 typedef struct {
     float distance2, norm2, unsound;
 } trade_sums;
 
-FUNCTION void offer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string out, trade_sums *sums) {
+FUNCTION void offer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string out,
+                         trade_sums *sums) {
     float top = 0;
-    for (uint i = 0; i < ROWS; i++) {
-        float own = weight_at(x, s.count, lane, i);
-        top = own == own ? fmaxf(top, copysignf(own, 1.0f)) : -LOWEST;
-        sums->norm2 += own * own;
+    EACH_RUN_OF_ROWS (i) {
+        run own = weights_from(x, s.count, lane, i);
+        EACH_IN_RUN (j) {
+            top = own.at[j] == own.at[j] ? fmaxf(top, copysignf(own.at[j], 1.0f)) : -LOWEST;
+            sums->norm2 += own.at[j] * own.at[j];
+        }
     }
     if (top > MAX_WEIGHT) {
         sums->unsound = 1;
         return;
     }
     float inverse = 1 / write_scale(&out, top * (1.008f / middle(out.bits)));
-    for (uint i = 0; i < ROWS; i++)
-        write_code(&out, (uint)(weight_at(x, s.count, lane, i) * inverse + middle(out.bits)));
+    EACH_RUN_OF_ROWS (i) {
+        run own = weights_from(x, s.count, lane, i);
+        EACH_IN_RUN (j)
+            write_code(&out, (uint)(own.at[j] * inverse + middle(out.bits)));
+    }
 }
 
 FUNCTION float next_gap(bit_string *offer, float step, float own) {
@@ -91,16 +106,19 @@ FUNCTION float next_gap(bit_string *offer, float step, float own) {
     return copysignf(gap, 1.0f) > 0.5f * step ? gap : 0;
 }
 
-FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string offer, bit_string out, trade_sums *sums) {
+FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string offer,
+                          bit_string out, trade_sums *sums) {
     float step = read_scale(&offer), top = 0, total = 0, squares = 0, norm2 = 0;
     bit_string again = offer;
-    for (uint i = 0; i < ROWS; i++) {
-        float own = weight_at(x, s.count, lane, i);
-        float gap = copysignf(next_gap(&offer, step, own), 1.0f);
-        top = fmaxf(top, gap);
-        total += gap;
-        squares += gap * gap;
-        norm2 += own * own;
+    EACH_RUN_OF_ROWS (i) {
+        run own = weights_from(x, s.count, lane, i);
+        EACH_IN_RUN (j) {
+            float gap = copysignf(next_gap(&offer, step, own.at[j]), 1.0f);
+            top = fmaxf(top, gap);
+            total += gap;
+            squares += gap * gap;
+            norm2 += own.at[j] * own.at[j];
+        }
     }
     sums->distance2 += squares;
     sums->norm2 += norm2;
@@ -109,53 +127,82 @@ FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane,
         return;
     }
     float most = middle(out.bits) - 1;
-    float inverse = 1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
-    for (uint i = 0; i < ROWS; i++) {
-        float gap = next_gap(&again, step, weight_at(x, s.count, lane, i)), size = copysignf(gap, 1.0f);
-        float room = fmaxf(size - 0.5f * step, 0.0f) * inverse;
-        float level = lesser(lesser(size * (s.part * inverse) + 0.5f, room), most);
-        write_code(&out, (uint)((int)copysignf(level, gap) + (int)most));
+    float inverse =
+        1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
+    EACH_RUN_OF_ROWS (i) {
+        run own = weights_from(x, s.count, lane, i);
+        EACH_IN_RUN (j) {
+            float gap = next_gap(&again, step, own.at[j]), size = copysignf(gap, 1.0f);
+            float room = fmaxf(size - 0.5f * step, 0.0f) * inverse;
+            float level = lesser(lesser(size * (s.part * inverse) + 0.5f, room), most);
+            write_code(&out, (uint)((int)copysignf(level, gap) + (int)most));
+        }
     }
 }
 
 FUNCTION void add_lane(GLOBAL float *x, uint count, uint lane, bit_string delta, float factor) {
     float scale = factor * read_scale(&delta);
-    for (uint i = 0; i < ROWS && place_of(lane, i) < count; i++)
-        x[place_of(lane, i)] += (read_code(&delta) - (middle(delta.bits) - 1)) * scale;
+    EACH_RUN_OF_ROWS (i) {
+        run own = weights_from(x, count, lane, i);
+        EACH_IN_RUN (j) {
+            float move = (read_code(&delta) - (middle(delta.bits) - 1)) * scale;
+            if (place_of(lane, i + j) < count)
+                x[place_of(lane, i + j)] = own.at[j] + move;
+        }
+    }
 }
 
-FUNCTION float group_total(float value, IN_SHARED float *room) {
-    room[THREAD] = value;
-    synchronize();
-    value = 0;
-    for (uint i = 0; i < RUMOR_GROUP; i++)
-        value += room[i];
-    synchronize();
-    return value;
+/* Sends for all that the group will read, a line of the cache at a time. */
+FUNCTION void foresee_all(GLOBAL const uint *first, uint count) {
+    for (uint i = THREAD * 32; i < count; i += RUMOR_GROUP * 32)
+        foresee(first + i);
 }
 
-/* One group does it all, since an answer's share depends on its whole distance.
- * notes[4]: the squared distance, the squared norm, whether x was not sound, and the share. */
-KERNEL trade(SHAPE, ARRAY(weights), ARRAY(in), ARRAY(out), ARRAY(notes)) {
-    const rumor_trade_shape s = SHAPE_AS(rumor_trade_shape);
-    TEAM_ROOM;
-    GLOBAL float *x = (GLOBAL float *)words(weights);
+/* One group does it all, since an answer's share depends on its whole distance. Four notes come
+ * before the payload that it makes: the squared distance, the squared norm, whether x was not
+ * sound, and the share. */
+FUNCTION void trade_fragment(rumor_trade_shape s, GLOBAL uint *box, GLOBAL float *x,
+                             IN_SHARED float *room) {
+    GLOBAL uint *in = box + s.in, *out = box + s.out + 4;
     uint lanes = (s.count + RUMOR_TRADE_BLOCK - 1) / RUMOR_TRADE_BLOCK * LANES;
+    foresee_all((GLOBAL const uint *)x, s.count);
+    if (s.decodes)
+        foresee_all(in, lanes * ROWS / 32 * (s.encodes ? s.offer_bits : s.delta_bits));
     trade_sums sums = {0, 0, 0};
     for (uint lane = THREAD; s.encodes && lane < lanes; lane += RUMOR_GROUP) {
         if (s.decodes)
-            answer_lane(s, x, lane, open_lane(words(in), lane, s.offer_bits), open_lane(words(out), lane, s.delta_bits), &sums);
+            answer_lane(s, x, lane, open_lane(in, lane, s.offer_bits),
+                        open_lane(out, lane, s.delta_bits), &sums);
         else
-            offer_lane(s, x, lane, open_lane(words(out), lane, s.offer_bits), &sums);
+            offer_lane(s, x, lane, open_lane(out, lane, s.offer_bits), &sums);
     }
-    float distance2 = group_total(sums.distance2, room), norm2 = group_total(sums.norm2, room);
-    float unsound = group_total(sums.unsound, room), limit2 = s.limit2 + s.limit_norms * norm2;
+    float distance2 = group_sum(sums.distance2), norm2 = group_sum(sums.norm2);
+    float unsound = group_sum(sums.unsound), limit2 = s.limit2 + s.limit_norms * norm2;
     float share = distance2 <= limit2 ? 1 : limit2 / distance2;
     share = !s.encodes ? s.share : unsound == 0 && share >= s.least_share ? share : 0;
     for (uint lane = THREAD; s.decodes && share > 0 && lane < lanes; lane += RUMOR_GROUP)
-        add_lane(x, s.count, lane, open_lane(s.encodes ? words(out) : words(in), lane, s.delta_bits), s.encodes ? share : -share);
+        add_lane(x, s.count, lane, open_lane(s.encodes ? out : in, lane, s.delta_bits),
+                 s.encodes ? share : -share);
     if (THREAD < 4)
-        put(notes, THREAD, THREAD == 0 ? distance2 : THREAD == 1 ? norm2 : THREAD == 2 ? unsound : share);
+        box[s.out + THREAD] = as_uint(THREAD == 0   ? distance2
+                                      : THREAD == 1 ? norm2
+                                      : THREAD == 2 ? unsound
+                                                    : share);
+}
+
+/* The group of a fragment's first trade does the later ones too. Each thread keeps to its own
+ * lanes, so it sees what the trade before has written. */
+KERNEL trade(ARRAY(box), ARRAY(weights)) {
+    TEAM_ROOM;
+    GLOBAL const rumor_trade_shape *table = (GLOBAL const rumor_trade_shape *)words(box);
+    if (table[GROUP].follows)
+        return;
+    uint i = GROUP;
+    do {
+        trade_fragment(table[i], words(box), (GLOBAL float *)words(weights) + table[i].offset,
+                       room);
+        i = table[i].next;
+    } while (i);
 }
 
 /* The shape's a is the rate, and b the push. */

@@ -95,8 +95,13 @@ typedef struct {
     float share;
 } rumor_loss_shape;
 
+/* A launch has a table of these, at the start of the box. */
 typedef struct {
-    unsigned count, decodes, encodes, offer_bits, delta_bits;
+    unsigned offset, count; /* Of the weights. */
+    unsigned in, out;       /* Places in the box. */
+    unsigned follows,
+        next; /* Whether an earlier one has the same weights; and a later one, or 0. */
+    unsigned decodes, encodes, offer_bits, delta_bits;
     float part, limit2, limit_norms, least_share, share;
 } rumor_trade_shape;
 

@@ -50,7 +50,7 @@ static int compile(int capability) {
 /* Transfers that take more flights than there are boxes, maps that overlap, and a convolution whose
  * patches are made in slices. */
 static int memory(const char *name) {
-    enum { COUNT = 6 << 20, SIDE = 1400, PIXELS = SIDE * SIDE };
+    enum { COUNT = 10 << 20, SIDE = 1400, PIXELS = SIDE * SIDE };
     rumor_error err;
     rumor_device *device;
     rumor_device_choice choice;

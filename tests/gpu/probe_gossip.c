@@ -83,6 +83,36 @@ static void exchange(pair *p, bool device_offers) {
     require_near(weights, p->twin, ALL, 0.02F);
 }
 
+/* More trades than a flight holds, all queued at once, on parts that repeat or overlap. */
+static void check_order(pair *p, rumor_random *rng) {
+    enum { TRADES = 1100, PART = 40 };
+    static rumor_task *tasks[TRADES];
+    static float norms[TRADES];
+    for (size_t i = 0; i < TRADES; i++) {
+        size_t offset = rumor_random_below(rng, 20) * PART + (i == TRADES - 20 ? PART / 2 : 0);
+        rumor_task *offer = rumor_task_new(RUMOR_TASK_OFFER, offset, PART, DEAL);
+        rumor_task *twin = rumor_task_new(RUMOR_TASK_ANSWER, offset, PART, DEAL);
+        tasks[i] = rumor_task_new(RUMOR_TASK_ANSWER, offset, PART, DEAL);
+        REQUIRE(offer && twin && tasks[i]);
+        for (size_t j = offset; j < offset + PART; j++)
+            p->other[j] = (float)(2 * rumor_random_uniform(rng) - 1);
+        rumor_task_run(offer, p->other);
+        rumor_span offered = {offer->payload, offer->size};
+        REQUIRE(rumor_task_load(twin, offered) && rumor_task_load(tasks[i], offered));
+        rumor_task_run(twin, p->twin);
+        rumor_task_start(tasks[i], p->far);
+        norms[i] = twin->deal.norm2;
+        free(offer);
+        free(twin);
+    }
+    p->far->finish(p->far->context);
+    for (size_t i = 0; i < TRADES; i++) {
+        require_near(&tasks[i]->deal.norm2, &norms[i], 1, 0.03F * norms[i]);
+        free(tasks[i]);
+    }
+    require_near(device_weights(p), p->twin, ALL, 0.03F);
+}
+
 static void start_over(pair *p, rumor_random *rng) {
     for (size_t i = 0; i < ALL; i++) {
         bool silent = (i - OFFSET) / RUMOR_CODEC_BLOCK == 2; /* A block of zeros has no scale. */
@@ -129,6 +159,8 @@ int probe_gossip(const char *device) {
     free(copy);
     start_over(&p, &rng);
     check_momentum(&p);
+    start_over(&p, &rng);
+    check_order(&p, &rng);
 
     rumor_task *offer = on_host(p.other, RUMOR_TASK_OFFER, NULL);
     const float unsound[] = {NAN, -INFINITY, 1e20F};

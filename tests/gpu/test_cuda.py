@@ -141,12 +141,12 @@ def test_a_device_that_cannot_be_used_says_why(cuda, name, env, cause):
 
 def test_want_of_memory_says_how_much_is_needed_in_all(cuda):
     job = ["train", "cuda", cuda.data / "images", "mlp:2048,2048", "adamw", 0, 0]
-    result = cuda.run(*job, STANDIN_GPUS="90:100", **PLAIN)
+    result = cuda.run(*job, STANDIN_GPUS="90:132", **PLAIN)
     found = re.search(
         r"at least (\d+) MiB are needed, and 36 MiB were free.*--batch", result.stderr
     )
     assert result.returncode == 1 and found, result.stderr
-    cuda.probe(*job, STANDIN_GPUS=f"90:{64 + int(found[1])}", **PLAIN)
+    cuda.probe(*job, STANDIN_GPUS=f"90:{96 + int(found[1])}", **PLAIN)
 
 
 def test_memory_that_another_program_took_is_not_called_free(cuda):
