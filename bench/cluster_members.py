@@ -8,6 +8,7 @@ from cluster_training import clear, spread
 from harness import RUMOR, Cluster, Node, clean_environment, finish_together, free_port
 
 RUNS = 3
+ODDITIES = (None, "noise", "jitter", "huge", "stale")
 
 
 def _accuracy(nodes: list[Node]) -> float:
@@ -69,7 +70,7 @@ def slow(cluster: Cluster) -> None:
 def sick(cluster: Cluster) -> None:
     """One node of eight shows noisy, huge or stale weights (4 minutes)."""
     cluster.defaults["data"] = "fashion-mnist"
-    for oddity in (None, "noise", "jitter", "huge", "stale"):
+    for oddity in ODDITIES:
         accuracies, named, wronged = [], 0, 0
         for seed in range(RUNS):
             sound = cluster.form(8, oddity=oddity, random_seed=seed)[: 7 if oddity else 8]

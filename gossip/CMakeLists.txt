@@ -1,9 +1,9 @@
 add_library(rumor_gossip STATIC
     codec.c job.c momentum.c pack.c peer.c summary.c task.c wire.c
     core/copy.c core/core.c core/exchange.c core/join.c core/ledger.c core/lineage.c core/members.c
-    core/memory.c core/news.c core/pace.c core/probe.c core/reach.c core/rounds.c core/send.c
-    core/settle.c core/summaries.c core/suspicion.c core/table.c core/tempo.c core/throttle.c
-    core/transfer.c core/trust.c
+    core/memory.c core/news.c core/origin.c core/pace.c core/probe.c core/reach.c core/rounds.c
+    core/send.c core/settle.c core/stride.c core/summaries.c core/suspicion.c core/table.c
+    core/tempo.c core/throttle.c core/transfer.c core/trust.c
     files/fetch.c files/file.c files/shelf.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
     net/listener.c net/network.c net/visit.c

@@ -14,7 +14,7 @@ typedef enum {
 
 typedef enum {
     RUMOR_START_FOUND,  /* The weights are a new initialisation. */
-    RUMOR_START_JOIN,   /* The weights will come from members. */
+    RUMOR_START_JOIN,   /* The weights will come from members, unless they have just these. */
     RUMOR_START_RESUME, /* The weights were saved along with `memory`. */
 } rumor_start;
 

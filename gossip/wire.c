@@ -24,6 +24,9 @@ typedef struct {
 } field;
 
 #define ANY UINT64_MAX
+/* Floats that are not negative order as their bits do, so these are limits for them. */
+#define UP_TO_ONE 0x3f800000
+#define FINITE 0x7f7fffff
 #define RECORD(kind, member, most)                                                                 \
     { kind, offsetof(rumor_record, member), most }
 #define MESSAGE(kind, member, most)                                                                \
@@ -62,9 +65,11 @@ static const field header_fields[] = {
     MESSAGE(NUMBER, ready, 1),
     MESSAGE(NUMBER, claim, ANY),
     MESSAGE(NUMBER, depth, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, origin, ANY),
     MESSAGE(NUMBER, budget, RUMOR_MAX_COUNT),
     MESSAGE(NUMBER, ended, RUMOR_MAX_COUNT),
     MESSAGE(NUMBER, elapsed_ms, RUMOR_MAX_COUNT),
+    MESSAGE(REAL, stride, FINITE),
     {END, 0, 0},
 };
 
@@ -102,9 +107,8 @@ static const field summary_fields[] = {
 #define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
 #define STEPS MESSAGE(COUNT, steps, RUMOR_MAX_COUNT)
 #define DELTA_BITS MESSAGE(NUMBER, delta_bits, RUMOR_MOST_BITS)
-/* Floats that are not negative order as their bits do. These limits are 1 and the largest. */
-#define DOUBT MESSAGE(REAL, doubt, 0x3f800000)
-#define DISTANCE2 MESSAGE(REAL, distance2, 0x7f7fffff)
+#define DOUBT MESSAGE(REAL, doubt, UP_TO_ONE)
+#define DISTANCE2 MESSAGE(REAL, distance2, FINITE)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
 static const field body_fields[RUMOR_MSG_TYPES][10] = {

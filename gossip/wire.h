@@ -90,8 +90,9 @@ typedef struct {
 
     /* Every message says how its sender stands. */
     uint64_t job, from, to; /* `to` is 0 for whoever listens at the address. */
-    uint64_t lineage, ready, claim, depth;
+    uint64_t lineage, ready, claim, depth, origin;
     uint64_t budget, ended, elapsed_ms;
+    double stride;
     const rumor_record *records;
     size_t record_count;
 

@@ -179,7 +179,7 @@ static rumor_status prepare_learner(launch *l, rumor_error *err) {
     RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
     node->step_samples =
         rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
-    if (l->start == RUMOR_START_FOUND)
+    if (l->start != RUMOR_START_RESUME) /* A joiner too: it may then have nothing to copy. */
         rumor_learner_initialize(node->learner, terms->random_seed);
     if (terms->recipe.lora || (terms->base && l->start == RUMOR_START_FOUND))
         RUMOR_TRY(rumor_pretrained_load(&node->pretrained, node->learner, err));

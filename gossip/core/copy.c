@@ -167,7 +167,7 @@ static void find_donor(rumor_core *core) {
 void rumor_copy_tick(rumor_core *core) {
     rumor_copy *copy = &core->copy;
     rumor_transfer *transfer = &copy->transfer;
-    if (!copy->active || copy->received == core->fragments)
+    if (!copy->active || copy->received == core->fragments || core->origin.is_hashing)
         return;
     if (transfer->peer && rumor_transfer_stalled(core, transfer))
         rumor_transfer_close(core, transfer);

@@ -47,6 +47,7 @@ void rumor_core_free(rumor_core *core) {
     rumor_table_clear(&core->ledger.counters);
     rumor_table_clear(&core->ledger.sites);
     rumor_throttle_free(core);
+    free(core->stride.before);
     free(core->exchange.fragments);
     for (size_t i = 0; i < RUMOR_ROUNDS; i++)
         free(core->rounds.items[i].transfer.fragments);
@@ -58,7 +59,9 @@ void rumor_core_free(rumor_core *core) {
 static bool allocate_fragments(rumor_core *core) {
     core->exchange.fragments = calloc(core->fragments, sizeof(rumor_fragment));
     core->copy.transfer.fragments = calloc(core->fragments, 1);
-    bool has_all = core->exchange.fragments && core->copy.transfer.fragments;
+    core->stride.before =
+        calloc(rumor_min(core->job.fragment, core->job.parameters), sizeof(float));
+    bool has_all = core->stride.before && core->exchange.fragments && core->copy.transfer.fragments;
     for (size_t i = 0; i < RUMOR_ROUNDS; i++) {
         core->rounds.items[i].transfer.fragments = calloc(core->fragments, 1);
         has_all &= core->rounds.items[i].transfer.fragments != NULL;
@@ -99,6 +102,8 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
     core->rounds.turn = rumor_random_below(&core->random, core->averaged_fragments);
     core->tempo.earned = rumor_random_uniform(&core->random) * (double)core->averaged_fragments / 2;
     core->job_digest = rumor_digest(description, job->description.size);
+    if (job->start == RUMOR_START_FOUND && core->self.waiting)
+        rumor_origin_hash(core);
     rumor_join_restart(core);
     return RUMOR_OK;
 }
@@ -211,6 +216,7 @@ static void on_frame(rumor_core *core, rumor_span frame, const rumor_route *orig
             rumor_members_merge(core, &message->records[i]);
         rumor_members_heard(core, &in);
         rumor_lineage_heard(core, &in);
+        rumor_origin_heard(core, message);
         rumor_ledger_heard(core, message);
         if (handlers[message->type])
             handlers[message->type](core, &in);
@@ -222,6 +228,10 @@ static void on_task_done(rumor_core *core, const rumor_task *task) {
         rumor_lineage_diverged(core);
     if (rumor_task_is_trade(task->kind))
         rumor_exchange_task_done(core, task);
+    else if (task->kind == RUMOR_TASK_DIGEST && task->serial == core->origin.serial)
+        rumor_origin_task_done(core, task);
+    else if (task->kind == RUMOR_TASK_READ && !task->peer)
+        rumor_stride_task_done(core, task);
     else if (task->diverged || task->kind == RUMOR_TASK_RETIRE)
         return;
     else if (task->kind == RUMOR_TASK_DIGEST)

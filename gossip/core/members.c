@@ -221,6 +221,7 @@ void rumor_members_heard(rumor_core *core, const rumor_inbound *in) {
     if (!member)
         return;
     member->silent_until_ms = 0;
+    member->stride = in->message.stride;
     if (!in->origin->caller && !member->route)
         member->route = strdup(in->origin->address);
     else if (in->origin->caller && in->message.type < RUMOR_MSG_OFFER) /* On the control lane. */

@@ -30,6 +30,8 @@ void rumor_send_via(rumor_core *core, const rumor_route *route, uint64_t to,
     message.ready = rumor_has_weights(core);
     message.claim = core->now_ms < core->lineage.claim_expires_ms ? core->lineage.claim : 0;
     message.depth = rumor_min(core->lineage.depth, RUMOR_MAX_COUNT);
+    message.stride = core->stride.own;
+    message.origin = rumor_origin_to_tell(core);
     message.budget = core->ledger.budget;
     message.ended = core->ledger.ended;
     message.elapsed_ms = rumor_min(core->ledger.elapsed_ms, RUMOR_MAX_COUNT);

@@ -42,7 +42,7 @@ typedef struct {
     uint64_t quickest_ms; /* The least time that a fragment and its answer have spent under way. */
     size_t window;        /* Fragments that may be in flight to it; 0 until some have been. */
     rumor_doubt doubt;    /* This node's, of it. */
-    double last_doubt;
+    double last_doubt, stride;
 
     rumor_held_summary *summary; /* Or NULL. */
 } rumor_member;
@@ -268,6 +268,19 @@ void rumor_lineage_heard(rumor_core *core, const rumor_inbound *in);
 void rumor_lineage_got_weights(rumor_core *core, uint64_t depth);
 void rumor_lineage_diverged(rumor_core *core);
 
+/* ---- origin.c: a newcomer whose weights are the cluster's already ---- */
+
+typedef struct {
+    uint64_t serial; /* Of the task that hashes this node's first weights; 0 before it. */
+    bool is_hashing, was_spared;
+    uint64_t own, heard; /* Digests of untrained weights, or 0. */
+} rumor_origin;
+
+void rumor_origin_hash(rumor_core *core);
+uint64_t rumor_origin_to_tell(const rumor_core *core);
+void rumor_origin_heard(rumor_core *core, const rumor_message *message);
+void rumor_origin_task_done(rumor_core *core, const rumor_task *task);
+
 /* ---- transfer.c: fragments in flight to one peer, shared by exchanges and copies ---- */
 
 typedef enum {
@@ -379,11 +392,25 @@ bool rumor_rounds_take_answer(rumor_core *core, const rumor_inbound *in); /* Fal
 void rumor_rounds_abandon(rumor_core *core);
 void rumor_rounds_tick(rumor_core *core);
 
+/* ---- stride.c: how far the weights move in a step ---- */
+
+typedef struct {
+    double own;      /* 0 until it is known. */
+    uint64_t serial; /* Of the two reads under way, or 0. */
+    bool has_asked_twice;
+    float *before; /* A fragment. */
+    uint64_t before_steps, next_at_ms;
+} rumor_stride;
+
+void rumor_stride_on_submit(rumor_core *core, const rumor_task *task);
+void rumor_stride_task_done(rumor_core *core, const rumor_task *task); /* A READ for no peer. */
+bool rumor_stride_is_restless(rumor_core *core, const rumor_member *member);
+
 /* ---- trust.c: sick members ---- */
 
 /* The median of a fragment's sightings, but for that member's. NULL if there is none. */
 const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but);
-void rumor_trust_set_limit(const rumor_core *core, const rumor_message *from, rumor_task *task);
+void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task);
 void rumor_trust_note(rumor_core *core, const rumor_task *task); /* An ANSWER or APPLY that ran. */
 void rumor_trust_hear_doubt(rumor_core *core, double doubt);
 bool rumor_member_is_sick(const rumor_member *member);
@@ -491,9 +518,11 @@ struct rumor_core {
     rumor_ledger ledger;
     rumor_pace pace;
     rumor_lineage lineage;
+    rumor_origin origin;
     rumor_exchange exchange;
     rumor_tempo tempo;
     rumor_rounds rounds;
+    rumor_stride stride;
     rumor_doubt doubted; /* Others' doubt of this node. */
     rumor_copy copy;
     rumor_settle settle;

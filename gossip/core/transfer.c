@@ -62,6 +62,7 @@ rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rum
 void rumor_submit(rumor_core *core, rumor_task *task) {
     core->tasks++;
     core->outputs.run(core->outputs.context, task);
+    rumor_stride_on_submit(core, task);
 }
 
 size_t rumor_most_window(const rumor_core *core) {

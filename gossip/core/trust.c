@@ -14,9 +14,7 @@
 #include "gossip/core/state.h"
 
 static const float FAR = 3; /* Times the median. Sites with unlike data stay within this. */
-/* Of the fragment's norm, beyond the median. Noise that is let in raises the median, and would
- * otherwise keep itself in. */
-static const float SLACK = 0.2f;
+static const float FAR_IF_RESTLESS = 0.5f;
 static const float LEAST_SHARE = 0.01f;
 static const float HARMLESS = 0.01f; /* Of the fragment's norm. */
 static const float HUGE_NORMS = 4;   /* Without a median: this many norms, and 1 for each weight. */
@@ -44,7 +42,7 @@ const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t
     return count ? sorted[count / 2] : NULL;
 }
 
-void rumor_trust_set_limit(const rumor_core *core, const rumor_message *from, rumor_task *task) {
+void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task) {
     rumor_deal *deal = &task->deal;
     const rumor_fragment *fragment = &core->exchange.fragments[task->fragment];
     const rumor_sighting *usual = rumor_trust_usual(fragment, from->from);
@@ -53,8 +51,8 @@ void rumor_trust_set_limit(const rumor_core *core, const rumor_message *from, ru
     if (rumor_lineage_far_behind(core, from->depth, core->lineage.depth)) {
         deal->limit2 = deal->limit_norms = 0;
     } else if (usual && core->members.ready > 1) {
-        double median = sqrtf(usual->distance2);
-        double limit = fmin(FAR * median, median + SLACK * sqrtf(fragment->norm2));
+        double limit = sqrtf(usual->distance2) *
+                       (sender && rumor_stride_is_restless(core, sender) ? FAR_IF_RESTLESS : FAR);
         /* A fast member, or one that was cut off, has come further for good reason. */
         limit *= fmax(1, (double)task->steps / (usual->steps + rumor_tempo_interval(core)));
         deal->limit2 = (float)fmin(limit * limit, 1e36);

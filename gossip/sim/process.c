@@ -142,7 +142,9 @@ void rumor_sim_poll(rumor_sim_node *node) {
     if (node->stepping)
         finish_step(node);
     publish(node);
-    for (rumor_task *task; (task = rumor_task_pop(&node->tasks));) {
+    rumor_task_queue tasks = {0};
+    rumor_task_move_all(&node->tasks, &tasks);
+    for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
         const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
         rumor_sim_check(world, !fault || world->config.has_liars, fault);
         task->took_ms = world->config.task_ms;

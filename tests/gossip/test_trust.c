@@ -7,7 +7,7 @@
 
 TestSuite(trust, .timeout = 600);
 
-typedef enum { NOISE, HUGE_WEIGHTS, STALE, SICKNESSES } sickness;
+typedef enum { NOISE, JITTER, HUGE_WEIGHTS, STALE, SICKNESSES } sickness;
 
 typedef struct {
     rumor_world *world;
@@ -34,7 +34,9 @@ static void learn(training *t, size_t node) {
 static void ail(training *t, size_t node, sickness kind) {
     float *x = rumor_world_node(t->world, node).weights;
     for (size_t k = 0; k < PARAMETERS; k++)
-        x[k] = kind == NOISE   ? (float)rumor_random_normal(&t->rng)
+        x[k] = kind == NOISE    ? (float)rumor_random_normal(&t->rng)
+               : kind == JITTER ? rumor_world_node(t->world, !node).weights[k] +
+                                      0.25f * (float)rumor_random_normal(&t->rng)
                : kind == STALE ? t->first[k]
                                : 1000 * t->goal[k];
 }
@@ -67,9 +69,9 @@ static size_t lowest_id(const rumor_world *world) {
 }
 
 Test(trust, a_sick_member_is_named_and_neither_spoils_the_others_nor_gives_the_result) {
-    for (unsigned seed = 1; seed <= 12; seed++) {
+    for (unsigned seed = 1; seed <= 16; seed++) {
         sickness kind = seed % SICKNESSES;
-        size_t nodes = seed <= 6 || kind == STALE ? 8 : 3;
+        size_t nodes = seed <= 8 ? 8 : 3;
         rumor_world_config config = lan(nodes, seed);
         config.budget = nodes * 1000 * RUMOR_SIM_BATCH;
         training t = begin(config, seed);

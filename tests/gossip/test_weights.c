@@ -225,3 +225,23 @@ Test(weights, a_side_that_fell_far_behind_in_a_partition_does_not_drag_the_other
         finish(world, seed);
     }
 }
+
+Test(weights, a_newcomer_with_the_untrained_weights_already_copies_nothing) {
+    FOR_EACH_SEED {
+        rumor_world_config config = still(4, seed);
+        rumor_world *world = form(config, 1, (rumor_node_plan){.wait_for = 4});
+        pass(world, SECOND);
+        const float *first = rumor_world_node(world, 0).weights;
+        for (size_t i = 1; i < 4; i++) {
+            rumor_world_start(world, i, (rumor_node_plan){0});
+            memcpy(rumor_world_node(world, i).weights, first, PARAMETERS * sizeof *first);
+            rumor_world_node(world, i).weights[7] += i == 3 ? 1 : 0;
+            pass(world, SECOND);
+            cr_assert(rumor_world_node(world, i).view.has_weights, "seed %u", seed);
+            cr_assert_eq(rumor_world_node(world, i).view.copies, i == 3, "seed %u", seed);
+            cr_assert_eq(gap(world, i, first), 0, "seed %u", seed);
+            cr_assert(i == 3 || !rumor_world_node(world, 0).pieces_sent, "seed %u", seed);
+        }
+        finish(world, seed);
+    }
+}
