@@ -1,0 +1,170 @@
+"""One run of DDP, DiLoCo or hivemind: a process per node, each on its host. Reads a pickled run and
+its hosts, prints the first node's result as JSON, and ends with its standard input."""
+
+from __future__ import annotations
+
+import importlib
+import importlib.metadata
+import json
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+
+import torch
+import torch.distributed as dist
+from compare_network import Host, enter
+from compare_plan import Result, Run
+from compare_torch import Data, OuterStep, Replica, load, prepare, rounds
+from torch.distributed.algorithms.ddp_comm_hooks.default_hooks import fp16_compress_hook
+from torch.nn.parallel import DistributedDataParallel
+
+PORT = 7600
+PATIENCE_S = 300
+POINT_EVERY_S = 5  # At least, on a slow link.
+
+
+class Team:
+    """What the nodes share outside the network, at no cost to them."""
+
+    def __init__(self, run: Run, hosts: list[Host]):
+        self.run, self.hosts = run, hosts
+        self.barrier = multiprocessing.Barrier(len(hosts), timeout=PATIENCE_S)
+        self.introductions: multiprocessing.SimpleQueue[list[str]] = multiprocessing.SimpleQueue()
+
+
+class Member:
+    def __init__(self, team: Team, rank: int, data: Data):
+        self.team, self.run, self.rank, self.host = team, team.run, rank, team.hosts[rank]
+        self.replica = Replica(team.run, data, [rank])
+        self.began_s = self.stall_s = 0.0
+        self.keep: object = None  # What must outlive the training, since other nodes may need it.
+
+    def start_clock(self) -> None:
+        self.team.barrier.wait()
+        self.began_s = time.monotonic()
+
+    @contextmanager
+    def stalled(self) -> Iterator[None]:
+        before_s = time.monotonic()
+        yield
+        self.stall_s += time.monotonic() - before_s
+
+
+def join_gloo(member: Member) -> None:
+    os.environ["GLOO_SOCKET_IFNAME"] = member.host.interface
+    address, size = member.team.hosts[0].address, member.run.job.nodes
+    dist.init_process_group("gloo", f"tcp://{address}:{PORT}", world_size=size, rank=member.rank)
+    member.start_clock()
+
+
+def ddp(member: Member) -> Iterator[int]:
+    replica, computed_s = member.replica, 0.0
+
+    def note_gradient(_: torch.Tensor) -> None:
+        nonlocal computed_s
+        computed_s = time.monotonic()
+
+    next(replica.model.parameters()).register_hook(note_gradient)  # type: ignore[no-untyped-call]
+    join_gloo(member)
+    with member.stalled():
+        replica.forward = wrapped = DistributedDataParallel(replica.model)
+    if member.run.settings.get("half"):
+        wrapped.register_comm_hook(None, fp16_compress_hook)
+    for step in range(member.run.steps):
+        replica.backward()
+        member.stall_s += time.monotonic() - computed_s
+        replica.optimizer.step()
+        yield step + 1
+
+
+def diloco(member: Member) -> Iterator[int]:
+    """The nodes have one seed, so their first weights need not travel."""
+    replica, done = member.replica, 0
+    outer = OuterStep(replica.weights(), member.run.settings)
+    join_gloo(member)
+    for length in rounds(member.run):
+        for _ in range(length):
+            replica.step()
+        total = replica.weights().cpu()
+        with member.stalled():
+            dist.all_reduce(total)
+            replica.set_weights(outer(total.to(member.run.device) / member.run.job.nodes))
+        done += length
+        yield done
+
+
+def hivemind(member: Member) -> Iterator[int]:
+    """Imported after the fork, or the nodes would share its locks."""
+    import compare_hivemind
+
+    return compare_hivemind.train(member)
+
+
+# Each trains, and yields the steps done whenever its weights are worth scoring.
+PEERS = {"ddp": ddp, "diloco": diloco, "hivemind": hivemind}
+
+
+def follow(member: Member, progress: Iterator[int]) -> Result:
+    """Keeps copies of the weights, and scores them once the clock has stopped."""
+    run, replica = member.run, member.replica
+    copies, points = [], 20 if run.job.target_loss else 10
+    copied_steps, copied_s, seconds = 0, 0.0, 0.0
+    for steps in progress:
+        seconds = time.monotonic() - member.began_s
+        is_late = seconds > run.job.limit_s
+        is_due = steps * points // run.steps > copied_steps * points // run.steps
+        is_stale = run.job.link and seconds > copied_s + POINT_EVERY_S
+        if is_due or is_stale or is_late or steps == run.steps:
+            point = {"seconds": seconds, "samples": steps * run.batch * run.job.nodes}
+            copies.append((point, replica.weights()))
+            copied_steps, copied_s = steps, seconds
+        if is_late:
+            break
+    curve = [point | replica.score(weights) for point, weights in copies]
+    return curve[-1] | {"curve": curve, "busy": 1 - member.stall_s / seconds}
+
+
+def node(team: Team, rank: int, data: Data) -> None:
+    enter(team.hosts[rank])
+    data.move(team.run.device)
+    if team.run.device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
+    member = Member(team, rank, data)
+    progress = PEERS[team.run.peer](member)
+    if rank == 0:
+        packages = ["torch", "hivemind"] if team.run.peer == "hivemind" else ["torch"]
+        versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+        print(json.dumps(follow(member, progress) | {"version": versions}), flush=True)
+    else:
+        for _ in progress:
+            pass
+    signal.pause()  # The others may still need this node.
+
+
+def end_all_after(event: Callable[[], object]) -> None:
+    event()
+    os.killpg(os.getpid(), signal.SIGKILL)
+
+
+def main() -> None:
+    run, hosts = pickle.load(sys.stdin.buffer)
+    prepare()
+    importlib.import_module("torch._dynamo")  # Or every node's optimizer would, for seconds.
+    team, data = Team(run, hosts), load(run)
+    fork = multiprocessing.get_context("fork")
+    nodes = [fork.Process(target=node, args=(team, i, data)) for i in range(len(hosts))]
+    for process in nodes:
+        process.start()
+    for process in nodes:
+        threading.Thread(target=end_all_after, args=(process.join,)).start()
+    end_all_after(sys.stdin.buffer.read)
+
+
+if __name__ == "__main__":
+    main()
