@@ -156,10 +156,6 @@ void rumor_network_load(rumor_network *network, const rumor_batch *batch, const 
     rumor_device *device = network->device;
     size_t rows = rumor_pass_rows(pass), features = rumor_flow_size(network->x);
     assert(rows >= 1 && rows <= network->plan.rows);
-    size_t count = network->weight_count;
-    if (network->plan.rounded.memory) /* Gossip may have changed any weight since the last pass. */
-        device->ops->copy_rows(device, &(rumor_row_copy){1, count, count, network->plan.weights,
-                                                         network->plan.rounded});
     if (network->design.input == RUMOR_INPUT_TOKENS)
         device->ops->load_indices(device, rows, batch->tokens, network->x.values);
     else if (network->design.input == RUMOR_INPUT_PIXELS)
@@ -168,8 +164,20 @@ void rumor_network_load(rumor_network *network, const rumor_batch *batch, const 
         device->ops->load_values(device, rows * features, batch->values, network->x.values);
 }
 
+void rumor_network_round_weights(rumor_network *network) {
+    const rumor_plan *plan = &network->plan;
+    rumor_row_copy copy = {.rows = 1,
+                           .width = network->weight_count,
+                           .stride = network->weight_count,
+                           .from = plan->weights,
+                           .to = plan->rounded};
+    if (copy.to.memory)
+        network->device->ops->copy_rows(network->device, &copy);
+}
+
 void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
     const rumor_plan *plan = &network->plan;
+    rumor_network_round_weights(network);
     for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
         layer->kind->forward(layer->state, network->device, pass);
 }
