@@ -1,0 +1,79 @@
+"""Members on narrow links, and sick ones."""
+
+import socket
+import threading
+import time
+
+import pytest
+from harness import finish_together, free_port, rumor
+
+
+class Meter:
+    """A relay that notes when each byte passed, in either direction."""
+
+    def __init__(self, port):
+        self.server = socket.create_server(("127.0.0.1", 0))
+        self.address = f"127.0.0.1:{self.server.getsockname()[1]}"
+        self.sent, self.received = [], []
+        threading.Thread(target=self.serve, args=(port,), daemon=True).start()
+
+    def serve(self, port):
+        while True:
+            near = self.server.accept()[0]
+            far = socket.create_connection(("127.0.0.1", port))
+            for ends in ((near, far.dup(), self.received), (far, near.dup(), self.sent)):
+                threading.Thread(target=self.copy, args=ends, daemon=True).start()
+
+    @staticmethod
+    def copy(source, sink, notes):
+        with source, sink:
+            try:
+                while chunk := source.recv(65536):
+                    notes.append((time.monotonic(), len(chunk)))
+                    sink.sendall(chunk)
+                sink.shutdown(socket.SHUT_WR)
+            except OSError:
+                pass
+
+
+def test_a_cap_holds_on_the_wire_and_the_job_ends_with_one_model(cluster):
+    rate, port = 500_000, free_port()
+    meter = Meter(port)
+    capped = cluster.start(
+        "capped",
+        listen=f"127.0.0.1:{port}",
+        advertise=meter.address,
+        bandwidth="4Mbit/s",
+        model="mlp:64",
+        minutes=0.06,
+        wait_for=2,
+    )
+    capped.wait("start")
+    began = time.monotonic()
+    other = cluster.start("other", seed=meter.address, listen=None, no_listen=True)
+    ends = finish_together([capped, other])
+    assert ends[0]["exchanges"] > 3
+    for notes, leeway in ((meter.sent, 140_000), (meter.received, rate)):
+        total = 0
+        for moment, size in notes:
+            total += size
+            assert total <= rate * (moment - began) + leeway
+        assert total > 200_000
+
+
+def test_a_bad_rate_says_what_is_expected():
+    result = rumor("run", "--data", "fashion-mnist", "--bandwidth", "20")
+    assert result.returncode == 2
+    assert "--bandwidth" in result.stderr and "bits a second" in result.stderr
+
+
+@pytest.mark.no_asan
+@pytest.mark.parametrize("oddity", ["noise", "huge", "stale"])
+def test_a_sick_member_is_named_and_the_others_learn(cluster, oddity):
+    *sound, sick = cluster.form(5, oddity=oddity, model="mlp:32", minutes=0.07)
+    ends = finish_together(sound)
+    assert ends[0]["accuracy"] > 0.76
+    assert "ignore this node's weights" in sick.stderr
+    for node in sound:
+        charges = [e["message"] for e in node.events("warning") if "far from the" in e["message"]]
+        assert charges and all(charge.startswith(f"{sick.name} at ") for charge in charges)
