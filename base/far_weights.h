@@ -22,8 +22,4 @@ typedef struct {
     void (*start)(void *context, const rumor_trade *trade);
     /* Waits for the trades, but not for steps that were queued after them. */
     void (*finish)(void *context);
-    /* Over the first `count` weights and a copy that the device keeps:
-     *     move = rate (x - copy); copy += move; x += push move
-     * With a rate of 1 the copy's old values are not read, and x stays. */
-    void (*lag)(void *context, size_t count, float rate, float push);
 } rumor_far_weights;

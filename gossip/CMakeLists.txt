@@ -1,6 +1,7 @@
 add_library(rumor_gossip STATIC
-    codec.c job.c momentum.c pack.c peer.c summary.c task.c wire.c
-    core/copy.c core/core.c core/exchange.c core/join.c core/ledger.c core/lineage.c core/members.c
+    codec.c job.c pack.c peer.c summary.c task.c wire.c
+    core/copy.c core/core.c core/drift.c core/exchange.c core/join.c core/leash.c core/ledger.c
+    core/lineage.c core/members.c
     core/memory.c core/news.c core/origin.c core/pace.c core/probe.c core/reach.c core/rounds.c
     core/send.c core/settle.c core/stride.c core/summaries.c core/suspicion.c core/table.c
     core/tempo.c core/throttle.c core/transfer.c core/trust.c

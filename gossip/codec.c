@@ -1,5 +1,6 @@
 #include "gossip/codec.h"
 
+#include <math.h>
 #include <stdint.h>
 #include <string.h>
 
@@ -18,7 +19,8 @@ enum {
     BLOCK = RUMOR_CODEC_BLOCK,
     LANES = RUMOR_CODEC_LANES,
     ROWS = BLOCK / LANES,
-    SCALES = 2 * LANES, /* Bytes. */
+    SCALES = 2 * LANES, /* Bytes. The stiffness follows them. */
+    HEAD = SCALES + sizeof(float),
     WORD_BITS = 32,
 };
 
@@ -35,6 +37,10 @@ INLINE floats load(const float *x, size_t row) {
     floats values;
     memcpy(&values, x + row * LANES, sizeof values);
     return values;
+}
+
+INLINE void store(floats values, float *x, size_t row) {
+    memcpy(x + row * LANES, &values, sizeof values);
 }
 
 INLINE floats all(float value) {
@@ -94,6 +100,16 @@ INLINE floats read_scales(const char *block) {
     return (floats)(__builtin_convertvector(stored, words) << 16);
 }
 
+INLINE float read_stiffness(const char *block) {
+    float stiffness;
+    memcpy(&stiffness, block + SCALES, sizeof stiffness);
+    return stiffness;
+}
+
+INLINE void write_stiffness(float stiffness, char *block) {
+    memcpy(block + SCALES, &stiffness, sizeof stiffness);
+}
+
 /* A lane's codes are one string of bits, lowest first, and the lanes take turns by the word. */
 typedef struct {
     words pending;
@@ -145,7 +161,8 @@ INLINE bool offer_block(const float *x, unsigned bits, char *out, floats *norm2)
         return false;
     /* Wide enough, however the scale is cut short, that no code is out of range. */
     floats inverse = 1 / write_scales(top * (1.008f / middle(bits)), out);
-    bit_string string = {.at = SCALES};
+    write_stiffness(0, out);
+    bit_string string = {.at = HEAD};
     for (size_t i = 0; i < ROWS; i++)
         write_codes(&string, whole(load(x, i) * inverse + middle(bits)), bits, out);
     return true;
@@ -157,7 +174,7 @@ INLINE bool answer_block(const float *x, const rumor_deal *deal, const char *off
     floats step = read_scales(offer), gaps[ROWS];
     floats first = (0.5f - middle(offer_bits)) * step, edge = 0.5f * step;
     floats top = {0}, total = {0}, squares = {0}, own = {0};
-    bit_string string = {.at = SCALES};
+    bit_string string = {.at = HEAD};
     for (size_t i = 0; i < ROWS; i++) {
         floats gap = read_codes(&string, offer_bits, offer) * step + first - load(x, i);
         gaps[i] = (floats)((ints)gap & (magnitude(gap) > edge)); /* 0 if x is in the cell. */
@@ -175,8 +192,10 @@ INLINE bool answer_block(const float *x, const rumor_deal *deal, const char *off
      * choice is near the best for normal gaps on three levels, and exact for sparse ones. */
     float most = middle(bits) - 1;
     floats scale = deal->part * smaller(top / most, squares / larger(total, all(LEAST_SCALE)));
+    float stiffness = read_stiffness(offer);
     floats inverse = 1 / write_scales(scale, out), aim = deal->part * inverse;
-    string = (bit_string){.at = SCALES};
+    write_stiffness(stiffness, out);
+    string = (bit_string){.at = HEAD};
     for (size_t i = 0; i < ROWS; i++) {
         floats gap = magnitude(gaps[i]), room = larger(gap - edge, all(0)) * inverse;
         floats level = smaller(smaller(gap * aim + 0.5f, room), all(most));
@@ -188,11 +207,33 @@ INLINE bool answer_block(const float *x, const rumor_deal *deal, const char *off
 
 INLINE void add_block(const char *delta, unsigned bits, float factor, float *x) {
     floats scale = factor * read_scales(delta);
-    bit_string string = {.at = SCALES};
-    for (size_t i = 0; i < ROWS; i++) {
-        floats moved = load(x, i) + (read_codes(&string, bits, delta) - (middle(bits) - 1)) * scale;
-        memcpy(x + i * LANES, &moved, sizeof moved);
+    bit_string string = {.at = HEAD};
+    for (size_t i = 0; i < ROWS; i++)
+        store(load(x, i) + (read_codes(&string, bits, delta) - (middle(bits) - 1)) * scale, x, i);
+}
+
+/* The first `steered` of the `count` moves are. Returns the square of their pull, as it was. */
+INLINE float steer_block(const float *moves, size_t steered, size_t count, float stretch,
+                         float gain, float *x, float *lagging, float *pull) {
+    floats pull2 = {0};
+    size_t rows = steered / LANES;
+    for (size_t i = 0; i < rows; i++) {
+        floats move = stretch * load(moves, i), old = load(pull, i);
+        pull2 += old * old;
+        store(load(x, i) + move, x, i);
+        store(load(lagging, i) + move, lagging, i);
+        store(old + gain * move, pull, i);
     }
+    for (size_t i = rows * LANES; i < steered; i++) {
+        float move = stretch * moves[i];
+        pull2[0] += pull[i] * pull[i];
+        x[i] += move;
+        lagging[i] += move;
+        pull[i] += gain * move;
+    }
+    for (size_t i = steered; i < count; i++)
+        x[i] += moves[i];
+    return sum(pull2);
 }
 
 /* ---- Whole payloads ---- */
@@ -230,14 +271,36 @@ VECTORISED bool rumor_codec_answer(const float *x, size_t count, rumor_deal *dea
     return true;
 }
 
-VECTORISED void rumor_codec_add(const char *delta, size_t count, unsigned bits, float factor,
-                                float *x) {
-    float spare[BLOCK];
+VECTORISED void rumor_codec_add(const char *delta, size_t count, rumor_deal *deal, float factor,
+                                float *x, const rumor_steering_arrays *arrays) {
     for (size_t start = 0; start < count; start += BLOCK) {
-        float *block = whole_block(x, start, count, spare);
-        add_block(delta + rumor_codec_size(start, bits), bits, factor, block);
-        if (block == spare)
-            memcpy(x + start, spare, (count - start) * sizeof *x);
+        const char *block = delta + rumor_codec_size(start, deal->delta_bits);
+        size_t size = rumor_min(BLOCK, count - start);
+        size_t steered = rumor_min(size, rumor_excess(deal->steered, start));
+        if (!steered && size == BLOCK) {
+            add_block(block, deal->delta_bits, factor, x + start);
+            continue;
+        }
+        float moves[BLOCK] = {0}, stiffness = read_stiffness(block);
+        add_block(block, deal->delta_bits, factor, moves);
+        deal->stiffness2 += (float)steered * stiffness * stiffness;
+        deal->pull2 += steer_block(moves, steered, size, deal->stretch, deal->gain * stiffness,
+                                   x + start, steered ? arrays->lagging + start : NULL,
+                                   steered ? arrays->pull + start : NULL);
+    }
+}
+
+void rumor_codec_stiffen(const rumor_steering_arrays *arrays, const rumor_deal *deal, char *offer) {
+    for (size_t start = 0; start < deal->steered; start += BLOCK) {
+        float roots = 0, count = 0;
+        for (size_t i = start; arrays->squares && i < rumor_min(start + BLOCK, deal->steered);
+             i += RUMOR_STIFFNESS_STRIDE) {
+            roots += sqrtf(arrays->squares[i]);
+            count++;
+        }
+        float stiffness = arrays->stiffness + (count > 0 ? roots / count : 0);
+        write_stiffness(stiffness <= RUMOR_MAX_WEIGHT ? stiffness : 0,
+                        offer + rumor_codec_size(start, deal->offer_bits));
     }
 }
 
@@ -245,6 +308,8 @@ VECTORISED bool rumor_codec_valid(const char *bytes, size_t count, unsigned bits
     size_t size = rumor_codec_size(count, bits);
     floats top = {0};
     for (size_t at = 0; at < size; at += rumor_codec_size(BLOCK, bits)) {
+        if (!(fabsf(read_stiffness(bytes + at)) <= RUMOR_MAX_WEIGHT))
+            return false;
         ints scales = (ints)read_scales(bytes + at);
         top = larger(top, magnitude((floats)(scales | (scales < 0)))); /* NaN if negative. */
     }

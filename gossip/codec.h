@@ -18,8 +18,11 @@ bool rumor_codec_offer(const float *x, size_t count, rumor_deal *deal, char *pay
 /* Replaces the offer in `payload` by the delta from x towards it. Sets `distance2` and `norm2`.
  * False if x is not sound. */
 bool rumor_codec_answer(const float *x, size_t count, rumor_deal *deal, char *payload);
-/* x += factor * decode(delta). */
-void rumor_codec_add(const char *delta, size_t count, unsigned bits, float factor, float *x);
+/* x += factor * decode(delta). `arrays` begin where x does, and are read only if it is steered. */
+void rumor_codec_add(const char *delta, size_t count, rumor_deal *deal, float factor, float *x,
+                     const rumor_steering_arrays *arrays);
+/* Gives an offer's steered blocks their stiffness. */
+void rumor_codec_stiffen(const rumor_steering_arrays *arrays, const rumor_deal *deal, char *offer);
 
 /* Checks an offer or a delta from a peer. Those that pass decode to finite values. */
 bool rumor_codec_valid(const char *bytes, size_t count, unsigned bits);

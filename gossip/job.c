@@ -20,7 +20,8 @@ double rumor_view_fraction(const rumor_view *view, const rumor_work *work) {
 
 uint64_t rumor_view_allowance(const rumor_view *view, const rumor_work *work, uint64_t batch) {
     if (view->phase != RUMOR_PHASE_TRAINING || view->resting || work->done ||
-        work->samples >= view->pause_at_samples || work->divergences != view->seen.divergences)
+        work->samples >= view->pause_at_samples || work->steps >= view->pause_at_steps ||
+        work->divergences != view->seen.divergences)
         return 0;
     uint64_t count = rumor_min(batch, view->largest_step);
     if (view->unit == RUMOR_BUDGET_TIME)

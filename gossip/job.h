@@ -21,7 +21,8 @@ typedef enum {
 typedef struct {
     rumor_span description; /* Opaque. Nodes mix only if theirs are equal byte for byte. */
     size_t parameters;
-    size_t fixed; /* The last so many may hold any bits: they are copied, and never averaged. */
+    size_t fixed;   /* The last so many may hold any bits: they are copied, and never averaged. */
+    size_t steered; /* The first so many are corrected for drift; see base/trade.h. */
     rumor_budget_unit unit;
     uint64_t budget;         /* The cluster keeps the largest that any member has. */
     uint64_t exchange_every; /* Steps. */
@@ -39,6 +40,7 @@ typedef struct {
 /* The trainer's totals since the process started. */
 typedef struct {
     uint64_t steps, samples, trained_ms;
+    double lr;            /* With steered weights: the learning rate, above 0. */
     uint64_t divergences; /* Times that it found its own weights not finite. */
     bool done;            /* With RUMOR_BUDGET_NONE: it will take no more steps. */
 } rumor_work;
@@ -66,6 +68,9 @@ typedef struct {
     uint64_t members, exchanges;
     double disagreement; /* NaN before the first exchange. */
 
+    double slowness; /* Steps that the others take for one of this node's; at least 1. */
+    double zeal;     /* From 0 to 1: how well drift is being corrected. */
+
     rumor_budget_unit unit;
     uint64_t budget;
     uint64_t goal;            /* The budget in samples, or in milliseconds. */
@@ -75,6 +80,7 @@ typedef struct {
 
     bool resting;              /* This site has had its share for now. */
     uint64_t pause_at_samples; /* Start no step at or past this count of own samples. */
+    uint64_t pause_at_steps;   /* Nor at or past this count of steps. */
     uint64_t largest_step;
     uint64_t report_at_samples, report_at_steps; /* Tell the core on reaching either. */
 } rumor_view;

@@ -50,6 +50,7 @@ struct rumor_peer {
 
     /* The trainer's. */
     float *weights;
+    rumor_steering_arrays steering;
     const rumor_far_weights *far;
     rumor_task_queue begun; /* Not yet handed back. */
     bool running;
@@ -80,7 +81,8 @@ static void on_collector(uv_timer_t *timer);
 
 static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
     return before->phase != after->phase || before->pause_at_samples != after->pause_at_samples ||
-           before->goal != after->goal || before->resting != after->resting;
+           before->pause_at_steps < after->pause_at_steps || before->goal != after->goal ||
+           before->resting != after->resting;
 }
 
 /* The caller holds `core_lock`. Tasks and view go out as one, so that a trainer that has run a task
@@ -510,6 +512,10 @@ void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far) 
     peer->far = far;
 }
 
+void rumor_peer_use_steering(rumor_peer *peer, rumor_steering_arrays arrays) {
+    peer->steering = arrays;
+}
+
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     mailbox *mail = &peer->mail;
     rumor_task_queue tasks = {0};
@@ -531,7 +537,7 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
         else if (peer->far)
             rumor_task_start(task, peer->far);
         else
-            rumor_task_run(task, peer->weights);
+            rumor_task_run(task, peer->weights, &peer->steering);
         task->took_ms = (double)(uv_hrtime() - began_ns) / 1e6;
         rumor_task_push(&peer->begun, task);
     }

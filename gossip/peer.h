@@ -74,6 +74,9 @@ rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *wei
 /* For weights on a device: call it before `rumor_peer_start`, and give that NULL. The table is
  * borrowed until the peer is closed or this is called again; NULL gives it back. */
 void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far);
+/* For steered weights on the host: call it before `rumor_peer_start`. They are used as `weights`
+ * are. */
+void rumor_peer_use_steering(rumor_peer *peer, rumor_steering_arrays arrays);
 /* Reports the work so far, does what gossip needs done to the weights, and returns the orders. */
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work);
 /* Sleeps until there is reason to poll again, or for `timeout_ms`. */

@@ -52,24 +52,25 @@ bool rumor_task_load(rumor_task *task, rumor_span payload) {
 }
 
 /* Both sides move by the decoded delta, so their sum survives the rounding. */
-static void move(const rumor_task *task, float sign, float *x) {
+static void move(rumor_task *task, float sign, float *x, const rumor_steering_arrays *arrays) {
     if (task->deal.share > 0)
-        rumor_codec_add(task->payload, task->count, task->deal.delta_bits, sign * task->deal.share,
-                        x);
+        rumor_codec_add(task->payload, task->count, &task->deal, sign * task->deal.share, x,
+                        arrays);
 }
 
-static void run(rumor_task *task, float *x) {
+static void run(rumor_task *task, float *x, const rumor_steering_arrays *arrays) {
     switch (task->kind) {
     case RUMOR_TASK_OFFER:
         task->diverged = !rumor_codec_offer(x, task->count, &task->deal, task->payload);
+        rumor_codec_stiffen(arrays, &task->deal, task->payload);
         break;
     case RUMOR_TASK_ANSWER:
         task->diverged = !rumor_codec_answer(x, task->count, &task->deal, task->payload);
         task->deal.share = task->diverged ? 0 : rumor_deal_share(&task->deal);
-        move(task, +1, x);
+        move(task, +1, x, arrays);
         break;
     case RUMOR_TASK_APPLY:
-        move(task, -1, x);
+        move(task, -1, x, arrays);
         break;
     case RUMOR_TASK_READ:
         task->diverged = !rumor_weights_sound(x, task->count - task->fixed);
@@ -87,8 +88,14 @@ static void run(rumor_task *task, float *x) {
     }
 }
 
-void rumor_task_run(rumor_task *task, float *weights) {
-    run(task, weights + task->offset);
+void rumor_task_run(rumor_task *task, float *weights, const rumor_steering_arrays *arrays) {
+    size_t at = task->offset;
+    rumor_steering_arrays part = {0};
+    if (task->deal.steered)
+        part = (rumor_steering_arrays){arrays->lagging + at, arrays->pull + at,
+                                       arrays->squares ? arrays->squares + at : NULL,
+                                       arrays->stiffness};
+    run(task, weights + at, &part);
 }
 
 void rumor_task_start(rumor_task *task, const rumor_far_weights *far) {
@@ -101,7 +108,8 @@ void rumor_task_start(rumor_task *task, const rumor_far_weights *far) {
                                                 .diverged = &task->diverged,
                                                 .deal = &task->deal});
     else if (kind != RUMOR_TASK_RETIRE)
-        run(task, far->map(far->context, task->offset, task->count, kind == RUMOR_TASK_WRITE));
+        run(task, far->map(far->context, task->offset, task->count, kind == RUMOR_TASK_WRITE),
+            NULL);
 }
 
 static bool digest_through(rumor_task *task, rumor_task_access *access, void *context,
@@ -125,7 +133,7 @@ static bool run_through(rumor_task *task, rumor_task_access *access, void *conte
     rumor_task_kind kind = task->kind;
     if (kind != RUMOR_TASK_WRITE && !access(context, task->offset, task->count, scratch, false))
         return false;
-    run(task, scratch);
+    run(task, scratch, NULL);
     bool only_reads = kind == RUMOR_TASK_OFFER || kind == RUMOR_TASK_READ;
     return !task->diverged &&
            (only_reads || access(context, task->offset, task->count, scratch, true));

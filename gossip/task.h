@@ -30,6 +30,7 @@ typedef struct rumor_task {
     rumor_deal deal;
 
     uint64_t peer, serial, fragment, lineage, stamp_ms, came_ms, steps; /* The core's notes. */
+    double gain, zeal;
     rumor_route reply;
 
     bool diverged;  /* x was not sound, so nothing was done. */
@@ -45,7 +46,8 @@ rumor_task *rumor_task_new(rumor_task_kind kind, size_t offset, size_t count, ru
 /* Copies in a payload from a peer. False if it has the wrong size, impossible bits or unsound
  * values. */
 bool rumor_task_load(rumor_task *task, rumor_span payload);
-void rumor_task_run(rumor_task *task, float *weights);
+/* `arrays` may be NULL if nothing is steered. */
+void rumor_task_run(rumor_task *task, float *weights, const rumor_steering_arrays *arrays);
 /* The same on a device. The task is done once `far->finish` has returned. */
 void rumor_task_start(rumor_task *task, const rumor_far_weights *far);
 

@@ -108,10 +108,9 @@ static const field summary_fields[] = {
 #define STEPS MESSAGE(COUNT, steps, RUMOR_MAX_COUNT)
 #define DELTA_BITS MESSAGE(NUMBER, delta_bits, RUMOR_MOST_BITS)
 #define DOUBT MESSAGE(REAL, doubt, UP_TO_ONE)
-#define DISTANCE2 MESSAGE(REAL, distance2, FINITE)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
-static const field body_fields[RUMOR_MSG_TYPES][10] = {
+static const field body_fields[RUMOR_MSG_TYPES][12] = {
     [RUMOR_MSG_ASK_JOB] = {ADDRESS},
     [RUMOR_MSG_JOB] = {PAYLOAD},
     [RUMOR_MSG_SYNC] = {STAMP, ADDRESS},
@@ -122,9 +121,12 @@ static const field body_fields[RUMOR_MSG_TYPES][10] = {
     [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
     [RUMOR_MSG_TALLY] = {PAYLOAD},
     [RUMOR_MSG_TALLIED] = {PAYLOAD},
-    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT,
+    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, MESSAGE(REAL, step_ms, FINITE),
+                         MESSAGE(REAL, spacing, FINITE), MESSAGE(REAL, mobility, FINITE),
                          MESSAGE(NUMBER, offer_bits, RUMOR_MOST_BITS), DELTA_BITS, PAYLOAD},
-    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, DISTANCE2, DELTA_BITS, PAYLOAD},
+    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, MESSAGE(REAL, distance2, FINITE),
+                         MESSAGE(REAL, gain, FINITE), MESSAGE(REAL, zeal, UP_TO_ONE), DELTA_BITS,
+                         PAYLOAD},
     [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, STAMP, DIGEST},
     [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, STAMP, PAYLOAD},
     [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT},

@@ -99,7 +99,7 @@ typedef struct {
     /* Each type has some of these; the rest are 0. */
     uint64_t stamp_ms, wait_ms, digest, subject, answered, serial, fragment, offset;
     uint64_t steps, offer_bits, delta_bits;
-    double doubt, distance2;
+    double step_ms, doubt, distance2, spacing, mobility, gain, zeal;
     rumor_span address, hash, payload;
 } rumor_message;
 

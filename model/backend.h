@@ -76,6 +76,7 @@ struct rumor_backend {
     void (*blend)(rumor_device *device, const rumor_blend *op);
     void (*rescale)(rumor_device *device, const rumor_rescale *op);
     void (*adamw)(rumor_device *device, const rumor_adamw *op);
+    void (*lag)(rumor_device *device, const rumor_lag *op);
 
     /* The rest are for a device with memory of its own, which has all of them. */
 
@@ -93,7 +94,6 @@ struct rumor_backend {
     /* As in base/far_weights.h. */
     void (*trade)(rumor_device *device, rumor_buffer weights, const rumor_trade *trade);
     void (*finish_trades)(rumor_device *device);
-    void (*lag)(rumor_device *device, const rumor_lag *op);
 };
 
 extern const rumor_backend rumor_backend_cpu;

@@ -18,10 +18,10 @@ typedef struct {
 } habit;
 
 static const habit CLASSIFIERS[] = {
-    [RUMOR_MLP] = {"adamw", 4e-3, 0.05, 0.01, 64, 10, {0}},
-    [RUMOR_CNN] = {"adamw", 4e-3, 0.05, 0.01, 64, 10, {0}},
+    [RUMOR_MLP] = {"adamw", 3e-3, 0.05, 0.01, 64, 3, {0}},
+    [RUMOR_CNN] = {"adamw", 3e-3, 0.05, 0.01, 64, 3, {0}},
     [RUMOR_RESNET] =
-        {"adamw", 1e-2, 0.1, 0.02, 64, 10, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
+        {"adamw", 1e-2, 0.1, 0.02, 64, 3, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
 };
 
 static const habit LANGUAGE_MODELS[] = {

@@ -8,6 +8,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "model/cpu/kernels.h"
 #include "model/feeder.h"
 #include "model/profile.h"
 #include "model/remote.h"
@@ -98,7 +99,7 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
                                         network, err));
     if (kind && learner->device->ops->submit)
-        RUMOR_TRY(rumor_remote_alloc(&learner->remote, network, err));
+        rumor_remote_begin(&learner->remote, network);
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
     return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
@@ -122,7 +123,6 @@ void rumor_learner_free(rumor_learner *learner) {
         return;
     free(learner->times);
     rumor_feeder_release(&learner->feeder);
-    rumor_remote_release(&learner->remote);
     rumor_optimizer_release(&learner->optimizer);
     rumor_network_release(&learner->network);
     if (learner->device)
@@ -156,6 +156,29 @@ size_t rumor_learner_parameters(const rumor_learner *learner) {
 
 size_t rumor_learner_trainable(const rumor_learner *learner) {
     return learner->network.trainable;
+}
+
+size_t rumor_learner_steered(const rumor_learner *learner) {
+    return learner->optimizer.steering.network && !learner->remote.network
+               ? learner->network.trainable
+               : 0;
+}
+
+rumor_steering_arrays rumor_learner_steering(rumor_learner *learner) {
+    const rumor_steering *steering = &learner->optimizer.steering;
+    if (!steering->network || learner->remote.network)
+        return (rumor_steering_arrays){0};
+    return (rumor_steering_arrays){
+        rumor_floats(steering->lagging), rumor_floats(steering->pull),
+        steering->squares.memory ? rumor_floats(steering->squares) : NULL, steering->stiffness};
+}
+
+void rumor_learner_follow(rumor_learner *learner, double steps, double zeal) {
+    learner->optimizer.steering.zeal = zeal;
+    if (steps > 0)
+        rumor_steering_follow(&learner->optimizer.steering, steps);
+    else
+        learner->optimizer.steering.is_on = false;
 }
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {

@@ -70,6 +70,14 @@ size_t rumor_learner_parameters(const rumor_learner *learner); /* With LoRA, the
 /* How many of them, from the first, gradients move. The rest are normalisation statistics. */
 size_t rumor_learner_trainable(const rumor_learner *learner);
 
+/* How many of them, from the first, are steered in a cluster (see model/steering.h). */
+size_t rumor_learner_steered(const rumor_learner *learner);
+/* For gossip, if they are steered and on the host; else zeros. Borrowed. */
+rumor_steering_arrays rumor_learner_steering(rumor_learner *learner);
+/* Call after each step, with the steps that the cluster took meanwhile, or 0 while it is alone; and
+ * from 0 to 1 how well drift is being corrected. */
+void rumor_learner_follow(rumor_learner *learner, double steps, double zeal);
+
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
 

@@ -6,11 +6,16 @@
 #include "base/text.h"
 #include "base/util.h"
 
-static const double BETA1 = 0.9, BETA2 = 0.95, WEIGHT_DECAY = 0.01;
-/* A classifier's is far above the usual one. A site pushes the classes that it lacks down with
- * tiny, steady gradients; Adam would scale those up to full steps, and outvote the one site that
- * has them. */
-static const double EPSILON = 1e-3, LANGUAGE_EPSILON = 1e-8;
+static const double WEIGHT_DECAY = 0.01;
+
+typedef struct {
+    double beta1, beta2, epsilon;
+} adam_terms;
+/* A classifier's moments are short, since a correction must show in its steps soon. */
+static const adam_terms CLASSIFIER = {0.7, 0.98, 1e-4}, LANGUAGE_MODEL = {0.9, 0.95, 1e-8};
+/* A site pushes the classes that it lacks down with tiny, steady gradients. Where they are not
+ * corrected, Adam would scale them up to full steps, and outvote the one site that has them. */
+static const double UNCORRECTED_EPSILON = 1e-3;
 static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.9F;
 static const float MUON_REST = 0.3F; /* Of its rate, for the weights that it leaves to AdamW. */
 
@@ -23,17 +28,19 @@ static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor
 
 static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
     const rumor_network *network = optimizer->network;
-    double epsilon = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_EPSILON : EPSILON;
+    adam_terms terms = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL : CLASSIFIER;
+    if (optimizer->steering.is_on)
+        terms.epsilon += (1 - optimizer->steering.zeal) * (UNCORRECTED_EPSILON - terms.epsilon);
     /* m / c1 / (sqrt(v) / c2 + e) is (c2 / c1) m / (sqrt(v) + c2 e), which spares the kernel two
      * of its three divisions. */
-    double c1 = 1 - pow(BETA1, (double)optimizer->steps);
-    double c2 = sqrt(1 - pow(BETA2, (double)optimizer->steps));
+    double c1 = 1 - pow(terms.beta1, (double)optimizer->steps);
+    double c2 = sqrt(1 - pow(terms.beta2, (double)optimizer->steps));
     rumor_adamw op = {.count = network->trainable - first,
-                      .beta1 = (float)BETA1,
-                      .beta2 = (float)BETA2,
+                      .beta1 = (float)terms.beta1,
+                      .beta2 = (float)terms.beta2,
                       .keep = (float)(1 - lr * WEIGHT_DECAY),
                       .step = (float)(lr * c2 / c1),
-                      .epsilon = (float)(epsilon * c2),
+                      .epsilon = (float)(terms.epsilon * c2),
                       .w = rumor_buffer_at(network->plan.weights, first),
                       .g = rumor_buffer_at(network->plan.gradients, first),
                       .m = rumor_buffer_at(optimizer->moments[0], first),
@@ -121,10 +128,12 @@ static const rumor_optimizer_kind KINDS[] = {
     {.name = "sgd",
      .moment_count = 1,
      .moments = {{.name = "momentum_buffer"}},
+     .stiffness = 0.1F, /* 1 less its momentum. */
      .update = update_sgd},
     {.name = "muon",
      .moment_count = 2,
      .moments = {{.name = "exp_avg"}, {.name = "exp_avg_sq", .never_negative = true}},
+     .stiffness = 0.01F,
      .update = update_muon},
 };
 
@@ -155,12 +164,25 @@ static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err)
     return device->ops->alloc(device, 2 * side * side, &optimizer->squares, err);
 }
 
+static rumor_status alloc_steering(rumor_optimizer *optimizer, rumor_error *err) {
+    rumor_steering *steering = &optimizer->steering;
+    RUMOR_TRY(rumor_steering_alloc(steering, optimizer->network, err));
+    steering->stiffness = optimizer->kind->stiffness;
+    if (steering->stiffness == 0) {
+        steering->stiffness = (float)CLASSIFIER.epsilon;
+        steering->squares = optimizer->moments[1];
+    }
+    return RUMOR_OK;
+}
+
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
                                    float clip, rumor_network *network, rumor_error *err) {
     rumor_device *device = network->device;
     *optimizer = (rumor_optimizer){.kind = kind, .network = network, .clip = clip};
     for (size_t i = 0; i < kind->moment_count; i++)
         RUMOR_TRY(device->ops->alloc(device, network->trainable, &optimizer->moments[i], err));
+    if (network->design.input != RUMOR_INPUT_TOKENS)
+        RUMOR_TRY(alloc_steering(optimizer, err));
     return kind->update == update_muon ? alloc_for_muon(optimizer, err) : RUMOR_OK;
 }
 
@@ -172,6 +194,7 @@ void rumor_optimizer_release(rumor_optimizer *optimizer) {
         device->ops->release(device, optimizer->moments[i]);
     device->ops->release(device, optimizer->matrix);
     device->ops->release(device, optimizer->squares);
+    rumor_steering_release(&optimizer->steering);
 }
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer) {
@@ -179,6 +202,7 @@ void rumor_optimizer_reset(rumor_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
         device->ops->zero(device, optimizer->network->trainable, optimizer->moments[i]);
     optimizer->steps = 0;
+    optimizer->steering.is_on = false;
 }
 
 void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {
@@ -189,6 +213,7 @@ void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {
                           .x = network->plan.gradients};
     if (clip.norm > 0)
         network->device->ops->rescale(network->device, &clip);
+    rumor_steering_correct(&optimizer->steering);
     optimizer->steps++;
     optimizer->kind->update(optimizer, lr);
 }

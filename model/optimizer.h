@@ -2,7 +2,7 @@
  * formulas. An optimizer belongs to its device's thread. */
 #pragma once
 
-#include "model/network.h"
+#include "model/steering.h"
 
 enum { RUMOR_MAX_MOMENTS = 2 };
 
@@ -18,6 +18,8 @@ typedef struct {
     const char *name;
     size_t moment_count;
     rumor_moment moments[RUMOR_MAX_MOMENTS];
+    float
+        stiffness; /* About the gradient that moves a weight by the learning rate; 0 for Adam's. */
     void (*update)(rumor_optimizer *optimizer, float lr);
 } rumor_optimizer_kind;
 
@@ -28,6 +30,7 @@ struct rumor_optimizer {
     uint64_t steps;
     rumor_buffer moments[RUMOR_MAX_MOMENTS]; /* Laid out as the weights are. */
     rumor_buffer matrix, squares;            /* Muon's working memory. */
+    rumor_steering steering; /* Zeroed for a language model, which it is not known to help. */
 };
 
 /* `name` may come from a peer. */

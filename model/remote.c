@@ -25,19 +25,8 @@ static void finish(void *remote) {
     device_of(remote)->ops->finish_trades(device_of(remote));
 }
 
-static void lag(void *remote, size_t count, float rate, float push) {
-    rumor_lag op = {count, rate, push, weights_of(remote), ((rumor_remote *)remote)->lagging};
-    device_of(remote)->ops->lag(device_of(remote), &op);
-}
-
-rumor_status rumor_remote_alloc(rumor_remote *remote, rumor_network *network, rumor_error *err) {
-    *remote = (rumor_remote){.network = network, .weights = {remote, map, start, finish, lag}};
-    return network->device->ops->alloc(network->device, network->trainable, &remote->lagging, err);
-}
-
-void rumor_remote_release(rumor_remote *remote) {
-    if (remote->network)
-        device_of(remote)->ops->release(device_of(remote), remote->lagging);
+void rumor_remote_begin(rumor_remote *remote, rumor_network *network) {
+    *remote = (rumor_remote){.network = network, .weights = {remote, map, start, finish}};
 }
 
 void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last) {

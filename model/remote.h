@@ -9,7 +9,6 @@
 typedef struct {
     rumor_network *network; /* Borrowed. */
     rumor_far_weights weights;
-    rumor_buffer lagging;
     size_t steps; /* Since it last forgot. */
     struct {
         uint64_t ticket;
@@ -18,8 +17,7 @@ typedef struct {
     } latest[2];
 } rumor_remote;
 
-rumor_status rumor_remote_alloc(rumor_remote *remote, rumor_network *network, rumor_error *err);
-void rumor_remote_release(rumor_remote *remote);
+void rumor_remote_begin(rumor_remote *remote, rumor_network *network);
 
 void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last);
 /* Returns the mean loss of the step before, or of this one if there was none. */

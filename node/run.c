@@ -19,8 +19,9 @@
 #include "node/report.h"
 #include "node/watch/watch.h"
 
-/* The most of a trainer's time that exchanges should take, unless --exchange-every fixes them. */
-static const double GOSSIP_TIME_SHARE = 0.05;
+/* The most of a trainer's time that exchanges should take, unless they are urgent or
+ * --exchange-every fixes them. */
+static const double GOSSIP_TIME_SHARE = 0.025;
 
 typedef struct {
     rumor_node node;
@@ -333,11 +334,13 @@ static rumor_status take_part(launch *l, rumor_error *err) {
     const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
     if (far)
         rumor_peer_use_far_weights(node->peer, far);
+    rumor_peer_use_steering(node->peer, rumor_learner_steering(node->learner));
     const rumor_job_terms *terms = &node->job.terms;
     rumor_defaults defaults;
     RUMOR_TRY(rumor_job_defaults(terms, &defaults, err));
     rumor_job job = {.description = rumor_span_of(node->job.text),
                      .parameters = rumor_learner_parameters(node->learner),
+                     .steered = rumor_learner_steered(node->learner),
                      .unit = terms->unit,
                      .budget = node->standing.budget,
                      .exchange_every =

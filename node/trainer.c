@@ -5,7 +5,6 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "gossip/momentum.h"
 #include "node/clock.h"
 #include "node/export.h"
 #include "node/files.h"
@@ -27,13 +26,15 @@ enum {
     /* A node that diverges this often, each time within so many steps, is broken itself. */
     MOST_RELAPSES = 5,
     RELAPSE_STEPS = 100,
+    MOST_SLOWNESS = 10, /* That a higher learning rate makes up for. */
 };
+
+/* Drift correction divides by the learning rate, so it is told no less than this of the peak. */
+static const double LEAST_SCHEDULE = 0.05;
 
 typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
-    rumor_momentum *momentum; /* NULL for a language model, which it does not help. */
-    float *weights;           /* NULL if they live on a device. */
     rumor_view view;
     rumor_work work;
     rumor_figures figures;
@@ -181,7 +182,13 @@ static void do_chores(trainer *t) {
 
 static void step(trainer *t, size_t count) {
     rumor_node *node = t->node;
-    t->figures.lr = node->job.terms.lr * rumor_schedule(rumor_view_fraction(&t->view, &t->work));
+    double schedule = rumor_schedule(rumor_view_fraction(&t->view, &t->work));
+    double peak_lr = node->job.terms.lr;
+    /* A slow site must move further in a step, or what only it knows is washed out. */
+    if (rumor_learner_steered(node->learner))
+        peak_lr *= sqrt(fmin(t->view.slowness, MOST_SLOWNESS));
+    t->figures.lr = peak_lr * schedule;
+    t->work.lr = peak_lr * fmax(schedule, LEAST_SCHEDULE);
     float loss = rumor_learner_step(node->learner, node->data, &node->standing.cursor, count,
                                     (float)t->figures.lr);
     if (!isfinite(loss)) {
@@ -191,8 +198,7 @@ static void step(trainer *t, size_t count) {
         t->work.divergences++;
         return;
     }
-    if (t->momentum && t->view.members > 1)
-        rumor_momentum_step(t->momentum, t->weights);
+    rumor_learner_follow(node->learner, t->view.members > 1 ? t->view.slowness : 0, t->view.zeal);
     t->work.steps++;
     t->work.samples += count;
     node->standing.step++;
@@ -207,8 +213,6 @@ static void take_orders(trainer *t) {
     t->view = rumor_peer_poll(t->node->peer, &t->work);
     if (t->view.copies != before.copies) /* Its moments belong to weights that are gone. */
         rumor_learner_reset_optimizer(t->node->learner);
-    if (t->momentum && (t->view.copies != before.copies || t->view.members == 1))
-        rumor_momentum_reset(t->momentum);
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
         t->view.members > 1)
         rumor_log_say(t->node->log, "the budget is spent; settling on one model");
@@ -325,19 +329,12 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
 }
 
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
-    const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
-    size_t trainable = rumor_learner_trainable(node->learner);
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-
-                 .weights = far ? NULL : rumor_learner_weights(node->learner),
+                 .work.lr = node->job.terms.lr,
                  .figures = unknown_figures};
-    bool is_language = t.figures.metrics.language = node->job.terms.context;
-    if (!is_language)
-        t.momentum = far ? rumor_momentum_new_far(trainable, far) : rumor_momentum_new(trainable);
-    rumor_status status = t.checkpointer && (t.momentum || is_language) ? train_and_save(&t, err)
-                                                                        : rumor_out_of_memory(err);
-    rumor_momentum_free(t.momentum);
+    t.figures.metrics.language = node->job.terms.context;
+    rumor_status status = t.checkpointer ? train_and_save(&t, err) : rumor_out_of_memory(err);
     rumor_checkpointer_free(t.checkpointer);
     return status;
 }

@@ -34,6 +34,7 @@ rumor_core *rumor_core_new(const rumor_core_config *config, uint64_t random_seed
         .bandwidth = config->bandwidth,
     };
     core->probe.cursor = core->self.id;
+    core->drift.zeal = 1;
     for (size_t i = 0; i < config->seed_count; i++)
         rumor_join_add_seed(core, config->seeds[i], true);
     return core;
@@ -246,6 +247,7 @@ void rumor_core_count_work(rumor_core *core, const rumor_work *work) {
     core->work.steps = work->steps;
     core->work.samples = work->samples;
     core->work.trained_ms = work->trained_ms;
+    core->work.lr = work->lr;
 }
 
 static void on_work(rumor_core *core, const rumor_work *work) {
@@ -286,9 +288,10 @@ static void tick(rumor_core *core) {
         return;
     end_wait(core);
     static void (*const ticks[])(rumor_core *) = {
-        rumor_probe_tick,  rumor_suspicion_tick, rumor_members_tick, rumor_reach_tick,
-        rumor_ledger_tick, rumor_pace_tick,      rumor_settle_tick,  rumor_copy_tick,
-        rumor_tempo_tick,  rumor_rounds_tick,    rumor_news_tick,    rumor_summaries_tick,
+        rumor_probe_tick,     rumor_suspicion_tick, rumor_members_tick, rumor_reach_tick,
+        rumor_ledger_tick,    rumor_pace_tick,      rumor_settle_tick,  rumor_copy_tick,
+        rumor_tempo_tick,     rumor_rounds_tick,    rumor_leash_tick,   rumor_news_tick,
+        rumor_summaries_tick,
     };
     for (size_t i = 0; i < RUMOR_COUNT(ticks) && !rumor_phase_is_over(core->outcome); i++)
         ticks[i](core);
@@ -344,6 +347,9 @@ rumor_view rumor_core_view(const rumor_core *core) {
     rumor_view view = {.phase = rumor_core_phase(core),
                        .members = core->members.live + 1,
                        .disagreement = NAN,
+                       .pause_at_steps = RUMOR_NEVER,
+                       .zeal = core->drift.zeal,
+                       .slowness = rumor_tempo_slowness(core),
                        .seen = core->work};
     if (!core->job_digest)
         return view;
@@ -357,6 +363,7 @@ rumor_view rumor_core_view(const rumor_core *core) {
     view.cluster_samples = core->ledger.samples;
     view.elapsed_ms = core->ledger.elapsed_ms;
     view.report_at_steps = rumor_tempo_report_at(core);
+    view.pause_at_steps = rumor_leash_pause_at(core);
     rumor_pace_fill_view(core, &view);
     return view;
 }

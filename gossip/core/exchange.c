@@ -19,7 +19,8 @@ enum {
     NARROW_DELTA_BITS = 3,
 };
 
-/* The cells of an offer's grid are about 5 / 2^bits of a typical weight. */
+/* The cells of an offer's grid are about 5 / 2^bits of a typical weight. Drift correction needs
+ * them half as wide, and no less than 4 bits in a delta. */
 static const double CELLS = 5;
 
 uint64_t rumor_exchange_count(const rumor_core *core) {
@@ -38,20 +39,22 @@ bool rumor_exchange_is_open(const rumor_core *core) {
 
 /* Cells about as wide as the usual gap to a peer. Finer ones would cost more than they tell. So a
  * model that is being tuned, and hardly moves, gets many bits, and a narrow link needs few. */
-static unsigned offer_bits(const rumor_core *core, const rumor_fragment *fragment) {
+static unsigned offer_bits(const rumor_core *core, const rumor_fragment *fragment, double cells) {
     const rumor_sighting *usual = rumor_trust_usual(fragment, 0);
     if (!usual || !(fragment->norm2 > 0))
         return FIRST_OFFER_BITS;
     /* A fragment that nobody changes is not worth every bit there is. */
     double gap =
         fmax(sqrt(usual->distance2 / fragment->norm2), rumor_exchange_disagreement(core) / 4);
-    return (unsigned)fmin(fmax(round(log2(CELLS / gap)), FEWEST_OFFER_BITS), RUMOR_MOST_BITS);
+    return (unsigned)fmin(fmax(round(log2(cells / gap)), FEWEST_OFFER_BITS), RUMOR_MOST_BITS);
 }
 
 bool rumor_exchange_offer(rumor_core *core, uint64_t serial, size_t index, bool is_narrow) {
     rumor_fragment *fragment = &core->exchange.fragments[index];
-    rumor_deal deal = {.offer_bits = offer_bits(core, fragment),
-                       .delta_bits = is_narrow ? NARROW_DELTA_BITS : DELTA_BITS};
+    size_t steered = rumor_drift_steered(core, index);
+    rumor_deal deal = {.offer_bits = offer_bits(core, fragment, steered ? 2 * CELLS : CELLS),
+                       .delta_bits = is_narrow && !steered ? NARROW_DELTA_BITS : DELTA_BITS,
+                       .steered = steered};
     rumor_task *task = rumor_trainer_is_swamped(core)
                            ? NULL
                            : rumor_fragment_task(core, RUMOR_TASK_OFFER, index, deal);
@@ -73,17 +76,20 @@ static uint64_t fresh_steps(const rumor_core *core, uint64_t index) {
 static void send_offer(rumor_core *core, const rumor_task *task) {
     core->exchange.fragments[task->fragment].norm2 = task->deal.norm2;
     const rumor_member *peer = rumor_rounds_sending(core, task->serial);
-    if (peer)
-        rumor_send(core, peer, RUMOR_LANE_BULK,
-                   (rumor_message){.type = RUMOR_MSG_OFFER,
-                                   .serial = task->serial,
-                                   .fragment = task->fragment,
-                                   .stamp_ms = core->now_ms,
-                                   .steps = fresh_steps(core, task->fragment),
-                                   .doubt = peer->last_doubt,
-                                   .offer_bits = task->deal.offer_bits,
-                                   .delta_bits = task->deal.delta_bits,
-                                   .payload = {task->payload, task->size}});
+    if (!peer)
+        return;
+    rumor_message offer = {.type = RUMOR_MSG_OFFER,
+                           .serial = task->serial,
+                           .fragment = task->fragment,
+                           .stamp_ms = core->now_ms,
+                           .steps = fresh_steps(core, task->fragment),
+                           .step_ms = rumor_step_ms(core),
+                           .doubt = peer->last_doubt,
+                           .offer_bits = task->deal.offer_bits,
+                           .delta_bits = task->deal.delta_bits,
+                           .payload = {task->payload, task->size}};
+    rumor_drift_fill_offer(core, task, &offer);
+    rumor_send(core, peer, RUMOR_LANE_BULK, offer);
 }
 
 /* A task for an offer or a delta, with its limit set. NULL if the message is malformed. */
@@ -94,6 +100,7 @@ static rumor_task *take_in(rumor_core *core, rumor_task_kind kind, const rumor_i
     rumor_task *task = rumor_inbound_task(core, kind, in, deal);
     if (task) {
         task->steps = rumor_max(message->steps, fresh_steps(core, message->fragment));
+        rumor_drift_agree(core, message, task);
         rumor_trust_set_limit(core, message, task);
         rumor_trust_hear_doubt(core, message->doubt);
         if (!rumor_copy_is_needed(core, message->depth))
@@ -115,6 +122,7 @@ void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in) {
     rumor_task *task = take_in(core, RUMOR_TASK_ANSWER, in);
     if (task) {
         core->exchange.fragments[offer->fragment].crossings += crosses;
+        rumor_tempo_hear_step(core, offer);
         task->deal.part = crosses ? 0.25f : 0.5f;
         rumor_submit(core, task);
     }
@@ -138,6 +146,7 @@ static void count_averaged(rumor_core *core, const rumor_task *task) {
     rumor_fragment *fragment = &exchange->fragments[task->fragment];
     fragment->shared_steps += (fresh_steps(core, task->fragment) + 1) / 2;
     fragment->norm2 = task->deal.norm2;
+    rumor_drift_note(core, task);
     rumor_trust_note(core, task);
     /* About the last four exchanges count. */
     double kept = 1 - 0.25 / (double)core->averaged_fragments;
@@ -159,6 +168,8 @@ void rumor_exchange_task_done(rumor_core *core, const rumor_task *task) {
                                                   .steps = fresh_steps(core, task->fragment),
                                                   .doubt = 1 - task->deal.share,
                                                   .distance2 = task->deal.distance2,
+                                                  .gain = task->gain,
+                                                  .zeal = task->zeal,
                                                   .delta_bits = task->deal.delta_bits});
         count_averaged(core, task);
     }

@@ -13,6 +13,7 @@ enum {
      * the other's steps. Averaging would then set the other back, so they are replaced. */
     BEHIND_INTERVALS = 50,
     BEHIND_SHARE = 4,
+    BEHIND_MS = 2000, /* With quick steps, a hiccup would be enough otherwise. */
 };
 
 bool rumor_has_weights(const rumor_core *core) {
@@ -26,7 +27,8 @@ bool rumor_lineage_shared(const rumor_core *core, const rumor_message *message) 
 bool rumor_lineage_far_behind(const rumor_core *core, uint64_t depth, uint64_t other_depth) {
     uint64_t gap = rumor_excess(other_depth, depth);
     return (double)gap > BEHIND_INTERVALS * rumor_tempo_interval(core) &&
-           gap > other_depth / BEHIND_SHARE;
+           gap > other_depth / BEHIND_SHARE &&
+           (!core->work.steps || (double)gap * rumor_step_ms(core) > BEHIND_MS);
 }
 
 static void lose_weights(rumor_core *core) {

@@ -9,7 +9,8 @@
 
 enum {
     NO_PARTNER_MS = 50,
-    MOST_SLOWNESS = 8,
+    SLOW = 4,
+    RESTS = 4, /* Times its wait, for each other member. */
 };
 
 static size_t in_flight(const rumor_core *core) {
@@ -66,24 +67,24 @@ void rumor_rounds_abandon(rumor_core *core) {
         rumor_transfer_close(core, &core->rounds.items[i].transfer);
 }
 
-/* A delta that comes late is stale, and its fragment was out of use meanwhile. So a partner sits
- * out while each of the others could keep us waiting as long; and longer, if it is slower than
- * they. */
+/* A delta that comes late is stale, and its fragment was out of use meanwhile. So a partner that
+ * has twice kept this node waiting far longer than others do is left out for a while. */
 static void end_round(rumor_core *core, rumor_round *round) {
-    rumor_rounds *rounds = &core->rounds;
+    double *usual_ms = &core->rounds.usual_wait_ms;
     rumor_member *peer = rumor_members_find(core, round->transfer.peer);
     uint64_t until_ms = round->transfer.in_flight ? core->now_ms : round->transfer.moved_ms;
-    double waited_ms = 1 + (double)rumor_excess(until_ms, round->sent_ms);
-    if (!round->transfer.in_flight)
-        rounds->usual_wait_ms +=
-            (waited_ms - rounds->usual_wait_ms) / (rounds->usual_wait_ms > 0 ? 8 : 1);
-    double slowness = round->transfer.in_flight
-                          ? 1
-                          : fmin(fmax(1, waited_ms / rounds->usual_wait_ms), MOST_SLOWNESS);
-    if (peer)
-        peer->offer_at_ms = core->now_ms + (uint64_t)((waited_ms - 1) * slowness) *
-                                               rumor_excess(core->members.ready, 1);
+    uint64_t waited_ms = 1 + rumor_excess(until_ms, round->sent_ms);
     rumor_transfer_close(core, &round->transfer);
+    if (!peer)
+        return;
+    uint64_t lasting_ms = peer->waited_ms ? rumor_min(waited_ms, peer->waited_ms) : waited_ms;
+    peer->waited_ms = waited_ms;
+    if (*usual_ms > 0 && (double)lasting_ms > SLOW * *usual_ms)
+        peer->offer_at_ms =
+            core->now_ms + lasting_ms * RESTS * rumor_excess(core->members.ready, 1);
+    double latest_ms =
+        *usual_ms > 0 ? fmin((double)waited_ms, SLOW * *usual_ms) : (double)waited_ms;
+    *usual_ms += (latest_ms - *usual_ms) / (*usual_ms > 0 ? 8 : 1);
 }
 
 static bool takes_an_offer(const rumor_core *core, const rumor_member *member) {
@@ -93,11 +94,20 @@ static bool takes_an_offer(const rumor_core *core, const rumor_member *member) {
     return core->now_ms >= member->offer_at_ms && rumor_member_is_partner(core, member);
 }
 
+/* The last partner already has much the same weights. */
+static bool brings_news(const rumor_core *core, const rumor_member *member) {
+    const rumor_fragment *next =
+        &core->exchange.fragments[core->rounds.turn % core->averaged_fragments];
+    return takes_an_offer(core, member) && !rumor_trust_met_last(next, member->record.id);
+}
+
 static rumor_round *begin_round(rumor_core *core, rumor_round *round) {
     rumor_rounds *rounds = &core->rounds;
     if (!rumor_due(core, rounds->retry_at_ms))
         return NULL;
-    const rumor_member *peer = rumor_members_pick(core, takes_an_offer);
+    const rumor_member *peer = rumor_members_pick(core, brings_news);
+    if (!peer)
+        peer = rumor_members_pick(core, takes_an_offer);
     if (!peer || !rumor_route_ready(core, peer)) {
         rounds->retry_at_ms =
             rumor_after(core, rumor_min(NO_PARTNER_MS, (uint64_t)rounds->usual_wait_ms));
@@ -134,6 +144,10 @@ static void offer_what_is_due(rumor_core *core) {
         if (!round || !rumor_exchange_offer(core, round->transfer.serial, rounds->turn % all,
                                             core->tempo.is_held_up))
             return;
+        if (!round->transfer.in_flight) {
+            round->asked_at_step = core->work.steps;
+            round->asked_ms = core->now_ms;
+        }
         rumor_transfer_ask(core, &round->transfer, rounds->turn++ % all);
         core->tempo.due--;
     }

@@ -38,11 +38,12 @@ typedef struct {
     uint64_t silent_until_ms; /* It left a request unanswered: ask others until then. */
     uint64_t round_trip_ms;
     uint64_t reply_ms;    /* Its longest recent delay in answering with a fragment. */
+    uint64_t waited_ms;   /* For the last answer of its last round. */
     uint64_t offer_at_ms; /* Make it no offer before then. */
     uint64_t quickest_ms; /* The least time that a fragment and its answer have spent under way. */
     size_t window;        /* Fragments that may be in flight to it; 0 until some have been. */
     rumor_doubt doubt;    /* This node's, of it. */
-    double last_doubt, stride;
+    double last_doubt, stride, step_ms;
 
     rumor_held_summary *summary; /* Or NULL. */
 } rumor_member;
@@ -330,8 +331,8 @@ typedef struct {
 } rumor_sighting;
 
 typedef struct {
-    uint64_t shared_steps;
-    float norm2;
+    uint64_t shared_steps, averaged_at_step;
+    float norm2, spacing;
     unsigned crossings; /* Answers given since its last offer went out, and before its delta. */
     rumor_sighting sightings[RUMOR_SIGHTINGS]; /* trust.c writes these. */
 } rumor_fragment;
@@ -352,6 +353,20 @@ void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in);
 void rumor_exchange_on_delta(rumor_core *core, const rumor_inbound *in);
 void rumor_exchange_task_done(rumor_core *core, const rumor_task *task);
 
+/* ---- drift.c: drift correction ---- */
+
+typedef struct {
+    double pull2, stiffness2; /* Recent sums of the deals'. */
+    double zeal;
+} rumor_drift;
+
+size_t rumor_drift_steered(const rumor_core *core, uint64_t fragment); /* For an offer. */
+void rumor_drift_fill_offer(const rumor_core *core, const rumor_task *task, rumor_message *offer);
+void rumor_drift_agree(const rumor_core *core, const rumor_message *message, rumor_task *task);
+void rumor_drift_note(rumor_core *core, const rumor_task *task); /* An ANSWER or APPLY that ran. */
+/* From 0 to 1: how much frequent exchanges are worth just now. */
+double rumor_drift_urgency(const rumor_core *core);
+
 /* ---- tempo.c: how often a node offers its weights ---- */
 
 typedef struct {
@@ -360,10 +375,13 @@ typedef struct {
     size_t due;      /* rounds.c counts them off. */
     bool is_held_up; /* They fall due faster than they go out. */
     double cost_ms, cost_fragments;
+    double others_step_ms;
 } rumor_tempo;
 
 double rumor_step_ms(const rumor_core *core);
 double rumor_tempo_interval(const rumor_core *core); /* In steps. */
+double rumor_tempo_slowness(const rumor_core *core);
+void rumor_tempo_hear_step(rumor_core *core, const rumor_message *offer);
 uint64_t rumor_tempo_report_at(const rumor_core *core);
 void rumor_tempo_count_cost(rumor_core *core, const rumor_task *task);
 void rumor_tempo_tick(rumor_core *core);
@@ -375,6 +393,7 @@ enum { RUMOR_ROUNDS = 3 };
 typedef struct {
     rumor_transfer transfer;
     uint64_t ends_at_turn, sent_ms;
+    uint64_t asked_at_step, asked_ms; /* Since when it has had fragments in flight. */
 } rumor_round;
 
 typedef struct {
@@ -392,11 +411,16 @@ bool rumor_rounds_take_answer(rumor_core *core, const rumor_inbound *in); /* Fal
 void rumor_rounds_abandon(rumor_core *core);
 void rumor_rounds_tick(rumor_core *core);
 
+/* ---- leash.c: keeping short steps from outrunning the exchanges ---- */
+
+uint64_t rumor_leash_pause_at(const rumor_core *core); /* A count of steps. */
+void rumor_leash_tick(rumor_core *core);
+
 /* ---- stride.c: how far the weights move in a step ---- */
 
 typedef struct {
-    double own;      /* 0 until it is known. */
-    uint64_t serial; /* Of the two reads under way, or 0. */
+    double own, previous; /* 0 until they are known. */
+    uint64_t serial;      /* Of the two reads under way, or 0. */
     bool has_asked_twice;
     float *before; /* A fragment. */
     uint64_t before_steps, next_at_ms;
@@ -410,6 +434,7 @@ bool rumor_stride_is_restless(rumor_core *core, const rumor_member *member);
 
 /* The median of a fragment's sightings, but for that member's. NULL if there is none. */
 const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but);
+bool rumor_trust_met_last(const rumor_fragment *fragment, uint64_t id);
 void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task);
 void rumor_trust_note(rumor_core *core, const rumor_task *task); /* An ANSWER or APPLY that ran. */
 void rumor_trust_hear_doubt(rumor_core *core, double doubt);
@@ -520,6 +545,7 @@ struct rumor_core {
     rumor_lineage lineage;
     rumor_origin origin;
     rumor_exchange exchange;
+    rumor_drift drift;
     rumor_tempo tempo;
     rumor_rounds rounds;
     rumor_stride stride;

@@ -69,7 +69,9 @@ void rumor_stride_task_done(rumor_core *core, const rumor_task *task) {
     if (!steps || task->diverged)
         return;
     double latest = distance(stride->before, (const float *)task->payload, count) / (double)steps;
-    stride->own += (latest - stride->own) / (stride->own > 0 ? 2 : 1);
+    latest /= core->work.lr > 0 ? core->work.lr : 1;          /* Members read at different times. */
+    stride->own = fmin(fmin(latest, stride->previous), 1e30); /* One leap may be the momentum's. */
+    stride->previous = latest;
     stride->next_at_ms =
         core->now_ms + rumor_max(EVERY_MS, (uint64_t)(EVERY_STEPS * rumor_step_ms(core)));
 }

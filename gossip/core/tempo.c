@@ -11,11 +11,28 @@ enum {
     SLICE_MS = 10,    /* Each slice wakes two threads on two nodes, so not more often than this. */
     RESTING_MS = 500, /* Between the exchanges of a node that takes no steps. */
     MOST_STRETCH = 20,
+    URGENT_SHARES = 20,
     COSTS_KEPT = 16, /* Exchanges. */
 };
 
 double rumor_step_ms(const rumor_core *core) {
     return (double)core->work.trained_ms / (double)rumor_max(1, core->work.steps);
+}
+
+/* Fast members make more offers, and so count for more here. */
+void rumor_tempo_hear_step(rumor_core *core, const rumor_message *offer) {
+    double *mean_ms = &core->tempo.others_step_ms, step_ms = offer->step_ms;
+    rumor_member *member = rumor_members_find(core, offer->from);
+    if (member)
+        member->step_ms = step_ms;
+    if (step_ms > 0)
+        *mean_ms +=
+            (step_ms - *mean_ms) / (*mean_ms > 0 ? 8 * (double)core->averaged_fragments : 1);
+}
+
+double rumor_tempo_slowness(const rumor_core *core) {
+    double others_ms = core->tempo.others_step_ms;
+    return others_ms > 0 && core->members.ready ? fmax(1, rumor_step_ms(core) / others_ms) : 1;
 }
 
 void rumor_tempo_count_cost(rumor_core *core, const rumor_task *task) {
@@ -32,7 +49,8 @@ double rumor_tempo_interval(const rumor_core *core) {
     if (core->job.time_share == 0 || tempo->cost_fragments == 0 || !core->work.trained_ms)
         return wanted;
     double cost_ms = 2 * (double)core->averaged_fragments * tempo->cost_ms / tempo->cost_fragments;
-    double affordable = cost_ms / (core->job.time_share * rumor_step_ms(core));
+    double share = core->job.time_share * (1 + (URGENT_SHARES - 1) * rumor_drift_urgency(core));
+    double affordable = cost_ms / (share * rumor_step_ms(core));
     return fmin(fmax(wanted, affordable), MOST_STRETCH * wanted);
 }
 

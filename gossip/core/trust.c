@@ -15,6 +15,8 @@
 
 static const float FAR = 3; /* Times the median. Sites with unlike data stay within this. */
 static const float FAR_IF_RESTLESS = 0.5f;
+static const float FAR_AT_FIRST = 30; /* Distances grow from nothing, and by leaps. */
+enum { FIRST_STEPS = 200, FIRST_EXCHANGES = 64 };
 static const float LEAST_SHARE = 0.01f;
 static const float HARMLESS = 0.01f; /* Of the fragment's norm. */
 static const float HUGE_NORMS = 4;   /* Without a median: this many norms, and 1 for each weight. */
@@ -23,6 +25,10 @@ static const double SICK = 0.75, WELL = 0.25; /* The part of its deltas that oth
 /* A few bits of an id are enough to tell so few members apart. 0 is a vacant place. */
 static uint32_t tag_of(uint64_t id) {
     return id ? (uint32_t)id | 1 : 0;
+}
+
+bool rumor_trust_met_last(const rumor_fragment *fragment, uint64_t id) {
+    return fragment->sightings[0].peer == tag_of(id);
 }
 
 /* Of two in the middle, the further: the halves of a cluster that was split must trust each
@@ -42,6 +48,14 @@ const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t
     return count ? sorted[count / 2] : NULL;
 }
 
+static float times_the_median(rumor_core *core, const rumor_member *sender) {
+    if (sender && rumor_stride_is_restless(core, sender))
+        return FAR_IF_RESTLESS;
+    bool is_young =
+        core->lineage.depth < FIRST_STEPS && rumor_exchange_count(core) < FIRST_EXCHANGES;
+    return is_young ? FAR_AT_FIRST : FAR;
+}
+
 void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task) {
     rumor_deal *deal = &task->deal;
     const rumor_fragment *fragment = &core->exchange.fragments[task->fragment];
@@ -51,8 +65,7 @@ void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_ta
     if (rumor_lineage_far_behind(core, from->depth, core->lineage.depth)) {
         deal->limit2 = deal->limit_norms = 0;
     } else if (usual && core->members.ready > 1) {
-        double limit = sqrtf(usual->distance2) *
-                       (sender && rumor_stride_is_restless(core, sender) ? FAR_IF_RESTLESS : FAR);
+        double limit = sqrtf(usual->distance2) * times_the_median(core, sender);
         /* A fast member, or one that was cut off, has come further for good reason. */
         limit *= fmax(1, (double)task->steps / (usual->steps + rumor_tempo_interval(core)));
         deal->limit2 = (float)fmin(limit * limit, 1e36);

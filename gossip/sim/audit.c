@@ -23,11 +23,11 @@ static double weighted_sum(const float *weights, const rumor_task *task, double 
 const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task, float *weights) {
     bool answers = task->kind == RUMOR_TASK_ANSWER;
     if (!answers && task->kind != RUMOR_TASK_APPLY) {
-        rumor_task_run(task, weights);
+        rumor_task_run(task, weights, NULL);
         return NULL;
     }
     double magnitude = 0, before = weighted_sum(weights, task, &magnitude);
-    rumor_task_run(task, weights);
+    rumor_task_run(task, weights, NULL);
     double change = weighted_sum(weights, task, &magnitude) - before;
     if (!isfinite(change))
         return NULL;

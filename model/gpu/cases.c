@@ -226,14 +226,7 @@ static void test_trades(rumor_trial *t, const size_t *n) {
 static void test_lag(rumor_trial *t, const size_t *n) {
     rumor_lag op = {n[0], .rate = 0.25F, .push = 0.5F, .x = EXACT(n[0])};
     op.lagging = EXACT(n[0]);
-    rumor_buffer move = rumor_trial_opaque(t, EXACT(n[0]));
-    if (t->ops->lag) {
-        t->ops->lag(t->device, &op);
-        return;
-    }
-    t->ops->blend(t->device, &(rumor_blend){n[0], op.rate, -op.rate, op.x, op.lagging, move});
-    t->ops->blend(t->device, &(rumor_blend){n[0], 1, 1, op.lagging, move, op.lagging});
-    t->ops->blend(t->device, &(rumor_blend){n[0], 1, op.push, op.x, move, op.x});
+    t->ops->lag(t->device, &op);
 }
 
 enum {

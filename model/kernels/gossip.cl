@@ -1,5 +1,5 @@
 /* The operations of base/far_weights.h. gossip/codec.c is the reference, and explains them. */
-enum { LANES = RUMOR_TRADE_LANES, ROWS = RUMOR_TRADE_BLOCK / LANES, SCALE_WORDS = LANES / 2 };
+enum { LANES = RUMOR_TRADE_LANES, ROWS = RUMOR_TRADE_BLOCK / LANES, HEAD_WORDS = LANES / 2 + 1 };
 
 #define MAX_WEIGHT 1e15f
 #define LEAST_SCALE 8.67361738e-19f /* 2^-60 */
@@ -13,8 +13,8 @@ typedef struct {
 } bit_string;
 
 FUNCTION bit_string open_lane(GLOBAL uint *payload, uint lane, uint bits) {
-    GLOBAL uint *block = payload + lane / LANES * (SCALE_WORDS + RUMOR_TRADE_BLOCK / 32 * bits);
-    bit_string string = {(GLOBAL ushort *)block + lane % LANES, block + SCALE_WORDS + lane % LANES,
+    GLOBAL uint *block = payload + lane / LANES * (HEAD_WORDS + RUMOR_TRADE_BLOCK / 32 * bits);
+    bit_string string = {(GLOBAL ushort *)block + lane % LANES, block + HEAD_WORDS + lane % LANES,
                          0, 0, bits};
     return string;
 }
@@ -93,6 +93,8 @@ FUNCTION void offer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, 
         sums->unsound = 1;
         return;
     }
+    if (lane % LANES == 0)
+ out.word[-1] = 0; /* The stiffness. */
     float inverse = 1 / write_scale(&out, top * (1.008f / middle(out.bits)));
     EACH_RUN_OF_ROWS (i) {
         run own = weights_from(x, s.count, lane, i);
@@ -127,8 +129,9 @@ FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane,
         return;
     }
     float most = middle(out.bits) - 1;
-    float inverse =
-        1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
+    if (lane % LANES == 0)
+ out.word[-1] = 0;
+    float inverse = 1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
     EACH_RUN_OF_ROWS (i) {
         run own = weights_from(x, s.count, lane, i);
         EACH_IN_RUN (j) {

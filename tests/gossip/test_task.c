@@ -29,7 +29,7 @@ static rumor_task *run(rumor_task_kind kind, rumor_deal deal, const rumor_task *
     cr_assert(task);
     if (input)
         cr_assert(rumor_task_load(task, (rumor_span){input->payload, input->size}));
-    rumor_task_run(task, x);
+    rumor_task_run(task, x, NULL);
     return task;
 }
 
@@ -54,14 +54,14 @@ static double distance2(const float *a, const float *b, size_t count) {
 /* Value i as docs/protocol.md has it, a bit at a time: its code, and its lane's scale. */
 static double documented_code(const char *payload, unsigned bits, size_t i, double *scale) {
     const unsigned char *block =
-        (const unsigned char *)payload + i / 512 * (16 + 64 * (size_t)bits);
+        (const unsigned char *)payload + i / 512 * (20 + 64 * (size_t)bits);
     size_t lane = i % 8, row = i % 512 / 8;
     unsigned half = block[2 * lane] | (unsigned)block[2 * lane + 1] << 8;
     *scale = ldexp(1 + (half & 127) / 128.0, (int)(half >> 7) - 127);
     double code = 0;
     for (unsigned k = 0; k < bits; k++) {
         size_t bit = row * bits + k;
-        code += ldexp(block[16 + 32 * (bit / 32) + 4 * lane + bit % 32 / 8] >> bit % 8 & 1, (int)k);
+        code += ldexp(block[20 + 32 * (bit / 32) + 4 * lane + bit % 32 / 8] >> bit % 8 & 1, (int)k);
     }
     return code;
 }
@@ -187,15 +187,15 @@ Test(task, unsound_or_missized_payloads_are_never_taken_in) {
     const rumor_task_kind kinds[] = {RUMOR_TASK_ANSWER, RUMOR_TASK_APPLY, RUMOR_TASK_WRITE};
     const float poisons[] = {NAN, 3e38f, -1e20f};
     for (size_t k = 0; k < 3; k++) {
-        payload[132] = 0; /* Its upper half is also a scale of the second block. */
+        payload[133] = 0; /* Its upper half is also a scale of the second block. */
         cr_assert(loads(kinds[k], deal_of(8, 8), payload, 0));
         cr_assert_not(loads(kinds[k], deal_of(8, 8), payload, 1));
         for (size_t p = 0; p < 3; p++) {
-            payload[132] = poisons[p];
+            payload[133] = poisons[p];
             cr_assert_not(loads(kinds[k], deal_of(8, 8), payload, 0));
         }
     }
-    payload[132] = 0;
+    payload[133] = 0;
     cr_assert_not(loads(RUMOR_TASK_ANSWER, deal_of(4, 8), payload, 0));
     cr_assert_not(loads(RUMOR_TASK_ANSWER, deal_of(0, 0), payload, 0));
     cr_assert_not(loads(RUMOR_TASK_APPLY, deal_of(8, 1), payload, 0));

@@ -1,11 +1,10 @@
-/* Gossip's own tasks and momentum, on a device and on the host, side by side. */
+/* Gossip's own tasks, on a device and on the host, side by side. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/random.h"
 #include "gossip/codec.h"
-#include "gossip/momentum.h"
 #include "gossip/task.h"
 #include "tests/gpu/probe.h"
 
@@ -41,7 +40,7 @@ static rumor_task *new_task(rumor_task_kind kind, const rumor_task *from) {
 
 static rumor_task *on_host(float *weights, rumor_task_kind kind, const rumor_task *from) {
     rumor_task *task = new_task(kind, from);
-    rumor_task_run(task, weights);
+    rumor_task_run(task, weights, NULL);
     return task;
 }
 
@@ -96,10 +95,10 @@ static void check_order(pair *p, rumor_random *rng) {
         REQUIRE(offer && twin && tasks[i]);
         for (size_t j = offset; j < offset + PART; j++)
             p->other[j] = (float)(2 * rumor_random_uniform(rng) - 1);
-        rumor_task_run(offer, p->other);
+        rumor_task_run(offer, p->other, NULL);
         rumor_span offered = {offer->payload, offer->size};
         REQUIRE(rumor_task_load(twin, offered) && rumor_task_load(tasks[i], offered));
-        rumor_task_run(twin, p->twin);
+        rumor_task_run(twin, p->twin, NULL);
         rumor_task_start(tasks[i], p->far);
         norms[i] = twin->deal.norm2;
         free(offer);
@@ -122,22 +121,6 @@ static void start_over(pair *p, rumor_random *rng) {
     copy_twin(p);
 }
 
-static void check_momentum(pair *p) {
-    rumor_momentum *near = rumor_momentum_new(COUNT), *far = rumor_momentum_new_far(COUNT, p->far);
-    for (int step = 0; step < 20; step++) {
-        float *weights = p->far->map(p->far->context, 0, ALL, true);
-        for (size_t i = 0; i < ALL; i++) {
-            weights[i] += 0.1F * p->other[i];
-            p->twin[i] += 0.1F * p->other[i];
-        }
-        rumor_momentum_step(near, p->twin);
-        rumor_momentum_step(far, NULL);
-    }
-    require_near(device_weights(p), p->twin, ALL, 1e-5F);
-    rumor_momentum_free(near);
-    rumor_momentum_free(far);
-}
-
 int probe_gossip(const char *device) {
     enter_scratch();
     write_folder("images", 8, 0, 4);
@@ -157,8 +140,7 @@ int probe_gossip(const char *device) {
     free(on_both(&p, RUMOR_TASK_WRITE, copy));
     free(on_both(&p, RUMOR_TASK_DIGEST, NULL));
     free(copy);
-    start_over(&p, &rng);
-    check_momentum(&p);
+
     start_over(&p, &rng);
     check_order(&p, &rng);
 

@@ -96,7 +96,7 @@ def test_running_statistics_match_and_are_used_in_evaluation(tmp_path):
     assert (result.eval_loss, result.accuracy) == pytest.approx(job.evaluate(), rel=1e-5)
 
 
-def make_optimizers(job, kind, lr, epsilon):
+def make_optimizers(job, kind, lr, is_text):
     import torch
 
     parameters = job.trained()
@@ -107,7 +107,8 @@ def make_optimizers(job, kind, lr, epsilon):
         matrices = [parameters.pop(name) for name in list(parameters) if "proj.weight" in name]
         optimizers.append(torch.optim.Muon(matrices, lr=lr, weight_decay=0.01, momentum=0.9))
         lr *= 0.3
-    adamw = torch.optim.AdamW(parameters.values(), lr, (0.9, 0.95), epsilon, weight_decay=0.01)
+    betas, epsilon = ((0.9, 0.95), 1e-8) if is_text else ((0.7, 0.98), 1e-4)
+    adamw = torch.optim.AdamW(parameters.values(), lr, betas, epsilon, weight_decay=0.01)
     return [*optimizers, adamw]
 
 
@@ -131,7 +132,7 @@ def test_eight_steps_match(tmp_path, monkeypatch, name, kind, lr, clip):
     # PyTorch's Muon rounds to bfloat16 for speed, which would hide a small mistake.
     monkeypatch.setattr(torch, "bfloat16", torch.float64)
     is_text = "family" in JOBS[name][1]
-    optimizers = make_optimizers(job, kind, lr, epsilon=1e-8 if is_text else 1e-3)
+    optimizers = make_optimizers(job, kind, lr, is_text)
     result = job.run_rumor(kind, lr, steps=8, clip=clip)
 
     for step, our_loss in enumerate(result.losses):

@@ -49,6 +49,16 @@ void KERNEL(sum_squares)(const void *operation, rumor_part part) {
     *part.sums += (float)sum;
 }
 
+void KERNEL(lag)(const void *operation, rumor_part part) {
+    rumor_lag op = *(const rumor_lag *)operation;
+    float *restrict x = rumor_floats(op.x), *restrict lagging = rumor_floats(op.lagging);
+    for (size_t i = part.first; i < part.end; i++) {
+        float old = op.rate == 1 ? x[i] : lagging[i], move = op.rate * (x[i] - old);
+        lagging[i] = old + move;
+        x[i] += op.push * move;
+    }
+}
+
 void KERNEL(adamw)(const void *operation, rumor_part part) {
     rumor_adamw op = *(const rumor_adamw *)operation;
     const float *g = rumor_floats(op.g);
