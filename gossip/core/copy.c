@@ -79,8 +79,9 @@ void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in) {
     rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_READ, in, (rumor_deal){0});
     if (!task)
         return;
+    uint64_t lease_ms = READER_LEASE_MS + rumor_capped_queue_ms(&core->self);
     bool is_last = fetch->fragment + 1 == core->fragments;
-    *reader = (struct rumor_copy_reader){fetch->from, is_last ? 0 : core->now_ms + READER_LEASE_MS};
+    *reader = (struct rumor_copy_reader){fetch->from, is_last ? 0 : core->now_ms + lease_ms};
     rumor_submit(core, task);
 }
 
@@ -104,7 +105,8 @@ void rumor_copy_on_piece(rumor_core *core, const rumor_inbound *in) {
 
 void rumor_copy_on_busy(rumor_core *core, const rumor_inbound *in) {
     rumor_copy *copy = &core->copy;
-    if (in->message.from != copy->transfer.peer || in->message.serial != copy->transfer.serial)
+    if (in->message.from != copy->transfer.peer || in->message.serial != copy->transfer.serial ||
+        in->message.stamp_ms < copy->transfer.opened_ms) /* Or each refusal would breed more. */
         return;
     rumor_transfer_close(core, &copy->transfer);
     copy->retry_at_ms = core->now_ms + rumor_jitter(core, RETRY_MS);

@@ -40,7 +40,7 @@ bool rumor_exchange_is_open(const rumor_core *core) {
 /* Cells about as wide as the usual gap to a peer. Finer ones would cost more than they tell. So a
  * model that is being tuned, and hardly moves, gets many bits, and a narrow link needs few. */
 static unsigned offer_bits(const rumor_core *core, const rumor_fragment *fragment, double cells) {
-    const rumor_sighting *usual = rumor_trust_usual(fragment, 0);
+    const rumor_sighting *usual = rumor_trust_usual(core, fragment, 0);
     if (!usual || !(fragment->norm2 > 0))
         return FIRST_OFFER_BITS;
     /* A fragment that nobody changes is not worth every bit there is. */

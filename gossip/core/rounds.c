@@ -98,7 +98,7 @@ static bool takes_an_offer(const rumor_core *core, const rumor_member *member) {
 static bool brings_news(const rumor_core *core, const rumor_member *member) {
     const rumor_fragment *next =
         &core->exchange.fragments[core->rounds.turn % core->averaged_fragments];
-    return takes_an_offer(core, member) && !rumor_trust_met_last(next, member->record.id);
+    return takes_an_offer(core, member) && next->sightings[0].peer != member->record.id;
 }
 
 static rumor_round *begin_round(rumor_core *core, rumor_round *round) {

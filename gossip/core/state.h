@@ -295,6 +295,7 @@ typedef struct {
     uint64_t peer;      /* 0 when nothing is in flight. */
     uint64_t serial;
     size_t in_flight;
+    uint64_t opened_ms;
     uint64_t moved_ms; /* The last sign of progress. */
     bool doubted, answered, filled;
 } rumor_transfer;
@@ -307,6 +308,7 @@ rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rum
                                rumor_deal deal);
 void rumor_submit(rumor_core *core, rumor_task *task);
 size_t rumor_most_window(const rumor_core *core);
+uint64_t rumor_capped_queue_ms(const rumor_record *record); /* How long its cap may hold a piece. */
 bool rumor_trainer_is_swamped(const rumor_core *core);
 void rumor_reply_busy(rumor_core *core, const rumor_inbound *in);
 /* Adds the task's payload, and what the request said, to `message`. */
@@ -326,7 +328,7 @@ bool rumor_transfer_stalled(rumor_core *core, rumor_transfer *transfer);
 enum { RUMOR_SIGHTINGS = 6 };
 
 typedef struct {
-    uint32_t peer;
+    uint64_t peer, number;
     float distance2, steps; /* The steps are those that had led to the distance. */
 } rumor_sighting;
 
@@ -334,7 +336,8 @@ typedef struct {
     uint64_t shared_steps, averaged_at_step;
     float norm2, spacing;
     unsigned crossings; /* Answers given since its last offer went out, and before its delta. */
-    rumor_sighting sightings[RUMOR_SIGHTINGS]; /* trust.c writes these. */
+    rumor_sighting sightings[RUMOR_SIGHTINGS]; /* trust.c writes these, the latest first, */
+    uint64_t sighted;                          /* and counts them. */
 } rumor_fragment;
 
 typedef struct {
@@ -433,8 +436,8 @@ bool rumor_stride_is_restless(rumor_core *core, const rumor_member *member);
 /* ---- trust.c: sick members ---- */
 
 /* The median of a fragment's sightings, but for that member's. NULL if there is none. */
-const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but);
-bool rumor_trust_met_last(const rumor_fragment *fragment, uint64_t id);
+const rumor_sighting *rumor_trust_usual(const rumor_core *core, const rumor_fragment *fragment,
+                                        uint64_t but);
 void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task);
 void rumor_trust_note(rumor_core *core, const rumor_task *task); /* An ANSWER or APPLY that ran. */
 void rumor_trust_hear_doubt(rumor_core *core, double doubt);

@@ -77,7 +77,8 @@ void rumor_reply_busy(rumor_core *core, const rumor_inbound *in) {
     rumor_reply(core, in,
                 (rumor_message){.type = RUMOR_MSG_BUSY,
                                 .serial = in->message.serial,
-                                .fragment = in->message.fragment});
+                                .fragment = in->message.fragment,
+                                .stamp_ms = in->message.stamp_ms});
 }
 
 /* The stamp goes back later by the wait for the trainer, which leaves the time on the link. */
@@ -91,7 +92,7 @@ void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_messa
     rumor_send_via(core, &task->reply, task->peer, message);
 }
 
-static uint64_t capped_queue_ms(const rumor_record *record) {
+uint64_t rumor_capped_queue_ms(const rumor_record *record) {
     return record->bandwidth ? UINT64_C(1000) * CAPPED_QUEUE_BYTES / record->bandwidth : 0;
 }
 
@@ -99,10 +100,11 @@ static uint64_t capped_queue_ms(const rumor_record *record) {
  * it; our own step is the first guess at theirs. Probes find dead peers. This only has to find lost
  * messages, and can be generous. */
 static uint64_t patience_ms(const rumor_core *core, const rumor_member *peer) {
-    return rumor_min(LEAST_PATIENCE_MS + rumor_period_ms(core) +
-                         3 * rumor_max(peer->reply_ms, (uint64_t)rumor_step_ms(core)) +
-                         rumor_max(capped_queue_ms(&core->self), capped_queue_ms(&peer->record)),
-                     MOST_PATIENCE_MS);
+    return rumor_min(
+        LEAST_PATIENCE_MS + rumor_period_ms(core) +
+            3 * rumor_max(peer->reply_ms, (uint64_t)rumor_step_ms(core)) +
+            rumor_max(rumor_capped_queue_ms(&core->self), rumor_capped_queue_ms(&peer->record)),
+        MOST_PATIENCE_MS);
 }
 
 static void note_wait(rumor_core *core, rumor_member *peer, uint64_t wait_ms) {
@@ -112,7 +114,7 @@ static void note_wait(rumor_core *core, rumor_member *peer, uint64_t wait_ms) {
 
 void rumor_transfer_open(rumor_core *core, rumor_transfer *transfer, uint64_t peer) {
     transfer->peer = peer;
-    transfer->moved_ms = core->now_ms;
+    transfer->opened_ms = transfer->moved_ms = core->now_ms;
     transfer->doubted = transfer->answered = transfer->filled = false;
 }
 

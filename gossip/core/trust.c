@@ -16,29 +16,29 @@
 static const float FAR = 3; /* Times the median. Sites with unlike data stay within this. */
 static const float FAR_IF_RESTLESS = 0.5f;
 static const float FAR_AT_FIRST = 30; /* Distances grow from nothing, and by leaps. */
-enum { FIRST_STEPS = 200, FIRST_EXCHANGES = 64 };
+enum { FIRST_STEPS = 200, FIRST_EXCHANGES = 64, OLDEST_SIGHTING = 48 };
 static const float LEAST_SHARE = 0.01f;
 static const float HARMLESS = 0.01f; /* Of the fragment's norm. */
 static const float HUGE_NORMS = 4;   /* Without a median: this many norms, and 1 for each weight. */
 static const double SICK = 0.75, WELL = 0.25; /* The part of its deltas that others leave out. */
 
-/* A few bits of an id are enough to tell so few members apart. 0 is a vacant place. */
-static uint32_t tag_of(uint64_t id) {
-    return id ? (uint32_t)id | 1 : 0;
-}
-
-bool rumor_trust_met_last(const rumor_fragment *fragment, uint64_t id) {
-    return fragment->sightings[0].peer == tag_of(id);
+/* Distances that can never be measured again would keep two sides apart for good. */
+static bool is_current(const rumor_core *core, const rumor_fragment *fragment,
+                       const rumor_sighting *sighting) {
+    const rumor_member *member = rumor_members_find(core, sighting->peer);
+    return member && rumor_member_is_live(member) &&
+           fragment->sighted - sighting->number < OLDEST_SIGHTING;
 }
 
 /* Of two in the middle, the further: the halves of a cluster that was split must trust each
  * other. */
-const rumor_sighting *rumor_trust_usual(const rumor_fragment *fragment, uint64_t but) {
+const rumor_sighting *rumor_trust_usual(const rumor_core *core, const rumor_fragment *fragment,
+                                        uint64_t but) {
     const rumor_sighting *sorted[RUMOR_SIGHTINGS];
     size_t count = 0;
     for (const rumor_sighting *s = fragment->sightings; s < fragment->sightings + RUMOR_SIGHTINGS;
          s++) {
-        if (!s->peer || s->peer == tag_of(but))
+        if (s->peer == but || !is_current(core, fragment, s))
             continue;
         size_t at = count++;
         for (; at && sorted[at - 1]->distance2 > s->distance2; at--)
@@ -59,7 +59,7 @@ static float times_the_median(rumor_core *core, const rumor_member *sender) {
 void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_task *task) {
     rumor_deal *deal = &task->deal;
     const rumor_fragment *fragment = &core->exchange.fragments[task->fragment];
-    const rumor_sighting *usual = rumor_trust_usual(fragment, from->from);
+    const rumor_sighting *usual = rumor_trust_usual(core, fragment, from->from);
     const rumor_member *sender = rumor_members_find(core, from->from);
     deal->least_share = sender && sender->doubt.is_sick ? 1 : LEAST_SHARE;
     if (rumor_lineage_far_behind(core, from->depth, core->lineage.depth)) {
@@ -118,12 +118,14 @@ static void judge(rumor_core *core, rumor_member *member, const rumor_deal *deal
 
 /* The latest comes first, and each member has one place, however often it calls. */
 void rumor_trust_note(rumor_core *core, const rumor_task *task) {
-    rumor_sighting *sightings = core->exchange.fragments[task->fragment].sightings;
+    rumor_fragment *fragment = &core->exchange.fragments[task->fragment];
+    rumor_sighting *sightings = fragment->sightings;
     size_t at = 0;
-    while (at < RUMOR_SIGHTINGS - 1 && sightings[at].peer != tag_of(task->peer))
+    while (at < RUMOR_SIGHTINGS - 1 && sightings[at].peer != task->peer)
         at++;
     memmove(sightings + 1, sightings, at * sizeof *sightings);
-    sightings[0] = (rumor_sighting){tag_of(task->peer), task->deal.distance2, (float)task->steps};
+    sightings[0] =
+        (rumor_sighting){task->peer, ++fragment->sighted, task->deal.distance2, (float)task->steps};
     rumor_member *member = rumor_members_find(core, task->peer);
     if (member)
         judge(core, member, &task->deal);

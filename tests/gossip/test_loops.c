@@ -7,6 +7,7 @@ static rumor_world *start_loops(size_t nodes, unsigned seed, const uint64_t *ste
     rumor_world_config config = lan(nodes, seed);
     config.unit = RUMOR_BUDGET_NONE;
     config.budget = 1;
+    config.parameters = 64 * config.fragment; /* So that settling takes longer than joining. */
     config.latency_ms = seed;
     config.loss = seed % 2 ? 0.02 : 0;
     rumor_world *world = rumor_world_new(&config);

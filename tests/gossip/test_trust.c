@@ -154,3 +154,18 @@ Test(trust, halves_that_drifted_apart_in_a_partition_meet_again) {
         finish(t.world, seed);
     }
 }
+
+Test(trust, members_that_have_gone_do_not_keep_the_rest_apart) {
+    FOR_EACH_SEED {
+        training t = begin(lan(7, seed), seed);
+        train(&t, SIZE_MAX, NOISE, 300);
+        for (size_t i = 3; i < 7; i++)
+            rumor_world_stop(t.world, i);
+        pass(t.world, SECOND);
+        rumor_world_node(t.world, 0).weights[0] += 1000;
+        pass(t.world, 10 * (uint64_t)SECOND);
+        cr_assert_float_eq(rumor_world_node(t.world, 0).weights[0],
+                           rumor_world_node(t.world, 1).weights[0], 0.01, "seed %u", seed);
+        finish(t.world, seed);
+    }
+}
