@@ -92,7 +92,7 @@ struct rumor_backend {
     void (*await)(rumor_device *device, uint64_t ticket);
 
     /* As in base/far_weights.h. */
-    void (*trade)(rumor_device *device, rumor_buffer weights, const rumor_trade *trade);
+    void (*trade)(rumor_device *device, const rumor_traded *weights, const rumor_trade *trade);
     void (*finish_trades)(rumor_device *device);
 };
 

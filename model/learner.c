@@ -99,7 +99,7 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
                                         network, err));
     if (kind && learner->device->ops->submit)
-        rumor_remote_begin(&learner->remote, network);
+        rumor_remote_begin(&learner->remote, network, &learner->optimizer.steering);
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
     return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
@@ -159,9 +159,7 @@ size_t rumor_learner_trainable(const rumor_learner *learner) {
 }
 
 size_t rumor_learner_steered(const rumor_learner *learner) {
-    return learner->optimizer.steering.network && !learner->remote.network
-               ? learner->network.trainable
-               : 0;
+    return learner->optimizer.steering.network ? learner->network.trainable : 0;
 }
 
 rumor_steering_arrays rumor_learner_steering(rumor_learner *learner) {

@@ -204,6 +204,7 @@ typedef struct {
     size_t count;
     float beta1, beta2, keep, step, epsilon;
     rumor_buffer w, g, m, v;
+    rumor_buffer pull; /* Optional: taken from g first. */
 } rumor_adamw;
 
 /* move = rate (x - lagging); lagging += move; x += push move. A rate of 1 only copies x. */
@@ -212,3 +213,9 @@ typedef struct {
     float rate, push;
     rumor_buffer x, lagging;
 } rumor_lag;
+
+/* The weights that gossip trades, and any rumor_steering_arrays of base/trade.h. */
+typedef struct {
+    rumor_buffer x, lagging, pull, squares;
+    float stiffness;
+} rumor_traded;

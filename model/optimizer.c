@@ -26,7 +26,7 @@ static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor
                        &(rumor_blend){.count = count, .a = a, .b = b, .x = x, .y = y, .out = out});
 }
 
-static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
+static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr, rumor_buffer pull) {
     const rumor_network *network = optimizer->network;
     adam_terms terms = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL : CLASSIFIER;
     if (optimizer->steering.is_on)
@@ -44,18 +44,22 @@ static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
                       .w = rumor_buffer_at(network->plan.weights, first),
                       .g = rumor_buffer_at(network->plan.gradients, first),
                       .m = rumor_buffer_at(optimizer->moments[0], first),
-                      .v = rumor_buffer_at(optimizer->moments[1], first)};
+                      .v = rumor_buffer_at(optimizer->moments[1], first),
+                      .pull = rumor_buffer_at(pull, first)};
     if (op.count > 0)
         network->device->ops->adamw(network->device, &op);
 }
 
+/* It takes off the pull itself, which spares a pass over the gradients. */
 static void update_adamw(rumor_optimizer *optimizer, float lr) {
-    adamw_from(optimizer, 0, lr);
+    const rumor_steering *steering = &optimizer->steering;
+    adamw_from(optimizer, 0, lr, steering->is_on ? steering->pull : (rumor_buffer){0});
 }
 
 static void update_sgd(rumor_optimizer *optimizer, float lr) {
     const rumor_network *network = optimizer->network;
     rumor_buffer w = network->plan.weights, m = optimizer->moments[0];
+    rumor_steering_correct(&optimizer->steering);
     blend(optimizer, network->trainable, SGD_MOMENTUM, m, 1, network->plan.gradients, m);
     blend(optimizer, network->trainable, 1, w, -lr, m, w);
 }
@@ -103,6 +107,7 @@ static float orthogonalise(rumor_optimizer *optimizer, const rumor_parameter *p,
 
 static void update_muon(rumor_optimizer *optimizer, float lr) {
     const rumor_plan *plan = &optimizer->network->plan;
+    rumor_steering_correct(&optimizer->steering);
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
          p++) {
         if (p->role != RUMOR_MATRIX)
@@ -117,7 +122,8 @@ static void update_muon(rumor_optimizer *optimizer, float lr) {
             orthogonalise(optimizer, p, &g) * sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
         blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
     }
-    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST);
+    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST,
+               (rumor_buffer){0});
 }
 
 static const rumor_optimizer_kind KINDS[] = {
@@ -213,7 +219,6 @@ void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {
                           .x = network->plan.gradients};
     if (clip.norm > 0)
         network->device->ops->rescale(network->device, &clip);
-    rumor_steering_correct(&optimizer->steering);
     optimizer->steps++;
     optimizer->kind->update(optimizer, lr);
 }

@@ -6,27 +6,27 @@ static rumor_device *device_of(void *remote) {
     return ((rumor_remote *)remote)->network->device;
 }
 
-static rumor_buffer weights_of(void *remote) {
-    return ((rumor_remote *)remote)->network->plan.weights;
-}
-
 static float *map(void *remote, size_t offset, size_t count, bool writing) {
     rumor_device *device = device_of(remote);
-    rumor_buffer part = rumor_buffer_at(weights_of(remote), offset);
+    rumor_buffer part = rumor_buffer_at(((rumor_remote *)remote)->traded.x, offset);
     return writing ? device->ops->map(device, part, count)
                    : (float *)device->ops->view(device, part, count);
 }
 
 static void start(void *remote, const rumor_trade *trade) {
-    device_of(remote)->ops->trade(device_of(remote), weights_of(remote), trade);
+    device_of(remote)->ops->trade(device_of(remote), &((rumor_remote *)remote)->traded, trade);
 }
 
 static void finish(void *remote) {
     device_of(remote)->ops->finish_trades(device_of(remote));
 }
 
-void rumor_remote_begin(rumor_remote *remote, rumor_network *network) {
-    *remote = (rumor_remote){.network = network, .weights = {remote, map, start, finish}};
+void rumor_remote_begin(rumor_remote *remote, rumor_network *network,
+                        const rumor_steering *steering) {
+    *remote = (rumor_remote){.network = network,
+                             .traded = {network->plan.weights, steering->lagging, steering->pull,
+                                        steering->squares, steering->stiffness},
+                             .weights = {remote, map, start, finish}};
 }
 
 void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last) {

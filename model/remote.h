@@ -3,11 +3,12 @@
  * weights through a table. It belongs to the device's thread. */
 #pragma once
 
-#include "model/network.h"
+#include "model/steering.h"
 
 /* All zeros is empty. It must not move. */
 typedef struct {
     rumor_network *network; /* Borrowed. */
+    rumor_traded traded;
     rumor_far_weights weights;
     size_t steps; /* Since it last forgot. */
     struct {
@@ -17,7 +18,8 @@ typedef struct {
     } latest[2];
 } rumor_remote;
 
-void rumor_remote_begin(rumor_remote *remote, rumor_network *network);
+void rumor_remote_begin(rumor_remote *remote, rumor_network *network,
+                        const rumor_steering *steering);
 
 void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last);
 /* Returns the mean loss of the step before, or of this one if there was none. */

@@ -120,7 +120,7 @@ static void adamw(rumor_device *device, const rumor_adamw *op) {
     rumor_adamw_shape shape = {(unsigned)op->count, op->beta1, op->beta2, op->keep, op->step,
                                op->epsilon};
     RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_adamw, op->count, shape, op->w, op->g, op->m,
-                 op->v);
+                 op->v, op->pull);
 }
 
 static rumor_status prepare_convolution(rumor_device *device, const rumor_convolution *op,

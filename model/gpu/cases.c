@@ -182,6 +182,7 @@ static void test_optimizers(rumor_trial *t, const size_t *n) {
     op.g = EXACT(n[0]), op.m = EXACT(n[0]), op.v = EXACT(n[0]);
     t->ops->zero(t->device, n[0], op.v);
     for (int step = 0; step < 2; step++) {
+        op.pull = step ? EXACT(n[0]) : NONE;
         t->ops->adamw(t->device, &op);
         t->ops->blend(t->device, &(rumor_blend){n[0], 0.5F, -0.25F, op.g, EXACT(n[0]), op.g});
     }
@@ -218,7 +219,8 @@ static void test_trades(rumor_trial *t, const size_t *n) {
     rumor_deal deal = {.offer_bits = 11, .delta_bits = 9, .part = 0.5F, .limit_norms = 100};
     rumor_trade trade = {RUMOR_TRADE_OFFER, 0, n[0], (char *)t->staging, &diverged, &deal};
     for (; trade.kind <= RUMOR_TRADE_APPLY && !diverged; trade.kind++) {
-        t->ops->trade(t->device, trade.kind == RUMOR_TRADE_ANSWER ? b : a, &trade);
+        t->ops->trade(t->device, &(rumor_traded){.x = trade.kind == RUMOR_TRADE_ANSWER ? b : a},
+                      &trade);
         t->ops->finish_trades(t->device);
     }
 }

@@ -158,7 +158,7 @@ rumor_status rumor_gpu_prepare_attention(rumor_device *device, const rumor_atten
                                          rumor_error *err);
 void rumor_gpu_attention(rumor_device *device, const rumor_attention *op);
 void rumor_gpu_attention_back(rumor_device *device, const rumor_attention *op);
-void rumor_gpu_trade(rumor_device *device, rumor_buffer weights, const rumor_trade *trade);
+void rumor_gpu_trade(rumor_device *device, const rumor_traded *weights, const rumor_trade *trade);
 void rumor_gpu_finish_trades(rumor_device *device);
 void rumor_gpu_lag(rumor_device *device, const rumor_lag *op);
 

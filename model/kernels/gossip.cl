@@ -7,6 +7,7 @@ enum { LANES = RUMOR_TRADE_LANES, ROWS = RUMOR_TRADE_BLOCK / LANES, HEAD_WORDS =
 /* One lane of a payload. Lanes are numbered on through the blocks. */
 typedef struct {
     GLOBAL ushort *scale;
+    GLOBAL float *stiffness; /* The block's. */
     GLOBAL uint *word;
     ulong pending;
     uint count, bits;
@@ -14,8 +15,12 @@ typedef struct {
 
 FUNCTION bit_string open_lane(GLOBAL uint *payload, uint lane, uint bits) {
     GLOBAL uint *block = payload + lane / LANES * (HEAD_WORDS + RUMOR_TRADE_BLOCK / 32 * bits);
-    bit_string string = {(GLOBAL ushort *)block + lane % LANES, block + HEAD_WORDS + lane % LANES,
-                         0, 0, bits};
+    bit_string string = {(GLOBAL ushort *)block + lane % LANES,
+                         (GLOBAL float *)block + HEAD_WORDS - 1,
+                         block + HEAD_WORDS + lane % LANES,
+                         0,
+                         0,
+                         bits};
     return string;
 }
 
@@ -75,12 +80,22 @@ FUNCTION run weights_from(GLOBAL const float *x, uint count, uint lane, uint row
 #define EACH_RUN_OF_ROWS(i) ROLLED for (uint i = 0; i < ROWS; i += RUMOR_RUN)
 /* clang-format on */
 
+/* From the fragment's first weight on. Those after x are for the steered weights alone. */
 typedef struct {
-    float distance2, norm2, unsound;
-} trade_sums;
+    GLOBAL float *x, *lagging, *pull, *squares;
+} fragment;
+
+FUNCTION float stiffness_of(rumor_trade_shape s, GLOBAL const float *squares, uint start) {
+    uint end = least(start + RUMOR_TRADE_BLOCK, s.steered);
+    float roots = 0, count = 0;
+    for (uint i = start; squares && i < end; i += RUMOR_TRADE_STRIDE, count++)
+        roots += sqrtf(squares[i]);
+    float stiffness = s.stiffness + roots / fmaxf(count, 1.0f);
+    return start < end && stiffness <= MAX_WEIGHT ? stiffness : 0;
+}
 
 FUNCTION void offer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string out,
-                         trade_sums *sums) {
+                         rumor_trade_note *sums) {
     float top = 0;
     EACH_RUN_OF_ROWS (i) {
         run own = weights_from(x, s.count, lane, i);
@@ -93,8 +108,6 @@ FUNCTION void offer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, 
         sums->unsound = 1;
         return;
     }
-    if (lane % LANES == 0)
- out.word[-1] = 0; /* The stiffness. */
     float inverse = 1 / write_scale(&out, top * (1.008f / middle(out.bits)));
     EACH_RUN_OF_ROWS (i) {
         run own = weights_from(x, s.count, lane, i);
@@ -109,7 +122,7 @@ FUNCTION float next_gap(bit_string *offer, float step, float own) {
 }
 
 FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane, bit_string offer,
-                          bit_string out, trade_sums *sums) {
+                          bit_string out, rumor_trade_note *sums) {
     float step = read_scale(&offer), top = 0, total = 0, squares = 0, norm2 = 0;
     bit_string again = offer;
     EACH_RUN_OF_ROWS (i) {
@@ -129,9 +142,8 @@ FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane,
         return;
     }
     float most = middle(out.bits) - 1;
-    if (lane % LANES == 0)
- out.word[-1] = 0;
-    float inverse = 1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
+    float inverse =
+        1 / write_scale(&out, s.part * lesser(top / most, squares / fmaxf(total, LEAST_SCALE)));
     EACH_RUN_OF_ROWS (i) {
         run own = weights_from(x, s.count, lane, i);
         EACH_IN_RUN (j) {
@@ -143,14 +155,25 @@ FUNCTION void answer_lane(rumor_trade_shape s, GLOBAL const float *x, uint lane,
     }
 }
 
-FUNCTION void add_lane(GLOBAL float *x, uint count, uint lane, bit_string delta, float factor) {
+FUNCTION void add_lane(rumor_trade_shape s, fragment f, uint lane, bit_string delta, float factor,
+                       float stiffness, rumor_trade_note *sums) {
     float scale = factor * read_scale(&delta);
     EACH_RUN_OF_ROWS (i) {
-        run own = weights_from(x, count, lane, i);
+        run own = weights_from(f.x, s.count, lane, i);
+        run lagging = weights_from(f.lagging, s.steered, lane, i),
+            pull = weights_from(f.pull, s.steered, lane, i);
         EACH_IN_RUN (j) {
+            uint place = place_of(lane, i + j);
             float move = (read_code(&delta) - (middle(delta.bits) - 1)) * scale;
-            if (place_of(lane, i + j) < count)
-                x[place_of(lane, i + j)] = own.at[j] + move;
+            if (place < s.steered) {
+                move *= s.stretch;
+                f.lagging[place] = lagging.at[j] + move;
+                f.pull[place] = pull.at[j] + s.gain * stiffness * move;
+                sums->pull2 += pull.at[j] * pull.at[j];
+                sums->stiffness2 += stiffness * stiffness;
+            }
+            if (place < s.count)
+                f.x[place] = own.at[j] + move;
         }
     }
 }
@@ -161,49 +184,59 @@ FUNCTION void foresee_all(GLOBAL const uint *first, uint count) {
         foresee(first + i);
 }
 
-/* One group does it all, since an answer's share depends on its whole distance. Four notes come
- * before the payload that it makes: the squared distance, the squared norm, whether x was not
- * sound, and the share. */
-FUNCTION void trade_fragment(rumor_trade_shape s, GLOBAL uint *box, GLOBAL float *x,
+/* One group does it all, since an answer's share depends on its whole distance. */
+FUNCTION void trade_fragment(rumor_trade_shape s, GLOBAL uint *box, fragment f,
                              IN_SHARED float *room) {
-    GLOBAL uint *in = box + s.in, *out = box + s.out + 4;
+    GLOBAL rumor_trade_note *note = (GLOBAL rumor_trade_note *)(box + s.out);
+    GLOBAL uint *in = box + s.in, *out = (GLOBAL uint *)(note + 1);
     uint lanes = (s.count + RUMOR_TRADE_BLOCK - 1) / RUMOR_TRADE_BLOCK * LANES;
-    foresee_all((GLOBAL const uint *)x, s.count);
+    uint in_bits = s.encodes ? s.offer_bits : s.delta_bits,
+         out_bits = s.decodes ? s.delta_bits : s.offer_bits;
+    foresee_all((GLOBAL const uint *)f.x, s.count);
     if (s.decodes)
-        foresee_all(in, lanes * ROWS / 32 * (s.encodes ? s.offer_bits : s.delta_bits));
-    trade_sums sums = {0, 0, 0};
+        foresee_all(in, lanes * ROWS / 32 * in_bits);
+    rumor_trade_note sums = {0};
     for (uint lane = THREAD; s.encodes && lane < lanes; lane += RUMOR_GROUP) {
+        bit_string given = open_lane(in, lane, in_bits), made = open_lane(out, lane, out_bits);
+        if (lane % LANES == 0)
+            *made.stiffness =
+                s.decodes ? *given.stiffness : stiffness_of(s, f.squares, place_of(lane, 0));
         if (s.decodes)
-            answer_lane(s, x, lane, open_lane(in, lane, s.offer_bits),
-                        open_lane(out, lane, s.delta_bits), &sums);
+            answer_lane(s, f.x, lane, given, made, &sums);
         else
-            offer_lane(s, x, lane, open_lane(out, lane, s.offer_bits), &sums);
+            offer_lane(s, f.x, lane, made, &sums);
     }
-    float distance2 = group_sum(sums.distance2), norm2 = group_sum(sums.norm2);
-    float unsound = group_sum(sums.unsound), limit2 = s.limit2 + s.limit_norms * norm2;
-    float share = distance2 <= limit2 ? 1 : limit2 / distance2;
-    share = !s.encodes ? s.share : unsound == 0 && share >= s.least_share ? share : 0;
-    for (uint lane = THREAD; s.decodes && share > 0 && lane < lanes; lane += RUMOR_GROUP)
-        add_lane(x, s.count, lane, open_lane(s.encodes ? out : in, lane, s.delta_bits),
-                 s.encodes ? share : -share);
-    if (THREAD < 4)
-        box[s.out + THREAD] = as_uint(THREAD == 0   ? distance2
-                                      : THREAD == 1 ? norm2
-                                      : THREAD == 2 ? unsound
-                                                    : share);
+    sums.distance2 = group_sum(sums.distance2);
+    sums.norm2 = group_sum(sums.norm2);
+    sums.unsound = group_sum(sums.unsound);
+    float limit2 = s.limit2 + s.limit_norms * sums.norm2;
+    float share = sums.distance2 <= limit2 ? 1 : limit2 / sums.distance2;
+    sums.share = !s.encodes ? s.share : sums.unsound == 0 && share >= s.least_share ? share : 0;
+    for (uint lane = THREAD; s.decodes && sums.share > 0 && lane < lanes; lane += RUMOR_GROUP)
+        add_lane(s, f, lane, open_lane(s.encodes ? out : in, lane, s.delta_bits),
+                 s.encodes ? sums.share : -sums.share, *open_lane(in, lane, in_bits).stiffness,
+                 &sums);
+    sums.pull2 = group_sum(sums.pull2);
+    sums.stiffness2 = group_sum(sums.stiffness2);
+    if (THREAD == 0)
+        *note = sums;
 }
+
+#define FLOATS_FROM(x, i) ((x) ? (GLOBAL float *)words(x) + (i) : 0)
 
 /* The group of a fragment's first trade does the later ones too. Each thread keeps to its own
  * lanes, so it sees what the trade before has written. */
-KERNEL trade(ARRAY(box), ARRAY(weights)) {
+KERNEL trade(ARRAY(box), ARRAY(x), ARRAY(lagging), ARRAY(pull), ARRAY(squares)) {
     TEAM_ROOM;
     GLOBAL const rumor_trade_shape *table = (GLOBAL const rumor_trade_shape *)words(box);
     if (table[GROUP].follows)
         return;
     uint i = GROUP;
     do {
-        trade_fragment(table[i], words(box), (GLOBAL float *)words(weights) + table[i].offset,
-                       room);
+        uint at = table[i].offset;
+        fragment f = {FLOATS_FROM(x, at), FLOATS_FROM(lagging, at), FLOATS_FROM(pull, at),
+                      FLOATS_FROM(squares, at)};
+        trade_fragment(table[i], words(box), f, room);
         i = table[i].next;
     } while (i);
 }

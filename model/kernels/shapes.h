@@ -14,6 +14,7 @@ enum {
     RUMOR_TENSOR_ROWS = 128, /* Queries or keys for each group of the tensor-core attention. */
     RUMOR_TRADE_BLOCK = 512, /* As in base/trade.h. */
     RUMOR_TRADE_LANES = 8,
+    RUMOR_TRADE_STRIDE = 17,
 };
 
 typedef struct {
@@ -101,8 +102,14 @@ typedef struct {
     unsigned in, out;       /* Places in the box. */
     unsigned follows,
         next; /* Whether an earlier one has the same weights; and a later one, or 0. */
-    unsigned decodes, encodes, offer_bits, delta_bits;
-    float part, limit2, limit_norms, least_share, share;
+    unsigned decodes, encodes, offer_bits, delta_bits, steered;
+    float part, limit2, limit_norms, least_share, share, stretch, gain, stiffness;
 } rumor_trade_shape;
+
+/* What a trade leaves in the box, before any payload. */
+typedef struct {
+    float distance2, norm2, pull2, stiffness2, share;
+    float unsound; /* Not 0 if x was not sound. */
+} rumor_trade_note;
 
 #endif

@@ -1,5 +1,5 @@
 # Run by the Python tests in this folder.
-add_executable(gpu_probe probe.c probe_gossip.c)
+add_executable(gpu_probe probe.c probe_gossip.c probe_steering.c)
 target_link_libraries(gpu_probe PRIVATE model_fixtures rumor_gossip)
 
 # The stand-in for NVIDIA's driver and cuBLASLt. It switches stacks, which sanitizers cannot follow.

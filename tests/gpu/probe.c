@@ -177,7 +177,7 @@ int main(int argc, char **argv) {
     if (strcmp(argv[1], "compile") == 0)
         return compile((int)strtol(argv[2], NULL, 10));
     if (strcmp(argv[1], "gossip") == 0)
-        return probe_gossip(argv[2]);
+        return probe_gossip(argv[2]) || probe_steering(argv[2]);
     if (strcmp(argv[1], "memory") == 0)
         return memory(argv[2]);
     if (strcmp(argv[1], "train") == 0 && argc == 8)

@@ -61,12 +61,13 @@ void KERNEL(lag)(const void *operation, rumor_part part) {
 
 void KERNEL(adamw)(const void *operation, rumor_part part) {
     rumor_adamw op = *(const rumor_adamw *)operation;
-    const float *g = rumor_floats(op.g);
+    const float *g = rumor_floats(op.g), *pull = op.pull.memory ? rumor_floats(op.pull) : NULL;
     float *restrict w = rumor_floats(op.w), *restrict m = rumor_floats(op.m),
                     *restrict v = rumor_floats(op.v);
     for (size_t i = part.first; i < part.end; i++) {
-        m[i] = op.beta1 * m[i] + (1 - op.beta1) * g[i];
-        v[i] = op.beta2 * v[i] + (1 - op.beta2) * g[i] * g[i];
+        float gradient = pull ? g[i] - pull[i] : g[i];
+        m[i] = op.beta1 * m[i] + (1 - op.beta1) * gradient;
+        v[i] = op.beta2 * v[i] + (1 - op.beta2) * gradient * gradient;
         w[i] = op.keep * w[i] - op.step * m[i] / (sqrtf(v[i]) + op.epsilon);
     }
 }
