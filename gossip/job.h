@@ -69,7 +69,7 @@ typedef struct {
     double disagreement; /* NaN before the first exchange. */
 
     double slowness; /* Steps that the others take for one of this node's; at least 1. */
-    double zeal;     /* From 0 to 1: how well drift is being corrected. */
+    double zeal;     /* From 0 to 1: how near its exchanges come to being every few steps. */
 
     rumor_budget_unit unit;
     uint64_t budget;

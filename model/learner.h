@@ -37,6 +37,7 @@ typedef struct {
     double lr; /* The peak rate. */
     size_t batch;
     uint64_t exchange_every; /* Steps. */
+    bool steps_cancel; /* In part, when nodes are averaged: so a cluster needs a higher rate. */
     rumor_recipe recipe;
 } rumor_defaults;
 

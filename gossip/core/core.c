@@ -34,7 +34,6 @@ rumor_core *rumor_core_new(const rumor_core_config *config, uint64_t random_seed
         .bandwidth = config->bandwidth,
     };
     core->probe.cursor = core->self.id;
-    core->drift.zeal = 1;
     for (size_t i = 0; i < config->seed_count; i++)
         rumor_join_add_seed(core, config->seeds[i], true);
     return core;

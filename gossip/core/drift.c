@@ -23,9 +23,15 @@ static const double LEAST_GAIN = 0.1, MORE_GAIN = 0.25; /* Without zeal; and wha
 /* Even shards of Fashion-MNIST give a skew of about 0.1, and skewed ones 0.5 to 1. */
 static const double EVEN_SKEW = 0.2;
 
-/* Own steps between a fragment's exchanges, in either role. */
+/* Own steps between a fragment's exchanges, in either role. A gain that took a long gap for the
+ * usual short one would be far too large. */
 static double spacing(const rumor_core *core, const rumor_fragment *fragment) {
-    return fragment->spacing > 0 ? fragment->spacing : rumor_tempo_interval(core) / 2;
+    double usual = fragment->spacing > 0 ? fragment->spacing : rumor_tempo_interval(core) / 2;
+    return fmax(usual, (double)(core->work.steps - fragment->averaged_at_step) / 2);
+}
+
+static double zeal_at(double steps) {
+    return fmin(1, FULL_SPACING / steps);
 }
 
 /* How far a gradient moves this node between two exchanges, for each of its rows. */
@@ -52,7 +58,7 @@ void rumor_drift_agree(const rumor_core *core, const rumor_message *message, rum
     task->zeal = message->zeal;
     if (task->kind == RUMOR_TASK_ANSWER && rumor_drift_steered(core, task->fragment) &&
         message->mobility > 0) {
-        task->zeal = fmin(1, FULL_SPACING / fmax(message->spacing, spacing(core, fragment)));
+        task->zeal = zeal_at(fmax(message->spacing, spacing(core, fragment)));
         task->gain = fmin((LEAST_GAIN + MORE_GAIN * task->zeal) /
                               (message->mobility + mobility(core, fragment)),
                           1e30);
@@ -76,7 +82,7 @@ void rumor_drift_note(rumor_core *core, const rumor_task *task) {
     double kept = 1 - 1 / (double)(SKEWS_KEPT * core->averaged_fragments);
     drift->pull2 = kept * drift->pull2 + fragment->spacing * task->deal.pull2;
     drift->stiffness2 = kept * drift->stiffness2 + task->deal.stiffness2;
-    drift->zeal += (task->zeal - drift->zeal) * (1 - kept);
+    drift->zeal += (zeal_at(fragment->spacing) - drift->zeal) / (double)core->averaged_fragments;
 }
 
 /* The pull, beside the size of a gradient, shows skew; but only once exchanges are frequent, so

@@ -23,6 +23,7 @@ typedef struct {
 /* The part of a member's recent deltas that was not taken. */
 typedef struct {
     double mean;
+    uint64_t weighed_ms;
     bool is_sick;
 } rumor_doubt;
 

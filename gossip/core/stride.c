@@ -13,7 +13,7 @@ enum {
     EVERY_MS = 200,
     EVERY_STEPS = 10, /* A read waits for a GPU. */
     COMPARED = 8,     /* Other members. */
-    RESTLESS = 5,     /* Times the median. */
+    RESTLESS = 8,     /* Times the median. */
 };
 
 static uint64_t watched_fragment(const rumor_core *core) {

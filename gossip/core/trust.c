@@ -16,7 +16,13 @@
 static const float FAR = 3; /* Times the median. Sites with unlike data stay within this. */
 static const float FAR_IF_RESTLESS = 0.5f;
 static const float FAR_AT_FIRST = 30; /* Distances grow from nothing, and by leaps. */
-enum { FIRST_STEPS = 200, FIRST_EXCHANGES = 64, OLDEST_SIGHTING = 48 };
+enum {
+    FIRST_STEPS = 200,
+    FIRST_EXCHANGES = 64,
+    OLDEST_SIGHTING = 48,
+    QUICK_STEP_MS = 20,
+    DOUBT_MS = 250,
+};
 static const float LEAST_SHARE = 0.01f;
 static const float HARMLESS = 0.01f; /* Of the fragment's norm. */
 static const float HUGE_NORMS = 4;   /* Without a median: this many norms, and 1 for each weight. */
@@ -76,10 +82,14 @@ void rumor_trust_set_limit(rumor_core *core, const rumor_message *from, rumor_ta
     }
 }
 
-/* Follows about the last two exchanges, and returns whether the member now counts as sick. */
+/* Follows about the last two exchanges, or while they are quick a part of a second. Returns whether
+ * the member now counts as sick. */
 static bool weigh(const rumor_core *core, rumor_doubt *doubt, double latest) {
-    doubt->mean +=
-        (latest - doubt->mean) / (double)rumor_clamp(2 * core->averaged_fragments, 8, 64);
+    double weight = 1 / (double)rumor_clamp(2 * core->averaged_fragments, 8, 64);
+    if (core->settle.stage == RUMOR_SETTLE_OFF && rumor_step_ms(core) < QUICK_STEP_MS)
+        weight = fmin(weight, (double)(core->now_ms - doubt->weighed_ms) / DOUBT_MS);
+    doubt->weighed_ms = core->now_ms;
+    doubt->mean += weight * (latest - doubt->mean);
     doubt->is_sick = doubt->mean > (doubt->is_sick ? WELL : SICK);
     return doubt->is_sick;
 }

@@ -103,7 +103,7 @@ static void check_loss(rumor_diagnosis *d, const rumor_symptoms *now, uint64_t s
  * grows with the learning rate while that warms up, and weights that start near zero make any gap
  * look large, so the start is not judged. */
 static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
-    static const double warm = 0.05, growth = 3, notable = 0.5, grave = 0.8;
+    static const double warm = 0.05, growth = 3, notable = 0.5, grave = 1.1;
     if (now->members != d->last.members || now->members < 2) {
         d->disagreement.from_exchange = now->exchanges + SETTLING_EXCHANGES;
         d->disagreement.least = d->disagreement.strikes = 0;

@@ -15,7 +15,7 @@ from strangers import pester
 from zmq.utils import z85
 
 FOREVER = {"minutes": 30, "model": "linear"}
-ASK_JOB, JOB, PING, ACK, OFFER, FETCH, PIECE = 1, 2, 5, 6, 11, 13, 14
+ASK_JOB, JOB, PING, ACK, OFFER, DELTA, FETCH, PIECE = 1, 2, 5, 6, 11, 12, 13, 14
 
 
 def curve_pair(key_file):
@@ -52,7 +52,7 @@ class Member:
         self.job, self.lineage = header[0], header[3]
 
     def send(self, kind, body, records=()):
-        header = [self.job, 99, 0, self.lineage, 1, 0, 0, 0, 0, 0]
+        header = [self.job, 99, 0, self.lineage, 1, 0, 0, 0, 0, 0, 0, 0]
         self.link.send(msgpack.packb([1, kind, header, records, body]))
 
     def receive(self, kind):
@@ -61,8 +61,8 @@ class Member:
         return message
 
     def fetch_weights(self):
-        self.send(FETCH, [1, 0, 0])
-        return self.receive(PIECE)[4][2]
+        self.send(FETCH, [1, 0, 0, 0])
+        return self.receive(PIECE)[4][3]
 
 
 def test_a_key_holder_reads_the_job_and_the_weights(cluster, context):
@@ -71,6 +71,22 @@ def test_a_key_holder_reads_the_job_and_the_weights(cluster, context):
     digest = hashlib.blake2b(member.description, digest_size=32).digest()
     assert member.job == int.from_bytes(digest[:8], "little")
     assert len(member.fetch_weights()) == 4 * 7850
+
+
+def test_a_delta_is_half_the_gap_as_the_manual_codes_it(cluster, context):
+    member = Member(context, cluster, cluster.start("a", wait_for=2, **FOREVER))
+    before = struct.unpack("<7850f", member.fetch_weights())
+    # Every scale is 2^-8 and every code is 160, which is the cell from 32 to 33 times that.
+    offer = (struct.pack("<8Hf", *[0x3B80] * 8, 0) + bytes([160] * 512)) * 16
+    member.send(OFFER, [1, 0, 0, 0, 0, 0, 0, 0, 8, 8, offer])
+    delta = member.receive(DELTA)[4][-1]
+    after = struct.unpack("<7850f", member.fetch_weights())
+    for i in range(0, 7850, 7):
+        block, lane, row = delta[i // 512 * 532 :], i % 8, i % 512 // 8
+        (scale,) = struct.unpack("<f", b"\0\0" + block[2 * lane : 2 * lane + 2])
+        move = (block[20 + row // 4 * 32 + 4 * lane + row % 4] - 127) * scale
+        assert move == pytest.approx((32.5 / 256 - before[i]) / 2, abs=1e-3)
+        assert after[i] == pytest.approx(before[i] + move, abs=1e-7)
 
 
 def test_the_public_key_alone_admits_nobody(cluster, context):
@@ -107,10 +123,10 @@ def test_a_members_bad_frames_change_nothing(cluster, context):
     node = cluster.start("a", wait_for=2, **FOREVER)
     member = Member(context, cluster, node)
     before = member.fetch_weights()
-    poisoned = (struct.pack("<f", float("nan")) + bytes([1] * 256)) * 31
-    member.send(OFFER, [1, 0, poisoned[: 7850 + 4 * 31]])
-    member.send(OFFER, [1, 0, b"short"])
-    member.send(FETCH, [1, 2**32 - 1, 0])
+    poisoned = (struct.pack("<8Hf", *[0x7FC0] * 8, 0) + bytes([1] * 512)) * 16
+    for payload in (poisoned, b"short"):
+        member.send(OFFER, [1, 0, 0, 0, 0, 0, 0, 0, 8, 4, payload])
+    member.send(FETCH, [1, 2**32 - 1, 0, 0])
     member.link.send(b"\xdd\xff\xff\xff\xff")
     member.link.send_multipart([b"x"] * 50)
     assert member.fetch_weights() == before
@@ -120,7 +136,7 @@ def test_a_members_bad_frames_change_nothing(cluster, context):
 
 def test_a_members_name_stays_text(cluster, context):
     node = cluster.start("a", wait_for=2)
-    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
+    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
     Member(context, cluster, node).send(PING, [1], [record])
     assert node.wait("member")["peer"] == 'x?[2J?"}?%s'
     until(lambda: 'x?[2J?"}?%s' in node.stderr, "the line for people")

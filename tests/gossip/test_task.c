@@ -155,6 +155,46 @@ Test(task, an_answer_takes_less_the_further_the_peer_is_past_its_limit) {
     }
 }
 
+Test(task, steered_weights_move_further_and_take_their_lagging_copy_and_pull_along) {
+    enum { COUNT = 1100, STEERED = 603 };
+    static float x[2][COUNT], before[2][COUNT], lagging[2][COUNT], pull[2][COUNT],
+        squares[2][COUNT];
+    fill(x[0], x[1], COUNT, 1, &(rumor_random){1});
+    memcpy(before, x, sizeof x);
+    for (size_t i = 0; i < COUNT; i++) {
+        squares[0][i] = i < 512 ? 4 : 9;
+        squares[1][i] = 100; /* Only the offerer's count. */
+        pull[0][i] = pull[1][i] = 1;
+    }
+    rumor_task *last = NULL;
+    for (rumor_task_kind kind = RUMOR_TASK_OFFER; kind <= RUMOR_TASK_APPLY; kind++) {
+        size_t side = kind == RUMOR_TASK_ANSWER;
+        rumor_deal deal = deal_of(16, 16);
+        deal.steered = STEERED;
+        deal.stretch = 1.5f;
+        deal.gain = side ? 0.1f : 0.3f;
+        rumor_task *task = rumor_task_new(kind, 0, COUNT, deal);
+        cr_assert(task &&
+                  (!last || rumor_task_load(task, (rumor_span){last->payload, last->size})));
+        rumor_task_run(task, x[side],
+                       &(rumor_steering_arrays){lagging[side], pull[side], squares[side], 0.5f});
+        free(last);
+        last = task;
+    }
+    cr_assert_float_eq(last->deal.pull2, STEERED, 0.01);
+    cr_assert_float_eq(last->deal.stiffness2, 512 * 2.5 * 2.5 + 91 * 3.5 * 3.5, 0.01);
+    free(last);
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = 0; i < COUNT; i++) {
+            double gap = before[!side][i] - before[side][i], steered = i < STEERED ? 0.75 * gap : 0;
+            double nudge = (side ? 0.1 : 0.3) * (i < 512 ? 2.5 : 3.5) * steered;
+            cr_assert_float_eq(x[side][i] - before[side][i], i < STEERED ? steered : gap / 2, 1e-3);
+            cr_assert_float_eq(lagging[side][i], steered, 1e-3);
+            cr_assert_float_eq(pull[side][i], 1 + nudge, 1e-3);
+        }
+    }
+}
+
 Test(task, unsound_weights_are_never_handed_out) {
     const float poisons[] = {NAN, INFINITY, -INFINITY, -10 * RUMOR_MAX_WEIGHT};
     const rumor_task_kind kinds[] = {RUMOR_TASK_OFFER, RUMOR_TASK_ANSWER, RUMOR_TASK_READ,

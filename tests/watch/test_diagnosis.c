@@ -119,7 +119,7 @@ Test(diagnosis, disagreement_must_be_both_grown_and_large) {
 Test(diagnosis, disagreement_is_not_judged_during_the_warm_up) {
     run r = new_run();
     r.now.progress = 0.01;
-    r.now.disagreement = 0.9;
+    r.now.disagreement = 1.2;
     pass(&r, 100);
     cr_assert_eq(r.said_in_all, 0);
     r.now.progress = 0.06;
