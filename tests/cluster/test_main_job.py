@@ -110,3 +110,9 @@ def test_a_site_with_ten_samples_takes_part_and_does_no_harm(cluster):
     other = cluster.start("b", shard="1/2", seed=founder.address)
     end = finish_together([tiny, founder, other])[0]
     assert end["samples"] >= 100 and end["exchanges"] > 0 and end["accuracy"] >= 0.88
+
+
+def test_a_slow_sites_classes_are_not_washed_out(cluster):
+    """It alone has two of the ten, so without them 80% would be the most."""
+    cluster.defaults |= {"data": "fashion-mnist", "split": "label"}
+    assert finish_together(cluster.form(4, oddity="slow"))[0]["accuracy"] > 0.78
