@@ -88,7 +88,7 @@ def test_pytorch_and_eval_get_the_logged_accuracy_from_the_saved_model(demo):
 
 def test_learning_travels_between_nodes_with_three_classes_each(tmp_path):
     logs = run_demo(tmp_path, "--split", "label")
-    assert min(done(log)["accuracy"] for log in logs) >= 0.70
+    assert min(done(log)["accuracy"] for log in logs) >= 0.83
 
 
 def test_a_late_joiner_starts_trained_and_the_founder_is_dispensable(cluster):
