@@ -1,5 +1,5 @@
 add_library(rumor_gossip STATIC
-    codec.c job.c pack.c peer.c summary.c task.c wire.c
+    codec.c job.c pack.c summary.c task.c wire.c
     core/copy.c core/core.c core/drift.c core/exchange.c core/join.c core/leash.c core/ledger.c
     core/lineage.c core/members.c
     core/memory.c core/news.c core/origin.c core/pace.c core/probe.c core/reach.c core/rounds.c
@@ -8,6 +8,7 @@ add_library(rumor_gossip STATIC
     files/fetch.c files/file.c files/shelf.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
     net/listener.c net/network.c net/visit.c
+    peer/loop.c peer/open.c peer/trainer.c
     sim/agenda.c sim/audit.c sim/faults.c sim/links.c sim/process.c sim/scale.c sim/world.c)
 target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)

@@ -1,0 +1,254 @@
+/* The loop's thread: it feeds the core with frames, time and finished tasks, and passes on what
+ * comes out. */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "gossip/peer/state.h"
+
+enum {
+    REFUSAL_EVERY_MS = 30000,
+    /* Waking the loop is a system call, which on a busy machine can cost the trainer its turn on
+     * the core: several steps, if they are short. So for this long after posting tasks, the loop
+     * looks for them itself every millisecond. After a longer step the call no longer matters. */
+    COLLECT_MS = 30,
+};
+
+static void on_timer(uv_timer_t *timer);
+static void on_collector(uv_timer_t *timer);
+
+static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
+    return before->phase != after->phase || before->pause_at_samples != after->pause_at_samples ||
+           before->pause_at_steps < after->pause_at_steps || before->goal != after->goal ||
+           before->resting != after->resting;
+}
+
+void rumor_loop_post(rumor_peer *peer) {
+    rumor_mailbox *mail = &peer->mail;
+    rumor_view view = rumor_core_view(peer->core);
+    uv_mutex_lock(&mail->lock);
+    bool wake = peer->fresh.first || is_worth_waking(&mail->view, &view);
+    mail->unread |= wake;
+    mail->collecting |= peer->fresh.first != NULL;
+    mail->view = view;
+    rumor_task_move_all(&peer->fresh, &mail->to_run);
+    uv_mutex_unlock(&mail->lock);
+    if (wake)
+        uv_cond_signal(&mail->changed);
+}
+
+rumor_work rumor_loop_latest_work(rumor_peer *peer) {
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_work work = peer->mail.work;
+    uv_mutex_unlock(&peer->mail.lock);
+    return work;
+}
+
+static void step(rumor_peer *peer, rumor_event event) {
+    uv_update_time(&peer->loop);
+    event.now_ms = uv_now(&peer->loop) + 1;
+    uv_mutex_lock(&peer->core_lock);
+    event.work = rumor_loop_latest_work(peer);
+    uint64_t wake_at_ms = rumor_core_step(peer->core, &event);
+    if (peer->fresh.first) {
+        peer->collect_until_ms = uv_now(&peer->loop) + COLLECT_MS;
+        uv_timer_start(&peer->collector, on_collector, 1, 1);
+    }
+    rumor_loop_post(peer);
+    uv_mutex_unlock(&peer->core_lock);
+    if (wake_at_ms != UINT64_MAX)
+        uv_timer_start(&peer->timer, on_timer, wake_at_ms - event.now_ms, 0);
+}
+
+static void on_timer(uv_timer_t *timer) {
+    step(timer->data, (rumor_event){.kind = RUMOR_EVENT_TICK});
+}
+
+static void on_frame(void *context, const rumor_route *origin, rumor_span frame) {
+    rumor_peer *peer = context;
+    peer->received += frame.size;
+    if (!rumor_shelf_take(peer->shelf, origin, frame))
+        step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
+}
+
+static void close_handles(rumor_peer *peer) {
+    rumor_shelf_stop(peer->shelf);
+    rumor_dialer_close(peer->dialer);
+    rumor_listener_close(peer->listener);
+    rumor_pump_close(&peer->network.pump);
+    uv_close((uv_handle_t *)&peer->timer, NULL);
+    uv_close((uv_handle_t *)&peer->collector, NULL);
+    uv_close((uv_handle_t *)&peer->wake, NULL);
+}
+
+static void collect(rumor_peer *peer) {
+    rumor_mailbox *mail = &peer->mail;
+    rumor_task_queue done = {0};
+    uv_mutex_lock(&mail->lock);
+    rumor_task_move_all(&mail->done, &done);
+    bool all_back = done.first && !mail->to_run.first;
+    mail->collecting &= !all_back && uv_now(&peer->loop) < peer->collect_until_ms;
+    bool collecting = mail->collecting;
+    uv_mutex_unlock(&mail->lock);
+    if (!collecting)
+        uv_timer_stop(&peer->collector);
+    for (rumor_task *task; (task = rumor_task_pop(&done));)
+        step(peer, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
+}
+
+static void on_collector(uv_timer_t *timer) {
+    collect(timer->data);
+}
+
+static void on_wake(uv_async_t *wake) {
+    rumor_peer *peer = wake->data;
+    collect(peer);
+    bool closing = peer->closing;
+    step(peer,
+         (rumor_event){.kind = closing || peer->leaving ? RUMOR_EVENT_LEAVE : RUMOR_EVENT_TICK});
+    if (closing)
+        close_handles(peer);
+}
+
+static void send_frame(void *context, const rumor_route *route, rumor_span frame) {
+    rumor_peer *peer = context;
+    peer->sent += frame.size;
+    if (route->caller)
+        rumor_listener_send(peer->listener, route->caller, frame);
+    else
+        rumor_dialer_send(peer->dialer, route, frame);
+}
+
+void rumor_loop_send_file(void *context, const rumor_route *route, rumor_span frame) {
+    step(context, (rumor_event){.kind = RUMOR_EVENT_SEND, .frame = frame, .origin = route});
+}
+
+static void queue_task(void *context, rumor_task *task) {
+    rumor_task_push(&((rumor_peer *)context)->fresh, task);
+}
+
+static void warn(void *context, const char *text) {
+    rumor_peer *peer = context;
+    peer->config.notify(peer->config.context,
+                        &(rumor_notice){.kind = RUMOR_NOTICE_WARNING, .text = text});
+}
+
+/* Answers `rumor_peer_find_job`. False if that was answered already, or is not needed. */
+static bool post_finding(rumor_peer *peer, rumor_finding finding, const char *address,
+                         const rumor_error *refusal) {
+    rumor_mailbox *mail = &peer->mail;
+    uv_mutex_lock(&mail->lock);
+    bool wanted = !mail->found && !mail->started;
+    if (wanted) {
+        mail->found = true;
+        mail->finding = finding;
+        rumor_span_copy(rumor_span_of(address), mail->found_at, sizeof mail->found_at);
+        mail->refusal = *refusal;
+        uv_cond_signal(&mail->changed);
+    }
+    uv_mutex_unlock(&mail->lock);
+    return wanted;
+}
+
+static void on_job(rumor_peer *peer, const rumor_notice *notice) {
+    rumor_error err = {0};
+    char *copy = malloc(notice->job.size + 1);
+    if (copy)
+        rumor_span_copy(notice->job, copy, notice->job.size + 1);
+    else
+        rumor_error_set(&err, RUMOR_FAILED, "out of memory");
+    if (!post_finding(peer,
+                      (rumor_finding){RUMOR_FOUND_JOB, {copy, notice->job.size}, notice->budget},
+                      notice->address, &err))
+        free(copy);
+}
+
+static void on_refusal(rumor_peer *peer, const rumor_notice *notice) {
+    rumor_error err;
+    rumor_error_set(&err, RUMOR_REFUSED, "refused by %s: %s", notice->address, notice->text);
+    if (!post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, "", &err) &&
+        uv_now(&peer->loop) >= peer->refusal_at_ms) {
+        peer->refusal_at_ms = uv_now(&peer->loop) + REFUSAL_EVERY_MS;
+        warn(peer, err.message);
+    }
+}
+
+static void on_notice(void *context, const rumor_notice *notice) {
+    rumor_peer *peer = context;
+    if (notice->kind == RUMOR_NOTICE_SEED_SILENT)
+        rumor_inquiry_consider(&peer->inquiry, notice);
+    else if (notice->kind == RUMOR_NOTICE_SEED_IS_ME)
+        post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, "", &(rumor_error){0});
+    else if (notice->kind == RUMOR_NOTICE_JOB)
+        on_job(peer, notice);
+    else if (notice->kind == RUMOR_NOTICE_REFUSED)
+        on_refusal(peer, notice);
+    else
+        peer->config.notify(peer->config.context, notice);
+}
+
+static void run_loop(void *context) {
+    sigset_t all; /* Signals are the program's business, and would interrupt ZeroMQ's calls. */
+    sigfillset(&all);
+    pthread_sigmask(SIG_BLOCK, &all, NULL);
+    uv_run(&((rumor_peer *)context)->loop, UV_RUN_DEFAULT);
+}
+
+/* ---- Starting and ending it ---- */
+
+/* libuv aborts when it closes a descriptor below 3, which it would get in a program that has closed
+ * a standard stream. So those numbers are held while it opens its own. */
+static int open_loop(rumor_peer *peer) {
+    int held[STDERR_FILENO + 1];
+    for (size_t i = 0; i < RUMOR_COUNT(held); i++)
+        held[i] = open("/", O_PATH | O_CLOEXEC);
+    int failure = uv_loop_init(&peer->loop);
+    if (!failure && (failure = uv_async_init(&peer->loop, &peer->wake, on_wake)))
+        uv_loop_close(&peer->loop);
+    for (size_t i = 0; i < RUMOR_COUNT(held); i++)
+        if (held[i] >= 0)
+            close(held[i]);
+    return failure;
+}
+
+rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err) {
+    int failure = open_loop(peer);
+    if (failure)
+        return rumor_fail(err, RUMOR_FAILED, "cannot start the event loop: %s",
+                          uv_strerror(failure));
+    uv_timer_init(&peer->loop, &peer->timer);
+    uv_timer_init(&peer->loop, &peer->collector);
+    peer->wake.data = peer->timer.data = peer->collector.data = peer;
+    peer->network = (rumor_network){.context = peer, .receive = on_frame, .warn = warn};
+    peer->inquiry =
+        (rumor_inquiry){.network = &peer->network, .context = peer, .notify = on_notice};
+    return RUMOR_OK;
+}
+
+rumor_outputs rumor_loop_outputs(rumor_peer *peer) {
+    return (rumor_outputs){peer, send_frame, queue_task, on_notice};
+}
+
+rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err) {
+    int failure = peer->running ? 0 : uv_thread_create(&peer->thread, run_loop, peer);
+    if (failure)
+        return rumor_fail(err, RUMOR_FAILED, "cannot start a thread: %s", uv_strerror(failure));
+    peer->running = true;
+    uv_async_send(&peer->wake);
+    return RUMOR_OK;
+}
+
+void rumor_loop_close(rumor_peer *peer) {
+    if (peer->running) {
+        peer->closing = true;
+        uv_async_send(&peer->wake);
+        uv_thread_join(&peer->thread);
+    } else {
+        close_handles(peer);
+        uv_run(&peer->loop, UV_RUN_DEFAULT);
+    }
+    rumor_pump_finish(&peer->network.pump);
+    uv_loop_close(&peer->loop);
+}

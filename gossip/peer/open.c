@@ -1,0 +1,145 @@
+/* Putting a peer together and taking it apart: its name, its addresses, its sockets and its core.
+ */
+#include <sodium.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "gossip/peer/state.h"
+
+enum { GIVE_UP_FETCH_MS = 60000 };
+
+static void choose_name(rumor_peer *peer, const char *given, unsigned port, uint64_t random) {
+    char host[256] = "node";
+    gethostname(host, sizeof host - 1);
+    host[strcspn(host, ".")] = '\0';
+    if (given)
+        rumor_text_append(peer->name, sizeof peer->name, "%s", given);
+    else if (!port)
+        rumor_text_append(peer->name, sizeof peer->name, "%.50s-%04x", host,
+                          (unsigned)(random >> 48));
+    else if (port == RUMOR_DEFAULT_PORT)
+        rumor_text_append(peer->name, sizeof peer->name, "%s", host);
+    else
+        rumor_text_append(peer->name, sizeof peer->name, "%.50s:%u", host, port);
+}
+
+static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumor_error *err) {
+    const rumor_peer_config *config = &peer->config;
+    char addresses[RUMOR_MAX_ADDRESSES + 1] = "";
+    bool wildcard = bound->port && !config->advertise && rumor_address_is_wildcard(bound);
+    if (wildcard)
+        rumor_address_interfaces(bound, addresses);
+    else if (bound->port)
+        rumor_text_append(addresses, sizeof addresses, "%s",
+                          config->advertise ? config->advertise : peer->listen);
+    rumor_span_copy((rumor_span){addresses, strcspn(addresses, ",")}, peer->address,
+                    sizeof peer->address);
+
+    uint64_t seed;
+    randombytes_buf(&seed, sizeof seed);
+    choose_name(peer, config->name, bound->port, seed);
+    peer->core = rumor_core_new(&(rumor_core_config){.name = peer->name,
+                                                     .addresses = addresses,
+                                                     .wildcard_port = wildcard ? bound->port : 0,
+                                                     .seeds = config->seeds,
+                                                     .seed_count = config->seed_count,
+                                                     .bandwidth = config->bandwidth,
+                                                     .outputs = rumor_loop_outputs(peer)},
+                                seed);
+    return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
+static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
+    const rumor_network *network = &peer->network;
+    rumor_fetcher *fetcher = &peer->fetcher;
+    uint64_t id = rumor_core_measure(peer->core).id;
+    *fetcher = (rumor_fetcher){
+        .visitor = {network->pump.context, network->encrypted ? &network->keys : NULL, id},
+        .loopback_only = network->loopback_only,
+        .give_up_ms = GIVE_UP_FETCH_MS,
+        .bandwidth = peer->config.bandwidth,
+        .stop = &peer->leaving,
+        .received = &peer->received};
+    for (size_t i = 0; i < peer->config.seed_count; i++)
+        rumor_fetcher_add_source(fetcher, peer->config.seeds[i]);
+    peer->shelf = rumor_shelf_new(&peer->loop, id, rumor_loop_send_file, peer);
+    return peer->shelf ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
+static rumor_status open_network(rumor_peer *peer, rumor_error *err) {
+    const rumor_peer_config *config = &peer->config;
+    rumor_network *network = &peer->network;
+    network->encrypted = config->key != NULL;
+    network->loopback_only = !config->key && !config->insecure;
+    if (!rumor_pump_open(&network->pump, &peer->loop) || sodium_init() < 0 ||
+        !(peer->dialer = rumor_dialer_new(network)))
+        return rumor_fail(err, RUMOR_FAILED, "cannot start the network: %s", zmq_strerror(errno));
+    if (config->key)
+        network->keys = rumor_key_derive(config->key);
+
+    rumor_address bound = {0};
+    if (config->listen) {
+        RUMOR_TRY(rumor_address_parse(config->listen, &bound, err));
+        if (network->loopback_only && !rumor_address_is_loopback(&bound))
+            return rumor_fail(err, RUMOR_BAD_INPUT, "listening beyond loopback needs a key");
+        RUMOR_TRY(rumor_listener_open(network, &bound, &peer->listener, err));
+        rumor_address shown = bound;
+        if (!*shown.host)
+            strcpy(shown.host, "0.0.0.0");
+        rumor_address_format(&shown, peer->listen);
+    }
+    RUMOR_TRY(open_core(peer, &bound, err));
+    return open_files(peer, err);
+}
+
+rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, rumor_error *err) {
+    rumor_peer *peer = calloc(1, sizeof *peer);
+    *out = NULL;
+    if (!peer)
+        return rumor_out_of_memory(err);
+    if (rumor_loop_open(peer, err) != RUMOR_OK) {
+        free(peer);
+        return err->status;
+    }
+    peer->config = *config;
+    uv_mutex_init(&peer->core_lock);
+    uv_mutex_init(&peer->mail.lock);
+    uv_cond_init(&peer->mail.changed);
+    rumor_status status = open_network(peer, err);
+    if (status == RUMOR_OK)
+        *out = peer;
+    else
+        rumor_peer_close(peer);
+    return status;
+}
+
+void rumor_peer_close(rumor_peer *peer) {
+    if (!peer)
+        return;
+    rumor_peer_use_far_weights(peer, NULL);
+    rumor_loop_close(peer);
+    rumor_shelf_free(peer->shelf);
+    rumor_core_free(peer->core);
+    rumor_task_free_all(&peer->mail.to_run);
+    rumor_task_free_all(&peer->mail.done);
+    free((char *)peer->mail.finding.description.data);
+    uv_cond_destroy(&peer->mail.changed);
+    uv_mutex_destroy(&peer->mail.lock);
+    uv_mutex_destroy(&peer->core_lock);
+    sodium_memzero(&peer->network.keys, sizeof peer->network.keys);
+    free(peer);
+}
+
+const char *rumor_peer_name(const rumor_peer *peer) {
+    return peer->name;
+}
+
+const char *rumor_peer_listen(const rumor_peer *peer) {
+    return peer->listen;
+}
+
+const char *rumor_peer_address(const rumor_peer *peer) {
+    return peer->address;
+}

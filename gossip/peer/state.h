@@ -1,0 +1,80 @@
+/* gossip/peer/state.h: what the parts of a peer share. open.c puts it together, loop.c runs on the
+ * loop's thread, and trainer.c on the thread that calls gossip/peer.h. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "gossip/files/fetch.h"
+#include "gossip/files/shelf.h"
+#include "gossip/net/dialer.h"
+#include "gossip/net/inquiry.h"
+#include "gossip/net/listener.h"
+#include "gossip/peer.h"
+
+/* All that the two threads share. Its lock is held only to copy a few words. */
+typedef struct {
+    uv_mutex_t lock;
+    uv_cond_t changed;
+    bool unread;     /* Since the trainer last polled. */
+    bool collecting; /* The loop will look at `done` unasked. */
+    rumor_view view;
+    rumor_task_queue to_run, done;
+    rumor_work work;
+    bool found, started;
+    rumor_finding finding;
+    char found_at[RUMOR_MAX_ADDRESS + 1];
+    rumor_error refusal;
+} rumor_mailbox;
+
+struct rumor_peer {
+    rumor_peer_config config; /* For its callbacks. */
+    char name[RUMOR_MAX_NAME + 1];
+    char listen[RUMOR_MAX_ADDRESS + 1], address[RUMOR_MAX_ADDRESS + 1];
+    rumor_mailbox mail;
+    atomic_bool leaving, closing;
+    _Atomic uint64_t sent, received;
+
+    /* The trainer's. */
+    float *weights;
+    rumor_steering_arrays steering;
+    const rumor_far_weights *far;
+    rumor_task_queue begun; /* Not yet handed back. */
+    bool running;
+    uv_thread_t thread;
+    rumor_fetcher fetcher;
+
+    /* The loop's. The trainer takes `core_lock` only to start the job, and for checkpoints and
+     * summaries. */
+    uv_loop_t loop;
+    uv_async_t wake;
+    uv_timer_t timer, collector;
+    uint64_t collect_until_ms;
+    rumor_network network;
+    rumor_listener *listener;
+    rumor_dialer *dialer;
+    rumor_inquiry inquiry;
+    rumor_shelf *shelf;
+    uv_mutex_t core_lock;
+    rumor_core *core;
+    rumor_task_queue fresh; /* From this step; they are posted together with its view. */
+    uint64_t refusal_at_ms;
+};
+
+/* ---- loop.c, for the trainer's thread ---- */
+
+/* Prepares the loop and its handles, and has the network report to them. */
+rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err);
+rumor_outputs rumor_loop_outputs(rumor_peer *peer); /* For the core. */
+rumor_shelf_sender rumor_loop_send_file;            /* For the shelf; its context is the peer. */
+/* The first call starts the thread. */
+rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err);
+/* Says goodbye if the thread runs, and closes the loop with all that is on it. */
+void rumor_loop_close(rumor_peer *peer);
+
+/* ---- loop.c, for whoever holds `core_lock` ---- */
+
+/* Tasks and view go out as one, so that a trainer that has run a task never goes on under orders
+ * from before it. */
+void rumor_loop_post(rumor_peer *peer);
+/* The lock ensures that the core never sees it go backwards. */
+rumor_work rumor_loop_latest_work(rumor_peer *peer);

@@ -1,0 +1,150 @@
+/* The trainer's side of the mailbox: finding the job, and running tasks between steps. */
+#include "gossip/peer/state.h"
+
+rumor_traffic rumor_peer_traffic(const rumor_peer *peer) {
+    return (rumor_traffic){peer->sent, peer->received};
+}
+
+rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumor_finding *out,
+                                     rumor_error *err) {
+    rumor_mailbox *mail = &peer->mail;
+    RUMOR_TRY(rumor_loop_wake(peer, err));
+    uv_mutex_lock(&mail->lock);
+    while (!mail->found && !rumor_phase_is_over(mail->view.phase))
+        if (uv_cond_timedwait(&mail->changed, &mail->lock, timeout_ms * 1000000))
+            break;
+    *out = mail->found ? mail->finding : (rumor_finding){.kind = RUMOR_FOUND_NOTHING};
+    if (*mail->found_at) /* Other seeds may be down. */
+        peer->fetcher.current = rumor_fetcher_add_source(&peer->fetcher, mail->found_at);
+    *err = mail->refusal;
+    uv_mutex_unlock(&mail->lock);
+    return err->status;
+}
+
+rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err) {
+    enum { ANY_WHILE_MS = 60000 };
+    do
+        RUMOR_TRY(rumor_peer_look_for_job(peer, ANY_WHILE_MS, out, err));
+    while (out->kind == RUMOR_FOUND_NOTHING && !peer->leaving);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_error *err) {
+    return rumor_shelf_add(peer->shelf, path, id, err);
+}
+
+rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_file_id *id,
+                              rumor_fetch_progress *progress, void *context, bool *complete,
+                              rumor_error *err) {
+    RUMOR_TRY(rumor_fetch(&peer->fetcher, path, id, progress, context, complete, err));
+    return *complete ? rumor_peer_offer(peer, path, id, err) : RUMOR_OK;
+}
+
+rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
+                              rumor_error *err) {
+    peer->weights = weights;
+    uv_mutex_lock(&peer->mail.lock);
+    peer->mail.started = true;
+    uv_mutex_unlock(&peer->mail.lock);
+    uv_mutex_lock(&peer->core_lock);
+    rumor_status status = rumor_core_start(peer->core, job, err);
+    rumor_loop_post(peer);
+    uv_mutex_unlock(&peer->core_lock);
+    return status == RUMOR_OK ? rumor_loop_wake(peer, err) : status;
+}
+
+/* Posts the tasks that were begun, and returns whether the loop must be woken for them. */
+static bool hand_back(rumor_peer *peer, bool urgent) {
+    if (!peer->begun.first)
+        return false;
+    if (peer->far)
+        peer->far->finish(peer->far->context);
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_task_move_all(&peer->begun, &peer->mail.done);
+    bool wake = urgent || !peer->mail.collecting;
+    uv_mutex_unlock(&peer->mail.lock);
+    return wake;
+}
+
+void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far) {
+    if (hand_back(peer, true))
+        uv_async_send(&peer->wake);
+    peer->far = far;
+}
+
+void rumor_peer_use_steering(rumor_peer *peer, rumor_steering_arrays arrays) {
+    peer->steering = arrays;
+}
+
+rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
+    rumor_mailbox *mail = &peer->mail;
+    rumor_task_queue tasks = {0};
+    uv_mutex_lock(&mail->lock);
+    mail->work = *work;
+    mail->unread = false;
+    rumor_view view = mail->view;
+    rumor_task_move_all(&mail->to_run, &tasks);
+    uv_mutex_unlock(&mail->lock);
+
+    bool wake = rumor_view_wants_report(&view, work), training = view.phase == RUMOR_PHASE_TRAINING;
+    wake |= hand_back(peer, !training);
+    for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
+        if (task->kind == RUMOR_TASK_RETIRE)
+            peer->config.retire(peer->config.context);
+        uint64_t began_ns = uv_hrtime();
+        if (peer->config.run)
+            peer->config.run(peer->config.context, task);
+        else if (peer->far)
+            rumor_task_start(task, peer->far);
+        else
+            rumor_task_run(task, peer->weights, &peer->steering);
+        task->took_ms = (double)(uv_hrtime() - began_ns) / 1e6;
+        rumor_task_push(&peer->begun, task);
+    }
+    /* A device is still busy with the last step. To wait for it now would leave it idle until the
+     * next is queued, so its tasks go back a poll later. */
+    if (!peer->far || !training)
+        wake |= hand_back(peer, !training);
+    if (wake)
+        uv_async_send(&peer->wake);
+    return view;
+}
+
+void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms) {
+    if (hand_back(peer, true))
+        uv_async_send(&peer->wake);
+    uv_mutex_lock(&peer->mail.lock);
+    if (!peer->mail.unread)
+        uv_cond_timedwait(&peer->mail.changed, &peer->mail.lock, timeout_ms * 1000000);
+    uv_mutex_unlock(&peer->mail.lock);
+}
+
+void rumor_peer_leave(rumor_peer *peer) {
+    peer->leaving = true;
+    uv_async_send(&peer->wake);
+}
+
+void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary) {
+    rumor_summary whole = *summary;
+    whole.bytes_sent = peer->sent;
+    whole.bytes_received = peer->received;
+    uv_mutex_lock(&peer->core_lock);
+    rumor_core_publish(peer->core, &whole);
+    uv_mutex_unlock(&peer->core_lock);
+}
+
+rumor_picture *rumor_peer_picture(rumor_peer *peer) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_picture *picture = rumor_core_picture(peer->core);
+    uv_mutex_unlock(&peer->core_lock);
+    return picture;
+}
+
+char *rumor_peer_memory(rumor_peer *peer, size_t *size) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_work work = rumor_loop_latest_work(peer);
+    char *memory = rumor_core_memory(peer->core, &work, size);
+    uv_mutex_unlock(&peer->core_lock);
+    return memory;
+}
