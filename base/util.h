@@ -21,3 +21,12 @@ static inline uint64_t rumor_clamp(uint64_t x, uint64_t low, uint64_t high) {
 static inline uint64_t rumor_excess(uint64_t a, uint64_t b) {
     return a > b ? a - b : 0;
 }
+
+static inline uint64_t rumor_divide_up(uint64_t a, uint64_t b) {
+    return (a + b - 1) / b;
+}
+
+/* The least multiple of `unit` that is `count` or more. */
+static inline uint64_t rumor_round_up(uint64_t count, uint64_t unit) {
+    return rumor_divide_up(count, unit) * unit;
+}

@@ -250,8 +250,8 @@ rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_da
     size_t all = rumor_data_eval_count(data), batch = learner->eval_batch, count = 0;
     if (all == 0)
         return metrics;
-    size_t batches = (all + batch - 1) / batch,
-           taken = most < all ? rumor_max(most / batch, 1) : batches;
+    size_t batches = rumor_divide_up(all, batch);
+    size_t taken = most < all ? rumor_max(most / batch, 1) : batches;
     rumor_score total = {0};
     for (size_t i = 0; i < taken; i++) {
         rumor_pass pass = run_eval_batch(learner, data, i * batches / taken * batch, all);

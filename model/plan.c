@@ -7,13 +7,9 @@
 
 enum { ALIGNMENT = 64 }; /* In values or in bytes: enough for cache lines, GPUs and structs. */
 
-static size_t aligned(size_t count) {
-    return (count + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT;
-}
-
 static rumor_buffer carve(rumor_arena *arena, size_t count) {
     rumor_buffer buffer = rumor_buffer_at(arena->memory, arena->used);
-    arena->used += aligned(count);
+    arena->used += rumor_round_up(count, ALIGNMENT);
     arena->size = rumor_max(arena->size, arena->used);
     return buffer;
 }
@@ -86,7 +82,7 @@ rumor_flow rumor_plan_layer(rumor_plan *plan, const rumor_layer_kind *kind, cons
         rumor_text_append(layer->name, sizeof layer->name, "%s%s", plan->prefix, name);
     }
     plan->layer_count++;
-    plan->state_bytes += aligned(size);
+    plan->state_bytes += rumor_round_up(size, ALIGNMENT);
     plan->unclaimed = 0;
     return y;
 }

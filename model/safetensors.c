@@ -76,7 +76,7 @@ static char *describe_file(const rumor_tensor *tensors, size_t count, const json
 
 static rumor_status write_file(FILE *file, const char *header, const rumor_tensor *tensors,
                                size_t count, rumor_error *err) {
-    uint64_t length = (strlen(header) + HEADER_ALIGNMENT - 1) / HEADER_ALIGNMENT * HEADER_ALIGNMENT;
+    uint64_t length = rumor_round_up(strlen(header), HEADER_ALIGNMENT);
     if (length > MAX_HEADER_BYTES)
         return rumor_fail(err, RUMOR_FAILED, "the header is over the limit of %d bytes",
                           MAX_HEADER_BYTES);

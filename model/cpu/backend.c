@@ -10,7 +10,6 @@
 
 enum {
     VALUE_FLOPS = 32, /* As long as a pass over one value takes, for a kernel that memory limits. */
-    LINE_FLOATS = 16,
     FEW_ROWS = 2,
 };
 
@@ -33,7 +32,7 @@ static void share_rows(rumor_device *device, rumor_kernel *kernel, const void *o
 }
 
 static void share_values(rumor_device *device, rumor_kernel *kernel, const void *op, size_t count) {
-    rumor_crew_share(crew_of(device), by_rows(kernel, op, count, 1), LINE_FLOATS);
+    rumor_crew_share(crew_of(device), by_rows(kernel, op, count, 1), RUMOR_LINE_FLOATS);
 }
 
 /* Accepts no buffer. */

@@ -10,7 +10,6 @@
 #include "model/learner.h"
 
 enum {
-    LINE_FLOATS = 16,
     /* The least work that repays moving its data to another core: about 10 us for a task, and
      * 200 us of each step for a thread. */
     FLOPS_PER_TASK = 1 << 20,
@@ -20,23 +19,19 @@ enum {
     LEAST_SUMS = 1 << 13, /* For each slice; a wider reduction has fewer. */
 };
 
-static size_t divide_up(size_t a, size_t b) {
-    return (a + b - 1) / b;
-}
-
 static size_t whole_lines(size_t count) {
-    return divide_up(count, LINE_FLOATS) * LINE_FLOATS;
+    return rumor_round_up(count, RUMOR_LINE_FLOATS);
 }
 
 /* Writing the zeros now means that no step meets a page fault. */
 rumor_status rumor_crew_alloc(size_t count, float **out, rumor_error *err) {
     size_t bytes = whole_lines(rumor_max(count, 1)) * sizeof(float);
-    *out = aligned_alloc(LINE_FLOATS * sizeof(float), bytes);
+    *out = aligned_alloc(RUMOR_LINE_FLOATS * sizeof(float), bytes);
     if (!*out)
         return rumor_fail(
             err, RUMOR_FAILED,
             "out of memory: the model needs another %zu MB; a smaller --batch may help",
-            divide_up(bytes, 1000000));
+            rumor_divide_up(bytes, 1000000));
     memset(*out, 0, bytes);
     return RUMOR_OK;
 }
@@ -123,8 +118,8 @@ static void run_task(const void *context, size_t index, unsigned thread) {
 /* Returns the number of tasks. */
 static size_t run_job(job j, size_t unit, size_t most_tasks) {
     size_t tasks = rumor_clamp(j.order.flops / FLOPS_PER_TASK, 1, most_tasks);
-    j.run = divide_up(divide_up(j.order.items, unit), tasks) * unit;
-    tasks = divide_up(j.order.items, j.run);
+    j.run = rumor_divide_up(rumor_divide_up(j.order.items, unit), tasks) * unit;
+    tasks = rumor_divide_up(j.order.items, j.run);
     rumor_pool_run(j.crew->pool, run_task, &j, tasks);
     return tasks;
 }

@@ -1,4 +1,4 @@
-/* Picks among the compilations of kernels.c. This file itself is compiled for the oldest CPU. */
+/* Picks among the compilations of kernels/. This file itself is compiled for the oldest CPU. */
 #include "base/util.h"
 #include "model/cpu/kernels.h"
 

@@ -8,6 +8,7 @@
 enum {
     RUMOR_TILE_ROWS = 6,     /* A product is fastest if m is a multiple of this, */
     RUMOR_TILE_COLUMNS = 64, /* and n of this, with every instruction set. */
+    RUMOR_LINE_FLOATS = 16,  /* In a cache line. */
     RUMOR_PACK_FLOATS = 80 << 10,
     RUMOR_QUERY_BLOCK = 48, /* Rows of the attention scores that exist at a time. */
 };

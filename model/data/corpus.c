@@ -222,7 +222,7 @@ unsigned rumor_corpus_default_epochs(const rumor_corpus *corpus) {
     uint64_t tokens = corpus->is_ids ? source->stream.count : source->documents.size;
     if (corpus->tokenizer_size > 0 || tokens == 0)
         return 1;
-    return (unsigned)rumor_min((ENOUGH_TOKENS + tokens - 1) / tokens, MOST_EPOCHS);
+    return (unsigned)rumor_min(rumor_divide_up(ENOUGH_TOKENS, tokens), MOST_EPOCHS);
 }
 
 /* Each needs one more token after it, to predict. */

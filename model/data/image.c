@@ -214,7 +214,7 @@ typedef struct {
 /* The pixels, of `total`, that part `index` of `parts` touches: at least one. */
 static range part_of(size_t total, size_t index, size_t parts, bool mirrored) {
     index = mirrored ? parts - 1 - index : index;
-    return (range){index * total / parts, ((index + 1) * total + parts - 1) / parts};
+    return (range){index * total / parts, rumor_divide_up((index + 1) * total, parts)};
 }
 
 static void average(const picture *p, range ys, range xs, double rgb[RGB]) {

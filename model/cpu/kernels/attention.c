@@ -64,7 +64,7 @@ static void credit(const block *b, const float *weights, rumor_matrix rows, rumo
  * vector, since a loop over the last few keys would take as long as all the others. */
 static size_t exponentiate(const block *b, size_t i, float shift) {
     float *restrict row = b->scores + i * b->stride;
-    size_t seen = b->keys - (b->rows - 1 - i), whole = round_up(seen, LANES);
+    size_t seen = b->keys - (b->rows - 1 - i), whole = rumor_round_up(seen, LANES);
     float scale = b->scale;
     for (int32_t j = 0; j < (int32_t)whole; j++) {
         float value = exponential(scale * row[j] - shift);
@@ -124,7 +124,8 @@ static void each_block(const rumor_attention *op, size_t item, float *scratch,
                .kv = kv_offset(op, item),
                .y_stride = op->heads * op->head_size,
                /* An odd number of cache lines, so that a column does not crowd into one set. */
-               .stride = round_up(op->past + op->length, 2 * LINE_FLOATS) + LINE_FLOATS,
+               .stride =
+                   rumor_round_up(op->past + op->length, 2 * RUMOR_LINE_FLOATS) + RUMOR_LINE_FLOATS,
                .scale = 1 / sqrtf((float)op->head_size),
                .pack = scratch,
                .scores = scratch + RUMOR_PACK_FLOATS};

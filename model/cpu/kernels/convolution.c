@@ -21,15 +21,15 @@ static layout lay_out(const rumor_convolution *op) {
         .padded_width = op->width + 2 * pad,
         .padded_pixels = (op->height + 2 * pad) * (op->width + 2 * pad),
         .taps = op->size * op->size * op->inputs,
-        .wide_inputs = round_up(op->inputs, TILE_COLUMNS),
-        .wide_outputs = round_up(op->outputs, TILE_COLUMNS),
+        .wide_inputs = rumor_round_up(op->inputs, TILE_COLUMNS),
+        .wide_outputs = rumor_round_up(op->outputs, TILE_COLUMNS),
         .x_floats = pixels * op->inputs,
         .y_floats = rumor_convolved(op, op->height) * rumor_convolved(op, op->width) * op->outputs,
         .sparse = op->pooled && op->inputs % LANES == 0,
     };
-    l.padded_x = round_up(l.padded_pixels * op->inputs, LINE_FLOATS);
+    l.padded_x = rumor_round_up(l.padded_pixels * op->inputs, RUMOR_LINE_FLOATS);
     /* A tile may read past the last channel, into sums that nobody uses. */
-    l.padded_y = round_up(l.padded_pixels * op->outputs + TILE_COLUMNS, LINE_FLOATS);
+    l.padded_y = rumor_round_up(l.padded_pixels * op->outputs + TILE_COLUMNS, RUMOR_LINE_FLOATS);
     l.results = (l.padded_pixels + TILE_ROWS) * rumor_max(l.wide_inputs, l.wide_outputs);
     return l;
 }
@@ -39,7 +39,7 @@ rumor_needs KERNEL(convolution_needs)(const rumor_convolution *op) {
     layout l = lay_out(op);
     return (rumor_needs){.scratch = l.padded_x + l.padded_y + l.results,
                          .shared = op->size * op->size * l.wide_inputs * l.wide_outputs,
-                         .sums = (1 + round_up(l.taps, TILE_ROWS)) * l.wide_outputs};
+                         .sums = (1 + rumor_round_up(l.taps, TILE_ROWS)) * l.wide_outputs};
 }
 
 /* Into panels as for a product. The gradient by x is a convolution too: of d_y, with the filters
@@ -52,7 +52,7 @@ void KERNEL(pack_filters)(const rumor_convolution *op, bool backwards, float *sh
     size_t filter = places * op->inputs, depth = places * from;
     size_t from_step = backwards ? filter : 1, to_step = backwards ? 1 : filter;
     const float *weight = rumor_floats(op->weight);
-    memset(shared, 0, depth * round_up(to, TILE_COLUMNS) * sizeof(float));
+    memset(shared, 0, depth * rumor_round_up(to, TILE_COLUMNS) * sizeof(float));
     for (size_t j = 0; j < to; j++) {
         float *column = shared + (j - j % TILE_COLUMNS) * depth + j % TILE_COLUMNS;
         for (size_t place = 0; place < places; place++) {

@@ -7,7 +7,6 @@ enum {
     BLOCK_DEPTH = 256,
     ROWS_AHEAD = 8,
     BAND_ROWS = 48, /* Whole strips, and whole cache lines of a transposed a. */
-
 };
 _Static_assert(RUMOR_TILE_COLUMNS % TILE_COLUMNS == 0 && BLOCK_COLUMNS % TILE_COLUMNS == 0,
                "blocks are made of whole tiles");
@@ -34,7 +33,7 @@ INLINE void transpose_4x4(const float *from, size_t stride, float *to) {
 
 /* Copies part of a row, and asks for the same part of a later one. */
 INLINE void copy_ahead(size_t count, const float *from, size_t stride, float *restrict to) {
-    for (size_t j = 0; j < count; j += LINE_FLOATS)
+    for (size_t j = 0; j < count; j += RUMOR_LINE_FLOATS)
         __builtin_prefetch(from + ROWS_AHEAD * stride + j);
     for (size_t v = 0; v < count / LANES; v++)
         ((vector *)to)[v] = ((const vector *)from)[v];
@@ -93,7 +92,7 @@ __attribute__((noinline)) static void put_edge(const rumor_product *strip, size_
 INLINE void prefetch_below(const rumor_product *strip, size_t column) {
     const float *extra = strip->gate ? strip->gate : strip->memo ? strip->memo : strip->addend;
     for (size_t i = TILE_ROWS; i < 2 * TILE_ROWS; i++) {
-        for (size_t j = column; j < column + TILE_COLUMNS; j += LINE_FLOATS) {
+        for (size_t j = column; j < column + TILE_COLUMNS; j += RUMOR_LINE_FLOATS) {
             __builtin_prefetch(strip->c + i * strip->c_stride + j);
             if (extra)
                 __builtin_prefetch(extra + i * strip->c_stride + j);
@@ -233,8 +232,8 @@ void KERNEL(product)(const rumor_product *product, float *pack) {
         }
         return;
     }
-    size_t blocks = (product->k + BLOCK_DEPTH - 1) / BLOCK_DEPTH;
-    size_t depth = round_up((product->k + blocks - 1) / blocks, 4);
+    size_t blocks = rumor_divide_up(product->k, BLOCK_DEPTH);
+    size_t depth = rumor_round_up(rumor_divide_up(product->k, blocks), 4);
     for (size_t j = 0; j < product->n; j += BLOCK_COLUMNS) {
         size_t n = rumor_min(BLOCK_COLUMNS, product->n - j);
         for (size_t p = 0; p < product->k; p += depth) {

@@ -3,7 +3,7 @@
 
 void KERNEL(load_pixels)(size_t rows, size_t features, const uint8_t *const *pixels,
                          float *restrict out) {
-    enum { ROWS_AHEAD = 2, LINE_BYTES = 64 };
+    enum { ROWS_AHEAD = 2, LINE_BYTES = RUMOR_LINE_FLOATS * sizeof(float) };
     for (size_t i = 0; i < rows; i++) {
         /* Shuffled rows come from main memory, in an order that the hardware cannot guess. */
         for (size_t j = 0; i + ROWS_AHEAD < rows && j < features; j += LINE_BYTES)

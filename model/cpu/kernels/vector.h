@@ -34,7 +34,7 @@
 #define DECLARE(name) __typeof__(*((rumor_kernels *)0)->name) KERNEL(name);
 EACH_KERNEL(DECLARE)
 
-enum { TILE_ROWS = RUMOR_TILE_ROWS, TILE_COLUMNS = TILE_VECTORS * LANES, LINE_FLOATS = 16 };
+enum { TILE_ROWS = RUMOR_TILE_ROWS, TILE_COLUMNS = TILE_VECTORS * LANES };
 
 /* It may sit at any float's address. */
 typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(4), may_alias));
@@ -42,10 +42,6 @@ typedef float vector __attribute__((vector_size(LANES * sizeof(float)), aligned(
 typedef struct {
     vector sums[TILE_ROWS][TILE_VECTORS];
 } tile;
-
-INLINE size_t round_up(size_t count, size_t unit) {
-    return (count + unit - 1) / unit * unit;
-}
 
 /* Adds a[i][at] b[j] to sum (i, j). Each loaded value feeds several multiply-adds, and there are
  * enough independent sums to hide their latency. `rows` must be a constant, or the sums end up in
