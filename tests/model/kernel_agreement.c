@@ -51,6 +51,15 @@ static void convolve(bench *b, rumor_convolution op) {
     b->kernels->pack_filters(&op, true, shared);
     run(b, b->kernels->convolution_back, &op, op.samples, 0);
     b->kernels->unpack_filter_sums(&op, sums);
+
+    /* As a first layer, which has no gradient to pass on. Its filters' gradients are the same. */
+    const float *wanted = rumor_floats(op.d_weight);
+    op.d_x = (rumor_buffer){0}, op.d_weight = take(b, weights);
+    run(b, b->kernels->convolution_back, &op, op.samples, 0);
+    b->kernels->unpack_filter_sums(&op, sums);
+    for (size_t i = 0; i < weights; i++)
+        if (rumor_floats(op.d_weight)[i] != wanted[i])
+            abort();
 }
 
 /* Whether the way back is sparse depends on the vectors' width, so dense meets sparse here. */

@@ -271,7 +271,8 @@ INLINE vector *run_at(float *image, winner w) {
     return (vector *)image;
 }
 
-/* One filter's `vectors` from one of its rows, which stay in registers while the winners pass. */
+/* One filter's `vectors` from one of its rows, which stay in registers while the winners pass.
+ * `d_x` is NULL for a first layer. */
 INLINE void visit_winners(size_t vectors, const winner *winners, size_t count, float *x, float *d_x,
                           const float *weight, float *d_weight) {
     vector held[12];
@@ -286,7 +287,7 @@ INLINE void visit_winners(size_t vectors, const winner *winners, size_t count, f
         ((vector *)d_weight)[v] = held[v];
         held[v] = ((const vector *)weight)[v];
     }
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; d_x && i < count; i++) {
         winner w = winners[i];
         vector *run = run_at(d_x, w);
         for (size_t v = 0; v < vectors; v++)
@@ -296,10 +297,11 @@ INLINE void visit_winners(size_t vectors, const winner *winners, size_t count, f
 
 static void sparse_back(const rumor_convolution *op, const layout *l, size_t sample,
                         rumor_part part) {
-    float *x = part.scratch, *d_x = x + l->padded_x + l->padded_y;
+    float *x = part.scratch, *d_x = op->d_x.memory ? x + l->padded_x + l->padded_y : NULL;
     winner *winners = (winner *)(x + l->padded_x);
     size_t run = 3 * op->inputs, row = l->padded_width * op->inputs;
-    memset(d_x, 0, l->padded_pixels * op->inputs * sizeof(float));
+    if (d_x)
+        memset(d_x, 0, l->padded_pixels * op->inputs * sizeof(float));
     for (size_t j = 0; j < op->outputs; j++) {
         size_t count = find_winners(op, l, sample * l->y_floats + j, winners);
         for (size_t tap = 0; tap < l->taps;) {
@@ -307,14 +309,15 @@ static void sparse_back(const rumor_convolution *op, const layout *l, size_t sam
             size_t at = tap / run * row + tap % run;
             const float *weight = rumor_floats(op->weight) + j * l->taps + tap;
             float *d_weight = part.sums + l->wide_outputs + j * l->taps + tap;
+            float *d_run = d_x ? d_x + at : NULL;
             if (vectors == 12)
-                visit_winners(12, winners, count, x + at, d_x + at, weight, d_weight);
+                visit_winners(12, winners, count, x + at, d_run, weight, d_weight);
             else
-                visit_winners(3, winners, count, x + at, d_x + at, weight, d_weight);
+                visit_winners(3, winners, count, x + at, d_run, weight, d_weight);
             tap += vectors * LANES;
         }
     }
-    if (op->d_x.memory)
+    if (d_x)
         put_rows(op->height, op->width * op->inputs, d_x + row + op->inputs, row, op->adds_to_d_x,
                  rumor_floats(op->d_x) + sample * l->x_floats);
 }
