@@ -7,7 +7,7 @@ add_library(rumor_gossip STATIC
     core/tempo.c core/throttle.c core/transfer.c core/trust.c
     files/fetch.c files/file.c files/shelf.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
-    net/listener.c net/network.c net/visit.c
+    net/listener.c net/transport.c net/visit.c
     peer/loop.c peer/open.c peer/trainer.c
     sim/agenda.c sim/audit.c sim/faults.c sim/links.c sim/process.c sim/scale.c sim/world.c)
 target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium

@@ -13,7 +13,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 enum {
     TICK_MS = 100, /* For progress, and to notice a stop. */

@@ -15,7 +15,7 @@
 #include "gossip/library/journal.h"
 #include "gossip/library/layout.h"
 #include "gossip/library/options.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
 

@@ -12,7 +12,7 @@ struct rumor_channel {
     rumor_channel *next_marked;
 };
 
-rumor_span rumor_part(zmq_msg_t *part) {
+rumor_span rumor_span_of_part(zmq_msg_t *part) {
     return (rumor_span){zmq_msg_data(part), zmq_msg_size(part)};
 }
 

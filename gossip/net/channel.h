@@ -41,4 +41,4 @@ void rumor_channel_set(rumor_channel *channel, int option, int value);
 /* Never blocks. False if the message was dropped. */
 bool rumor_channel_send(rumor_channel *channel, const rumor_span *parts, size_t count);
 
-rumor_span rumor_part(zmq_msg_t *part);
+rumor_span rumor_span_of_part(zmq_msg_t *part);

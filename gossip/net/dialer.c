@@ -40,7 +40,7 @@ struct lookup {
 };
 
 struct rumor_dialer {
-    rumor_network *network;
+    rumor_transport *transport;
     uv_timer_t sweeper;
     peer_link control[RUMOR_CONTROL_LINKS], bulk[RUMOR_BULK_LINKS];
     size_t lookups;
@@ -48,7 +48,7 @@ struct rumor_dialer {
 };
 
 static uint64_t now_ms(const rumor_dialer *dialer) {
-    return uv_now(dialer->network->pump.loop);
+    return uv_now(dialer->transport->pump.loop);
 }
 
 static peer_link *lane_links(rumor_dialer *dialer, rumor_lane lane, size_t *count) {
@@ -101,15 +101,15 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
     link->unanswered_since_ms = 0;
     link->has_answered = true;
     rumor_route origin = link->route; /* The link may be closed during the call. */
-    rumor_network *network = link->dialer->network;
-    network->receive(network->context, &origin, rumor_part(parts));
+    rumor_transport *transport = link->dialer->transport;
+    transport->receive(transport->context, &origin, rumor_span_of_part(parts));
 }
 
 static void connect_link(peer_link *link, const rumor_address *numeric) {
-    rumor_network *network = link->dialer->network;
+    rumor_transport *transport = link->dialer->transport;
     link->numeric = *numeric;
-    if (rumor_address_may_dial(numeric, network->loopback_only) &&
-        (link->channel = rumor_network_socket(network, ZMQ_DEALER, on_message, link)))
+    if (rumor_address_may_dial(numeric, transport->loopback_only) &&
+        (link->channel = rumor_transport_socket(transport, ZMQ_DEALER, on_message, link)))
         rumor_socket_connect(rumor_channel_socket(link->channel), numeric);
 }
 
@@ -149,7 +149,7 @@ static void dial(peer_link *link) {
     } else if (dialer->lookups < MOST_LOOKUPS && (link->lookup = malloc(sizeof *link->lookup))) {
         *link->lookup = (lookup){.work.data = link->lookup, .link = link, .name = address};
         dialer->lookups++;
-        uv_queue_work(dialer->network->pump.loop, &link->lookup->work, look_up, on_looked_up);
+        uv_queue_work(dialer->transport->pump.loop, &link->lookup->work, look_up, on_looked_up);
     }
 }
 
@@ -208,12 +208,12 @@ static void sweep(uv_timer_t *timer) {
             close_link(&dialer->bulk[i], 0);
 }
 
-rumor_dialer *rumor_dialer_new(rumor_network *network) {
+rumor_dialer *rumor_dialer_new(rumor_transport *transport) {
     rumor_dialer *dialer = calloc(1, sizeof *dialer);
     if (!dialer)
         return NULL;
-    dialer->network = network;
-    uv_timer_init(network->pump.loop, &dialer->sweeper);
+    dialer->transport = transport;
+    uv_timer_init(transport->pump.loop, &dialer->sweeper);
     dialer->sweeper.data = dialer;
     uv_timer_start(&dialer->sweeper, sweep, SWEEP_MS, SWEEP_MS);
     return dialer;

@@ -2,13 +2,13 @@
  * size. Sending dials if need be and never blocks. Loop thread only. */
 #pragma once
 
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 enum { RUMOR_CONTROL_LINKS = 64, RUMOR_BULK_LINKS = 16 };
 
 typedef struct rumor_dialer rumor_dialer;
 
-rumor_dialer *rumor_dialer_new(rumor_network *network); /* NULL without memory. */
+rumor_dialer *rumor_dialer_new(rumor_transport *transport); /* NULL without memory. */
 /* Accepts NULL. Its memory goes in the loop's next turn. */
 void rumor_dialer_close(rumor_dialer *dialer);
 

@@ -14,9 +14,10 @@ enum {
 
 static void knock(uv_work_t *work) {
     rumor_inquiry *inquiry = work->data;
-    const rumor_network *network = inquiry->network;
-    inquiry->finding.status = rumor_knock(
-        inquiry->current->address, network->encrypted ? &network->keys : NULL, &inquiry->finding);
+    const rumor_transport *transport = inquiry->transport;
+    inquiry->finding.status =
+        rumor_knock(inquiry->current->address, transport->encrypted ? &transport->keys : NULL,
+                    &inquiry->finding);
 }
 
 static void report(uv_work_t *work, int status) {
@@ -43,7 +44,7 @@ static void report(uv_work_t *work, int status) {
 }
 
 void rumor_inquiry_consider(rumor_inquiry *inquiry, const rumor_notice *silence) {
-    uv_loop_t *loop = inquiry->network->pump.loop;
+    uv_loop_t *loop = inquiry->transport->pump.loop;
     struct rumor_inquiry_seed *seed = inquiry->seeds;
     while (seed < &inquiry->seeds[RUMOR_MAX_SEEDS - 1] && *seed->address &&
            strcmp(seed->address, silence->address) != 0)

@@ -3,11 +3,11 @@
 #pragma once
 
 #include "gossip/core/core.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 /* Set the first three. It must last until the loop has ended. */
 typedef struct {
-    rumor_network *network;
+    rumor_transport *transport;
     void *context;
     void (*notify)(void *context, const rumor_notice *notice); /* WARNING or REFUSED. */
 

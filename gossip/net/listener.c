@@ -24,7 +24,7 @@ typedef struct {
 } stranger;
 
 struct rumor_listener {
-    rumor_network *network;
+    rumor_transport *transport;
     rumor_channel *router, *monitor, *doorman;
     unsigned port;
     stranger strangers[MOST_STRANGERS]; /* The oldest is first. */
@@ -48,7 +48,7 @@ static void forget_stranger(rumor_listener *listener, stranger *entry) {
 }
 
 static void turned_away(rumor_listener *listener, const stranger *entry, bool failed_handshake) {
-    uint64_t now_ms = uv_now(listener->network->pump.loop);
+    uint64_t now_ms = uv_now(listener->transport->pump.loop);
     if (now_ms > listener->drops_since_ms + WARN_EVERY_MS) {
         listener->drops_since_ms = now_ms;
         listener->drops = 0;
@@ -63,7 +63,7 @@ static void turned_away(rumor_listener *listener, const stranger *entry, bool fa
              failed_handshake ? "it has the wrong key, or is not a rumor node"
                               : "one of many that never completed a handshake",
              WARN_EVERY_MS / 1000);
-    listener->network->warn(listener->network->context, text);
+    listener->transport->warn(listener->transport->context, text);
 }
 
 /* The descriptor is ZeroMQ's, and may have been closed and reused since we heard of it. So it is
@@ -116,15 +116,15 @@ static void on_monitor_event(void *context, zmq_msg_t *parts, size_t count) {
 static void on_admission_request(void *context, zmq_msg_t *parts, size_t count) {
     enum { REQUEST_ID = 1, CLIENT_KEY = 6 };
     rumor_listener *listener = context;
-    const rumor_network *network = listener->network;
+    const rumor_transport *transport = listener->transport;
     bool admitted =
-        !network->encrypted ||
+        !transport->encrypted ||
         (count == CLIENT_KEY + 1 && zmq_msg_size(&parts[CLIENT_KEY]) == RUMOR_KEY_BYTES &&
-         !sodium_memcmp(zmq_msg_data(&parts[CLIENT_KEY]), network->keys.public_key,
+         !sodium_memcmp(zmq_msg_data(&parts[CLIENT_KEY]), transport->keys.public_key,
                         RUMOR_KEY_BYTES));
     rumor_span none = rumor_span_of("");
     rumor_span reply[] = {rumor_span_of("1.0"),
-                          rumor_part(&parts[REQUEST_ID]),
+                          rumor_span_of_part(&parts[REQUEST_ID]),
                           rumor_span_of(admitted ? "200" : "400"),
                           none,
                           none,
@@ -149,7 +149,8 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
     rumor_route origin = {.caller = UINT64_C(1) << 8 * ROUTING_ID}; /* So that it is never 0. */
     memcpy(&origin.caller, zmq_msg_data(&parts[0]), ROUTING_ID);
     name_caller(&parts[1], &origin);
-    listener->network->receive(listener->network->context, &origin, rumor_part(&parts[1]));
+    listener->transport->receive(listener->transport->context, &origin,
+                                 rumor_span_of_part(&parts[1]));
 }
 
 void rumor_listener_send(rumor_listener *listener, uint64_t caller, rumor_span frame) {
@@ -160,10 +161,11 @@ void rumor_listener_send(rumor_listener *listener, uint64_t caller, rumor_span f
 /* The doorman comes first, or the port would be open to all for a moment. */
 static bool open_sockets(rumor_listener *listener) {
     static const char monitor_endpoint[] = "inproc://listener-monitor";
-    rumor_pump *pump = &listener->network->pump;
+    rumor_pump *pump = &listener->transport->pump;
     listener->doorman = rumor_channel_open(pump, ZMQ_REP, on_admission_request, listener);
     listener->monitor = rumor_channel_open(pump, ZMQ_PAIR, on_monitor_event, listener);
-    listener->router = rumor_network_socket(listener->network, ZMQ_ROUTER, on_message, listener);
+    listener->router =
+        rumor_transport_socket(listener->transport, ZMQ_ROUTER, on_message, listener);
     if (!listener->doorman || !listener->monitor || !listener->router)
         return false;
     void *router = rumor_channel_socket(listener->router);
@@ -199,13 +201,13 @@ static rumor_status bind_port(rumor_listener *listener, rumor_address *address, 
     return RUMOR_OK;
 }
 
-rumor_status rumor_listener_open(rumor_network *network, rumor_address *address,
+rumor_status rumor_listener_open(rumor_transport *transport, rumor_address *address,
                                  rumor_listener **out, rumor_error *err) {
     rumor_listener *listener = calloc(1, sizeof *listener);
     *out = NULL;
     if (!listener)
         return rumor_out_of_memory(err);
-    listener->network = network;
+    listener->transport = transport;
     rumor_status status =
         open_sockets(listener)
             ? bind_port(listener, address, err)

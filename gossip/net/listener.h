@@ -2,13 +2,13 @@
 #pragma once
 
 #include "gossip/net/address.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 typedef struct rumor_listener rumor_listener;
 
 /* Binds `*address` and fills in its port if that was 0. Call before the loop runs: a host name is
- * looked up here. `network` must outlive `*out`, which is NULL after a failure. */
-rumor_status rumor_listener_open(rumor_network *network, rumor_address *address,
+ * looked up here. `transport` must outlive `*out`, which is NULL after a failure. */
+rumor_status rumor_listener_open(rumor_transport *transport, rumor_address *address,
                                  rumor_listener **out, rumor_error *err);
 void rumor_listener_close(rumor_listener *listener); /* Accepts NULL. */
 

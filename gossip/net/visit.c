@@ -6,7 +6,7 @@
 #include "base/util.h"
 #include "gossip/core/core.h"
 #include "gossip/net/knock.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 struct rumor_visit {
     void *socket;
@@ -54,7 +54,7 @@ const rumor_message *rumor_visit_receive(rumor_visit *visit, uint64_t timeout_ms
         zmq_pollitem_t item = {.socket = visit->socket, .events = ZMQ_POLLIN};
         if (zmq_poll(&item, 1, (long)rumor_excess(deadline_ms, rumor_clock_ms())) > 0 &&
             zmq_msg_recv(&visit->frame, visit->socket, ZMQ_DONTWAIT) >= 0 &&
-            rumor_wire_decode(rumor_part(&visit->frame), &visit->message, visit->records) !=
+            rumor_wire_decode(rumor_span_of_part(&visit->frame), &visit->message, visit->records) !=
                 RUMOR_WIRE_MALFORMED)
             return &visit->message;
     } while (rumor_clock_ms() < deadline_ms);

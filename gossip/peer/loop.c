@@ -77,7 +77,7 @@ static void close_handles(rumor_peer *peer) {
     rumor_shelf_stop(peer->shelf);
     rumor_dialer_close(peer->dialer);
     rumor_listener_close(peer->listener);
-    rumor_pump_close(&peer->network.pump);
+    rumor_pump_close(&peer->transport.pump);
     uv_close((uv_handle_t *)&peer->timer, NULL);
     uv_close((uv_handle_t *)&peer->collector, NULL);
     uv_close((uv_handle_t *)&peer->wake, NULL);
@@ -221,9 +221,9 @@ rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err) {
     uv_timer_init(&peer->loop, &peer->timer);
     uv_timer_init(&peer->loop, &peer->collector);
     peer->wake.data = peer->timer.data = peer->collector.data = peer;
-    peer->network = (rumor_network){.context = peer, .receive = on_frame, .warn = warn};
+    peer->transport = (rumor_transport){.context = peer, .receive = on_frame, .warn = warn};
     peer->inquiry =
-        (rumor_inquiry){.network = &peer->network, .context = peer, .notify = on_notice};
+        (rumor_inquiry){.transport = &peer->transport, .context = peer, .notify = on_notice};
     return RUMOR_OK;
 }
 
@@ -249,6 +249,6 @@ void rumor_loop_close(rumor_peer *peer) {
         close_handles(peer);
         uv_run(&peer->loop, UV_RUN_DEFAULT);
     }
-    rumor_pump_finish(&peer->network.pump);
+    rumor_pump_finish(&peer->transport.pump);
     uv_loop_close(&peer->loop);
 }

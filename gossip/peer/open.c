@@ -52,12 +52,12 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
 }
 
 static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
-    const rumor_network *network = &peer->network;
+    const rumor_transport *transport = &peer->transport;
     rumor_fetcher *fetcher = &peer->fetcher;
     uint64_t id = rumor_core_measure(peer->core).id;
     *fetcher = (rumor_fetcher){
-        .visitor = {network->pump.context, network->encrypted ? &network->keys : NULL, id},
-        .loopback_only = network->loopback_only,
+        .visitor = {transport->pump.context, transport->encrypted ? &transport->keys : NULL, id},
+        .loopback_only = transport->loopback_only,
         .give_up_ms = GIVE_UP_FETCH_MS,
         .bandwidth = peer->config.bandwidth,
         .stop = &peer->leaving,
@@ -68,23 +68,23 @@ static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
     return peer->shelf ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
-static rumor_status open_network(rumor_peer *peer, rumor_error *err) {
+static rumor_status open_transport(rumor_peer *peer, rumor_error *err) {
     const rumor_peer_config *config = &peer->config;
-    rumor_network *network = &peer->network;
-    network->encrypted = config->key != NULL;
-    network->loopback_only = !config->key && !config->insecure;
-    if (!rumor_pump_open(&network->pump, &peer->loop) || sodium_init() < 0 ||
-        !(peer->dialer = rumor_dialer_new(network)))
+    rumor_transport *transport = &peer->transport;
+    transport->encrypted = config->key != NULL;
+    transport->loopback_only = !config->key && !config->insecure;
+    if (!rumor_pump_open(&transport->pump, &peer->loop) || sodium_init() < 0 ||
+        !(peer->dialer = rumor_dialer_new(transport)))
         return rumor_fail(err, RUMOR_FAILED, "cannot start the network: %s", zmq_strerror(errno));
     if (config->key)
-        network->keys = rumor_key_derive(config->key);
+        transport->keys = rumor_key_derive(config->key);
 
     rumor_address bound = {0};
     if (config->listen) {
         RUMOR_TRY(rumor_address_parse(config->listen, &bound, err));
-        if (network->loopback_only && !rumor_address_is_loopback(&bound))
+        if (transport->loopback_only && !rumor_address_is_loopback(&bound))
             return rumor_fail(err, RUMOR_BAD_INPUT, "listening beyond loopback needs a key");
-        RUMOR_TRY(rumor_listener_open(network, &bound, &peer->listener, err));
+        RUMOR_TRY(rumor_listener_open(transport, &bound, &peer->listener, err));
         rumor_address shown = bound;
         if (!*shown.host)
             strcpy(shown.host, "0.0.0.0");
@@ -107,7 +107,7 @@ rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, 
     uv_mutex_init(&peer->core_lock);
     uv_mutex_init(&peer->mail.lock);
     uv_cond_init(&peer->mail.changed);
-    rumor_status status = open_network(peer, err);
+    rumor_status status = open_transport(peer, err);
     if (status == RUMOR_OK)
         *out = peer;
     else
@@ -128,7 +128,7 @@ void rumor_peer_close(rumor_peer *peer) {
     uv_cond_destroy(&peer->mail.changed);
     uv_mutex_destroy(&peer->mail.lock);
     uv_mutex_destroy(&peer->core_lock);
-    sodium_memzero(&peer->network.keys, sizeof peer->network.keys);
+    sodium_memzero(&peer->transport.keys, sizeof peer->transport.keys);
     free(peer);
 }
 

@@ -49,7 +49,7 @@ struct rumor_peer {
     uv_async_t wake;
     uv_timer_t timer, collector;
     uint64_t collect_until_ms;
-    rumor_network network;
+    rumor_transport transport;
     rumor_listener *listener;
     rumor_dialer *dialer;
     rumor_inquiry inquiry;
@@ -62,7 +62,7 @@ struct rumor_peer {
 
 /* ---- loop.c, for the trainer's thread ---- */
 
-/* Prepares the loop and its handles, and has the network report to them. */
+/* Prepares the loop and its handles, and has the transport report to them. */
 rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err);
 rumor_outputs rumor_loop_outputs(rumor_peer *peer); /* For the core. */
 rumor_shelf_sender rumor_loop_send_file;            /* For the shelf; its context is the peer. */

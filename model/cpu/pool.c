@@ -25,7 +25,7 @@ typedef struct {
 
 struct rumor_pool {
     /* Written before `unclaimed` is raised, and read only with a claimed task in hand. */
-    rumor_task *task;
+    rumor_pool_task *task;
     const void *context;
 
     atomic_size_t unclaimed, unfinished;
@@ -143,7 +143,7 @@ void rumor_pool_free(rumor_pool *pool) {
     free(pool);
 }
 
-void rumor_pool_run(rumor_pool *pool, rumor_task *task, const void *context, size_t count) {
+void rumor_pool_run(rumor_pool *pool, rumor_pool_task *task, const void *context, size_t count) {
     if (count == 1 || pool->worker_count == 0) {
         for (size_t i = 0; i < count; i++)
             task(context, i, 0);

@@ -174,13 +174,13 @@ static rumor_status divide(const rumor_listing *all, size_t root_length, rumor_c
         if (kind_in_folder(name) == out->kind && strncasecmp(name, "readme", strlen("readme")) != 0)
             counts[rumor_role_of(name, SIZE_MAX)]++;
     }
-    rumor_role for_eval = counts[RUMOR_VALIDATION] ? RUMOR_VALIDATION : RUMOR_TESTING;
+    rumor_file_role for_eval = counts[RUMOR_VALIDATION] ? RUMOR_VALIDATION : RUMOR_TESTING;
     bool named = counts[RUMOR_NO_ROLE] == 0 &&
                  (counts[RUMOR_TRAINING] > 0 || out->kind == RUMOR_TOKEN_SHARDS);
     const char *first_skipped = NULL;
     for (size_t i = 0; i < all->count; i++) {
         const char *path = all->paths[i], *name = path + root_length;
-        rumor_role its = named ? rumor_role_of(name, SIZE_MAX) : RUMOR_TRAINING;
+        rumor_file_role its = named ? rumor_role_of(name, SIZE_MAX) : RUMOR_TRAINING;
         if (kind_in_folder(name) == out->kind && (its == RUMOR_TRAINING || its == for_eval))
             RUMOR_TRY(
                 rumor_listing_add(its == RUMOR_TRAINING ? &out->train : &out->test, path, err));

@@ -173,7 +173,7 @@ static rumor_status open_albums(const rumor_listing *all, const char *path, rumo
         const char *file = all->paths[i], *slash = strchr(file + root_length, '/');
         if (!rumor_image_is_named(file))
             continue;
-        rumor_role role =
+        rumor_file_role role =
             rumor_role_of(file + root_length, slash ? (size_t)(slash - file) - root_length : 0);
         first[role] = first[role] ? first[role] : file;
         train_has_classes |= slash && role == RUMOR_TRAINING && strchr(slash + 1, '/');

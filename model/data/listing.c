@@ -73,10 +73,10 @@ void rumor_listing_free(rumor_listing *listing) {
     free(listing->paths);
 }
 
-rumor_role rumor_role_of(const char *name, size_t most) {
+rumor_file_role rumor_role_of(const char *name, size_t most) {
     static const struct {
         const char *word;
-        rumor_role role;
+        rumor_file_role role;
     } words[] = {{"train", RUMOR_TRAINING},        {"training", RUMOR_TRAINING},
                  {"val", RUMOR_VALIDATION},        {"valid", RUMOR_VALIDATION},
                  {"validation", RUMOR_VALIDATION}, {"test", RUMOR_TESTING},

@@ -24,8 +24,8 @@ typedef enum {
     RUMOR_VALIDATION,
     RUMOR_TESTING,
     RUMOR_ROLES
-} rumor_role;
+} rumor_file_role;
 
 /* What the first `most` bytes of a name say that it is for, by the first word that tells, as in
  * "fineweb_val_000000.bin" or "Training_set/1.txt". */
-rumor_role rumor_role_of(const char *name, size_t most);
+rumor_file_role rumor_role_of(const char *name, size_t most);

@@ -52,7 +52,7 @@ static rumor_status normalise(const rumor_tokenizer *tokenizer, const char *text
 static rumor_status check_model(const json_t *model, rumor_error *err) {
     if (!json_is_object(model))
         return rumor_fail(err, RUMOR_BAD_INPUT, "it has no \"model\", so it is no tokenizer.json");
-    const char *type = rumor_json_text(model, "type");
+    const char *type = rumor_json_string(model, "type");
     if (!*type) /* Early versions did not write it. */
         type = json_object_get(model, "merges")                 ? "BPE"
                : json_is_array(json_object_get(model, "vocab")) ? "Unigram"
@@ -67,7 +67,7 @@ static rumor_status check_model(const json_t *model, rumor_error *err) {
         return rumor_unsupported(err, "BPE with %s", "dropout");
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < RUMOR_COUNT(affixes); i++)
-        if (*rumor_json_text(model, affixes[i]))
+        if (*rumor_json_string(model, affixes[i]))
             return rumor_unsupported(err, "BPE with %s", affixes[i]);
     return RUMOR_OK;
 }
@@ -81,7 +81,7 @@ static rumor_status read_normalizer(rumor_tokenizer *tokenizer, const json_t *js
     } else if (rumor_json_has_type(json, "NFC")) {
         tokenizer->composes = true;
     } else if (json && !json_is_null(json)) {
-        return rumor_unsupported(err, "the normalizer '%s'", rumor_json_text(json, "type"));
+        return rumor_unsupported(err, "the normalizer '%s'", rumor_json_string(json, "type"));
     }
     return RUMOR_OK;
 }
@@ -98,7 +98,7 @@ static rumor_status insert(void *context, const char *text, size_t size, rumor_e
 
 static rumor_status read_added_token(rumor_tokenizer *tokenizer, const json_t *entry,
                                      rumor_error *err) {
-    const char *text = rumor_json_text(entry, "content");
+    const char *text = rumor_json_string(entry, "content");
     size_t size = strlen(text);
     if (size == 0 || size > RUMOR_LONGEST_TOKEN_NAME)
         return rumor_fail(err, RUMOR_BAD_INPUT, "its content must have 1 to %d bytes",
@@ -120,7 +120,7 @@ static int64_t read_start(const json_t *json) {
             return start;
     }
     const json_t *first = json_array_get(json_object_get(json, "single"), 0);
-    const char *name = rumor_json_text(json_object_get(first, "SpecialToken"), "id");
+    const char *name = rumor_json_string(json_object_get(first, "SpecialToken"), "id");
     const json_t *special = json_object_get(json_object_get(json, "special_tokens"), name);
     const json_t *id = special ? json_array_get(json_object_get(special, "ids"), 0)
                                : json_array_get(json_object_get(json, "cls"), 1); /* RoBERTa's. */

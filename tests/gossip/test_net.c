@@ -85,11 +85,11 @@ Test(net, connections_stay_bounded_however_many_peers_are_dialled) {
     uv_loop_t loop;
     size_t received = 0;
     rumor_key key = {{1}};
-    rumor_network network = {.encrypted = true,
-                             .keys = rumor_key_derive(&key),
-                             .context = &received,
-                             .receive = count_frame,
-                             .warn = ignore_warning};
+    rumor_transport network = {.encrypted = true,
+                               .keys = rumor_key_derive(&key),
+                               .context = &received,
+                               .receive = count_frame,
+                               .warn = ignore_warning};
     rumor_address address = {"127.0.0.1", 0};
     rumor_listener *listener;
     rumor_error err;

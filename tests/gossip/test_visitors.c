@@ -9,7 +9,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "gossip/files/fetch.h"
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 #include "gossip/peer.h"
 
 /* More than can be in flight at once, and no multiple of anything. */

@@ -8,7 +8,7 @@
 #include "base/error.h"
 
 /* "" unless the field is a string. */
-static inline const char *rumor_json_text(const json_t *object, const char *key) {
+static inline const char *rumor_json_string(const json_t *object, const char *key) {
     const char *text = json_string_value(json_object_get(object, key));
     return text ? text : "";
 }
@@ -19,7 +19,7 @@ static inline bool rumor_json_flag(const json_t *object, const char *key, bool o
 }
 
 static inline bool rumor_json_has_type(const json_t *object, const char *type) {
-    return strcmp(rumor_json_text(object, "type"), type) == 0;
+    return strcmp(rumor_json_string(object, "type"), type) == 0;
 }
 
 #define rumor_unsupported(err, format, ...)                                                        \

@@ -60,7 +60,7 @@ static rumor_status read_merge(rumor_merges *merges, const json_t *json, uint32_
 
 rumor_status rumor_merges_read(const json_t *model, const rumor_vocabulary *vocabulary,
                                rumor_merges *out, rumor_error *err) {
-    const char *unknown = rumor_json_text(model, "unk_token");
+    const char *unknown = rumor_json_string(model, "unk_token");
     *out = (rumor_merges){.vocabulary = vocabulary,
                           .whole_words_first = rumor_json_flag(model, "ignore_merges", false),
                           .unknown = *unknown ? rumor_vocabulary_named(vocabulary, unknown)

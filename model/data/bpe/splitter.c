@@ -66,13 +66,13 @@ static rumor_status compile(const char *pattern, bool literal, step *out, rumor_
 }
 
 static rumor_status read_split(const json_t *json, step *out, rumor_error *err) {
-    const char *behavior = rumor_json_text(json, "behavior");
+    const char *behavior = rumor_json_string(json, "behavior");
     out->drops_gaps = strcmp(behavior, "Removed") == 0 && rumor_json_flag(json, "invert", false);
     if (!out->drops_gaps && strcmp(behavior, "Isolated") != 0)
         return rumor_unsupported(err, "a Split with the behavior '%s'", behavior);
     const json_t *pattern = json_object_get(json, "pattern");
     bool literal = !json_object_get(pattern, "Regex");
-    return compile(rumor_json_text(pattern, literal ? "String" : "Regex"), literal, out, err);
+    return compile(rumor_json_string(pattern, literal ? "String" : "Regex"), literal, out, err);
 }
 
 static rumor_status read_step(rumor_splitter *splitter, const json_t *json, rumor_error *err) {
@@ -84,7 +84,7 @@ static rumor_status read_step(rumor_splitter *splitter, const json_t *json, rumo
             RUMOR_TRY(read_step(splitter, json_array_get(list, i), err));
         return RUMOR_OK;
     }
-    const char *type = rumor_json_text(json, "type");
+    const char *type = rumor_json_string(json, "type");
     if (splitter->byte_level)
         return rumor_unsupported(err, "the pre-tokenizer '%s' after ByteLevel", type);
     if (splitter->count == MOST_STEPS)

@@ -1,4 +1,4 @@
-#include "gossip/net/network.h"
+#include "gossip/net/transport.h"
 
 #include <stdio.h>
 
@@ -54,11 +54,11 @@ void rumor_socket_connect(void *socket, const rumor_address *numeric) {
     zmq_connect(socket, endpoint);
 }
 
-rumor_channel *rumor_network_socket(rumor_network *network, int type,
-                                    rumor_channel_handler *handler, void *context) {
-    rumor_channel *channel = rumor_channel_open(&network->pump, type, handler, context);
+rumor_channel *rumor_transport_socket(rumor_transport *transport, int type,
+                                      rumor_channel_handler *handler, void *context) {
+    rumor_channel *channel = rumor_channel_open(&transport->pump, type, handler, context);
     if (!channel || rumor_socket_prepare(rumor_channel_socket(channel), type,
-                                         network->encrypted ? &network->keys : NULL))
+                                         transport->encrypted ? &transport->keys : NULL))
         return channel;
     rumor_channel_close(channel, 0);
     errno = ENOTSUP;

@@ -1,4 +1,4 @@
-/* gossip/net/network.h: what the listener and the dialer share. Loop thread only. */
+/* gossip/net/transport.h: what the listener and the dialer share. Loop thread only. */
 #pragma once
 
 #include "gossip/net/address.h"
@@ -14,11 +14,11 @@ typedef struct {
     void *context;
     void (*receive)(void *context, const rumor_route *origin, rumor_span frame);
     void (*warn)(void *context, const char *text);
-} rumor_network;
+} rumor_transport;
 
 /* A socket with the limits and the keys that every connection needs. NULL, with errno set. */
-rumor_channel *rumor_network_socket(rumor_network *network, int type,
-                                    rumor_channel_handler *handler, void *context);
+rumor_channel *rumor_transport_socket(rumor_transport *transport, int type,
+                                      rumor_channel_handler *handler, void *context);
 
 /* These serve any thread. `keys` is NULL without encryption. False, with errno set. */
 bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys);
