@@ -1,5 +1,6 @@
 /* `rumor devices`: what this machine can compute on, and with --check whether it does so rightly.
  */
+#include <stdlib.h>
 #include <string.h>
 
 #include "model/gpu/devices.h"
@@ -27,6 +28,17 @@ static rumor_status check(const char *name, rumor_error *err) {
     return rumor_device_check(name, print_comparison, NULL, err);
 }
 
+/* A name without a number means any device of its kind. */
+static bool is_listed(const rumor_device_list *list, const char *name) {
+    size_t kind = strcspn(name, ":");
+    for (const rumor_device_info *item = list->items; item < list->items + list->count; item++)
+        if (!strncmp(item->name, name, kind) &&
+            (!name[kind] ||
+             strtoul(name + kind + 1, NULL, 10) == strtoul(item->name + kind + 1, NULL, 10)))
+            return true;
+    return !strcmp(name, "auto") || !strcmp(name, "cpu");
+}
+
 rumor_status rumor_show_devices(const rumor_flags *flags, rumor_error *err) {
     const char *name = flags->values[RUMOR_FLAG_DEVICE] ? flags->values[RUMOR_FLAG_DEVICE] : "auto";
     if (rumor_device_check_name(name, err) != RUMOR_OK)
@@ -35,7 +47,9 @@ rumor_status rumor_show_devices(const rumor_flags *flags, rumor_error *err) {
     rumor_devices_list(false, &list);
     print_list(&list);
     if (!flags->values[RUMOR_FLAG_CHECK])
-        return RUMOR_OK;
+        return is_listed(&list, name)
+                   ? RUMOR_OK
+                   : rumor_fail(err, RUMOR_BAD_INPUT, "%s: no such device", name);
     bool checks_all = !strcmp(name, "auto");
     if (!strcmp(name, "cpu") || (checks_all && !list.count)) {
         puts("\nnothing to check: the CPU is what other devices are compared with");

@@ -68,6 +68,8 @@ def test_devices_lists_the_cpu():
     assert rumor("devices").stdout.startswith("cpu ")
     assert "nothing to check" in rumor("devices", "--check", "--device", "cpu").stdout
     assert rumor("devices", "--check", "--device", "cuda:31").returncode != 0
+    assert rumor("devices", "--device", "cpu").returncode == 0
+    assert_one_line(rumor("devices", "--device", "cuda:31"), 2, "cuda:31: no such device")
 
 
 def test_every_command_has_help_with_examples():
