@@ -28,6 +28,16 @@ bool rumor_path_is_same_file(const char *path, const char *other) {
     return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
+rumor_path rumor_first_node_path(const char *dir) {
+    static const char *const names[] = {"node-0", "node-00", "node-000"}; /* By the demo's size. */
+    for (size_t i = 0; i < RUMOR_COUNT(names); i++) {
+        rumor_path path = rumor_path_in(dir, names[i]);
+        if (rumor_path_is_folder(path.text))
+            return path;
+    }
+    return (rumor_path){""};
+}
+
 bool rumor_path_exists(const char *path) {
     return access(path, F_OK) == 0;
 }

@@ -19,6 +19,8 @@ rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suff
 rumor_path rumor_model_path(const char *given);
 /* Where a state directory keeps the pretrained model that its job began with. */
 rumor_path rumor_base_path(const char *dir);
+/* The directory of the first node in a demo's folder, or "" if `dir` is no such folder. */
+rumor_path rumor_first_node_path(const char *dir);
 bool rumor_path_exists(const char *path);
 bool rumor_path_is_same_file(const char *path, const char *other);
 

@@ -49,9 +49,10 @@ static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
                           "%s has no model until its node stops or finishes; for the weights so "
                           "far, give --dir %s",
                           dir, rumor_path_in(dir, checkpoint_name).text);
-    if (has(dir, "node-0"))
+    rumor_path node = rumor_first_node_path(dir);
+    if (*node.text)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s holds a demo's nodes; give --dir %s", dir,
-                          rumor_path_in(dir, "node-0").text);
+                          node.text);
     if (has(dir, RUMOR_HUB_ADAPTER_CONFIG))
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s holds adapters alone; give the state directory that made them, or a "

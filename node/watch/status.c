@@ -31,7 +31,9 @@ static rumor_status choose_member(inquirer *in, const rumor_flags *flags, const 
                                   rumor_error *err) {
     if (flags->word_count > 1)
         return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
-    rumor_path log = rumor_path_in(dir, "log.jsonl");
+    rumor_path log = rumor_path_in(dir, "log.jsonl"), first = rumor_first_node_path(dir);
+    if (!rumor_path_exists(log.text) && *first.text) /* A demo's folder, which has the key too. */
+        log = rumor_path_in(first.text, "log.jsonl");
     snprintf(in->address, sizeof in->address, ":%d", RUMOR_DEFAULT_PORT);
     if (!flags->word_count &&
         (rumor_path_exists(log.text) || flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE))

@@ -110,6 +110,14 @@ def test_the_table_is_aligned_and_coloured_only_where_that_is_wanted(warm):
     assert "\033" not in piped + on_terminal(*args, NO_COLOR="1") + on_terminal(*args, TERM="dumb")
 
 
+@pytest.mark.parametrize("first", ["node-0", "node-00"])
+def test_status_takes_a_demos_folder(warm, tmp_path, first):
+    (tmp_path / first).symlink_to(warm.n0.dir)
+    shutil.copy(warm.key, tmp_path / "cluster.key")
+    result = rumor("status", "--dir", tmp_path, "--json")
+    assert len(json.loads(result.stdout)["nodes"]) == 3, result.stderr
+
+
 def test_status_says_why_it_has_no_answer(live, tmp_path):
     rumor("keygen", "--key-file", tmp_path / "other.key")
     with socket.socket() as deaf:
