@@ -85,17 +85,17 @@ Test(net, connections_stay_bounded_however_many_peers_are_dialled) {
     uv_loop_t loop;
     size_t received = 0;
     rumor_key key = {{1}};
-    rumor_transport network = {.encrypted = true,
-                               .keys = rumor_key_derive(&key),
-                               .context = &received,
-                               .receive = count_frame,
-                               .warn = ignore_warning};
+    rumor_transport transport = {.encrypted = true,
+                                 .keys = rumor_key_derive(&key),
+                                 .context = &received,
+                                 .receive = count_frame,
+                                 .warn = ignore_warning};
     rumor_address address = {"127.0.0.1", 0};
     rumor_listener *listener;
     rumor_error err;
-    cr_assert(uv_loop_init(&loop) == 0 && rumor_pump_open(&network.pump, &loop));
-    cr_assert_eq(rumor_listener_open(&network, &address, &listener, &err), RUMOR_OK);
-    rumor_dialer *dialer = rumor_dialer_new(&network);
+    cr_assert(uv_loop_init(&loop) == 0 && rumor_pump_open(&transport.pump, &loop));
+    cr_assert_eq(rumor_listener_open(&transport, &address, &listener, &err), RUMOR_OK);
+    rumor_dialer *dialer = rumor_dialer_new(&transport);
 
     for (size_t peer = 0; peer < 2 * RUMOR_CONTROL_LINKS; peer++) {
         rumor_route route = {0};
@@ -112,8 +112,8 @@ Test(net, connections_stay_bounded_however_many_peers_are_dialled) {
 
     rumor_dialer_close(dialer);
     rumor_listener_close(listener);
-    rumor_pump_close(&network.pump);
+    rumor_pump_close(&transport.pump);
     uv_run(&loop, UV_RUN_DEFAULT);
-    rumor_pump_finish(&network.pump);
+    rumor_pump_finish(&transport.pump);
     cr_assert_eq(uv_loop_close(&loop), 0);
 }
