@@ -39,6 +39,7 @@ double rumor_profile(rumor_optimizer *optimizer, const rumor_batch *batch,
     size_t count = network->plan.layer_count;
     rumor_pass pass = {.samples = batch->count, .length = network->design.length, .training = true};
     make_up_samples(network);
+    rumor_network_round_weights(network);
     for (size_t i = 0; i < count; i++)
         times[i] = (rumor_layer_time){INFINITY, INFINITY};
 

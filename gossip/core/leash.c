@@ -14,12 +14,15 @@ enum {
     SLOWER = 3, /* Times. */
 };
 
+static bool is_near(const rumor_member *peer) {
+    return peer && peer->window && peer->quickest_ms <= NEAR_MS;
+}
+
 static bool is_awaited(const rumor_core *core, const rumor_round *round) {
     if (!round->transfer.in_flight || core->now_ms >= round->asked_ms + MOST_WAIT_MS)
         return false;
     const rumor_member *peer = rumor_members_find(core, round->transfer.peer);
-    return peer && peer->window && peer->quickest_ms <= NEAR_MS && peer->step_ms > 0 &&
-           peer->step_ms < SLOWER * rumor_step_ms(core);
+    return is_near(peer) && peer->step_ms > 0 && peer->step_ms < SLOWER * rumor_step_ms(core);
 }
 
 static bool is_on(const rumor_core *core) {
@@ -31,7 +34,9 @@ static bool is_on(const rumor_core *core) {
 uint64_t rumor_leash_pause_at(const rumor_core *core) {
     if (!is_on(core))
         return RUMOR_NEVER;
-    uint64_t step = rumor_tempo_report_at(core) + 1;
+    const rumor_member *last =
+        rumor_members_find(core, core->exchange.fragments[0].sightings[0].peer);
+    uint64_t step = is_near(last) ? rumor_tempo_report_at(core) + 1 : RUMOR_NEVER;
     for (size_t i = 0; i < RUMOR_ROUNDS; i++)
         if (is_awaited(core, &core->rounds.items[i]))
             step = rumor_min(step, core->rounds.items[i].asked_at_step + STEPS);
