@@ -1,15 +1,13 @@
 #include "node/checkpoints.h"
 
-#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
-#include <string.h>
 
 #include "node/clock.h"
 #include "node/files.h"
 #include "node/worker.h"
 
-static const char *const names[] = {"checkpoint.safetensors", "checkpoint-previous.safetensors"};
+static const char *const names[] = {RUMOR_CHECKPOINT_NAME, "checkpoint-previous.safetensors"};
 
 /* The interval doubles from the first to the last, so a young job loses little and an old one
  * writes seldom. On a slow disk it stretches until writing takes a twentieth of the time. */
@@ -31,19 +29,13 @@ rumor_status rumor_checkpoints_recover(const char *dir, rumor_recovery *out, rum
     return RUMOR_OK;
 }
 
-static rumor_status move(const char *from, const char *to, rumor_error *err) {
-    return rename(from, to)
-               ? rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", to, strerror(errno))
-               : RUMOR_OK;
-}
-
 rumor_status rumor_checkpoints_set_aside(const char *dir, const rumor_recovery *recovery,
                                          rumor_log *log, rumor_error *err) {
     for (size_t i = 0; i < 2; i++) {
         if (recovery->damage[i].status == RUMOR_OK)
             continue;
         rumor_path aside = rumor_path_unused(dir, "damaged", ".safetensors");
-        RUMOR_TRY(move(rumor_path_in(dir, names[i]).text, aside.text, err));
+        RUMOR_TRY(rumor_file_move(rumor_path_in(dir, names[i]).text, aside.text, err));
         rumor_log_warn(log, "damaged checkpoint %s; kept as %s, and %s",
                        recovery->damage[i].message, aside.text,
                        recovery->saved.tensors ? "resuming from the one before"
@@ -53,7 +45,7 @@ rumor_status rumor_checkpoints_set_aside(const char *dir, const rumor_recovery *
     if (recovery->saved.tensors || !rumor_path_exists(model.text))
         return RUMOR_OK;
     rumor_path aside = rumor_path_unused(dir, "retired", ".safetensors");
-    RUMOR_TRY(move(model.text, aside.text, err));
+    RUMOR_TRY(rumor_file_move(model.text, aside.text, err));
     rumor_log_warn(log, "the earlier model is kept as %s", aside.text);
     return RUMOR_OK;
 }

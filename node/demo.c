@@ -45,7 +45,7 @@ static node_name name_of(const demo *d, size_t index) {
 /* The last line of that kind in the node's log, or NULL. */
 static json_t *last_event(const demo *d, size_t index, const char *event) {
     rumor_path dir = rumor_path_in(d->dir.text, name_of(d, index).text);
-    FILE *file = fopen(rumor_path_in(dir.text, "log.jsonl").text, "re");
+    FILE *file = fopen(rumor_log_path(dir.text).text, "re");
     if (!file)
         return NULL;
     json_t *found = NULL;

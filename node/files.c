@@ -23,9 +23,8 @@ rumor_path rumor_base_path(const char *dir) {
     return rumor_path_in(dir, "base");
 }
 
-bool rumor_path_is_same_file(const char *path, const char *other) {
-    struct stat a, b;
-    return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
+rumor_path rumor_log_path(const char *dir) {
+    return rumor_path_in(dir, "log.jsonl");
 }
 
 rumor_path rumor_first_node_path(const char *dir) {
@@ -36,6 +35,11 @@ rumor_path rumor_first_node_path(const char *dir) {
             return path;
     }
     return (rumor_path){""};
+}
+
+bool rumor_path_is_same_file(const char *path, const char *other) {
+    struct stat a, b;
+    return !stat(path, &a) && !stat(other, &b) && a.st_dev == b.st_dev && a.st_ino == b.st_ino;
 }
 
 bool rumor_path_exists(const char *path) {
@@ -156,6 +160,12 @@ static rumor_status copy_from(FILE *file, const void *path, rumor_error *err) {
     int cause = ferror(source) || ferror(file) ? errno : 0;
     fclose(source);
     return cause ? rumor_fail(err, RUMOR_FAILED, "%s", strerror(cause)) : RUMOR_OK;
+}
+
+rumor_status rumor_file_move(const char *from, const char *path, rumor_error *err) {
+    return rename(from, path)
+               ? rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", path, strerror(errno))
+               : RUMOR_OK;
 }
 
 rumor_status rumor_file_copy(const char *from, const char *path, rumor_error *err) {

@@ -10,6 +10,9 @@
 #include "base/error.h"
 #include "base/path.h"
 
+#define RUMOR_DEFAULT_DIR "rumor-state"
+#define RUMOR_CHECKPOINT_NAME "checkpoint.safetensors"
+
 /* Leaves room in a path for the longest name that we put in a directory. */
 enum { RUMOR_LONGEST_DIR = PATH_MAX - 160 };
 
@@ -19,6 +22,7 @@ rumor_path rumor_path_unused(const char *dir, const char *stem, const char *suff
 rumor_path rumor_model_path(const char *given);
 /* Where a state directory keeps the pretrained model that its job began with. */
 rumor_path rumor_base_path(const char *dir);
+rumor_path rumor_log_path(const char *dir);
 /* The directory of the first node in a demo's folder, or "" if `dir` is no such folder. */
 rumor_path rumor_first_node_path(const char *dir);
 bool rumor_path_exists(const char *path);
@@ -37,6 +41,7 @@ typedef rumor_status rumor_file_writer(FILE *file, const void *context, rumor_er
 rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mode,
                                 rumor_file_writer *writer, const void *context, rumor_error *err);
 
+rumor_status rumor_file_move(const char *from, const char *path, rumor_error *err);
 rumor_status rumor_file_copy(const char *from, const char *path, rumor_error *err);
 /* Replaces `path` with a hard link to the file that `from` leads to, or else with a copy of it. */
 rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err);

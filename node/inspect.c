@@ -110,7 +110,7 @@ static rumor_status inspect_model(inspection *in, const char *path, rumor_error 
     rumor_trained *trained = &in->trained;
     rumor_job_terms *terms = &trained->model.job.terms;
     const rumor_job_terms *wishes = &in->settings.wishes;
-    rumor_path checkpoint = rumor_path_in(path, "checkpoint.safetensors");
+    rumor_path checkpoint = rumor_path_in(path, RUMOR_CHECKPOINT_NAME);
     if (rumor_path_exists(checkpoint.text) && !rumor_path_exists(rumor_model_path(path).text))
         path = checkpoint.text;
     RUMOR_TRY(rumor_trained_find(trained, path, wishes->context, err));

@@ -185,7 +185,7 @@ rumor_status rumor_log_open(const char *dir, const char *node, rumor_log **out, 
     const char *terminal = getenv("TERM");
     log->on_terminal = isatty(STDERR_FILENO) && terminal && strcmp(terminal, "dumb") != 0;
     log->in_journal = stderr_is_journal();
-    rumor_path path = rumor_path_in(dir, "log.jsonl");
+    rumor_path path = rumor_log_path(dir);
     log->file = open(path.text, O_RDWR | O_CREAT | O_APPEND | O_CLOEXEC, 0666);
     if (log->file < 0 || !end_last_line(log->file) ||
         !(log->worker = rumor_worker_new(MOST_QUEUED, write_entry, log))) {

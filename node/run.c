@@ -1,10 +1,8 @@
 /* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
  * before anything stored is changed. */
-#include <errno.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -57,8 +55,7 @@ rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_erro
     if (!rumor_path_exists(path))
         return RUMOR_OK;
     rumor_path aside = rumor_path_unused("", path, ".former");
-    if (rename(path, aside.text))
-        return rumor_fail(err, RUMOR_FAILED, "cannot make %s: %s", aside.text, strerror(errno));
+    RUMOR_TRY(rumor_file_move(path, aside.text, err));
     rumor_log_warn(node->log, "%s was not this job's, and is kept as %s", path, aside.text);
     return RUMOR_OK;
 }

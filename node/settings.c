@@ -258,7 +258,7 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
                  .ignore = values[RUMOR_FLAG_IGNORE],
                  .classes = values[RUMOR_FLAG_CLASSES]},
         .extend = values[RUMOR_FLAG_EXTEND],
-        .dir = "rumor-state",
+        .dir = RUMOR_DEFAULT_DIR,
         .device = "auto",
         .accumulate = 1,
     };

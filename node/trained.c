@@ -7,15 +7,13 @@
 #include "model/gpu/devices.h"
 #include "model/hub/weights.h"
 
-static const char checkpoint_name[] = "checkpoint.safetensors";
-
 static bool has(const char *dir, const char *name) {
     return rumor_path_exists(rumor_path_in(dir, name).text);
 }
 
 bool rumor_trained_is_at(const char *path) {
     return rumor_path_ends_with(path, ".safetensors") || has(path, "model.safetensors") ||
-           has(path, checkpoint_name) || has(path, "model.safetensors.index.json") ||
+           has(path, RUMOR_CHECKPOINT_NAME) || has(path, "model.safetensors.index.json") ||
            has(path, "pytorch_model.bin");
 }
 
@@ -44,11 +42,11 @@ static rumor_path dir_of(rumor_path file) {
 
 /* For a directory without a model. */
 static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
-    if (has(dir, checkpoint_name))
+    if (has(dir, RUMOR_CHECKPOINT_NAME))
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s has no model until its node stops or finishes; for the weights so "
                           "far, give --dir %s",
-                          dir, rumor_path_in(dir, checkpoint_name).text);
+                          dir, rumor_path_in(dir, RUMOR_CHECKPOINT_NAME).text);
     rumor_path node = rumor_first_node_path(dir);
     if (*node.text)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s holds a demo's nodes; give --dir %s", dir,
@@ -64,7 +62,7 @@ static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
 rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64_t context,
                                 rumor_error *err) {
     bool has_config = has(path, RUMOR_HUB_CONFIG);
-    if ((has_config || has(path, "snapshots")) && !has(path, checkpoint_name) &&
+    if ((has_config || has(path, "snapshots")) && !has(path, RUMOR_CHECKPOINT_NAME) &&
         !has_rumor_model(path))
         return find_plain(trained, path, context, err);
     trained->path = rumor_model_path(path);

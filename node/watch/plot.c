@@ -2,7 +2,6 @@
 #include <dirent.h>
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/text.h"
 #include "base/util.h"
@@ -47,7 +46,7 @@ static rumor_status add_logs_within(collection *logs, const char *dir, rumor_err
     rumor_status status = RUMOR_OK;
     for (int i = 0; i < count; i++) {
         rumor_path child = rumor_path_in(dir, entries[i]->d_name);
-        rumor_path log = rumor_path_in(child.text, "log.jsonl");
+        rumor_path log = rumor_log_path(child.text);
         if (status == RUMOR_OK && *entries[i]->d_name != '.' && rumor_path_exists(log.text))
             status = add_log(logs, child.text, log.text, err);
         free(entries[i]);
@@ -61,10 +60,9 @@ static rumor_status add_logs_within(collection *logs, const char *dir, rumor_err
 
 /* A log, a state directory, or a folder of those such as the demo's. */
 static rumor_status add_place(collection *logs, const char *place, rumor_error *err) {
-    struct stat info;
-    if (stat(place, &info) != 0 || !S_ISDIR(info.st_mode))
+    if (!rumor_path_is_folder(place))
         return add_log(logs, place, place, err);
-    rumor_path log = rumor_path_in(place, "log.jsonl");
+    rumor_path log = rumor_log_path(place);
     return rumor_path_exists(log.text) ? add_log(logs, place, log.text, err)
                                        : add_logs_within(logs, place, err);
 }
@@ -98,7 +96,7 @@ static rumor_status save_svg(const rumor_chart *chart, const char *path, rumor_e
 static rumor_status plot(collection *logs, const rumor_flags *flags, rumor_error *err) {
     const char *dir = flags->values[RUMOR_FLAG_DIR], *svg = flags->values[RUMOR_FLAG_SVG];
     if (!flags->word_count || flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE)
-        RUMOR_TRY(add_place(logs, dir ? dir : "rumor-state", err));
+        RUMOR_TRY(add_place(logs, dir ? dir : RUMOR_DEFAULT_DIR, err));
     for (size_t i = 0; i < flags->word_count; i++)
         RUMOR_TRY(add_place(logs, flags->words[i], err));
     name_traces(logs);

@@ -31,9 +31,9 @@ static rumor_status choose_member(inquirer *in, const rumor_flags *flags, const 
                                   rumor_error *err) {
     if (flags->word_count > 1)
         return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
-    rumor_path log = rumor_path_in(dir, "log.jsonl"), first = rumor_first_node_path(dir);
+    rumor_path log = rumor_log_path(dir), first = rumor_first_node_path(dir);
     if (!rumor_path_exists(log.text) && *first.text) /* A demo's folder, which has the key too. */
-        log = rumor_path_in(first.text, "log.jsonl");
+        log = rumor_log_path(first.text);
     snprintf(in->address, sizeof in->address, ":%d", RUMOR_DEFAULT_PORT);
     if (!flags->word_count &&
         (rumor_path_exists(log.text) || flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE))
@@ -127,8 +127,8 @@ static rumor_status follow(inquirer *in, rumor_error *err) {
 
 rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err) {
     char *const *values = flags->values;
-    rumor_settings settings = {.dir =
-                                   values[RUMOR_FLAG_DIR] ? values[RUMOR_FLAG_DIR] : "rumor-state",
+    rumor_settings settings = {.dir = values[RUMOR_FLAG_DIR] ? values[RUMOR_FLAG_DIR]
+                                                             : RUMOR_DEFAULT_DIR,
                                .key_file = values[RUMOR_FLAG_KEY_FILE],
                                .insecure = values[RUMOR_FLAG_INSECURE]};
     inquirer in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
