@@ -15,7 +15,6 @@
 #include "model/state.h"
 
 enum {
-    MAX_BATCH = 1 << 16,
     /* An evaluation's batch follows from these, so that metrics do not depend on --batch. */
     EVAL_SAMPLES = 96,
     EVAL_PIXELS = 1 << 16,
@@ -49,10 +48,10 @@ static rumor_status open_device(rumor_learner *learner, const rumor_learner_conf
 static rumor_status check_config(const rumor_learner_config *config, const rumor_spec *spec,
                                  rumor_error *err) {
     const rumor_recipe *recipe = &config->recipe;
-    if (config->optimizer && (config->batch < 1 || config->batch > MAX_BATCH))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a batch must be 1 to %d samples", MAX_BATCH);
-    if (!(recipe->dropout >= 0 && recipe->dropout <= 0.9))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "dropout must be 0 to 0.9");
+    if (config->optimizer && (config->batch < 1 || config->batch > RUMOR_MAX_BATCH))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "a batch must be 1 to %d samples", RUMOR_MAX_BATCH);
+    if (!(recipe->dropout >= 0 && recipe->dropout <= RUMOR_MAX_DROPOUT))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "dropout must be 0 to %g", RUMOR_MAX_DROPOUT);
     if (!(recipe->clip >= 0 && recipe->clip <= 1e12))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the gradient's norm must be clipped at 0 to 1e12");
     if (recipe->lora > RUMOR_MAX_LORA_RANK)

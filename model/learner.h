@@ -8,13 +8,14 @@
 
 typedef struct rumor_learner rumor_learner;
 
-enum { RUMOR_MODEL_SPEC_SIZE = 384, RUMOR_MAX_LORA_RANK = 256 };
+enum { RUMOR_MODEL_SPEC_SIZE = 384, RUMOR_MAX_LORA_RANK = 256, RUMOR_MAX_BATCH = 1 << 16 };
+#define RUMOR_MAX_DROPOUT 0.9
 enum { RUMOR_AUGMENT_SHIFT = 1, RUMOR_AUGMENT_FLIP = 2 };
 
 /* The terms of a job that shape its training. They may come from a peer. */
 typedef struct {
     unsigned lora;    /* The adapters' rank, or 0 to train every weight. */
-    double dropout;   /* 0 to 0.9. */
+    double dropout;   /* 0 to RUMOR_MAX_DROPOUT. */
     double clip;      /* The gradient's largest norm, or 0 for none. */
     unsigned augment; /* RUMOR_AUGMENT_ flags. */
 } rumor_recipe;

@@ -227,7 +227,7 @@ static rumor_status unpack_recipe(json_t *json, rumor_job_terms *terms, rumor_er
     if (json_unpack_ex(json, &problem, 0, "{s?F s?F s?s s?I s?o}", "dropout", &recipe->dropout,
                        "clip", &recipe->clip, "augment", &augment, "lora", &lora, "base", &base))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the job is malformed: %s", problem.text);
-    if (recipe->dropout < 0 || recipe->dropout > RUMOR_MOST_DROPOUT || recipe->clip < 0 ||
+    if (recipe->dropout < 0 || recipe->dropout > RUMOR_MAX_DROPOUT || recipe->clip < 0 ||
         lora < 0 || lora > RUMOR_MAX_LORA_RANK || (lora && !base) || (base && !terms->context) ||
         rumor_augment_parse(augment, &recipe->augment, err) != RUMOR_OK)
         return rumor_fail(err, RUMOR_BAD_INPUT, "the job has a field out of range");

@@ -7,7 +7,6 @@
 #include "node/pretrained.h"
 
 enum { RUMOR_MOST_EXCHANGE_EVERY = 1000000 };
-#define RUMOR_MOST_DROPOUT 0.9
 #define RUMOR_MOST_RANDOM_SEED ((UINT64_C(1) << 53) - 1) /* Exact in every JSON reader. */
 
 /* As a user's wishes, a field that is 0 or "" was not given, unless it has a flag to say so. */

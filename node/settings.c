@@ -9,15 +9,14 @@
 #include "base/util.h"
 #include "gossip/net/address.h"
 #include "gossip/net/bandwidth.h"
+#include "model/cpu/pool.h"
 #include "model/gpu/devices.h"
 #include "model/learner.h"
 #include "node/files.h"
 
 enum {
-    MOST_BATCH = 65536,
     MOST_ACCUMULATE = 4096,
     MOST_CONTEXT = 1 << 20,
-    MOST_THREADS = 256,
     MOST_SHARDS = 65536,
 };
 static const char digits[] = "0123456789";
@@ -215,7 +214,7 @@ static rumor_status read_recipe(const rumor_flags *flags, rumor_job_terms *wishe
     wishes->has_dropout = flags->values[RUMOR_FLAG_DROPOUT];
     wishes->has_clip = flags->values[RUMOR_FLAG_CLIP];
     RUMOR_TRY(
-        rumor_flag_real(flags, RUMOR_FLAG_DROPOUT, 0, RUMOR_MOST_DROPOUT, &recipe->dropout, err));
+        rumor_flag_real(flags, RUMOR_FLAG_DROPOUT, 0, RUMOR_MAX_DROPOUT, &recipe->dropout, err));
     return rumor_flag_real(flags, RUMOR_FLAG_CLIP, 0, 1e12, &recipe->clip, err);
 }
 
@@ -230,8 +229,9 @@ static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, 
                                &wishes->random_seed, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_EXCHANGE_EVERY, 1, RUMOR_MOST_EXCHANGE_EVERY,
                                &wishes->exchange_every, err));
-    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_THREADS, 1, MOST_THREADS, &out->threads, err));
-    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_BATCH, 1, MOST_BATCH, &out->batch, err));
+    RUMOR_TRY(
+        rumor_flag_whole(flags, RUMOR_FLAG_THREADS, 1, RUMOR_MAX_THREADS, &out->threads, err));
+    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_BATCH, 1, RUMOR_MAX_BATCH, &out->batch, err));
     RUMOR_TRY(
         rumor_flag_whole(flags, RUMOR_FLAG_ACCUMULATE, 1, MOST_ACCUMULATE, &out->accumulate, err));
     return rumor_flag_whole(flags, RUMOR_FLAG_WAIT_FOR, 1, RUMOR_MAX_MEMBERS, &out->wait_for, err);
