@@ -54,10 +54,8 @@ static rumor_status read_seeds(const char *list, rumor_settings *out, rumor_erro
 }
 
 static rumor_status read_listen(const char *text, rumor_settings *out, rumor_error *err) {
-    char with_colon[2 * RUMOR_MAX_ADDRESS];
-    snprintf(with_colon, sizeof with_colon, "%s%s", text[strspn(text, digits)] ? "" : ":", text);
     rumor_address address;
-    RUMOR_TRY(rumor_address_parse(with_colon, &address, err));
+    RUMOR_TRY(rumor_address_parse_or_port(text, &address, err));
     out->listens_beyond_loopback = !rumor_address_is_loopback(&address);
     rumor_address_format(&address, out->addresses[RUMOR_MAX_SEEDS]);
     return RUMOR_OK;

@@ -41,6 +41,13 @@ rumor_status rumor_address_parse(const char *text, rumor_address *out, rumor_err
     return *rest ? parse_port(rest + 1, &out->port, err) : RUMOR_OK;
 }
 
+rumor_status rumor_address_parse_or_port(const char *text, rumor_address *out, rumor_error *err) {
+    if (text[strspn(text, "0123456789")])
+        return rumor_address_parse(text, out, err);
+    *out = (rumor_address){0};
+    return parse_port(text, &out->port, err);
+}
+
 bool rumor_address_is_ipv6(const rumor_address *address) {
     return strchr(address->host, ':') != NULL;
 }

@@ -15,6 +15,8 @@ typedef struct {
 
 /* Reads HOST:PORT, [IPV6]:PORT, :PORT, or a host alone, which gets the default port. */
 rumor_status rumor_address_parse(const char *text, rumor_address *out, rumor_error *err);
+/* The same, but a number alone is a port, with no host. */
+rumor_status rumor_address_parse_or_port(const char *text, rumor_address *out, rumor_error *err);
 void rumor_address_format(const rumor_address *address, char out[RUMOR_MAX_ADDRESS + 1]);
 /* IPv4 addresses that are mapped into IPv6 come out as IPv4. */
 rumor_address rumor_address_of_socket(const struct sockaddr *socket_address);

@@ -89,11 +89,9 @@ static enum MHD_Result on_request(void *context, struct MHD_Connection *connecti
 }
 
 static rumor_status read_address(const char *where, rumor_address *out, rumor_error *err) {
-    char text[2 * RUMOR_MAX_ADDRESS];
-    snprintf(text, sizeof text, "%s%s", where[strspn(where, "0123456789")] ? "" : ":", where);
     rumor_address given;
-    RUMOR_TRY(rumor_address_parse(text, &given, err));
-    if (!strchr(text, ':') || text[strlen(text) - 1] == ']')
+    RUMOR_TRY(rumor_address_parse_or_port(where, &given, err));
+    if (*given.host && (!strchr(where, ':') || where[strlen(where) - 1] == ']')) /* No port. */
         return rumor_fail(err, RUMOR_BAD_INPUT, "expected [HOST]:PORT, such as :7680");
     if (!*given.host)
         snprintf(given.host, sizeof given.host, "127.0.0.1");

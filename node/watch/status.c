@@ -43,13 +43,11 @@ static rumor_status choose_member(inquirer *in, const rumor_flags *flags, const 
                           "the node of %s only dials out; give the HOST:PORT of one that listens",
                           dir);
     const char *given = flags->word_count ? flags->words[0] : in->address;
-    char text[2 * RUMOR_MAX_ADDRESS];
-    snprintf(text, sizeof text, "%s%s", given[strspn(given, "0123456789")] ? "" : ":", given);
     rumor_address address;
     if (strchr(given, '/') && rumor_path_exists(given))
         return rumor_fail(err, RUMOR_BAD_INPUT, "expected HOST:PORT; for a directory, --dir %s",
                           given);
-    if (rumor_address_parse(text, &address, err) != RUMOR_OK)
+    if (rumor_address_parse_or_port(given, &address, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", given);
     if (rumor_address_is_wildcard(&address))
         snprintf(address.host, sizeof address.host, "127.0.0.1");
