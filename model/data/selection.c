@@ -148,7 +148,9 @@ static rumor_status find_classes(rumor_selection *s, const rumor_data_config *co
     return RUMOR_OK;
 }
 
-static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job, rumor_error *err) {
+static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job,
+                                  rumor_warnings *warnings, rumor_error *err) {
+    rumor_tally here = {0};
     for (size_t i = 0; i < s->count; i++) {
         rumor_label label = s->loader->format->label(s->loader, s->rows[i]);
         if (isnan(label.number)) {
@@ -157,7 +159,11 @@ static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job, r
             return rumor_loader_blame(s->loader, s->rows[i], err);
         }
         s->targets[i] = rumor_scale(job->target, label.number);
+        rumor_tally_add(&here, label.number);
     }
+    if (rumor_tally_is_far(&here, job->target))
+        rumor_warn(warnings, "%s: the label averages %g here and %g at the founder; same units?",
+                   s->loader->path, here.mean, job->target.mean);
     return RUMOR_OK;
 }
 
@@ -167,7 +173,7 @@ rumor_status rumor_selection_label(rumor_selection *selection, const rumor_data_
     if (config->unlabelled)
         return RUMOR_OK;
     return job->classes.count > 0 ? find_classes(selection, config, job, warnings, err)
-                                  : scale_targets(selection, job, err);
+                                  : scale_targets(selection, job, warnings, err);
 }
 
 static uint64_t absorb(uint64_t digest, const void *start, size_t size) {

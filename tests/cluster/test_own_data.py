@@ -327,6 +327,18 @@ def test_arrays_in_other_units_than_the_founders_draw_a_warning():
         assert ("same units?" in rumor("predict", "--data", "x.npy").stderr) == warned
 
 
+@pytest.mark.parametrize("suffix", ["csv", "npz"])
+def test_a_target_in_other_units_than_the_founders_draws_a_warning(suffix):
+    x = np.random.default_rng(0).uniform(1, 2, (60, 1))
+    for name, y in (("kg", 40 * x[:, 0]), ("grams", 40_000 * x[:, 0])):
+        write_table(f"{name}.csv", ["height", "label"], zip(x[:, 0], y, strict=True))
+        np.savez(f"{name}.npz", x=x, y=y)
+    rumor(*NODE, "--data", f"kg.{suffix}", "--task", "regression", "--epochs", "1", "--dir", "job")
+    for name, warned in (("kg", False), ("grams", True)):
+        said = rumor("eval", "--dir", "job", "--data", f"{name}.{suffix}").stderr
+        assert ("the label averages" in said) == warned, said
+
+
 def test_an_npz_and_a_folder_of_arrays_give_one_model():
     x = np.random.default_rng(0).normal([0, 1000], [1, 100], (400, 2))
     y = np.where(x[:, 1] > 1000, "höch", "low")
