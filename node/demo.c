@@ -175,6 +175,8 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
     char hash[65] = "";
     size_t finished = 0, agreeing = 0, example = 0;
     json_t *first = last_event(d, 0, "eval");
+    if (!first) /* Too little data to hold any out. */
+        first = last_event(d, 0, "done");
     bool classifies = !first || json_object_get(first, "accuracy");
     bool is_language = !classifies && !json_object_get(first, "rmse");
     json_decref(first);
@@ -185,9 +187,13 @@ static rumor_status summarise(const demo *d, rumor_error *err) {
         const char *reason = json_string_value(json_object_get(done, "reason"));
         const char *model = json_string_value(json_object_get(done, "model_hash"));
         if (reason && model) {
-            double value = json_number_value(json_object_get(done, score));
+            const json_t *value = json_object_get(done, score);
             printf("%-10s %-10s ", name_of(d, i).text, reason);
-            printf(classifies ? "%8.2f%%" : "%9.4g", classifies ? 100 * value : value);
+            if (json_is_number(value))
+                printf(classifies ? "%8.2f%%" : "%9.4g",
+                       json_number_value(value) * (classifies ? 100 : 1));
+            else
+                printf("%9s", "-");
             printf(" %9.0f %10.1f  %.12s\n", json_number_value(json_object_get(done, "samples")),
                    json_number_value(json_object_get(done, "bytes_sent")) / 1e6, model);
             if (strcmp(reason, "stopped") != 0) {

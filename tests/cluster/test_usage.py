@@ -215,6 +215,15 @@ def test_a_signal_stops_the_whole_demo(tmp_path, sample):
         assert demo.communicate()[0].count("stopped") == 2 and demo.returncode == 0
 
 
+def test_a_demo_with_nothing_to_evaluate_on_claims_no_score(tmp_path):
+    (tmp_path / "notes.txt").write_text("Dear colleague, all is well.\n" * 8)
+    model = "gpt:layers=1,heads=1,dim=8,context=64"
+    flags = ["--data", "notes.txt", "--model", model, "--nodes", 1, "--samples", 2, "--dir", "demo"]
+    result = rumor("demo", *flags, cwd=tmp_path)
+    assert "rumor generate" in result.stdout, result.stderr
+    assert result.stdout.split("node-0")[1].split()[:2] == ["finished", "-"]
+
+
 def test_bad_data_stops_the_demo_with_one_line(tmp_path):
     assert_one_line(rumor("demo", "--dir", tmp_path, "--data", "/nonexistent"), 2, "/nonexistent")
 
