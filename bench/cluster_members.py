@@ -9,6 +9,7 @@ from harness import RUMOR, Cluster, Node, clean_environment, finish_together, fr
 
 RUNS = 3
 ODDITIES = (None, "noise", "jitter", "huge", "stale")
+LARGE_CASES = ((0.035, 20, "1"), (1, 40, "1"))  # A step, the run, and exchange-every.
 
 
 def _accuracy(nodes: list[Node]) -> float:
@@ -87,7 +88,7 @@ def sick(cluster: Cluster) -> None:
 
 def large(cluster: Cluster) -> None:
     """Two nodes with 124M weights on loopback, encrypted, with short and long steps (3 minutes)."""
-    for step_s, seconds, every in ((0.035, 30, "10"), (0.035, 30, ""), (1, 60, "10")):
+    for step_s, seconds, every in LARGE_CASES:
         address = f"127.0.0.1:{free_port()}"
         options = {"RUMOR_KEY_FILE": str(cluster.key), "RUMOR_EXCHANGE_EVERY": every}
         nodes = [

@@ -2,6 +2,8 @@
 
 Two processes, each held to one core, train by turns alone and as an encrypted cluster of two. So
 the figure includes gossip's own threads, which on a machine with a spare core would cost nothing.
+A noisy machine drowns the difference between turns, so the cost is also counted where it arises: the
+CPU time of the wrapper's hook and of the other threads, over the rest of the step's.
 """
 
 from __future__ import annotations
@@ -54,6 +56,7 @@ class Turn(NamedTuple):
     plain_s: float
     wrapped_s: float
     exchanges_per_step: float
+    counted: float
 
 
 def take_turns(
@@ -67,9 +70,17 @@ def take_turns(
     os.sched_setaffinity(0, {core})
     model, inputs = MODELS[name]()
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
-    clock = time.process_time if args.cpu_time else time.perf_counter
+    clock = time.perf_counter
+    hook_s = 0.0
+
+    def begin_hook(*_: object) -> None:  # Registered first, so the wrapper's follows it.
+        nonlocal hook_s
+        hook_s -= time.thread_time()
+
+    optimizer.register_step_post_hook(begin_hook)
 
     def seconds_per_step(steps: int) -> float:
+        nonlocal hook_s
         barrier.wait()
         began = clock()
         for _ in range(steps):
@@ -79,6 +90,7 @@ def take_turns(
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(inputs), labels).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
+            hook_s += time.thread_time()
         return (clock() - began) / steps
 
     seconds_per_step(20)
@@ -86,11 +98,13 @@ def take_turns(
     for _ in range(args.turns):
         before_s = seconds_per_step(steps // 2)
         with rumor.wrap(optimizer, model, **options) as node:
+            hook_s, own_s, all_s = 0.0, time.thread_time(), time.process_time()
             wrapped_s = seconds_per_step(steps)
+            own_s = time.thread_time() - own_s - hook_s
+            counted = (time.process_time() - all_s) / own_s - 1
             exchanges = node.figures.exchanges
-        results.put(
-            Turn((before_s + seconds_per_step(steps // 2)) / 2, wrapped_s, exchanges / steps)
-        )
+        plain_s = (before_s + seconds_per_step(steps // 2)) / 2
+        results.put(Turn(plain_s, wrapped_s, exchanges / steps, counted))
 
 
 def measure(name: str, args: argparse.Namespace) -> list[Turn]:
@@ -121,22 +135,18 @@ def main() -> None:
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="in a turn; ten times that for mlp")
     parser.add_argument("--exchange-every", type=int)
-    parser.add_argument(
-        "--cpu-time",
-        action="store_true",
-        help="for a busy machine; set --exchange-every too, as its default follows the clock",
-    )
     args = parser.parse_args()
     torch.set_num_threads(1)
-    print("| model | plain step, ms | added, median | range | steps per exchange |")
-    print("|---|---|---|---|---|", flush=True)
+    print("| model | plain step, ms | counted | added, median | range | steps per exchange |")
+    print("|---|---|---|---|---|---|", flush=True)
     for name in args.model or MODELS:
         turns = measure(name, args)
         added = [turn.wrapped_s / turn.plain_s - 1 for turn in turns]
         plain_ms = 1000 * statistics.median(turn.plain_s for turn in turns)
         rate = statistics.mean(turn.exchanges_per_step for turn in turns)
         print(
-            f"| {name} | {plain_ms:.2f} | {statistics.median(added):+.1%} "
+            f"| {name} | {plain_ms:.2f} | {statistics.median(turn.counted for turn in turns):.1%} "
+            f"| {statistics.median(added):+.1%} "
             f"| {min(added):+.1%} to {max(added):+.1%} | {1 / rate if rate else 0:.0f} |",
             flush=True,
         )
