@@ -14,7 +14,7 @@
 
 /* The most of a trainer's time that exchanges should take, unless they are urgent or
  * --exchange-every fixes them. */
-static const double GOSSIP_TIME_SHARE = 0.025;
+static const double GOSSIP_TIME_SHARE = 0.02;
 
 static atomic_bool stop_requested;
 static rumor_peer *_Atomic peer_to_stop;

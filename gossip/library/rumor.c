@@ -19,9 +19,9 @@
 
 enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
 
-/* Unless told otherwise. Its other threads spend about as much again; see bench/wrapper. */
+/* Unless told otherwise. Its other threads spend three times as much again; see bench/wrapper. */
 enum { EXCHANGE_EVERY = 10 };
-static const double TIME_SHARE = 0.01;
+static const double TIME_SHARE = 0.005;
 
 #define MOST_WEIGHTS (UINT64_C(1) << 40)
 
