@@ -77,9 +77,8 @@ rumor_status rumor_core_start(rumor_core *core, const rumor_job *job, rumor_erro
     core->job = *job;
     core->job.memory = (rumor_span){0};
     core->job.fragment = job->fragment ? job->fragment : RUMOR_FRAGMENT;
-    core->fragments = (job->parameters + core->job.fragment - 1) / core->job.fragment;
-    core->averaged_fragments =
-        (job->parameters - job->fixed + core->job.fragment - 1) / core->job.fragment;
+    core->fragments = rumor_divide_up(job->parameters, core->job.fragment);
+    core->averaged_fragments = rumor_divide_up(job->parameters - job->fixed, core->job.fragment);
     char *description = malloc(job->description.size);
     core->job.description.data = description;
     if (!description || !allocate_fragments(core))

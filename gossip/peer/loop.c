@@ -12,8 +12,10 @@ enum {
     REFUSAL_EVERY_MS = 30000,
     /* Waking the loop is a system call, which on a busy machine can cost the trainer its turn on
      * the core: several steps, if they are short. So for this long after posting tasks, the loop
-     * looks for them itself every millisecond. After a longer step the call no longer matters. */
+     * looks for them itself every millisecond. Beside a longer step the call costs less than that.
+     */
     COLLECT_MS = 30,
+    SHORT_STEP_MS = 2,
 };
 
 static void on_timer(uv_timer_t *timer);
@@ -25,13 +27,13 @@ static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
            before->resting != after->resting;
 }
 
-void rumor_loop_post(rumor_peer *peer) {
+void rumor_loop_post(rumor_peer *peer, bool collecting) {
     rumor_mailbox *mail = &peer->mail;
     rumor_view view = rumor_core_view(peer->core);
     uv_mutex_lock(&mail->lock);
     bool wake = peer->fresh.first || is_worth_waking(&mail->view, &view);
     mail->unread |= wake;
-    mail->collecting |= peer->fresh.first != NULL;
+    mail->collecting |= collecting;
     mail->view = view;
     rumor_task_move_all(&peer->fresh, &mail->to_run);
     uv_mutex_unlock(&mail->lock);
@@ -52,11 +54,12 @@ static void step(rumor_peer *peer, rumor_event event) {
     uv_mutex_lock(&peer->core_lock);
     event.work = rumor_loop_latest_work(peer);
     uint64_t wake_at_ms = rumor_core_step(peer->core, &event);
-    if (peer->fresh.first) {
+    bool collecting = peer->fresh.first && event.work.trained_ms < SHORT_STEP_MS * event.work.steps;
+    if (collecting) {
         peer->collect_until_ms = uv_now(&peer->loop) + COLLECT_MS;
         uv_timer_start(&peer->collector, on_collector, 1, 1);
     }
-    rumor_loop_post(peer);
+    rumor_loop_post(peer, collecting);
     uv_mutex_unlock(&peer->core_lock);
     if (wake_at_ms != UINT64_MAX)
         uv_timer_start(&peer->timer, on_timer, wake_at_ms - event.now_ms, 0);

@@ -75,6 +75,6 @@ void rumor_loop_close(rumor_peer *peer);
 
 /* Tasks and view go out as one, so that a trainer that has run a task never goes on under orders
  * from before it. */
-void rumor_loop_post(rumor_peer *peer);
+void rumor_loop_post(rumor_peer *peer, bool collecting);
 /* The lock ensures that the core never sees it go backwards. */
 rumor_work rumor_loop_latest_work(rumor_peer *peer);

@@ -49,7 +49,7 @@ rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *wei
     uv_mutex_unlock(&peer->mail.lock);
     uv_mutex_lock(&peer->core_lock);
     rumor_status status = rumor_core_start(peer->core, job, err);
-    rumor_loop_post(peer);
+    rumor_loop_post(peer, false);
     uv_mutex_unlock(&peer->core_lock);
     return status == RUMOR_OK ? rumor_loop_wake(peer, err) : status;
 }
