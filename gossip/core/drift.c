@@ -22,7 +22,6 @@ static const double MOST_STRETCH = 0.5;
 static const double LEAST_GAIN = 0.1, MORE_GAIN = 0.25; /* Without zeal; and what it adds. */
 /* Even shards of Fashion-MNIST give a skew of about 0.1, and skewed ones 0.5 to 1. */
 static const double EVEN_SKEW = 0.2;
-static const double FIRST_URGENCY = 0.4;
 
 /* Own steps between a fragment's exchanges, in either role. A gain that took a long gap for the
  * usual short one would be far too large. */
@@ -93,8 +92,9 @@ double rumor_drift_urgency(const rumor_core *core) {
     const rumor_drift *drift = &core->drift;
     if (!core->job.steered)
         return 0;
-    double first = rumor_exchange_count(core) < FIRST_EXCHANGES ? FIRST_URGENCY : 0;
+    if (rumor_exchange_count(core) < FIRST_EXCHANGES)
+        return 1;
     double skew = drift->stiffness2 > 0 ? drift->pull2 / drift->stiffness2 / EVEN_SKEW - 1 : 0;
     double crowd = log2((double)(core->members.ready + 1) / FEW_MEMBERS);
-    return fmin(1, fmax(first, fmax(skew, crowd)));
+    return fmin(1, fmax(0, fmax(skew, crowd)));
 }

@@ -27,7 +27,7 @@ static bool is_awaited(const rumor_core *core, const rumor_round *round) {
 
 static bool is_on(const rumor_core *core) {
     return core->members.ready && rumor_step_ms(core) < SHORT_STEP_MS &&
-           rumor_drift_urgency(core) > 0.5;
+           rumor_drift_urgency(core) > 0;
 }
 
 /* With nothing in flight it is this node's own loop that may be short of a core. */
