@@ -20,14 +20,15 @@ static double weighted_sum(const float *weights, const rumor_task *task, double 
     return sum;
 }
 
-const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task, float *weights) {
+const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task, float *weights,
+                            const rumor_steering_arrays *arrays) {
     bool answers = task->kind == RUMOR_TASK_ANSWER;
     if (!answers && task->kind != RUMOR_TASK_APPLY) {
-        rumor_task_run(task, weights, NULL);
+        rumor_task_run(task, weights, arrays);
         return NULL;
     }
     double magnitude = 0, before = weighted_sum(weights, task, &magnitude);
-    rumor_task_run(task, weights, NULL);
+    rumor_task_run(task, weights, arrays);
     double change = weighted_sum(weights, task, &magnitude) - before;
     if (!isfinite(change))
         return NULL;

@@ -12,4 +12,5 @@ typedef struct {
 } rumor_audit;
 
 /* Runs `task` for the process with id `self`. Returns what is wrong, or NULL. */
-const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task, float *weights);
+const char *rumor_audit_run(rumor_audit *audit, uint64_t self, rumor_task *task, float *weights,
+                            const rumor_steering_arrays *arrays);

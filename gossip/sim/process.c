@@ -68,6 +68,7 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
     rumor_error err;
     rumor_job job = {.description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
                      .parameters = config->parameters,
+                     .steered = config->is_steered ? config->parameters : 0,
                      .unit = config->unit,
                      .budget = node->plan.budget ? node->plan.budget : config->budget,
                      .exchange_every = config->exchange_every,
@@ -145,7 +146,8 @@ void rumor_sim_poll(rumor_sim_node *node) {
     rumor_task_queue tasks = {0};
     rumor_task_move_all(&node->tasks, &tasks);
     for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
-        const char *fault = rumor_audit_run(&world->audit, state->sizes.id, task, state->weights);
+        const char *fault =
+            rumor_audit_run(&world->audit, state->sizes.id, task, state->weights, &world->steering);
         rumor_sim_check(world, !fault || world->config.has_liars, fault);
         task->took_ms = world->config.task_ms;
         state->retirements += task->kind == RUMOR_TASK_RETIRE;
@@ -177,14 +179,15 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
     rumor_sim_end(node);
     how.step_ms = how.step_ms ? how.step_ms : 100;
     how.rows = how.rows ? how.rows : 1000;
-    *node = (rumor_sim_node){.world = world,
-                             .index = (uint32_t)index,
-                             .plan = how,
-                             .process = ++world->processes,
-                             .state = {.running = true, .weights = node->state.weights},
-                             .tick_at_ms = UINT64_MAX,
-                             .saved_weights = node->saved_weights,
-                             .saved_memory = node->saved_memory};
+    *node =
+        (rumor_sim_node){.world = world,
+                         .index = (uint32_t)index,
+                         .plan = how,
+                         .process = ++world->processes,
+                         .state = {.running = true, .work.lr = 1, .weights = node->state.weights},
+                         .tick_at_ms = UINT64_MAX,
+                         .saved_weights = node->saved_weights,
+                         .saved_memory = node->saved_memory};
     char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1];
     snprintf(name, sizeof name, "n%zu", index);
     rumor_sim_address(index, address);

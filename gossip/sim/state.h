@@ -44,6 +44,7 @@ struct rumor_world {
     size_t boundary;
     bool one_way;
     float *all_weights;
+    rumor_steering_arrays steering; /* No step reads them, so all nodes share these. */
     rumor_sim_node nodes[];
 };
 

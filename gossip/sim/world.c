@@ -37,6 +37,7 @@ static void keep(rumor_world *world, const rumor_appointment *entry) {
                                                .origin = &load->origin});
         } else if (entry->at_ms >= node->tick_at_ms) { /* Or an earlier one took its place. */
             node->tick_at_ms = UINT64_MAX;
+            node->state.alarms++;
             rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
         }
     }
@@ -64,16 +65,18 @@ bool rumor_world_run_until(rumor_world *world, rumor_world_condition *condition,
 
 rumor_world *rumor_world_new(const rumor_world_config *config) {
     rumor_world *world = calloc(1, sizeof *world + config->nodes * sizeof(rumor_sim_node));
-    float *weights = calloc(2 * config->nodes * config->parameters, sizeof *weights);
+    float *weights = calloc(2 * (config->nodes + 1) * config->parameters, sizeof *weights);
     if (!world || !weights) {
         free(world);
         free(weights);
         return NULL;
     }
+    float *spare = weights + 2 * config->nodes * config->parameters;
     *world = (rumor_world){.config = *config,
                            .state.now_ms = 1,
                            .random = {config->random_seed},
-                           .all_weights = weights};
+                           .all_weights = weights,
+                           .steering = {.lagging = spare, .pull = spare + config->parameters}};
     for (size_t i = 0; i < config->nodes; i++)
         world->nodes[i] =
             (rumor_sim_node){.world = world,

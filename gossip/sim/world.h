@@ -16,6 +16,7 @@ typedef struct {
     double loss;
     double link_rate; /* Bytes per second out of each node, on each lane; 0 for no limit. */
     size_t parameters, fragment;
+    bool is_steered; /* Exchanges correct for drift, though the steps ignore the pull. */
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
     double time_share, task_ms; /* The latter is what a task is said to have cost. */
@@ -43,7 +44,7 @@ typedef struct {
     rumor_work work;
     rumor_core_sizes sizes;
     float *weights; /* Borrowed, and may be changed. */
-    uint64_t warnings, retirements, pieces_sent;
+    uint64_t warnings, retirements, pieces_sent, alarms;
     uint64_t weight_bytes, control_bytes; /* Sent. */
     uint64_t summary_bytes;               /* Of the control bytes. */
 } rumor_node_state;
