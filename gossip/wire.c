@@ -108,6 +108,7 @@ static const field summary_fields[] = {
 #define STEPS MESSAGE(COUNT, steps, RUMOR_MAX_COUNT)
 #define DELTA_BITS MESSAGE(NUMBER, delta_bits, RUMOR_MOST_BITS)
 #define DOUBT MESSAGE(REAL, doubt, UP_TO_ONE)
+#define STEP_MS MESSAGE(REAL, step_ms, FINITE)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
 static const field body_fields[RUMOR_MSG_TYPES][12] = {
@@ -121,12 +122,12 @@ static const field body_fields[RUMOR_MSG_TYPES][12] = {
     [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
     [RUMOR_MSG_TALLY] = {PAYLOAD},
     [RUMOR_MSG_TALLIED] = {PAYLOAD},
-    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, MESSAGE(REAL, step_ms, FINITE),
+    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, STEP_MS,
                          MESSAGE(REAL, spacing, FINITE), MESSAGE(REAL, mobility, FINITE),
                          MESSAGE(NUMBER, offer_bits, RUMOR_MOST_BITS), DELTA_BITS, PAYLOAD},
-    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, MESSAGE(REAL, distance2, FINITE),
-                         MESSAGE(REAL, gain, FINITE), MESSAGE(REAL, zeal, UP_TO_ONE), DELTA_BITS,
-                         PAYLOAD},
+    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, STEP_MS,
+                         MESSAGE(REAL, distance2, FINITE), MESSAGE(REAL, gain, FINITE),
+                         MESSAGE(REAL, zeal, UP_TO_ONE), DELTA_BITS, PAYLOAD},
     [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, STAMP, DIGEST},
     [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, STAMP, PAYLOAD},
     [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT, STAMP},

@@ -136,6 +136,20 @@ static bool can_donate(const rumor_core *core, const rumor_member *member) {
                               : !rumor_member_is_sick(member));
 }
 
+static bool is_worth_asking(const rumor_core *core, const rumor_member *member) {
+    return can_donate(core, member) && rumor_width(&member->record) >= core->copy.least_width;
+}
+
+/* Any that is at least half as quick as the best. */
+static const rumor_member *pick_donor(rumor_core *core) {
+    uint64_t widest = 0;
+    for (size_t i = 0; i < core->members.table.count; i++)
+        if (can_donate(core, rumor_members_at(core, i)))
+            widest = rumor_max(widest, rumor_width(&rumor_members_at(core, i)->record));
+    core->copy.least_width = rumor_min(widest, rumor_width(&core->self)) / 2;
+    return rumor_members_pick(core, is_worth_asking);
+}
+
 static void go_without_donor(rumor_core *core) {
     rumor_copy *copy = &core->copy;
     if (!copy->donorless_since_ms)
@@ -152,7 +166,7 @@ static void go_without_donor(rumor_core *core) {
 
 static void find_donor(rumor_core *core) {
     rumor_copy *copy = &core->copy;
-    const rumor_member *donor = rumor_members_pick(core, can_donate);
+    const rumor_member *donor = pick_donor(core);
     if (!donor &&
         !copy->digest) /* As a last resort, back along a dial-out node's own connection. */
         donor = rumor_members_pick(core, rumor_member_is_kin);

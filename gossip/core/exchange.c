@@ -111,8 +111,7 @@ static rumor_task *take_in(rumor_core *core, rumor_task_kind kind, const rumor_i
 
 void rumor_exchange_on_offer(rumor_core *core, const rumor_inbound *in) {
     const rumor_message *offer = &in->message;
-    bool crosses =
-        offer->fragment < core->averaged_fragments && rumor_rounds_has_out(core, offer->fragment);
+    bool crosses = rumor_rounds_crosses(core, offer);
     if ((crosses && core->exchange.fragments[offer->fragment].crossings == MOST_CROSSINGS) ||
         !rumor_exchange_is_open(core) || !offer->ready || !rumor_lineage_shared(core, offer) ||
         rumor_trainer_is_swamped(core)) {
@@ -134,6 +133,8 @@ void rumor_exchange_on_delta(rumor_core *core, const rumor_inbound *in) {
         return;
     rumor_task *task = take_in(core, RUMOR_TASK_APPLY, in);
     if (task) {
+        if (core->self.dial_out) /* It gets no offers. */
+            rumor_tempo_hear_step(core, &in->message);
         task->deal.distance2 = (float)in->message.distance2;
         task->deal.norm2 = core->exchange.fragments[task->fragment].norm2;
         task->deal.share = rumor_deal_share(&task->deal);
@@ -166,6 +167,7 @@ void rumor_exchange_task_done(rumor_core *core, const rumor_task *task) {
             rumor_reply_with_task(core, task,
                                   (rumor_message){.type = RUMOR_MSG_DELTA,
                                                   .steps = fresh_steps(core, task->fragment),
+                                                  .step_ms = rumor_step_ms(core),
                                                   .doubt = 1 - task->deal.share,
                                                   .distance2 = task->deal.distance2,
                                                   .gain = task->gain,

@@ -2,7 +2,8 @@
  *
  * The fragments go out in turn. A round gives them to one random partner, until the turn has come
  * round once. When that partner's window is full, a second round takes the next ones, so a slow
- * partner gets what it can carry and holds up nothing else. */
+ * partner gets what it can carry and holds up nothing else. A small model fits in one window, so
+ * the fragments of a round that is long overdue go to others as well. */
 #include <math.h>
 
 #include "gossip/core/state.h"
@@ -11,24 +12,47 @@ enum {
     NO_PARTNER_MS = 50,
     SLOW = 4,
     RESTS = 4, /* Times its wait, for each other member. */
+    LEAST_OVERDUE_MS = 500,
 };
 
-static size_t in_flight(const rumor_core *core) {
+/* One at most: two half gaps from one snapshot reach the partners' mean, and three overshoot. */
+static const rumor_round *overdue_round(const rumor_core *core) {
+    double wait_ms =
+        fmax(LEAST_OVERDUE_MS, SLOW * fmax(core->rounds.usual_wait_ms, rumor_step_ms(core)));
+    const rumor_round *oldest = NULL;
+    for (const rumor_round *round = core->rounds.items; round < core->rounds.items + RUMOR_ROUNDS;
+         round++)
+        if (round->transfer.in_flight &&
+            (!oldest || round->transfer.moved_ms < oldest->transfer.moved_ms))
+            oldest = round;
+    return oldest && (double)(core->now_ms - oldest->transfer.moved_ms) > wait_ms ? oldest : NULL;
+}
+
+static size_t in_flight(const rumor_core *core, const rumor_round *but) {
     size_t count = 0;
     for (size_t i = 0; i < RUMOR_ROUNDS; i++)
         count += core->rounds.items[i].transfer.in_flight;
-    return count;
+    return count - (but ? but->transfer.in_flight : 0);
 }
 
 bool rumor_rounds_are_idle(const rumor_core *core) {
-    return in_flight(core) == 0;
+    return in_flight(core, NULL) == 0;
 }
 
-bool rumor_rounds_has_out(const rumor_core *core, size_t fragment) {
-    bool is_out = false;
-    for (size_t i = 0; i < RUMOR_ROUNDS; i++)
-        is_out |= core->rounds.items[i].transfer.fragments[fragment] == RUMOR_FRAGMENT_ASKED;
-    return is_out;
+static bool is_out(const rumor_core *core, size_t fragment, const rumor_round *but) {
+    for (const rumor_round *round = core->rounds.items; round < core->rounds.items + RUMOR_ROUNDS;
+         round++)
+        if (round != but && round->transfer.fragments[fragment] == RUMOR_FRAGMENT_ASKED)
+            return true;
+    return false;
+}
+
+/* Two that gave each other half gaps, however late, would only swap their weights. */
+bool rumor_rounds_crosses(const rumor_core *core, const rumor_message *offer) {
+    const rumor_round *overdue = overdue_round(core);
+    return offer->fragment < core->averaged_fragments &&
+           is_out(core, offer->fragment,
+                  overdue && overdue->transfer.peer != offer->from ? overdue : NULL);
 }
 
 static rumor_round *round_of(rumor_core *core, uint64_t serial) {
@@ -109,8 +133,10 @@ static rumor_round *begin_round(rumor_core *core, rumor_round *round) {
     if (!peer)
         peer = rumor_members_pick(core, takes_an_offer);
     if (!peer || !rumor_route_ready(core, peer)) {
-        rounds->retry_at_ms =
-            rumor_after(core, rumor_min(NO_PARTNER_MS, (uint64_t)rounds->usual_wait_ms));
+        uint64_t wait_ms = rumor_members_pick(core, rumor_member_is_partner)
+                               ? rumor_min(NO_PARTNER_MS, (uint64_t)rounds->usual_wait_ms)
+                               : NO_PARTNER_MS;
+        rounds->retry_at_ms = rumor_after(core, wait_ms);
         return NULL;
     }
     rumor_transfer_open(core, &round->transfer, peer->record.id);
@@ -120,13 +146,13 @@ static rumor_round *begin_round(rumor_core *core, rumor_round *round) {
     return round;
 }
 
-static rumor_round *round_with_room(rumor_core *core) {
+static rumor_round *round_with_room(rumor_core *core, const rumor_round *but) {
     rumor_round *vacant = NULL;
     for (rumor_round *round = core->rounds.items; round < core->rounds.items + RUMOR_ROUNDS;
          round++) {
         if (!round->transfer.peer)
             vacant = round;
-        else if (core->rounds.turn < round->ends_at_turn &&
+        else if (round != but && core->rounds.turn < round->ends_at_turn &&
                  rumor_transfer_has_room(core, &round->transfer))
             return round;
     }
@@ -136,11 +162,12 @@ static rumor_round *round_with_room(rumor_core *core) {
 static void offer_what_is_due(rumor_core *core) {
     rumor_rounds *rounds = &core->rounds;
     size_t all = core->averaged_fragments;
-    while (core->tempo.due && in_flight(core) < rumor_min(all, rumor_most_window(core)) &&
+    const rumor_round *overdue = overdue_round(core);
+    while (core->tempo.due && in_flight(core, overdue) < rumor_min(all, rumor_most_window(core)) &&
            rumor_throttle_has_room(core, core->exchange.unsent_bytes)) {
-        while (rumor_rounds_has_out(core, rounds->turn % all))
+        while (is_out(core, rounds->turn % all, overdue))
             rounds->turn++;
-        rumor_round *round = round_with_room(core);
+        rumor_round *round = round_with_room(core, overdue);
         if (!round || !rumor_exchange_offer(core, round->transfer.serial, rounds->turn % all,
                                             core->tempo.is_held_up))
             return;

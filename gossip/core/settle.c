@@ -1,10 +1,10 @@
 /* From a spent budget to one result on every node.
  *
- * Nodes average for a few rounds without training. Then the sound one with the lowest id that
- * others can dial freezes its weights and publishes their digest, and the rest copy them from
- * anyone who has them. Nobody is elected: if that node dies, the next is the lowest, and if two
- * both take themselves for it, the lower author's result wins. A node leaves once every live member
- * has its result. Every wait is bounded. */
+ * Nodes average for a few rounds without training. Then, of the sound ones that others can dial,
+ * the one with the widest cap and then the lowest id freezes its weights and publishes their
+ * digest, and the rest copy them from anyone who has them. Nobody is elected: if that node dies,
+ * the next takes its place, and if two both take themselves for it, the lower author's result wins.
+ * A node leaves once every live member has its result. Every wait is bounded. */
 #include "gossip/core/state.h"
 
 enum {
@@ -29,8 +29,11 @@ static bool beats(rumor_result a, rumor_result b) {
     return a.budget && (!b.budget || a.author < b.author);
 }
 
+/* A member behind a narrow cap has averaged least, and would be slow to hand its weights out. */
 static bool goes_before(const rumor_record *a, const rumor_record *b) {
-    return a->sick == b->sick ? a->id < b->id : b->sick;
+    if (a->sick != b->sick)
+        return b->sick;
+    return a->bandwidth == b->bandwidth ? a->id < b->id : rumor_width(a) > rumor_width(b);
 }
 
 static void scan_members(rumor_core *core) {

@@ -120,6 +120,11 @@ typedef struct {
     size_t held_bytes;
 } rumor_throttle;
 
+/* A member's cap, in bytes a second; the largest number if it has none. */
+static inline uint64_t rumor_width(const rumor_record *record) {
+    return record->bandwidth ? record->bandwidth : UINT64_MAX;
+}
+
 void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span frame,
                          bool may_wait);
 void rumor_throttle_received(rumor_core *core, size_t bytes);
@@ -385,7 +390,7 @@ typedef struct {
 double rumor_step_ms(const rumor_core *core);
 double rumor_tempo_interval(const rumor_core *core); /* In steps. */
 double rumor_tempo_slowness(const rumor_core *core);
-void rumor_tempo_hear_step(rumor_core *core, const rumor_message *offer);
+void rumor_tempo_hear_step(rumor_core *core, const rumor_message *message);
 uint64_t rumor_tempo_report_at(const rumor_core *core);
 void rumor_tempo_count_cost(rumor_core *core, const rumor_task *task);
 void rumor_tempo_tick(rumor_core *core);
@@ -408,7 +413,7 @@ typedef struct {
 } rumor_rounds;
 
 bool rumor_rounds_are_idle(const rumor_core *core);
-bool rumor_rounds_has_out(const rumor_core *core, size_t fragment);
+bool rumor_rounds_crosses(const rumor_core *core, const rumor_message *offer); /* An own one. */
 /* The partner for an offer that is now ready; NULL if its round is over. */
 const rumor_member *rumor_rounds_sending(rumor_core *core, uint64_t serial);
 bool rumor_rounds_take_answer(rumor_core *core, const rumor_inbound *in); /* False if unasked. */
@@ -456,6 +461,7 @@ typedef struct {
     size_t cursor, received, written;
     uint64_t depth, retry_at_ms, donorless_since_ms, completed;
     uint64_t began_ms, catch_up_at_ms;
+    uint64_t least_width; /* Of the donors that are worth asking. */
     struct rumor_copy_reader {
         uint64_t id, until_ms;
     } readers[RUMOR_READERS];

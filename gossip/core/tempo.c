@@ -20,9 +20,9 @@ double rumor_step_ms(const rumor_core *core) {
 }
 
 /* Fast members make more offers, and so count for more here. */
-void rumor_tempo_hear_step(rumor_core *core, const rumor_message *offer) {
-    double *mean_ms = &core->tempo.others_step_ms, step_ms = offer->step_ms;
-    rumor_member *member = rumor_members_find(core, offer->from);
+void rumor_tempo_hear_step(rumor_core *core, const rumor_message *message) {
+    double *mean_ms = &core->tempo.others_step_ms, step_ms = message->step_ms;
+    rumor_member *member = rumor_members_find(core, message->from);
     if (member)
         member->step_ms = step_ms;
     if (step_ms > 0)

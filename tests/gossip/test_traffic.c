@@ -121,6 +121,80 @@ Test(traffic, a_member_on_a_narrow_link_takes_part_and_holds_up_nobody) {
     finish(world, 1);
 }
 
+Test(traffic, a_slow_partner_does_not_keep_a_small_model_from_the_others) {
+    FOR_EACH_SEED {
+        rumor_world_config config = lan(3, seed);
+        config.parameters = config.fragment = 1024;
+        rumor_world *world = form(config, 3, (rumor_node_plan){.step_ms = 50});
+        pass(world, 2 * (uint64_t)SECOND);
+        rumor_world_stop(world, 2);
+        pass(world, SECOND);
+        rumor_world_start(world, 2, (rumor_node_plan){.step_ms = 8000});
+        pass(world, 2 * (uint64_t)SECOND);
+        for (int i = 0; i < 10; i++) {
+            uint64_t before = rumor_world_node(world, 0).view.exchanges;
+            pass(world, 2 * (uint64_t)SECOND);
+            cr_assert_gt(rumor_world_node(world, 0).view.exchanges - before, 10, "seed %u", seed);
+        }
+        finish(world, seed);
+    }
+}
+
+/* The part of its time in which a node with this cap takes steps, while its partner pauses. */
+static double busy_share(uint64_t bandwidth, uint64_t pause_ms) {
+    rumor_world_config config = sizeable(2);
+    config.is_steered = true;
+    config.jitter_ms = 0;
+    config.exchange_every = 2;
+    rumor_world *world = form(config, 1, (rumor_node_plan){.step_ms = 5, .wait_for = 2});
+    rumor_world_start(world, 1, (rumor_node_plan){.step_ms = 5, .bandwidth = bandwidth});
+    pass(world, 3 * (uint64_t)SECOND);
+    uint64_t before_ms = rumor_world_node(world, 1).work.trained_ms;
+    for (int i = 0; i < 8; i++) {
+        pass(world, 50);
+        rumor_world_pause(world, 0, pause_ms);
+        pass(world, 200);
+    }
+    uint64_t trained_ms = rumor_world_node(world, 1).work.trained_ms - before_ms;
+    finish(world, 1);
+    return (double)trained_ms / (2 * SECOND);
+}
+
+Test(traffic, short_steps_wait_for_a_near_partner_but_never_behind_a_cap) {
+    double near = busy_share(0, 200), capped = busy_share(300000, 200);
+    cr_assert_lt(near, 0.5, "%g", near);
+    cr_assert_gt(capped, 0.97, "%g", capped);
+}
+
+Test(traffic, nobody_copies_from_a_narrow_member_what_a_wide_one_can_give) {
+    for (unsigned seed = 1; seed <= 10; seed++) {
+        rumor_world_config config = sizeable(4);
+        config.random_seed = seed;
+        config.budget = (uint64_t)3 * 300 * RUMOR_SIM_BATCH;
+        rumor_world *world = form(config, 2, (rumor_node_plan){.bandwidth = 25000});
+        rumor_world_start(world, 2, (rumor_node_plan){0});
+        rumor_world_start(world, 3, (rumor_node_plan){0});
+        expect_one_result(world, 5 * (uint64_t)MINUTE, seed);
+        cr_assert_eq(rumor_world_node(world, 1).pieces_sent, 0, "seed %u", seed);
+        finish(world, seed);
+    }
+}
+
+Test(traffic, a_listener_with_nobody_to_dial_sleeps) {
+    rumor_world *world = form(lan(3, 1), 3, (rumor_node_plan){.no_listen = true});
+    pass(world, 10 * (uint64_t)SECOND);
+    cr_assert_lt(rumor_world_node(world, 0).alarms, 500);
+    finish(world, 1);
+}
+
+Test(traffic, a_member_that_only_dials_out_knows_how_slow_it_is) {
+    rumor_world *world = form(lan(3, 1), 2, (rumor_node_plan){0});
+    rumor_world_start(world, 2, (rumor_node_plan){.no_listen = true, .step_ms = 400});
+    pass(world, 10 * (uint64_t)SECOND);
+    cr_assert_float_eq(rumor_world_node(world, 2).view.slowness, 4, 0.1);
+    finish(world, 1);
+}
+
 /* Bits for each weight of an exchange, both ways, while all weights jitter by `gap`. */
 static double bits_at(double gap) {
     rumor_world_config config = sizeable(2);
