@@ -6,6 +6,7 @@ from __future__ import annotations
 import argparse
 import json
 import os
+import re
 import signal
 import sys
 import time
@@ -35,7 +36,9 @@ class Experiment:
     def __init__(self, name: str, args: argparse.Namespace):
         self.name, self.args = name, args
         self.job, rows = EXPERIMENTS[name]
-        self.rows = [row for row in rows if row.peer in args.peers and args.row in row.label]
+        self.rows = [
+            row for row in rows if row.peer in args.peers and re.search(args.row, row.label)
+        ]
         self.folder = args.results / name
         self.folder.mkdir(parents=True, exist_ok=True)
 
@@ -93,7 +96,7 @@ def parse() -> argparse.Namespace:
     add("--text", type=Path, help="Tiny Shakespeare, or another text; for gpt and bytes")
     add("--images", type=Path, default=FASHION, help="Fashion-MNIST's four .gz files")
     add("--peers", nargs="*", choices=PEERS, default=PEERS, help="name none to only report")
-    add("--row", default="", metavar="WORDS", help="only the rows with these in their label")
+    add("--row", default="", type=re.compile, metavar="REGEX", help="only rows whose label matches")
     add("--device", choices=["cpu", "cuda"], default="cpu")
     add("--seeds", type=int, default=3, help="at most so many runs of a row; 0 only tunes")
     add("--jobs", type=int, default=1, help="runs at a time; those of `time` are always alone")

@@ -100,10 +100,15 @@ _ADAMW = {"optimizer": "adamw", "lr": 5e-3}
 # DiLoCo's outer rate and momentum, from plain averaging on.
 _OUTER = [(1.0, 0.0), (1.0, 0.3), (0.8, 0.6)]
 _HOME = Link(20_000_000, 0.05)
-_LOCAL: dict[str, list[Any]] = {"lr": [4e-3], "epsilon": [1e-3], "compression": ["fp16", "int8"]}
+_LOCAL: dict[str, list[Any]] = {"lr": [4e-3], "epsilon": [1e-3], "matchmaking_s": [2]}
+_AS_RUMOR: dict[str, list[Any]] = {"epsilon": [1e-4], "betas": [(0.7, 0.98)]}  # For classifiers.
 
 EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
-    "mlp": _classifier("mlp:256,128", grid(lr=[2e-3, 4e-3, 8e-3, 16e-3], epsilon=[1e-8, 1e-3])),
+    "mlp": _classifier(
+        "mlp:256,128",
+        grid(lr=[2e-3, 4e-3, 8e-3, 16e-3], epsilon=[1e-8, 1e-3])
+        + grid(lr=[3e-3, 8e-3], **_AS_RUMOR),
+    ),
     "cnn": _classifier("cnn:32,64", grid(lr=[4e-3], epsilon=[1e-8])),
     "gpt": (
         Job(GPT, 4, 12, 500 * 4 * 12),
@@ -115,7 +120,7 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
             Row("DDP, AdamW", "ddp", [_ADAMW]),
             Row("DDP, Muon", "ddp", [_MUON]),
             Row("DiLoCo, every 100", "diloco", [_MUON | {"every": 100, "outer": (0.7, 0.6)}]),
-            *(Row(f"rumor, every {n}", "rumor", [{"exchange_every": n}]) for n in (52, 135, 1000)),
+            *(Row(f"rumor, every {n}", "rumor", [{"exchange_every": n}]) for n in (52, 160)),
         ],
     ),
     "time": (
@@ -130,16 +135,22 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
             Row(
                 "DiLoCo",
                 "diloco",
-                grid(lr=[4e-3], epsilon=[1e-8, 1e-3], every=[200], outer=_OUTER),
+                grid(lr=[4e-3], epsilon=[1e-8, 1e-3], every=[200], outer=_OUTER)
+                + grid(lr=[3e-3], **_AS_RUMOR, every=[200], outer=_OUTER[1:2]),
                 seeds=3,
             ),
             Row(
                 "hivemind, Optimizer",
                 "hivemind",
-                grid(**_LOCAL, every=[25], target_batch=[60_000, 150_000], matchmaking_s=[2]),
+                grid(**_LOCAL, compression=["fp16"], every=[25], target_batch=[60_000, 150_000]),
                 seeds=3,
             ),
-            Row("hivemind, averager", "hivemind", grid(**_LOCAL, matchmaking_s=[2]), seeds=3),
+            Row(
+                "hivemind, averager",
+                "hivemind",
+                grid(**_LOCAL, compression=["fp16", "int8"]),
+                seeds=3,
+            ),
             Row("rumor", "rumor", seeds=3),
         ],
     ),

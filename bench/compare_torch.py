@@ -134,7 +134,7 @@ class Optimizer(torch.optim.AdamW):
         super().__init__(
             groups,
             torch.zeros((), device=device),
-            betas=(0.9, 0.95),
+            betas=tuple(run.settings.get("betas", (0.9, 0.95))),
             eps=run.settings.get("epsilon", 1e-8),
             weight_decay=WEIGHT_DECAY,
             fused=True,
