@@ -1,5 +1,5 @@
 """hivemind's side of compare_peers.py, on a private DHT. Nodes take local steps and average their
-weights: to average gradients takes about a second a step, which DDP does in less."""
+weights, since averaging gradients would make every step wait for the link, as DDP's do."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ COMPRESSIONS = {
 }
 SMALL_TENSOR = 2**14  # Smaller ones always travel as fp16.
 TIMEOUT_S = 30
+
 
 
 def _join(member: Member) -> hivemind.DHT:
@@ -76,10 +77,14 @@ def _with_optimizer(member: Member) -> Iterator[int]:
         for _ in range(length - 1):
             replica.step()
         replica.backward()
-        with member.stalled():
-            optimizer.step(batch_size=length * run.batch)
+        if member.team.is_ending.is_set():  # A round would wait in vain for a node that is done.
+            replica.optimizer.step()
+        else:
+            with member.stalled():
+                optimizer.step(batch_size=length * run.batch)
         done += length
         yield done
+    member.team.is_ending.set()
     with member.stalled():  # One last round, so that all end with one model.
         if optimizer.scheduled_state:
             optimizer.scheduled_state.cancel()
@@ -104,7 +109,7 @@ class _Round:
 
     def finish(self) -> bool:
         """Whether every node had taken its last step."""
-        gathered = self.control.result()
+        gathered = self.control.result(TIMEOUT_S)
         with self.averager.get_tensors() as means:
             for weight, mean, offered in zip(self.weights, means, self.offered, strict=True):
                 weight.add_((mean - offered).to(weight.device))

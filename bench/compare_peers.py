@@ -35,6 +35,7 @@ class Team:
     def __init__(self, run: Run, hosts: list[Host]):
         self.run, self.hosts = run, hosts
         self.barrier = multiprocessing.Barrier(len(hosts), timeout=PATIENCE_S)
+        self.is_ending = multiprocessing.Event()
         self.introductions: multiprocessing.SimpleQueue[list[str]] = multiprocessing.SimpleQueue()
 
 

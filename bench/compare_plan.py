@@ -100,8 +100,9 @@ _ADAMW = {"optimizer": "adamw", "lr": 5e-3}
 # DiLoCo's outer rate and momentum, from plain averaging on.
 _OUTER = [(1.0, 0.0), (1.0, 0.3), (0.8, 0.6)]
 _HOME = Link(20_000_000, 0.05)
-_LOCAL: dict[str, list[Any]] = {"lr": [4e-3], "epsilon": [1e-3], "matchmaking_s": [2]}
 _AS_RUMOR: dict[str, list[Any]] = {"epsilon": [1e-4], "betas": [(0.7, 0.98)]}  # For classifiers.
+# The AdamW that suits DiLoCo best. With 2 s for matchmaking, groups often fail to form.
+_LOCAL: dict[str, list[Any]] = {"lr": [3e-3], **_AS_RUMOR, "matchmaking_s": [5]}
 
 EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
     "mlp": _classifier(
@@ -152,6 +153,7 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
                 seeds=3,
             ),
             Row("rumor", "rumor", seeds=3),
+            Row("rumor, 40 epochs", "rumor", [{"samples": 4 * TEN_EPOCHS}]),
         ],
     ),
 }

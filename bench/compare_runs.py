@@ -81,8 +81,8 @@ def _run_rumor(run: Run, network: Network, log: Path) -> Result:
     job = run.job
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data) as cluster:
         cluster.defaults |= {"device": run.device, "wait_for": job.nodes, "batch": run.batch}
-        cluster.defaults |= run.settings
-        terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed}
+        cluster.defaults |= run.settings  # Some, such as the bandwidth, are each node's own.
+        terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed} | run.settings
         try:
             for i, host in enumerate(network.hosts):
                 cluster.start(
