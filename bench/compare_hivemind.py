@@ -19,7 +19,6 @@ SMALL_TENSOR = 2**14  # Smaller ones always travel as fp16.
 TIMEOUT_S = 30
 
 
-
 def _join(member: Member) -> hivemind.DHT:
     """It knows no address but the team's, and seeks no relay or gateway."""
     team = member.team

@@ -37,7 +37,8 @@ def _curves(axes: Any, measured: Measured, along: str, unit: float = 1) -> None:
 
 
 def _quality(figure: Any, folder: Path) -> None:
-    for name, axes in zip(QUALITY, figure.subplots(1, len(QUALITY)), strict=True):
+    names = [name for name in QUALITY if read(folder, name)]
+    for name, axes in zip(names, figure.subplots(1, len(names), squeeze=False)[0], strict=True):
         _curves(axes, read(folder, name), "samples", 1000)
         axes.set(title=name, xlabel="thousands of samples")
     figure.axes[0].set(ylabel="held-out loss")
@@ -48,7 +49,8 @@ def _bytes(figure: Any, folder: Path) -> None:
     axes, measured = figure.subplots(), read(folder, "bytes")
     for peer, label in (("diloco", "DiLoCo, fp32"), ("rumor", "rumor")):
         points = [(mean(r, "bytes"), mean(r, "loss")) for row, r in measured if row.peer == peer]
-        axes.plot(*zip(*sorted(points), strict=True), "o-", color=COLOURS[peer], label=label)
+        if points:
+            axes.plot(*zip(*sorted(points), strict=True), "o-", color=COLOURS[peer], label=label)
     ddp = [(row, results) for row, results in measured if row.peer == "ddp"]
     for (row, results), marker in zip(ddp, "sD", strict=False):
         size, loss = mean(results, "bytes"), mean(results, "loss")
