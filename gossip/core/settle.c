@@ -153,11 +153,13 @@ void rumor_settle_tick(rumor_core *core) {
 
     uint64_t best = settle->best.digest;
     bool copying = settle->stage == RUMOR_SETTLE_COPYING;
-    if (settle->stage == RUMOR_SETTLE_HASHING) {
+    if (settle->stage == RUMOR_SETTLE_HASHING)
         return; /* The trainer is at it. */
-    } else if (settle->mismatches >= MOST_MISMATCHES) {
+    if (settle->mismatches >= MOST_MISMATCHES) {
         finish(core);
-    } else if (best && best != (copying ? core->copy.digest : core->self.result.digest)) {
+        return;
+    }
+    if (best && best != (copying ? core->copy.digest : core->self.result.digest)) {
         settle->wanted = settle->best;
         enter(core, RUMOR_SETTLE_COPYING);
         rumor_copy_begin(core, best);

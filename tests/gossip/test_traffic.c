@@ -105,7 +105,7 @@ Test(traffic, a_cap_holds_in_every_second_of_joining_training_and_settling) {
     uint64_t pieces = 0;
     for (size_t i = 0; i < 4; i++)
         pieces += rumor_world_node(world, i).pieces_sent;
-    cr_assert_lt(pieces, 6.5 * FRAGMENTS, "three join and three copy the result, once each");
+    cr_assert_lt(pieces, 13 * FRAGMENTS / 2, "three join and three copy the result, once each");
     finish(world, 1);
 }
 
