@@ -45,7 +45,7 @@ static unsigned offer_bits(const rumor_core *core, const rumor_fragment *fragmen
         return FIRST_OFFER_BITS;
     /* A fragment that nobody changes is not worth every bit there is. */
     double gap =
-        fmax(sqrt(usual->distance2 / fragment->norm2), rumor_exchange_disagreement(core) / 4);
+        fmax(sqrtf(usual->distance2 / fragment->norm2), rumor_exchange_disagreement(core) / 4);
     return (unsigned)fmin(fmax(round(log2(cells / gap)), FEWEST_OFFER_BITS), RUMOR_MOST_BITS);
 }
 
