@@ -87,7 +87,7 @@ def sick(cluster: Cluster) -> None:
 
 
 def large(cluster: Cluster) -> None:
-    """Two nodes with 124M weights on loopback, encrypted, with short and long steps (3 minutes)."""
+    """Two nodes with 124M weights on loopback, encrypted, with short and long steps (2 minutes)."""
     for step_s, seconds, every in LARGE_CASES:
         address = f"127.0.0.1:{free_port()}"
         options = {"RUMOR_KEY_FILE": str(cluster.key), "RUMOR_EXCHANGE_EVERY": every}
@@ -105,6 +105,6 @@ def large(cluster: Cluster) -> None:
         ]
         logs = [node.communicate()[0].splitlines() for node in nodes]
         suspicions = sum("suspect" in line or "dead" in line for log in logs for line in log)
-        print(f"steps of {step_s} s, exchange-every {every or 'unset'}: {suspicions} suspicions")
+        print(f"steps of {step_s} s, exchange-every {every}: {suspicions} suspicions")
         for log in logs:
             print(f"  {log[-1]}", flush=True)

@@ -1,5 +1,6 @@
 """The whole of Fashion-MNIST, with default settings."""
 
+import csv
 import gzip
 import hashlib
 import json
@@ -113,6 +114,11 @@ def test_a_site_with_ten_samples_takes_part_and_does_no_harm(cluster):
 
 
 def test_a_slow_sites_classes_are_not_washed_out(cluster):
-    """It alone has two of the ten, so without them 80% would be the most."""
     cluster.defaults |= {"data": "fashion-mnist", "split": "label"}
-    assert finish_together(cluster.form(4, oddity="slow"))[0]["accuracy"] > 0.78
+    nodes = cluster.form(4, oddity="slow")
+    finish_together(nodes)
+    rows = rumor("predict", "--dir", nodes[0].dir, "--data", "fashion-mnist").stdout.splitlines()
+    guesses = [row["prediction"] for row in csv.DictReader(rows)]
+    labels = gzip.decompress((FASHION / "t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
+    pairs = zip(guesses, labels, strict=True)
+    assert sum(guess == str(label) for guess, label in pairs if label % 4 == 3) > 2000 / 4
