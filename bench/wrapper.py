@@ -2,8 +2,8 @@
 
 Two processes, each held to one core, train by turns alone and as an encrypted cluster of two. So
 the figure includes gossip's own threads, which on a machine with a spare core would cost nothing.
-A noisy machine drowns the difference between turns, so the cost is also counted where it arises: the
-CPU time of the wrapper's hook and of the other threads, over the rest of the step's.
+A noisy machine drowns the difference between turns, so the cost is also counted where it arises:
+the CPU time of the wrapper's hook and of the other threads, over the rest of the step's.
 """
 
 from __future__ import annotations

@@ -145,7 +145,7 @@ INLINE floats read_codes(bit_string *string, unsigned bits, const char *block) {
 
 /* An offer's code for the cell that begins at 0. A delta's code for 0 is one less. */
 INLINE float middle(unsigned bits) {
-    return (float)(1U << (bits - 1));
+    return (float)(1U << bits) / 2;
 }
 
 /* ---- A block's arithmetic ---- */

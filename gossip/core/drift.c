@@ -92,9 +92,9 @@ double rumor_drift_urgency(const rumor_core *core) {
     const rumor_drift *drift = &core->drift;
     if (!core->job.steered)
         return 0;
-    if (rumor_exchange_count(core) < FIRST_EXCHANGES)
+    if (rumor_exchange_count(core) < FIRST_EXCHANGES || !(drift->stiffness2 > 0))
         return 1;
-    double skew = drift->stiffness2 > 0 ? drift->pull2 / drift->stiffness2 / EVEN_SKEW - 1 : 0;
+    double skew = drift->pull2 / drift->stiffness2 / EVEN_SKEW - 1;
     double crowd = log2((double)(core->members.ready + 1) / FEW_MEMBERS);
     return fmin(1, fmax(0, fmax(skew, crowd)));
 }

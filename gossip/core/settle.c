@@ -8,10 +8,13 @@
 #include "gossip/core/state.h"
 
 enum {
-    EXCHANGES_PER_ROUND = 2, /* Times the rounds that gossip needs, plus one. */
-    AVERAGE_MS = 30000,      /* On a slow link, settle for fewer. */
-    GIVE_UP_MS = 60000,      /* Without any sign of progress; more if members have been slow. */
-    MOST_MISMATCHES = 5,     /* Then it is this node that spoils what it copies. */
+    /* Times the rounds that gossip needs, plus one. A budget's schedule has brought the nodes close
+     * already, which someone else's loop may not have. */
+    EXCHANGES_PER_ROUND = 2,
+    LOOPS_EXCHANGES_PER_ROUND = 5,
+    AVERAGE_MS = 30000,  /* On a slow link, settle for fewer. */
+    GIVE_UP_MS = 60000,  /* Without any sign of progress; more if members have been slow. */
+    MOST_MISMATCHES = 5, /* Then it is this node that spoils what it copies. */
 };
 
 void rumor_settle_moved(rumor_core *core) {
@@ -83,8 +86,9 @@ static void begin(rumor_core *core) {
     enter(core, RUMOR_SETTLE_AVERAGING);
     settle->budget = core->ledger.budget;
     settle->mismatches = 0;
-    settle->enough_exchanges =
-        rumor_exchange_count(core) + EXCHANGES_PER_ROUND * (rumor_gossip_rounds(core) + 1);
+    uint64_t each =
+        core->job.unit == RUMOR_BUDGET_NONE ? LOOPS_EXCHANGES_PER_ROUND : EXCHANGES_PER_ROUND;
+    settle->enough_exchanges = rumor_exchange_count(core) + each * (rumor_gossip_rounds(core) + 1);
     settle->average_until_ms = core->now_ms + AVERAGE_MS;
     scan_members(core);
 }

@@ -10,6 +10,7 @@
 #include "gossip/core/state.h"
 
 enum {
+    FIRST_STEPS = 50, /* Read as often as can be, since nothing else guards these. */
     EVERY_MS = 200,
     EVERY_STEPS = 10, /* A read waits for a GPU. */
     COMPARED = 8,     /* Other members. */
@@ -72,8 +73,9 @@ void rumor_stride_task_done(rumor_core *core, const rumor_task *task) {
     latest /= core->work.lr > 0 ? core->work.lr : 1;          /* Members read at different times. */
     stride->own = fmin(fmin(latest, stride->previous), 1e30); /* One leap may be the momentum's. */
     stride->previous = latest;
-    stride->next_at_ms =
-        core->now_ms + rumor_max(EVERY_MS, (uint64_t)(EVERY_STEPS * rumor_step_ms(core)));
+    if (core->work.steps >= FIRST_STEPS)
+        stride->next_at_ms =
+            core->now_ms + rumor_max(EVERY_MS, (uint64_t)(EVERY_STEPS * rumor_step_ms(core)));
 }
 
 static bool has_stride(const rumor_core *core, const rumor_member *member) {

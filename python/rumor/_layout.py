@@ -8,8 +8,8 @@ from bisect import bisect_right
 from collections.abc import Sequence
 
 VALUE_BYTES = 4
-# Weights travel in blocks of 256 with one scale, so tensors of different sizes must not share one.
-BLOCK_BYTES = 256 * VALUE_BYTES
+# Weights travel in blocks of 512 that share scales, so tensors of different sizes must not mix.
+BLOCK_BYTES = 512 * VALUE_BYTES
 LARGEST_ITEM_BYTES = 16
 
 

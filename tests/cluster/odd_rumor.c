@@ -32,7 +32,7 @@ static void spoil(const float *own, size_t count, float *shown) {
     float squares = 0;
     for (size_t i = 0; i < count; i += 16)
         squares += 16 * own[i] * own[i];
-    float kept = is("huge") ? 1000 : is("noise") ? 0 : 1;
+    float kept = is("huge") ? 1000.0f : is("noise") ? 0.0f : 1.0f;
     float width = sqrtf(12 * squares / (float)count) * (is("noise") ? 1 : is("jitter") ? 0.25f : 0);
     uint32_t salt = (uint32_t)rumor_random_next(&rng) | 1;
     for (uint32_t i = 0; i < count; i++) /* Cheap, so as to take little from the other nodes. */

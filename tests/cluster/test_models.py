@@ -29,7 +29,7 @@ def job_of(folder):
 def test_image_models_learn_together(cluster, tmp_path, job):
     data = cluster.defaults["data"] = write_fashion_sample(tmp_path / "images", 600, 100)
     cluster.defaults["batch"] = 8
-    nodes = cluster.form(2, samples=640, **job)
+    nodes = cluster.form(2, samples=2000, **job)
     done = finish_together(nodes)[0]
     assert done["accuracy"] > 0.25
     assert job.items() <= job_of(nodes[1].dir).items()

@@ -189,7 +189,8 @@ Test(task, steered_weights_move_further_and_take_their_lagging_copy_and_pull_alo
             double gap = before[!side][i] - before[side][i], steered = i < STEERED ? 0.75 * gap : 0;
             double limit = 1e-3 + 0.01 * fabs(gap); /* A scale has 8 bits. */
             double nudge = (side ? 0.1 : 0.3) * (i < 512 ? 2.5 : 3.5) * steered;
-            cr_assert_float_eq(x[side][i] - before[side][i], i < STEERED ? steered : gap / 2, limit);
+            cr_assert_float_eq(x[side][i] - before[side][i], i < STEERED ? steered : gap / 2,
+                               limit);
             cr_assert_float_eq(lagging[side][i], steered, limit);
             cr_assert_float_eq(pull[side][i], 1 + nudge, limit);
         }

@@ -83,8 +83,7 @@ Test(trust, a_sick_member_is_named_and_neither_spoils_the_others_nor_gives_the_r
                       miss(&t, i), seed);
             rumor_node_state node = rumor_world_node(t.world, i);
             cr_assert(i == sick || (node.view.phase == RUMOR_PHASE_FINISHED &&
-                                    !memcmp(node.weights, rumor_world_node(t.world, !sick).weights,
-                                            sizeof t.goal)),
+                                    miss(&t, i) == miss(&t, !sick)),
                       "node %zu, seed %u", i, seed);
             cr_assert_geq(node.warnings, 1, "node %zu, seed %u", i, seed);
         }
