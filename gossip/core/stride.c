@@ -70,9 +70,12 @@ void rumor_stride_task_done(rumor_core *core, const rumor_task *task) {
     if (!steps || task->diverged)
         return;
     double latest = distance(stride->before, (const float *)task->payload, count) / (double)steps;
-    latest /= core->work.lr > 0 ? core->work.lr : 1;          /* Members read at different times. */
-    stride->own = fmin(fmin(latest, stride->previous), 1e30); /* One leap may be the momentum's. */
-    stride->previous = latest;
+    latest /= core->work.lr > 0 ? core->work.lr : 1; /* Members read at different times. */
+    /* The count of steps may be ahead of the reads, which then find that nothing has moved. */
+    if (latest > 0) {
+        stride->own = fmin(fmin(latest, stride->previous), 1e30); /* One leap may be momentum. */
+        stride->previous = latest;
+    }
     if (core->work.steps >= FIRST_STEPS)
         stride->next_at_ms =
             core->now_ms + rumor_max(EVERY_MS, (uint64_t)(EVERY_STEPS * rumor_step_ms(core)));
