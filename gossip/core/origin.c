@@ -4,10 +4,9 @@
 #include "gossip/core/state.h"
 
 void rumor_origin_hash(rumor_core *core) {
-    rumor_task *task = rumor_task_new(RUMOR_TASK_DIGEST, 0, core->job.parameters, (rumor_deal){0});
+    rumor_task *task = rumor_digest_task(core);
     if (!task)
         return;
-    task->fixed = core->job.fixed;
     task->serial = core->origin.serial = ++core->serial;
     core->origin.is_hashing = true;
     rumor_submit(core, task);

@@ -94,10 +94,9 @@ static void begin(rumor_core *core) {
 }
 
 static void hash_weights(rumor_core *core) {
-    rumor_task *task = rumor_task_new(RUMOR_TASK_DIGEST, 0, core->job.parameters, (rumor_deal){0});
+    rumor_task *task = rumor_digest_task(core);
     enter(core, task ? RUMOR_SETTLE_HASHING : RUMOR_SETTLE_AVERAGING);
     if (task) {
-        task->fixed = core->job.fixed;
         task->serial = core->settle.serial;
         rumor_submit(core, task);
     }

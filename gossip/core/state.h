@@ -309,6 +309,7 @@ typedef struct {
 /* Only exchanges need a deal. */
 rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, uint64_t fragment,
                                 rumor_deal deal);
+rumor_task *rumor_digest_task(const rumor_core *core); /* Of all the weights. */
 /* A task for the fragment that `in` names, with its payload. NULL if that is malformed. */
 rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in,
                                rumor_deal deal);

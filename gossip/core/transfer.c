@@ -39,6 +39,13 @@ rumor_task *rumor_fragment_task(const rumor_core *core, rumor_task_kind kind, ui
     return task;
 }
 
+rumor_task *rumor_digest_task(const rumor_core *core) {
+    rumor_task *task = rumor_task_new(RUMOR_TASK_DIGEST, 0, core->job.parameters, (rumor_deal){0});
+    if (task)
+        task->fixed = core->job.fixed;
+    return task;
+}
+
 rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rumor_inbound *in,
                                rumor_deal deal) {
     const rumor_message *message = &in->message;
