@@ -5,6 +5,8 @@
 #include <stdbool.h>
 #include <stddef.h>
 
+#include "base/util.h"
+
 enum {
     RUMOR_CODEC_BLOCK = 512,
     RUMOR_CODEC_LANES = 8,
@@ -53,8 +55,22 @@ typedef struct {
 /* Each block is a 16-bit scale for each lane, its stiffness, and then its values. The last is
  * filled with zeros. */
 static inline size_t rumor_codec_size(size_t count, unsigned bits) {
-    size_t blocks = (count + RUMOR_CODEC_BLOCK - 1) / RUMOR_CODEC_BLOCK;
+    size_t blocks = rumor_divide_up(count, RUMOR_CODEC_BLOCK);
     return blocks * (2 * RUMOR_CODEC_LANES + sizeof(float) + RUMOR_CODEC_BLOCK / 8 * bits);
+}
+
+/* The bytes of payload that a trade reads. */
+static inline size_t rumor_trade_size_in(rumor_trade_kind kind, size_t count,
+                                         const rumor_deal *deal) {
+    unsigned bits = kind == RUMOR_TRADE_ANSWER ? deal->offer_bits : deal->delta_bits;
+    return kind == RUMOR_TRADE_OFFER ? 0 : rumor_codec_size(count, bits);
+}
+
+/* And those that it writes, in the same place. */
+static inline size_t rumor_trade_size_out(rumor_trade_kind kind, size_t count,
+                                          const rumor_deal *deal) {
+    unsigned bits = kind == RUMOR_TRADE_OFFER ? deal->offer_bits : deal->delta_bits;
+    return kind == RUMOR_TRADE_APPLY ? 0 : rumor_codec_size(count, bits);
 }
 
 /* How much of a delta to take. All of it, up to a distance whose square is limit2 + limit_norms

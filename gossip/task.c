@@ -24,8 +24,8 @@ uint64_t rumor_digest(const void *bytes, size_t size) {
 
 static size_t payload_size(rumor_task_kind kind, size_t count, const rumor_deal *deal) {
     if (rumor_task_is_trade(kind))
-        return rumor_codec_size(count,
-                                kind == RUMOR_TASK_APPLY ? deal->delta_bits : deal->offer_bits);
+        return rumor_max(rumor_trade_size_in((rumor_trade_kind)kind, count, deal),
+                         rumor_trade_size_out((rumor_trade_kind)kind, count, deal));
     return kind == RUMOR_TASK_READ || kind == RUMOR_TASK_WRITE ? count * sizeof(float) : 0;
 }
 

@@ -45,7 +45,7 @@ static rumor_attention_shape shape_of(const rumor_attention *op) {
 }
 
 static size_t threads_for_a_head(const rumor_attention *op, const variant *kernels) {
-    return op->samples * rumor_parts(op->length, kernels->rows) * RUMOR_GROUP;
+    return op->samples * rumor_divide_up(op->length, kernels->rows) * RUMOR_GROUP;
 }
 
 rumor_status rumor_gpu_prepare_attention(rumor_device *device, const rumor_attention *op,

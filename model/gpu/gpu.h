@@ -73,12 +73,8 @@ static inline bool rumor_is_narrow(rumor_buffer buffer) {
     return buffer.memory && ((rumor_gpu_memory *)buffer.memory)->narrow;
 }
 
-static inline size_t rumor_parts(size_t count, size_t each) {
-    return (count + each - 1) / each;
-}
-
 static inline size_t rumor_runs(size_t count) {
-    return rumor_parts(count, RUMOR_RUN);
+    return rumor_divide_up(count, RUMOR_RUN);
 }
 
 /* ---- backend.c ---- */

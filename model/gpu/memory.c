@@ -13,7 +13,7 @@ enum { MOST_VALUES = RUMOR_MOST_BYTES / sizeof(float), ZEROED_AT_ONCE = 1 << 30 
 static const double MIB = 1 << 20;
 
 static size_t device_bytes(const rumor_gpu_memory *memory) {
-    return rumor_parts(memory->count, memory->narrow ? 2 : 1) * sizeof(float);
+    return rumor_divide_up(memory->count, memory->narrow ? 2 : 1) * sizeof(float);
 }
 
 static void claim(rumor_gpu *gpu, rumor_gpu_memory *memory) {

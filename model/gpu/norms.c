@@ -21,9 +21,9 @@ static rumor_columns_shape columns_shape(const column_sums *op, size_t *threads)
     while (across < rumor_min(runs, RUMOR_TEAM) &&
            (op->rows > FEW_ROWS || 2 * across * op->rows <= FEW_ROWS))
         across *= 2;
-    size_t panels = rumor_parts(runs, across);
-    size_t parts =
-        rumor_min(rumor_parts(op->rows * across, FEW_ROWS), rumor_max(WANTED_GROUPS / panels, 1));
+    size_t panels = rumor_divide_up(runs, across);
+    size_t parts = rumor_min(rumor_divide_up(op->rows * across, FEW_ROWS),
+                             rumor_max(WANTED_GROUPS / panels, 1));
     *threads = parts * panels * RUMOR_GROUP;
     return (rumor_columns_shape){(unsigned)op->rows, (unsigned)op->columns, op->what,
                                  (unsigned)parts,    (unsigned)across,      (unsigned)op->columns};

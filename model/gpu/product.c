@@ -73,7 +73,8 @@ void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given) {
             return;
     }
     rumor_product_shape shape = shape_of(&op);
-    size_t tiles = rumor_parts(op.m, RUMOR_PRODUCT_TILE) * rumor_parts(op.n, RUMOR_PRODUCT_TILE);
+    size_t tiles =
+        rumor_divide_up(op.m, RUMOR_PRODUCT_TILE) * rumor_divide_up(op.n, RUMOR_PRODUCT_TILE);
     RUMOR_LAUNCH(gpu, RUMOR_KERNEL_product, tiles * RUMOR_GROUP, shape, op.a, op.b, op.c, op.addend,
                  op.bias, op.memo, op.gate);
 }

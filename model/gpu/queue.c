@@ -13,7 +13,7 @@ enum {
 static const size_t MOST_THREADS = UINT32_MAX - RUMOR_GROUP;
 
 static size_t aligned(size_t bytes) {
-    return rumor_parts(bytes, ALIGNMENT) * ALIGNMENT;
+    return rumor_round_up(bytes, ALIGNMENT);
 }
 
 static void land(rumor_gpu *gpu) {
@@ -132,7 +132,7 @@ void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, c
 
     rumor_command *command = &gpu->commands[gpu->flight.count++];
     *command = (rumor_command){.kernel = kernel,
-                               .groups = (uint32_t)rumor_parts(threads, RUMOR_GROUP),
+                               .groups = (uint32_t)rumor_divide_up(threads, RUMOR_GROUP),
                                .array_count = (uint32_t)count + 1,
                                .arrays = {rumor_gpu_array_of(room.upload)}};
     for (size_t i = 0; i < count; i++)

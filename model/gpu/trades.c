@@ -10,19 +10,11 @@ _Static_assert((int)RUMOR_TRADE_BLOCK == RUMOR_CODEC_BLOCK &&
                "the kernel has the codec's layout");
 
 static size_t size_in(const rumor_trade *trade) {
-    const rumor_deal *deal = trade->deal;
-    if (trade->kind == RUMOR_TRADE_OFFER)
-        return 0;
-    return rumor_codec_size(trade->count, trade->kind == RUMOR_TRADE_ANSWER ? deal->offer_bits
-                                                                            : deal->delta_bits);
+    return rumor_trade_size_in(trade->kind, trade->count, trade->deal);
 }
 
 static size_t size_out(const rumor_trade *trade) {
-    const rumor_deal *deal = trade->deal;
-    if (trade->kind == RUMOR_TRADE_APPLY)
-        return 0;
-    return rumor_codec_size(trade->count,
-                            trade->kind == RUMOR_TRADE_OFFER ? deal->offer_bits : deal->delta_bits);
+    return rumor_trade_size_out(trade->kind, trade->count, trade->deal);
 }
 
 /* The note comes first, then any payload. */
