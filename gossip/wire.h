@@ -119,6 +119,10 @@ rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
 /* How long a frame takes at so many bytes a second, with what encryption and TCP add to it. */
 double rumor_wire_ms(size_t size, uint64_t bandwidth);
 
+static inline uint64_t rumor_width(const rumor_record *record) {
+    return record->bandwidth ? record->bandwidth : UINT64_MAX;
+}
+
 /* A glance at the type, which says nothing of the rest. */
 bool rumor_wire_is(rumor_span frame, rumor_message_type type);
 

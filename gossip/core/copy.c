@@ -58,7 +58,8 @@ static struct rumor_copy_reader *reader_slot(rumor_core *core, uint64_t id) {
         struct rumor_copy_reader *reader = &core->copy.readers[i];
         if (reader->id == id)
             return reader;
-        if (core->now_ms >= reader->until_ms)
+        const rumor_member *member = rumor_members_find(core, reader->id);
+        if (core->now_ms >= reader->until_ms || (member && !rumor_member_is_live(member)))
             vacant = reader;
     }
     return vacant;
@@ -79,7 +80,7 @@ void rumor_copy_on_fetch(rumor_core *core, const rumor_inbound *in) {
     rumor_task *task = rumor_inbound_task(core, RUMOR_TASK_READ, in, (rumor_deal){0});
     if (!task)
         return;
-    uint64_t lease_ms = READER_LEASE_MS + rumor_capped_queue_ms(&core->self);
+    uint64_t lease_ms = READER_LEASE_MS + rumor_capped_queue_ms(core, &core->self);
     bool is_last = fetch->fragment + 1 == core->fragments;
     *reader = (struct rumor_copy_reader){fetch->from, is_last ? 0 : core->now_ms + lease_ms};
     rumor_submit(core, task);

@@ -121,10 +121,6 @@ typedef struct {
 } rumor_throttle;
 
 /* A member's cap, in bytes a second; the largest number if it has none. */
-static inline uint64_t rumor_width(const rumor_record *record) {
-    return record->bandwidth ? record->bandwidth : UINT64_MAX;
-}
-
 void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span frame,
                          bool may_wait);
 void rumor_throttle_received(rumor_core *core, size_t bytes);
@@ -315,7 +311,8 @@ rumor_task *rumor_inbound_task(rumor_core *core, rumor_task_kind kind, const rum
                                rumor_deal deal);
 void rumor_submit(rumor_core *core, rumor_task *task);
 size_t rumor_most_window(const rumor_core *core);
-uint64_t rumor_capped_queue_ms(const rumor_record *record); /* How long its cap may hold a piece. */
+/* How long a member's cap may hold a piece. */
+uint64_t rumor_capped_queue_ms(const rumor_core *core, const rumor_record *record);
 bool rumor_trainer_is_swamped(const rumor_core *core);
 void rumor_reply_busy(rumor_core *core, const rumor_inbound *in);
 /* Adds the task's payload, and what the request said, to `message`. */

@@ -16,7 +16,7 @@ enum {
     FEW_TASKS = 256,          /* The trainer's queue may always hold this many. */
     LEAST_PATIENCE_MS = 2000, /* And a probe period. */
     MOST_PATIENCE_MS = 600000,
-    CAPPED_QUEUE_BYTES = 2 * FIRST_WINDOW * RUMOR_FRAGMENT * sizeof(float),
+    CAPPED_QUEUE_PIECES = 2 * FIRST_WINDOW,
 };
 
 /* How many of the weights a task of this kind may touch. */
@@ -99,19 +99,20 @@ void rumor_reply_with_task(rumor_core *core, const rumor_task *task, rumor_messa
     rumor_send_via(core, &task->reply, task->peer, message);
 }
 
-uint64_t rumor_capped_queue_ms(const rumor_record *record) {
-    return record->bandwidth ? UINT64_C(1000) * CAPPED_QUEUE_BYTES / record->bandwidth : 0;
+uint64_t rumor_capped_queue_ms(const rumor_core *core, const rumor_record *record) {
+    size_t piece = rumor_min(core->job.fragment, core->job.parameters) * sizeof(float);
+    return record->bandwidth ? 1000 * piece * CAPPED_QUEUE_PIECES / record->bandwidth : 0;
 }
 
 /* An answer waits for the link and for the end of the peer's step, so no round-trip time predicts
  * it; our own step is the first guess at theirs. Probes find dead peers. This only has to find lost
  * messages, and can be generous. */
 static uint64_t patience_ms(const rumor_core *core, const rumor_member *peer) {
-    return rumor_min(
-        LEAST_PATIENCE_MS + rumor_period_ms(core) +
-            3 * rumor_max(peer->reply_ms, (uint64_t)rumor_step_ms(core)) +
-            rumor_max(rumor_capped_queue_ms(&core->self), rumor_capped_queue_ms(&peer->record)),
-        MOST_PATIENCE_MS);
+    return rumor_min(LEAST_PATIENCE_MS + rumor_period_ms(core) +
+                         3 * rumor_max(peer->reply_ms, (uint64_t)rumor_step_ms(core)) +
+                         rumor_max(rumor_capped_queue_ms(core, &core->self),
+                                   rumor_capped_queue_ms(core, &peer->record)),
+                     MOST_PATIENCE_MS);
 }
 
 static void note_wait(rumor_core *core, rumor_member *peer, uint64_t wait_ms) {

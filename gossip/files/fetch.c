@@ -17,7 +17,9 @@
 
 enum {
     TICK_MS = 100, /* For progress, and to notice a stop. */
-    FIRST_WINDOW = 4,
+    LEAST_WINDOW = 2,
+    CAPPED_QUEUE_MS = 1000,   /* A source's own weights wait behind what it has been asked for. */
+    CAPPED_QUEUE_CHUNKS = 16, /* Other readers' and other members', ahead of ours. */
     LEAST_PATIENCE_MS = 3000,
     MOST_PATIENCE_MS = 48000,
     LAP_REST_MS = 500,
@@ -64,6 +66,30 @@ static void learn_sources(rumor_fetcher *fetcher, const rumor_message *picture) 
         for (rumor_span list = record->addresses; rumor_next_address(&list, address);)
             rumor_fetcher_add_source(fetcher, address);
     }
+}
+
+/* What a source's cap allows. */
+typedef struct {
+    uint64_t most_window, delay_ms;
+    bool is_outdone; /* Another member could give the file twice as fast. */
+} terms;
+
+static terms read_terms(const rumor_fetcher *fetcher, const rumor_message *picture) {
+    uint64_t cap = 0, widest = 0;
+    for (const rumor_record *r = picture->records; r < picture->records + picture->record_count;
+         r++)
+        if (r->id == picture->from)
+            cap = r->bandwidth;
+        else if (r->state == RUMOR_ALIVE && !r->dial_out)
+            widest = rumor_max(widest, rumor_width(r));
+    if (!cap)
+        return (terms){.most_window = RUMOR_FILE_WINDOW};
+    double chunk_ms = rumor_wire_ms(RUMOR_FILE_CHUNK, cap);
+    return (terms){
+        .most_window = (uint64_t)fmin(LEAST_WINDOW + CAPPED_QUEUE_MS / chunk_ms, RUMOR_FILE_WINDOW),
+        .delay_ms = (uint64_t)(CAPPED_QUEUE_CHUNKS * chunk_ms),
+        .is_outdone =
+            cap < (fetcher->bandwidth ? rumor_min(widest, fetcher->bandwidth) : widest) / 2};
 }
 
 /* Reports progress if that is due. False once the fetch has been stopped. */
@@ -157,7 +183,8 @@ static bool may_ask(download *d) {
 static rumor_status read_from(download *d, rumor_visit *visit, const char *source,
                               rumor_error *err) {
     rumor_span hash = {(const char *)d->id->hash, sizeof d->id->hash};
-    uint64_t size = d->id->size, asked = d->done, window = FIRST_WINDOW;
+    uint64_t size = d->id->size, asked = d->done, window = LEAST_WINDOW;
+    terms allowed = {.most_window = RUMOR_FILE_WINDOW};
     uint64_t moved_ms = rumor_clock_ms(), ask_members_at_ms = 0;
     while (d->done < size && carry_on(d, source)) {
         if (rumor_clock_ms() >= ask_members_at_ms) {
@@ -173,7 +200,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
 
         const rumor_message *answer = rumor_visit_receive(visit, TICK_MS);
         uint64_t waited_ms = rumor_clock_ms() - moved_ms;
-        if (!answer && waited_ms > d->patience_ms) {
+        if (!answer && waited_ms > d->patience_ms + allowed.delay_ms) {
             d->met_silence = true;
             break;
         }
@@ -181,6 +208,9 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
             continue;
         if (answer->type == RUMOR_MSG_PICTURE) {
             learn_sources(d->fetcher, answer);
+            allowed = read_terms(d->fetcher, answer);
+            if (allowed.is_outdone && !d->laps) /* The others get one turn first. */
+                break;
             continue;
         }
         if (answer->type == RUMOR_MSG_BUSY || answer->payload.size)
@@ -190,7 +220,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
             break;
         RUMOR_TRY(append(d, answer->payload, err));
         *d->fetcher->received += answer->payload.size;
-        window = rumor_min(window + 1, RUMOR_FILE_WINDOW);
+        window = rumor_min(window + 1, allowed.most_window);
         d->patience_ms = rumor_clamp(rumor_max(4 * waited_ms, d->patience_ms * 7 / 8),
                                      LEAST_PATIENCE_MS, MOST_PATIENCE_MS);
         moved_ms = rumor_clock_ms();

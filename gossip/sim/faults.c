@@ -40,6 +40,7 @@ static void draw_cluster(schedule *s) {
     config->parameters = 1 + draw(s, 160);
     config->exchange_every = 1 + draw(s, 20);
     config->step_size = 0.1f;
+    config->is_steered = draw(s, 2);
     config->unit = RUMOR_BUDGET_SAMPLES;
     uint64_t job_ms = s->calm ? 100 + draw(s, 30000) : JOB_MS;
     for (size_t i = 0; i < config->nodes; i++) {
@@ -53,6 +54,7 @@ static void draw_cluster(schedule *s) {
         plan->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
         plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 3000);
         plan->rows = draw(s, 10) ? 1000 : 10;
+        plan->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
         plan->wait_for = s->calm ? config->nodes : 1;
         config->budget += 1 + RUMOR_SIM_BATCH * job_ms / plan->step_ms;
     }

@@ -19,6 +19,7 @@ static const rumor_key key = {{7}};
 static char folder[] = "/tmp/rumor-test-XXXXXX";
 static float weights[4];
 static rumor_error err;
+static uint64_t cap; /* Of the peers that are opened from now on. */
 
 static void enter_folder(void) {
     cr_assert(mkdtemp(folder) && !chdir(folder));
@@ -56,6 +57,7 @@ static rumor_peer *open_peer(const char *name, const rumor_peer *seed) {
                                 .seeds = &address,
                                 .seed_count = seed != NULL,
                                 .key = &key,
+                                .bandwidth = cap,
                                 .notify = ignore};
     rumor_peer *peer;
     rumor_finding finding;
@@ -161,6 +163,32 @@ Test(visitors, a_fetch_goes_on_from_another_member_when_its_source_is_gone) {
     cr_assert_null(seed);
     cr_assert_lt(rumor_peer_traffic(other).sent, SIZE - RUMOR_FILE_CHUNK);
     close_all(joiner, other, NULL);
+}
+
+Test(visitors, a_source_that_takes_seconds_for_a_chunk_sends_each_once) {
+    enum { SMALL = 3 * RUMOR_FILE_CHUNK };
+    rumor_file_id id = write_file("file", SMALL, 1);
+    cap = RUMOR_FILE_CHUNK / 4;
+    rumor_peer *seed = member("a", NULL, "file", &id);
+    cap = 0;
+    rumor_peer *joiner = open_peer("c", seed);
+    expect_fetch(joiner, &id, NULL, NULL);
+    cr_assert_lt(rumor_peer_traffic(seed).sent, SMALL + RUMOR_FILE_CHUNK / 2);
+    close_all(joiner, seed, NULL);
+}
+
+Test(visitors, a_capped_source_serves_only_what_a_wider_one_cannot) {
+    rumor_file_id id = write_file("file", SIZE, 1);
+    rumor_file_id rare = write_file("rare", 3 * (size_t)RUMOR_FILE_CHUNK, 2);
+    cap = 4 * (uint64_t)RUMOR_FILE_CHUNK;
+    rumor_peer *seed = member("a", NULL, "file", &id);
+    cap = 0;
+    rumor_peer *wide = member("b", seed, "file", &id), *joiner = open_peer("c", seed);
+    expect_fetch(joiner, &id, NULL, NULL);
+    cr_assert_lt(rumor_peer_traffic(seed).sent, 3 * RUMOR_FILE_CHUNK);
+    cr_assert_eq(rumor_peer_offer(seed, "rare", &rare, &err), RUMOR_OK);
+    expect_fetch(joiner, &rare, NULL, NULL);
+    close_all(joiner, wide, seed);
 }
 
 static void stop_early(void *context, uint64_t done, uint64_t size, const char *source) {
