@@ -3,7 +3,7 @@
  * A node knows the others' counts only as they were a few rounds of gossip ago. To keep the cluster
  * from overshooting, each trade of counters grants it a share of what is left, small enough that
  * everyone's unreported work fits in the rest of the budget and a little slack. It trades again
- * halfway through the grant, so it waits only in a job that lasts a few hundred round trips or
+ * a quarter into the grant, so it waits only in a job that lasts a few hundred round trips or
  * less. No clocks or speeds are involved. */
 #include "gossip/core/state.h"
 
@@ -29,7 +29,7 @@ static bool is_bound_by_grants(const rumor_core *core) {
 static void renew(rumor_core *core) {
     uint64_t goal = rumor_ledger_goal(core);
     uint64_t room = rumor_excess(goal, core->ledger.samples) + goal / SLACK_SHARE;
-    uint64_t unheard_grants = (core->members.live + 1) * (2 * rumor_gossip_rounds(core) + 2);
+    uint64_t unheard_grants = (core->members.live + 1) * (3 * rumor_gossip_rounds(core) + 2) / 2;
     core->pace.grant = rumor_max(1, room / unheard_grants);
     core->pace.granted_at = core->work.samples;
     core->pace.misses = 0;
@@ -63,7 +63,7 @@ void rumor_pace_fill_view(const rumor_core *core, rumor_view *view) {
         view->pause_at_samples = pace->granted_at + pace->grant;
         view->largest_step = rumor_max(1, pace->grant);
         if (!pace->asked)
-            view->report_at_samples = pace->granted_at + pace->grant * 3 / 4;
+            view->report_at_samples = pace->granted_at + pace->grant * 3 / 8;
     }
     view->resting = rumor_pace_is_resting(core);
 }
@@ -112,9 +112,9 @@ void rumor_pace_tick(rumor_core *core) {
             renew(core);
     }
     uint64_t used = core->work.samples - pace->granted_at;
-    bool half_used =
-        is_bound_by_grants(core) && !rumor_ledger_ended(core) && 2 * used >= pace->grant;
-    if (!half_used && !rumor_due(core, pace->tally_at_ms))
+    bool runs_low =
+        is_bound_by_grants(core) && !rumor_ledger_ended(core) && 4 * used >= pace->grant;
+    if (!runs_low && !rumor_due(core, pace->tally_at_ms))
         return;
     uint64_t interval_ms = rumor_max(TALLY_MS, TALLY_MS_PER_COUNTER * core->ledger.counters.count);
     pace->tally_at_ms = rumor_after(core, rumor_jitter(core, interval_ms));
