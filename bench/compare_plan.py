@@ -121,7 +121,7 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
             Row("DDP, AdamW", "ddp", [_ADAMW]),
             Row("DDP, Muon", "ddp", [_MUON]),
             Row("DiLoCo, every 100", "diloco", [_MUON | {"every": 100, "outer": (0.7, 0.6)}]),
-            *(Row(f"rumor, every {n}", "rumor", [{"exchange_every": n}]) for n in (52, 160)),
+            *(Row(f"rumor, every {n}", "rumor", [{"exchange_every": n}]) for n in (90, 250, 1000)),
         ],
     ),
     "time": (

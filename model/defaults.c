@@ -25,7 +25,7 @@ static const habit CLASSIFIERS[] = {
 };
 
 static const habit LANGUAGE_MODELS[] = {
-    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, 3, {.clip = 1}},
+    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, 1, {.clip = 1}},
     [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, 10, {.clip = 1}},
     [RUMOR_ADAPTING] = {"adamw", 2e-3, 0.02, 5e-3, 4, 2, {.clip = 1}}, /* Adapters are small, and a
                                                                           step is long. */

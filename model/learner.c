@@ -94,9 +94,12 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
                                  err));
     RUMOR_TRY(open_device(learner, config, err));
     RUMOR_TRY(rumor_network_alloc(network, learner->device, err));
+    rumor_steering_kind steering = network->design.input != RUMOR_INPUT_TOKENS ? RUMOR_STEER_DRIFT
+                                   : config->steps_cancel ? RUMOR_STEER_CANCELLING
+                                                          : RUMOR_UNSTEERED;
     if (kind)
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
-                                        network, err));
+                                        steering, network, err));
     if (kind && learner->device->ops->submit)
         rumor_remote_begin(&learner->remote, network, &learner->optimizer.steering);
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
@@ -158,24 +161,24 @@ size_t rumor_learner_trainable(const rumor_learner *learner) {
 }
 
 size_t rumor_learner_steered(const rumor_learner *learner) {
-    return learner->optimizer.steering.network ? learner->network.trainable : 0;
+    return learner->optimizer.steering.kind == RUMOR_STEER_DRIFT ? learner->network.trainable : 0;
 }
 
 rumor_steering_arrays rumor_learner_steering(rumor_learner *learner) {
     const rumor_steering *steering = &learner->optimizer.steering;
-    if (!steering->network || learner->remote.network)
+    if (steering->kind != RUMOR_STEER_DRIFT || learner->remote.network)
         return (rumor_steering_arrays){0};
     return (rumor_steering_arrays){
         rumor_floats(steering->lagging), rumor_floats(steering->pull),
         steering->squares.memory ? rumor_floats(steering->squares) : NULL, steering->stiffness};
 }
 
-void rumor_learner_follow(rumor_learner *learner, double steps, double zeal) {
-    learner->optimizer.steering.zeal = zeal;
-    if (steps > 0)
-        rumor_steering_follow(&learner->optimizer.steering, steps);
-    else
-        learner->optimizer.steering.is_on = false;
+double rumor_learner_rate(const rumor_learner *learner, rumor_company company) {
+    return rumor_steering_rate(&learner->optimizer.steering, company);
+}
+
+void rumor_learner_follow(rumor_learner *learner, rumor_company company) {
+    rumor_steering_follow(&learner->optimizer.steering, company);
 }
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {

@@ -2,6 +2,7 @@
  * so a step allocates nothing. One thread uses a learner, the one that made it. */
 #pragma once
 
+#include "model/company.h"
 #include "model/data.h"
 #include "model/gpu/devices.h"
 #include "model/safetensors.h"
@@ -24,6 +25,7 @@ typedef struct {
     const char *model;     /* Such as "mlp:256,128". May come from a peer. */
     const json_t *schema;  /* From rumor_data_schema. May come from a peer. */
     const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
+    bool steps_cancel;     /* See rumor_defaults. */
     rumor_recipe recipe;
     const char *device; /* A name of model/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
@@ -38,7 +40,7 @@ typedef struct {
     double lr; /* The peak rate. */
     size_t batch;
     uint64_t exchange_every; /* Steps. */
-    bool steps_cancel; /* In part, when nodes are averaged: so a cluster needs a higher rate. */
+    bool steps_cancel;       /* In part, when nodes are averaged: see model/steering.h. */
     rumor_recipe recipe;
 } rumor_defaults;
 
@@ -76,9 +78,9 @@ size_t rumor_learner_trainable(const rumor_learner *learner);
 size_t rumor_learner_steered(const rumor_learner *learner);
 /* For gossip, if they are steered and on the host; else zeros. Borrowed. */
 rumor_steering_arrays rumor_learner_steering(rumor_learner *learner);
-/* Call after each step, with the steps that the cluster took meanwhile, or 0 while it is alone; and
- * from 0 to 1 how well drift is being corrected. */
-void rumor_learner_follow(rumor_learner *learner, double steps, double zeal);
+/* The factor for its learning rate in that company. */
+double rumor_learner_rate(const rumor_learner *learner, rumor_company company);
+void rumor_learner_follow(rumor_learner *learner, rumor_company company); /* After each step. */
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);

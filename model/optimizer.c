@@ -29,7 +29,7 @@ static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor
 static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr, rumor_buffer pull) {
     const rumor_network *network = optimizer->network;
     adam_terms terms = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL : CLASSIFIER;
-    if (optimizer->steering.is_on)
+    if (rumor_steering_corrects(&optimizer->steering))
         terms.epsilon += (1 - optimizer->steering.zeal) * (UNCORRECTED_EPSILON - terms.epsilon);
     /* m / c1 / (sqrt(v) / c2 + e) is (c2 / c1) m / (sqrt(v) + c2 e), which spares the kernel two
      * of its three divisions. */
@@ -53,7 +53,8 @@ static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr, rumor
 /* It takes off the pull itself, which spares a pass over the gradients. */
 static void update_adamw(rumor_optimizer *optimizer, float lr) {
     const rumor_steering *steering = &optimizer->steering;
-    adamw_from(optimizer, 0, lr, steering->is_on ? steering->pull : (rumor_buffer){0});
+    adamw_from(optimizer, 0, lr,
+               rumor_steering_corrects(steering) ? steering->pull : (rumor_buffer){0});
 }
 
 static void update_sgd(rumor_optimizer *optimizer, float lr) {
@@ -170,9 +171,12 @@ static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err)
     return device->ops->alloc(device, 2 * side * side, &optimizer->squares, err);
 }
 
-static rumor_status alloc_steering(rumor_optimizer *optimizer, rumor_error *err) {
+static rumor_status alloc_steering(rumor_optimizer *optimizer, rumor_steering_kind kind,
+                                   rumor_error *err) {
     rumor_steering *steering = &optimizer->steering;
-    RUMOR_TRY(rumor_steering_alloc(steering, optimizer->network, err));
+    RUMOR_TRY(rumor_steering_alloc(steering, kind, optimizer->network, err));
+    if (kind != RUMOR_STEER_DRIFT)
+        return RUMOR_OK;
     steering->stiffness = optimizer->kind->stiffness;
     if (steering->stiffness == 0) {
         steering->stiffness = (float)CLASSIFIER.epsilon;
@@ -182,13 +186,13 @@ static rumor_status alloc_steering(rumor_optimizer *optimizer, rumor_error *err)
 }
 
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
-                                   float clip, rumor_network *network, rumor_error *err) {
+                                   float clip, rumor_steering_kind steering, rumor_network *network,
+                                   rumor_error *err) {
     rumor_device *device = network->device;
     *optimizer = (rumor_optimizer){.kind = kind, .network = network, .clip = clip};
     for (size_t i = 0; i < kind->moment_count; i++)
         RUMOR_TRY(device->ops->alloc(device, network->trainable, &optimizer->moments[i], err));
-    if (network->design.input != RUMOR_INPUT_TOKENS)
-        RUMOR_TRY(alloc_steering(optimizer, err));
+    RUMOR_TRY(alloc_steering(optimizer, steering, err));
     return kind->update == update_muon ? alloc_for_muon(optimizer, err) : RUMOR_OK;
 }
 

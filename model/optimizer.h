@@ -30,7 +30,7 @@ struct rumor_optimizer {
     uint64_t steps;
     rumor_buffer moments[RUMOR_MAX_MOMENTS]; /* Laid out as the weights are. */
     rumor_buffer matrix, squares;            /* Muon's working memory. */
-    rumor_steering steering; /* Zeroed for a language model, which it is not known to help. */
+    rumor_steering steering;
 };
 
 /* `name` may come from a peer. */
@@ -38,7 +38,8 @@ rumor_status rumor_optimizer_find(const char *name, const rumor_optimizer_kind *
                                   rumor_error *err);
 /* Release `optimizer` afterwards, even if this fails. */
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
-                                   float clip, rumor_network *network, rumor_error *err);
+                                   float clip, rumor_steering_kind steering, rumor_network *network,
+                                   rumor_error *err);
 void rumor_optimizer_release(rumor_optimizer *optimizer); /* Accepts a zeroed optimizer. */
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer);

@@ -26,9 +26,6 @@ enum {
     /* A node that diverges this often, each time within so many steps, is broken itself. */
     MOST_RELAPSES = 5,
     RELAPSE_STEPS = 100,
-    /* A higher learning rate makes up for no more slowness, or members, than was measured. */
-    MOST_SLOWNESS = 10,
-    MOST_CANCELLING = 4,
 };
 
 /* Drift correction divides by the learning rate, so it is told no less than this of the peak. */
@@ -42,7 +39,7 @@ typedef struct {
     rumor_figures figures;
     double now_s, trained_s;
     uint64_t diverged_at_step, relapses;
-    bool steps_cancel, device_failed, warned_of_data;
+    bool device_failed, warned_of_data;
 
     struct { /* Since the last progress line. */
         double began_s, loss_sum, progress;
@@ -182,23 +179,11 @@ static void do_chores(trainer *t) {
         rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->figures);
 }
 
-static double rate_factor(const trainer *t) {
-    const rumor_view *view = &t->view;
-    /* A slow site must move further in a step, or what only it knows is washed out. */
-    if (rumor_learner_steered(t->node->learner))
-        return sqrt(fmin(view->slowness, MOST_SLOWNESS));
-    /* Muon's steps have one length, however noisy, so the mean of N is about 1 / sqrt(N) as long.
-     * Making up for that is safe only while nodes are kept close together. */
-    if (t->steps_cancel)
-        return 1 + (sqrt((double)rumor_min(view->members, MOST_CANCELLING)) - 1) * view->zeal *
-                       view->zeal;
-    return 1;
-}
-
 static void step(trainer *t, size_t count) {
     rumor_node *node = t->node;
     double schedule = rumor_schedule(rumor_view_fraction(&t->view, &t->work));
-    double peak_lr = node->job.terms.lr * rate_factor(t);
+    rumor_company company = {t->view.members, t->view.slowness, t->view.zeal};
+    double peak_lr = node->job.terms.lr * rumor_learner_rate(node->learner, company);
     t->figures.lr = peak_lr * schedule;
     t->work.lr = peak_lr * fmax(schedule, LEAST_SCHEDULE);
     float loss = rumor_learner_step(node->learner, node->data, &node->standing.cursor, count,
@@ -210,7 +195,7 @@ static void step(trainer *t, size_t count) {
         t->work.divergences++;
         return;
     }
-    rumor_learner_follow(node->learner, t->view.members > 1 ? t->view.slowness : 0, t->view.zeal);
+    rumor_learner_follow(node->learner, company);
     t->work.steps++;
     t->work.samples += count;
     node->standing.step++;
@@ -341,10 +326,7 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
 }
 
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
-    rumor_defaults defaults;
-    RUMOR_TRY(rumor_job_defaults(&node->job.terms, &defaults, err));
     trainer t = {.node = node,
-                 .steps_cancel = defaults.steps_cancel,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
                  .work.lr = node->job.terms.lr,
                  .figures = unknown_figures};

@@ -17,6 +17,7 @@ enum {
     FEWEST_OFFER_BITS = 4,
     DELTA_BITS = 4,
     NARROW_DELTA_BITS = 3,
+    RARE_STEPS = 30, /* Exchanges so far apart are meant to save bytes, whatever the link. */
 };
 
 /* The cells of an offer's grid are about 5 / 2^bits of a typical weight. Drift correction needs
@@ -50,6 +51,7 @@ static unsigned offer_bits(const rumor_core *core, const rumor_fragment *fragmen
 }
 
 bool rumor_exchange_offer(rumor_core *core, uint64_t serial, size_t index, bool is_narrow) {
+    is_narrow |= core->job.exchange_every >= RARE_STEPS;
     rumor_fragment *fragment = &core->exchange.fragments[index];
     size_t steered = rumor_drift_steered(core, index);
     rumor_deal deal = {.offer_bits = offer_bits(core, fragment, steered ? 2 * CELLS : CELLS),

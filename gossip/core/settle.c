@@ -8,8 +8,8 @@
 #include "gossip/core/state.h"
 
 enum {
-    /* Times the rounds that gossip needs, plus one. A budget's schedule has brought the nodes close
-     * already, which someone else's loop may not have. */
+    /* Times the rounds that gossip needs. A budget's schedule has brought the nodes close already,
+     * which someone else's loop may not have; so that gets a round more too. */
     EXCHANGES_PER_ROUND = 2,
     LOOPS_EXCHANGES_PER_ROUND = 5,
     AVERAGE_MS = 30000,  /* On a slow link, settle for fewer. */
@@ -86,9 +86,11 @@ static void begin(rumor_core *core) {
     enter(core, RUMOR_SETTLE_AVERAGING);
     settle->budget = core->ledger.budget;
     settle->mismatches = 0;
-    uint64_t each =
-        core->job.unit == RUMOR_BUDGET_NONE ? LOOPS_EXCHANGES_PER_ROUND : EXCHANGES_PER_ROUND;
-    settle->enough_exchanges = rumor_exchange_count(core) + each * (rumor_gossip_rounds(core) + 1);
+    uint64_t rounds = rumor_gossip_rounds(core);
+    settle->enough_exchanges =
+        rumor_exchange_count(core) + (core->job.unit == RUMOR_BUDGET_NONE
+                                          ? LOOPS_EXCHANGES_PER_ROUND * (rounds + 1)
+                                          : EXCHANGES_PER_ROUND * rounds);
     settle->average_until_ms = core->now_ms + AVERAGE_MS;
     scan_members(core);
 }
