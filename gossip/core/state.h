@@ -431,6 +431,8 @@ typedef struct {
     bool has_asked_twice;
     float *before; /* A fragment. */
     uint64_t before_steps, next_at_ms;
+    double places[2];   /* Where the last readings ended, as sums of squares. */
+    uint64_t stuck_for; /* Readings. */
 } rumor_stride;
 
 void rumor_stride_on_submit(rumor_core *core, const rumor_task *task);

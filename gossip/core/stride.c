@@ -3,7 +3,9 @@
  * Distances between members cannot show up a sickness that they have all caught: noise that is let
  * in makes everyone far from everyone. But no optimizer makes weights leap about, or spring back
  * after an exchange. So now and then a node reads one fragment just after a delta, and again a step
- * or so later, and every message tells how far it moved. */
+ * or so later, and every message tells how far it moved. Weights that end up just where they were
+ * the last time, whatever deltas and steps came between, are stale: they tell the longest stride.
+ */
 #include <math.h>
 #include <string.h>
 
@@ -14,8 +16,11 @@ enum {
     EVERY_MS = 200,
     EVERY_STEPS = 10, /* A read waits for a GPU. */
     COMPARED = 8,     /* Other members. */
-    RESTLESS = 8,     /* Times the median. */
+    STUCK_READINGS = 4,
+    RESTLESS = 8, /* Times the median. */
 };
+
+static const double LONGEST = 1e30;
 
 static uint64_t watched_fragment(const rumor_core *core) {
     return core->averaged_fragments / 2;
@@ -53,6 +58,17 @@ static double distance(const float *a, const float *b, size_t count) {
     return sqrt(sum);
 }
 
+static bool is_stuck(rumor_stride *stride, const float *weights, size_t count) {
+    double place = 0;
+    for (size_t i = 0; i < count; i++)
+        place += (double)weights[i] * weights[i];
+    bool is_back = place > 0 && (place == stride->places[0] || place == stride->places[1]);
+    stride->places[1] = stride->places[0];
+    stride->places[0] = place;
+    stride->stuck_for = is_back ? STUCK_READINGS : rumor_excess(stride->stuck_for, 1);
+    return stride->stuck_for > 0;
+}
+
 void rumor_stride_task_done(rumor_core *core, const rumor_task *task) {
     rumor_stride *stride = &core->stride;
     if (task->serial != stride->serial)
@@ -73,9 +89,11 @@ void rumor_stride_task_done(rumor_core *core, const rumor_task *task) {
     latest /= core->work.lr > 0 ? core->work.lr : 1; /* Members read at different times. */
     /* The count of steps may be ahead of the reads, which then find that nothing has moved. */
     if (latest > 0) {
-        stride->own = fmin(fmin(latest, stride->previous), 1e30); /* One leap may be momentum. */
+        stride->own = fmin(fmin(latest, stride->previous), LONGEST); /* One leap may be momentum. */
         stride->previous = latest;
     }
+    if (is_stuck(stride, (const float *)task->payload, count))
+        stride->own = LONGEST;
     if (core->work.steps >= FIRST_STEPS)
         stride->next_at_ms =
             core->now_ms + rumor_max(EVERY_MS, (uint64_t)(EVERY_STEPS * rumor_step_ms(core)));

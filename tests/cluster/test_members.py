@@ -68,7 +68,7 @@ def test_a_bad_rate_says_what_is_expected():
 
 
 @pytest.mark.no_asan
-@pytest.mark.parametrize("oddity", ["noise", "huge"])
+@pytest.mark.parametrize("oddity", ["noise", "huge", "stale"])
 def test_a_sick_member_is_named_and_the_others_learn(cluster, oddity):
     *sound, sick = cluster.form(5, oddity=oddity, epochs=100)
     ends = finish_together(sound)
