@@ -11,6 +11,7 @@ enum {
     /* A higher learning rate makes up for no more slowness, or members, than was measured. */
     MOST_SLOWNESS = 10,
     MOST_CANCELLING = 4,
+    MOST_CONVOLVING = 8,
     MOST_LAGGING = 64 << 20, /* Of a language model's weights. A larger one has no copy to spare. */
 };
 
@@ -59,10 +60,18 @@ void rumor_steering_correct(const rumor_steering *steering) {
         blend_in_pull(steering, 1, steering->network->plan.gradients, -1);
 }
 
+/* As under all-reduce, a larger batch calls for longer steps. For an MLP slow momentum is enough.
+ */
+static double crowd_factor(const rumor_network *network, size_t members) {
+    bool is_cnn = network->design.spec.family == RUMOR_CNN;
+    return is_cnn ? cbrt((double)rumor_clamp(members, 1, MOST_CONVOLVING)) : 1;
+}
+
 double rumor_steering_rate(const rumor_steering *steering, rumor_company company) {
     /* A slow site must move further in a step, or what only it knows is washed out. */
     if (steering->kind == RUMOR_STEER_DRIFT)
-        return sqrt(fmin(company.slowness, MOST_SLOWNESS));
+        return sqrt(fmin(company.slowness, MOST_SLOWNESS)) *
+               crowd_factor(steering->network, company.members);
     if (steering->kind == RUMOR_UNSTEERED)
         return 1;
     double loss = sqrt((double)rumor_min(company.members, MOST_CANCELLING));

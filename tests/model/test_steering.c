@@ -19,11 +19,11 @@ static rumor_learner *language_model(bool steps_cancel) {
     return learner;
 }
 
-static rumor_learner *classifier(void) {
+static rumor_learner *classifier(const char *model) {
     write_folder("d", 20, 0, 4);
     rumor_data *data = open_data((rumor_data_config){.path = "d"});
     rumor_learner *learner =
-        new_learner(data, (rumor_learner_config){.model = "linear", .optimizer = "adamw"});
+        new_learner(data, (rumor_learner_config){.model = model, .optimizer = "adamw"});
     rumor_data_close(data);
     return learner;
 }
@@ -40,12 +40,20 @@ static void expect_carry(rumor_learner *learner, rumor_company company, double e
 }
 
 Test(steering, a_classifier_has_slow_momentum_in_any_cluster_and_a_higher_rate_if_slow) {
-    rumor_learner *learner = classifier();
+    rumor_learner *learner = classifier("linear");
     expect_carry(learner, CLOSE, 1 / 0.3);
     expect_carry(learner, ALONE, 1);
     cr_assert_eq(rumor_learner_rate(learner, CLOSE), 1);
     cr_assert_eq(rumor_learner_rate(learner, (rumor_company){4, 9, 1}), 3);
     cr_assert_eq(rumor_learner_rate(learner, (rumor_company){4, 50, 1}), sqrt(10));
+    rumor_learner_free(learner);
+}
+
+Test(steering, a_cnn_has_a_higher_rate_in_a_larger_cluster) {
+    rumor_learner *learner = classifier("cnn:16");
+    cr_assert_eq(rumor_learner_rate(learner, ALONE), 1);
+    cr_assert_float_eq(rumor_learner_rate(learner, (rumor_company){8, 1, 1}), 2, 1e-9);
+    cr_assert_float_eq(rumor_learner_rate(learner, (rumor_company){64, 1, 1}), 2, 1e-9);
     rumor_learner_free(learner);
 }
 
