@@ -9,11 +9,10 @@ from pathlib import Path
 
 import cluster_faults as faults
 import cluster_members as members
-import cluster_models as models
 import cluster_training as training
 from harness import Cluster, write_fashion_sample
 
-EXPERIMENTS: dict[str, Callable[..., None]] = {
+EXPERIMENTS: dict[str, Callable[[Cluster], None]] = {
     "accuracy": training.accuracy,
     "overhead": training.overhead,
     "founder": training.founder,
@@ -22,8 +21,6 @@ EXPERIMENTS: dict[str, Callable[..., None]] = {
     "slow": members.slow,
     "sick": members.sick,
     "large": members.large,
-    "cnn": models.cnn,
-    "gpt": models.gpt,
     "kills": faults.kills,
     "detection": faults.detection,
     "pause": faults.pause,
@@ -44,17 +41,12 @@ def main() -> None:
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("names", nargs="+", choices=list(EXPERIMENTS), metavar="EXPERIMENT")
-    parser.add_argument("--text", type=Path, help="the whole path of the text for gpt")
-    args = parser.parse_args()
-    if "gpt" in args.names and not args.text:
-        parser.error("gpt needs --text")
-    for name in args.names:
+    for name in parser.parse_args().names:
         print(f"== {name}: {EXPERIMENTS[name].__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             sample = write_fashion_sample(Path(folder) / "sample", 6400, 500)
             with Cluster(Path(folder), sample) as cluster:
-                inputs = {"text": args.text} if name == "gpt" else {}
-                EXPERIMENTS[name](cluster, **inputs)
+                EXPERIMENTS[name](cluster)
 
 
 if __name__ == "__main__":

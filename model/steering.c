@@ -60,8 +60,7 @@ void rumor_steering_correct(const rumor_steering *steering) {
         blend_in_pull(steering, 1, steering->network->plan.gradients, -1);
 }
 
-/* As under all-reduce, a larger batch calls for longer steps. For an MLP slow momentum is enough.
- */
+/* As under all-reduce, a larger batch calls for longer steps. Slow momentum does for an MLP. */
 static double crowd_factor(const rumor_network *network, size_t members) {
     bool is_cnn = network->design.spec.family == RUMOR_CNN;
     return is_cnn ? cbrt((double)rumor_clamp(members, 1, MOST_CONVOLVING)) : 1;

@@ -120,7 +120,6 @@ typedef struct {
     size_t held_bytes;
 } rumor_throttle;
 
-/* A member's cap, in bytes a second; the largest number if it has none. */
 void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span frame,
                          bool may_wait);
 void rumor_throttle_received(rumor_core *core, size_t bytes);
