@@ -4,7 +4,8 @@
  * in makes everyone far from everyone. But no optimizer makes weights leap about, or spring back
  * after an exchange. So now and then a node reads one fragment just after a delta, and again a step
  * or so later, and every message tells how far it moved. Weights that end up just where they were
- * the last time, despite deltas and steps between, are stale: they tell the longest stride. */
+ * at one of the last two readings, despite deltas and steps between, are stale: they tell the
+ * longest stride. */
 #include <math.h>
 #include <string.h>
 

@@ -110,8 +110,14 @@ static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
         clear(d, RUMOR_DISAGREEING);
     }
     double gap = now->disagreement;
-    if (!now->is_training || now->progress < warm || now->exchanges == d->last.exchanges ||
-        !(gap > 0))
+    if (now->progress >= 1 && gap > notable) /* A short job may give no other reading. */
+        find(d, RUMOR_DISAGREEING,
+             "the nodes end with a disagreement of %.2f, so their average may be worse than any "
+             "one of them; start again with a lower --exchange-every or --lr, a faster link or a "
+             "longer job",
+             gap);
+    if (!now->is_training || now->progress < warm || now->progress >= 1 ||
+        now->exchanges == d->last.exchanges || !(gap > 0))
         return;
     double *least = &d->disagreement.least;
     if (now->exchanges >= d->disagreement.from_exchange && (*least == 0 || gap < *least))

@@ -127,6 +127,21 @@ Test(diagnosis, disagreement_is_not_judged_during_the_warm_up) {
     cr_assert_eq(r.said[RUMOR_DISAGREEING], 1);
 }
 
+Test(diagnosis, nodes_that_end_far_apart_are_told_once) {
+    run r = new_run();
+    r.now.is_training = false;
+    r.now.progress = 1;
+    r.now.disagreement = 0.45;
+    pass(&r, 5);
+    cr_assert_eq(r.said_in_all, 0);
+    r.now.disagreement = 0.55;
+    pass(&r, 1);
+    cr_assert_eq(r.said[RUMOR_DISAGREEING], 1);
+    r.now.members = 1;
+    pass(&r, 5);
+    cr_assert_eq(r.said_in_all, 1);
+}
+
 Test(diagnosis, peers_that_die_are_missed_and_those_that_leave_are_not) {
     for (uint64_t dead = 0; dead < 2; dead++) {
         run r = healthy_run();
