@@ -19,7 +19,7 @@ enum {
 };
 
 static const double MOST_STRETCH = 0.5;
-static const double LEAST_GAIN = 0.1, MORE_GAIN = 0.25; /* Without zeal; and what it adds. */
+static const double LEAST_GAIN = 0.1, MORE_GAIN = 0.4; /* Without zeal; and what it adds. */
 /* Even shards of Fashion-MNIST give a skew of about 0.1, and skewed ones 0.5 to 1. */
 static const double EVEN_SKEW = 0.2;
 
