@@ -191,9 +191,19 @@ def test_loopback_needs_no_key(cluster):
     finish_together(cluster.form(2, epochs=1))
 
 
+@pytest.fixture
+def without_nohup():
+    """Children inherit an ignored signal, but not a handled one."""
+    before = signal.getsignal(signal.SIGHUP)
+    if before == signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, lambda *_: None)
+    yield
+    signal.signal(signal.SIGHUP, before)
+
+
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.threads
-def test_a_signal_leaves_saves_and_exits_0(cluster, sample, how):
+def test_a_signal_leaves_saves_and_exits_0(cluster, sample, without_nohup, how):
     leaver, stayer = cluster.form(2, **FOREVER)
     leaver.wait_for_exchanges()
     done = leaver.stop(how)
