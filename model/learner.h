@@ -25,10 +25,10 @@ typedef struct {
     const char *model;     /* Such as "mlp:256,128". May come from a peer. */
     const json_t *schema;  /* From rumor_data_schema. May come from a peer. */
     const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
-    bool steps_cancel;     /* See rumor_defaults. */
     rumor_recipe recipe;
     const char *device; /* A name of model/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
+    bool steps_cancel;  /* See rumor_defaults. */
     bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     size_t batch;       /* The most samples in one pass. */
 } rumor_learner_config;
