@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import signal
 import subprocess
 import sys
 
@@ -73,6 +74,21 @@ def test_a_refused_pod_stays_idle_and_unready_and_a_failed_one_exits(cluster, on
     assert wait_until_idle(once("refused", *run, "--seed", seed.address, "--model", "mlp:8"), 3)
     assert wait_until_idle(once("mistyped", *run, "--epoch", 1), 2)
     assert once("diverged", *run, "--optimizer", "sgd", "--lr", 1e9).exit_code() == 1
+
+
+def test_a_pod_can_be_stopped_just_as_it_goes_idle(tmp_path):
+    command = [CONTAINER / "rumor-once", "run", "--epoch", "1"]
+    env = {"PATH": f"{RUMOR.parent}:{os.environ['PATH']}", "TMPDIR": str(tmp_path)}
+    for _ in range(20):
+        pod = subprocess.Popen(command, env=env, stderr=subprocess.PIPE, start_new_session=True)
+        with pod.stderr:
+            assert any(b"is not started again" in line for line in pod.stderr)
+            pod.terminate()
+            try:
+                assert pod.wait(20) == 2
+            finally:
+                if pod.poll() is None:
+                    os.killpg(pod.pid, signal.SIGKILL)
 
 
 def test_a_pod_that_is_stopped_saves_first(once):
