@@ -1,10 +1,10 @@
 add_library(rumor_gossip STATIC
-    codec.c job.c pack.c summary.c task.c wire.c
-    core/copy.c core/core.c core/drift.c core/exchange.c core/join.c core/leash.c core/ledger.c
-    core/lineage.c core/members.c
-    core/memory.c core/news.c core/origin.c core/pace.c core/probe.c core/reach.c core/rounds.c
-    core/send.c core/settle.c core/stride.c core/summaries.c core/suspicion.c core/table.c
-    core/tempo.c core/throttle.c core/transfer.c core/trust.c
+    codec.c job.c wire/pack.c wire/summary.c task.c wire/wire.c
+    core/copy.c core.c core/drift.c core/exchange.c membership/join.c core/leash.c core/ledger.c
+    core/lineage.c membership/members.c
+    core/memory.c membership/news.c core/origin.c core/pace.c membership/probe.c membership/reach.c core/rounds.c
+    membership/send.c core/settle.c core/stride.c membership/summaries.c membership/suspicion.c
+    core/tempo.c membership/throttle.c core/transfer.c core/trust.c
     files/fetch.c files/file.c files/shelf.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
     net/listener.c net/transport.c net/visit.c

@@ -1,7 +1,7 @@
 /* gossip/job.h: what gossip knows of a job, and how it steers the thread that trains. */
 #pragma once
 
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 typedef enum {
     RUMOR_BUDGET_EPOCHS,  /* In thousandths of a pass over every site's rows. */

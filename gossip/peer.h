@@ -6,7 +6,7 @@
  * signals. */
 #pragma once
 
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 #include "gossip/files/file.h"
 #include "gossip/net/key.h"
 

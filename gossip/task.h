@@ -4,7 +4,7 @@
 #pragma once
 
 #include "base/far_weights.h"
-#include "gossip/route.h"
+#include "gossip/wire/route.h"
 
 enum { RUMOR_FRAGMENT = 32768 }; /* 128 KiB as floats, which leaves room in a frame. */
 

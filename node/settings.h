@@ -1,7 +1,7 @@
 /* node/settings.h: the flags that several commands share, checked and with their defaults. */
 #pragma once
 
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 #include "model/data.h"
 #include "node/flags.h"
 #include "node/job.h"

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "base/random.h"
+#include "base/table.h"
 #include "base/util.h"
-#include "gossip/core/core.h"
-#include "gossip/core/table.h"
+#include "gossip/core.h"
 
 #define RUMOR_NEVER UINT64_MAX
 

@@ -4,7 +4,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 enum {
     RUMOR_MAX_FILES = 1024, /* That one node offers. */

@@ -5,7 +5,7 @@
 #include <uv.h>
 
 #include "gossip/files/file.h"
-#include "gossip/route.h"
+#include "gossip/wire/route.h"
 
 typedef struct rumor_shelf rumor_shelf;
 typedef void rumor_shelf_sender(void *context, const rumor_route *route, rumor_span frame);

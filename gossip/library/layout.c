@@ -8,7 +8,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 static const char magic[] = "librumor 1\n";
 enum { MAGIC = sizeof magic - 1, MOST_QUOTED = 300 };

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/error.h"
-#include "gossip/pack.h"
+#include "gossip/wire/pack.h"
 
 enum { RUMOR_MAX_LAYOUT = 16 << 20 }; /* Bytes of text. */
 

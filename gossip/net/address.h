@@ -4,7 +4,7 @@
 #include <netdb.h>
 
 #include "base/error.h"
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 enum { RUMOR_DEFAULT_PORT = 7600 };
 

@@ -9,7 +9,7 @@
 #include <uv.h>
 #include <zmq.h>
 
-#include "gossip/pack.h"
+#include "gossip/wire/pack.h"
 
 typedef struct rumor_channel rumor_channel;
 

@@ -2,7 +2,7 @@
  * finds. Loop thread only. */
 #pragma once
 
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 #include "gossip/net/transport.h"
 
 /* Set the first three. It must last until the loop has ended. */

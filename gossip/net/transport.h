@@ -4,7 +4,7 @@
 #include "gossip/net/address.h"
 #include "gossip/net/channel.h"
 #include "gossip/net/key.h"
-#include "gossip/route.h"
+#include "gossip/wire/route.h"
 
 typedef struct {
     rumor_pump pump;

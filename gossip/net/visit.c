@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 #include "gossip/net/knock.h"
 #include "gossip/net/transport.h"
 

@@ -4,7 +4,7 @@
 
 #include "gossip/net/address.h"
 #include "gossip/net/key.h"
-#include "gossip/summary.h"
+#include "gossip/wire/summary.h"
 
 typedef struct rumor_visit rumor_visit;
 

@@ -3,7 +3,7 @@
  * and only once. All zeros is empty. */
 #pragma once
 
-#include "gossip/core/table.h"
+#include "base/table.h"
 #include "gossip/task.h"
 
 typedef struct {

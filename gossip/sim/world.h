@@ -5,7 +5,7 @@
 
 #include <stdio.h>
 
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 
 typedef struct rumor_world rumor_world;
 

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "gossip/summary.h"
+#include "gossip/wire/summary.h"
 
 /* Its text is clean, and its nodes are in order of name and have a name each of their own. NULL
  * without memory. */

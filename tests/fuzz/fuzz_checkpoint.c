@@ -2,7 +2,7 @@
  * to the reader behind it, that of the protocol core's memory. */
 #include <stdlib.h>
 
-#include "gossip/core/core.h"
+#include "gossip/core.h"
 #include "node/saved.h"
 
 static void ignore(void *context, const rumor_notice *notice) {

@@ -1,6 +1,6 @@
 /* Writes valid inputs for the fuzzers to start from, into the current directory. */
 #include "base/util.h"
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 #include "tests/node/example_checkpoint.h"
 
 static void write_seed(const char *target, unsigned number, rumor_span bytes) {

@@ -1,7 +1,7 @@
 #include <criterion/criterion.h>
 #include <string.h>
 
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 TestSuite(wire, .timeout = 600);
 

@@ -1,4 +1,4 @@
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 #include <stddef.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 #include "base/trade.h"
 #include "base/util.h"
 #include "gossip/job.h"
-#include "gossip/summary.h"
+#include "gossip/wire/summary.h"
 
 /* One table per structure drives both directions, so the two cannot drift apart. */
 typedef struct {

@@ -1,4 +1,4 @@
-/* gossip/core/table.h: a bounded array of equal-sized items, sorted by the uint64_t that each
+/* base/table.h: a bounded array of equal-sized items, sorted by the uint64_t that each
  * begins with. Adding or removing an item moves the others. */
 #pragma once
 

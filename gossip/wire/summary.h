@@ -1,7 +1,7 @@
-/* gossip/summary.h: what nodes say of themselves, and one member's picture of the cluster. */
+/* gossip/wire/summary.h: what nodes say of themselves, and one member's picture of the cluster. */
 #pragma once
 
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 enum { RUMOR_MAX_DEVICE = 47 };
 

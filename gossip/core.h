@@ -1,12 +1,12 @@
-/* gossip/core/core.h: the whole protocol as a state machine. It does no I/O and reads no clock:
+/* gossip/core.h: the whole protocol as a state machine. It does no I/O and reads no clock:
  * events go in, and messages, tasks and notices come out. libuv and ZeroMQ drive it in a node, and
  * a seeded scheduler drives the same code in the simulator. One thread at a time. */
 #pragma once
 
 #include "base/error.h"
 #include "gossip/job.h"
-#include "gossip/summary.h"
 #include "gossip/task.h"
+#include "gossip/wire/summary.h"
 
 enum { RUMOR_MAX_SEEDS = 64, RUMOR_MAX_MEMBERS = 8192, RUMOR_MAX_COUNTERS = 65536 };
 

@@ -1,4 +1,4 @@
-#include "gossip/core/table.h"
+#include "base/table.h"
 
 #include <stdbool.h>
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-#include "gossip/summary.h"
+#include "gossip/wire/summary.h"
 
 #include <math.h>
 

@@ -1,8 +1,8 @@
-/* gossip/wire.h: the messages that nodes send each other; docs/protocol.md gives their meaning.
- * Decoding checks every field against its limit and allocates nothing. Any thread. */
+/* gossip/wire/wire.h: the messages that nodes send each other; docs/protocol.md gives their
+ * meaning. Decoding checks every field against its limit and allocates nothing. Any thread. */
 #pragma once
 
-#include "gossip/pack.h"
+#include "gossip/wire/pack.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian in memory");
 

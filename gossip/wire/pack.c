@@ -1,4 +1,4 @@
-#include "gossip/pack.h"
+#include "gossip/wire/pack.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-/* gossip/route.h: the way that a message came, and so the way that its reply goes. */
+/* gossip/wire/route.h: the way that a message came, and so the way that its reply goes. */
 #pragma once
 
-#include "gossip/wire.h"
+#include "gossip/wire/wire.h"
 
 /* Each lane is a connection of its own, so that a probe never queues behind weights. */
 typedef enum { RUMOR_LANE_CONTROL, RUMOR_LANE_BULK } rumor_lane;

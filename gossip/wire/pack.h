@@ -1,5 +1,5 @@
-/* gossip/pack.h: msgpack, one value at a time. Failures are sticky, so a caller reads or writes a
- * whole structure and checks once. */
+/* gossip/wire/pack.h: msgpack, one value at a time. Failures are sticky, so a caller reads or
+ * writes a whole structure and checks once. */
 #pragma once
 
 #include <msgpack.h>
