@@ -45,6 +45,9 @@ void rumor_blis_product(const rumor_product *product) {
     /* Our pool has split the work already; a stray OMP_NUM_THREADS must not split it again. */
     rntm_t one_thread = BLIS_RNTM_INITIALIZER;
     bli_rntm_set_num_threads(1, &one_thread);
+    /* Its kernels for thin blocks add in another order, and a block is thinner the more threads
+     * share the product. */
+    bli_rntm_disable_l3_sup(&one_thread);
 
     /* Before version 1.0, BLIS declares its inputs without const. */
     const rumor_matrix *a = &product->a, *b = &product->b;
