@@ -10,7 +10,7 @@ target_compile_options(speed_peak PRIVATE -O3 -ffp-contract=fast
     $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=native>)
 
 add_executable(gpu_speed gpu_speed.c)
-target_link_libraries(gpu_speed PRIVATE rumor_model rumor_gossip)
+target_link_libraries(gpu_speed PRIVATE rumor_model)
 
 add_executable(large_node large_node.c)
 target_link_libraries(large_node PRIVATE rumor_static)

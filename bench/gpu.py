@@ -19,8 +19,6 @@ from pathlib import Path
 import gpu_checks as checks
 from harness import RUMOR, rumor
 
-GOSSIP_TARGET = 0.02
-
 
 @dataclass(frozen=True)
 class Case:
@@ -77,7 +75,7 @@ def run_checks(device: checks.Device, table: Table) -> None:
     for job in checks.JOBS:
         table.attempt(f"loss curve: {job}", partial(checks.check_curve, device, job, 2e-2))
     table.attempt("large transfers", partial(device.probe, "memory", device.name))
-    table.attempt("gossip's arithmetic", partial(device.probe, "gossip", device.name))
+    table.attempt("gradients and updates", partial(checks.check_access, device))
     table.attempt("cluster with two CPU nodes", partial(checks.check_cluster, device, device.data))
 
 
@@ -106,7 +104,7 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
     arguments = list(map(str, [*job, case.context]))
     start = partial(subprocess.Popen, stdin=subprocess.PIPE, stdout=subprocess.PIPE, text=True)
     ours = start([str(RUMOR.with_name("gpu_speed")), *arguments])
-    sides = {"rumor": ours} | ({"gossip": ours} if case.context else {})
+    sides = {"rumor": ours}
     if importlib.util.find_spec("torch"):
         script = str(Path(__file__).with_name("gpu_torch.py"))
         sides["torch"] = start([sys.executable, script, *arguments])
@@ -119,12 +117,8 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
             for _ in range(2 + args.rounds)
         ][2:]  # The first compile, and record graphs.
     finally:
-        for side in set(sides.values()):
+        for side in sides.values():
             side.communicate()
-
-    def ratio(word: str) -> tuple[float, str]:
-        ratios = [turn[word] / turn["rumor"] for turn in turns]
-        return statistics.median(ratios), f"turns {min(ratios):.3f} to {max(ratios):.3f}"
 
     def judge(met: bool) -> bool | None:
         return None if args.small else met
@@ -133,15 +127,12 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
     rate = items / statistics.median(turn["rumor"] for turn in turns)
     speed = f"{rate:,.0f} {'tokens' if case.context else 'samples'}/s"
     if "torch" in sides:
-        times, spread = ratio("torch")
+        ratios = [turn["torch"] / turn["rumor"] for turn in turns]
+        times, spread = statistics.median(ratios), f"turns {min(ratios):.3f} to {max(ratios):.3f}"
         result = f"{speed}, {times:.2f} times PyTorch's ({spread}; target {case.target})"
         table.add(f"speed: {name}", result, judge(times >= case.target))
     else:
         table.add(f"speed: {name}", f"{speed}; {sys.executable} has no PyTorch for this GPU", None)
-    if "gossip" in sides:
-        times, spread = ratio("gossip")
-        result = f"{times - 1:.1%} of a step ({spread}; target {GOSSIP_TARGET:.0%})"
-        table.add(f"gossip at its most: {name}", result, judge(times - 1 <= GOSSIP_TARGET))
 
 
 def main() -> int:

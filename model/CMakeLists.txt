@@ -7,7 +7,6 @@ add_library(rumor_model STATIC
     layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/pointwise.c
     layers/position.c
     architectures.c defaults.c feeder.c learner.c network.c optimizer.c plan.c profile.c remote.c
-    steering.c
     safetensors.c spec.c state.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model

@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/error.h"
-#include "base/far_weights.h"
 #include "model/operations.h"
 
 typedef struct rumor_backend rumor_backend;
@@ -76,7 +75,6 @@ struct rumor_backend {
     void (*blend)(rumor_device *device, const rumor_blend *op);
     void (*rescale)(rumor_device *device, const rumor_rescale *op);
     void (*adamw)(rumor_device *device, const rumor_adamw *op);
-    void (*lag)(rumor_device *device, const rumor_lag *op);
 
     /* The rest are for a device with memory of its own, which has all of them. */
 
@@ -90,10 +88,6 @@ struct rumor_backend {
      * between these calls may be replayed as one. */
     uint64_t (*submit)(rumor_device *device);
     void (*await)(rumor_device *device, uint64_t ticket);
-
-    /* As in base/far_weights.h. */
-    void (*trade)(rumor_device *device, const rumor_traded *weights, const rumor_trade *trade);
-    void (*finish_trades)(rumor_device *device);
 };
 
 extern const rumor_backend rumor_backend_cpu;

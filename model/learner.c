@@ -10,6 +10,7 @@
 #include "base/util.h"
 #include "model/cpu/kernels.h"
 #include "model/feeder.h"
+#include "model/optimizer.h"
 #include "model/profile.h"
 #include "model/remote.h"
 #include "model/state.h"
@@ -20,6 +21,7 @@ enum {
     EVAL_PIXELS = 1 << 16,
     EVAL_TOKENS = 512,
     PROMPT_TOKENS = 48, /* Of a prompt, in one pass. */
+    STEP_WORDS = 2,
 };
 
 struct rumor_learner {
@@ -94,14 +96,11 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
                                  err));
     RUMOR_TRY(open_device(learner, config, err));
     RUMOR_TRY(rumor_network_alloc(network, learner->device, err));
-    rumor_steering_kind steering = network->design.input != RUMOR_INPUT_TOKENS ? RUMOR_STEER_DRIFT
-                                   : config->steps_cancel ? RUMOR_STEER_CANCELLING
-                                                          : RUMOR_UNSTEERED;
     if (kind)
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
-                                        steering, network, err));
+                                        network, err));
     if (kind && learner->device->ops->submit)
-        rumor_remote_begin(&learner->remote, network, &learner->optimizer.steering);
+        learner->remote.network = network;
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
     return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
@@ -140,10 +139,6 @@ const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner) {
     return &learner->choice;
 }
 
-const rumor_far_weights *rumor_learner_far_weights(rumor_learner *learner) {
-    return learner->remote.network ? &learner->remote.weights : NULL;
-}
-
 const char *rumor_learner_details(const rumor_learner *learner) {
     return learner->device->details;
 }
@@ -160,25 +155,65 @@ size_t rumor_learner_trainable(const rumor_learner *learner) {
     return learner->network.trainable;
 }
 
-size_t rumor_learner_steered(const rumor_learner *learner) {
-    return learner->optimizer.steering.kind == RUMOR_STEER_DRIFT ? learner->network.trainable : 0;
+size_t rumor_learner_optimizer_size(const rumor_learner *learner) {
+    const rumor_optimizer_kind *kind = learner->optimizer.kind;
+    return kind ? kind->moment_count * learner->network.trainable + STEP_WORDS : 0;
 }
 
-rumor_steering_arrays rumor_learner_steering(rumor_learner *learner) {
-    const rumor_steering *steering = &learner->optimizer.steering;
-    if (steering->kind != RUMOR_STEER_DRIFT || learner->remote.network)
-        return (rumor_steering_arrays){0};
-    return (rumor_steering_arrays){
-        rumor_floats(steering->lagging), rumor_floats(steering->pull),
-        steering->squares.memory ? rumor_floats(steering->squares) : NULL, steering->stiffness};
+/* Maps all that is left of the buffer, so that the pieces to come find it on the host. */
+static void access_buffer(rumor_device *device, rumor_buffer buffer, size_t size, size_t offset,
+                          size_t count, float *values, bool writing) {
+    assert(buffer.memory && offset <= size && count <= size - offset);
+    rumor_buffer rest = rumor_buffer_at(buffer, offset);
+    if (writing)
+        memcpy(device->ops->map(device, rest, size - offset), values, count * sizeof *values);
+    else
+        memcpy(values, rumor_device_view(device, rest, size - offset), count * sizeof *values);
 }
 
-double rumor_learner_rate(const rumor_learner *learner, rumor_company company) {
-    return rumor_steering_rate(&learner->optimizer.steering, company);
+static void access_optimizer(rumor_learner *learner, size_t offset, size_t count, float *values,
+                             bool writing) {
+    rumor_optimizer *optimizer = &learner->optimizer;
+    size_t each = learner->network.trainable, moments = optimizer->kind->moment_count * each;
+    assert(offset + count <= moments + STEP_WORDS);
+    while (count > 0 && offset < moments) {
+        size_t part = rumor_min(count, each - offset % each);
+        access_buffer(learner->device, optimizer->moments[offset / each], each, offset % each, part,
+                      values, writing);
+        offset += part, values += part, count -= part;
+    }
+    if (count == 0)
+        return;
+    uint32_t words[STEP_WORDS] = {(uint32_t)optimizer->steps, (uint32_t)(optimizer->steps >> 32)};
+    if (writing) {
+        memcpy(words + (offset - moments), values, count * sizeof *values);
+        optimizer->steps = (uint64_t)words[1] << 32 | words[0];
+    } else {
+        memcpy(values, words + (offset - moments), count * sizeof *values);
+    }
 }
 
-void rumor_learner_follow(rumor_learner *learner, rumor_company company) {
-    rumor_steering_follow(&learner->optimizer.steering, company);
+bool rumor_learner_access(rumor_learner *learner, rumor_learner_array array, size_t offset,
+                          size_t count, float *values, bool writing) {
+    const rumor_network *network = &learner->network;
+    assert(array == RUMOR_LEARNER_WEIGHTS || learner->optimizer.kind);
+    switch (array) {
+    case RUMOR_LEARNER_WEIGHTS:
+        access_buffer(learner->device, network->plan.weights, network->weight_count, offset, count,
+                      values, writing);
+        if (writing)
+            rumor_remote_forget(&learner->remote);
+        break;
+    case RUMOR_LEARNER_GRADIENTS:
+        access_buffer(learner->device, network->plan.gradients, network->trainable, offset, count,
+                      values, writing);
+        break;
+    case RUMOR_LEARNER_OPTIMIZER:
+        access_optimizer(learner, offset, count, values, writing);
+        break;
+    }
+    rumor_error err;
+    return rumor_learner_check(learner, &err) == RUMOR_OK;
 }
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {
@@ -197,12 +232,13 @@ rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder
     return rumor_state_load_base(&learner->network, find, context, err);
 }
 
-float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
-                         size_t count, float lr) {
+/* Returns the sum of the losses, unless a GPU keeps it. */
+static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                         size_t count) {
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
     rumor_remote *remote = learner->remote.network ? &learner->remote : NULL;
-    double loss = 0, rows = (double)(count * network->design.length);
+    double loss = 0;
     for (size_t done = 0; done < count; done += learner->batch) {
         rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
                            .length = network->design.length,
@@ -219,8 +255,33 @@ float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_c
         else
             loss += rumor_network_score(network, &pass).loss;
     }
+    return loss;
+}
+
+/* It also sets a GPU going. */
+static float mean_loss(rumor_learner *learner, double sum, size_t count) {
+    double rows = (double)(count * learner->network.design.length);
+    return learner->remote.network ? rumor_remote_end_step(&learner->remote, rows)
+                                   : (float)(sum / rows);
+}
+
+float rumor_learner_gradient(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                             size_t count) {
+    return mean_loss(learner, run_passes(learner, data, cursor, count), count);
+}
+
+void rumor_learner_update(rumor_learner *learner, float lr) {
+    assert(learner->optimizer.kind);
     rumor_optimizer_step(&learner->optimizer, lr);
-    return remote ? rumor_remote_end_step(remote, rows) : (float)(loss / rows);
+    if (learner->remote.network)
+        learner->device->ops->submit(learner->device);
+}
+
+float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                         size_t count, float lr) {
+    double sum = run_passes(learner, data, cursor, count);
+    rumor_optimizer_step(&learner->optimizer, lr);
+    return mean_loss(learner, sum, count);
 }
 
 rumor_status rumor_learner_check(rumor_learner *learner, rumor_error *err) {

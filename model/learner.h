@@ -2,7 +2,6 @@
  * so a step allocates nothing. One thread uses a learner, the one that made it. */
 #pragma once
 
-#include "model/company.h"
 #include "model/data.h"
 #include "model/gpu/devices.h"
 #include "model/safetensors.h"
@@ -28,7 +27,6 @@ typedef struct {
     rumor_recipe recipe;
     const char *device; /* A name of model/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
-    bool steps_cancel;  /* See rumor_defaults. */
     bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     size_t batch;       /* The most samples in one pass. */
 } rumor_learner_config;
@@ -65,22 +63,28 @@ const char *rumor_learner_details(const rumor_learner *learner); /* "2 threads, 
 const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner);
 
 /* The flat weights, which the caller may change between steps. Their order depends on the model
- * alone, never on the device or instruction set, so peers can average them place by place.
+ * alone, never on the device or instruction set.
  * On a GPU this is a copy, which the next call of any function takes back. */
 float *rumor_learner_weights(rumor_learner *learner);
-/* The way to the weights of a learner that trains on a GPU; else NULL. Borrowed. */
-const rumor_far_weights *rumor_learner_far_weights(rumor_learner *learner);
 size_t rumor_learner_parameters(const rumor_learner *learner); /* With LoRA, the adapters alone. */
 /* How many of them, from the first, gradients move. The rest are normalisation statistics. */
 size_t rumor_learner_trainable(const rumor_learner *learner);
 
-/* How many of them, from the first, are steered in a cluster (see model/steering.h). */
-size_t rumor_learner_steered(const rumor_learner *learner);
-/* For gossip, if they are steered and on the host; else zeros. Borrowed. */
-rumor_steering_arrays rumor_learner_steering(rumor_learner *learner);
-/* The factor for its learning rate in that company. */
-double rumor_learner_rate(const rumor_learner *learner, rumor_company company);
-void rumor_learner_follow(rumor_learner *learner, rumor_company company); /* After each step. */
+/* The layout of each depends on the model and the optimizer alone, never on the device. */
+typedef enum {
+    RUMOR_LEARNER_WEIGHTS,   /* rumor_learner_parameters values. */
+    RUMOR_LEARNER_GRADIENTS, /* rumor_learner_trainable values, laid out as the weights are. */
+    RUMOR_LEARNER_OPTIMIZER, /* rumor_learner_optimizer_size values. */
+} rumor_learner_array;
+
+/* In floats: the moments, then the step count in two 32-bit words, the low one first. Those two are
+ * bits and not numbers, so they must be copied exactly. 0 without an optimizer. */
+size_t rumor_learner_optimizer_size(const rumor_learner *learner);
+/* Copies `count` values from `offset` on into `values`, or with `writing` out of them. False if the
+ * device has failed. A GPU sends the host the rest of the array with the first piece, and takes
+ * back what was written when it next has work, so go through an array in order. */
+bool rumor_learner_access(rumor_learner *learner, rumor_learner_array array, size_t offset,
+                          size_t count, float *values, bool writing);
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
@@ -97,9 +101,16 @@ typedef struct {
     uint64_t position; /* Samples drawn so far. */
 } rumor_cursor;
 
-/* Takes one step on the next `count` samples, in as many passes as that needs. Returns their mean
- * loss, which is not finite once the weights are not, or once the device has failed. A GPU is not
- * waited for, and gives the loss of the step before. */
+/* Leaves the mean gradient of the next `count` samples, unclipped, in the gradients array, in as
+ * many passes as that needs. Each pass moves the normalisation statistics. Returns the mean loss,
+ * which is not finite once the weights are not, or once the device has failed. A GPU is not waited
+ * for, and gives the loss of the call before. */
+float rumor_learner_gradient(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                             size_t count);
+/* Clips whatever the gradients array holds, and applies the optimizer to it, which spoils it. On a
+ * CPU the result depends on the instruction set, but not on the number of threads. */
+void rumor_learner_update(rumor_learner *learner, float lr);
+/* A gradient and then an update, which a GPU gets as one launch. */
 float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                          size_t count, float lr);
 /* RUMOR_FAILED, with the cause, once the device has failed. */

@@ -50,7 +50,7 @@ void rumor_network_initialize(rumor_network *network, uint64_t random_seed);
 
 void rumor_network_load(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass);
 /* Renews the bf16 copy of the weights, if there is one. Every forward pass does so first, since
- * gossip may have changed any of them. */
+ * the caller may have changed any of them. */
 void rumor_network_round_weights(rumor_network *network);
 void rumor_network_forward(rumor_network *network, const rumor_pass *pass);
 /* The rest follow a forward pass. Mapped, [rows, outputs]; the loss of a training pass spoils it.

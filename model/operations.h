@@ -69,7 +69,7 @@ static inline size_t rumor_convolved(const rumor_convolution *op, size_t length)
 
 /* y = relu(weight (x - mean) / sqrt(variance + epsilon) + bias + addend), for each channel.
  * Training takes the batch's own statistics, and moves the running ones as torch.nn.BatchNorm2d
- * does. A negative running variance, which a lossy exchange can leave, counts as zero. */
+ * does. A negative running variance, which rounding can leave, counts as zero. */
 typedef struct {
     size_t rows, channels;
     bool training, relu;
@@ -204,18 +204,4 @@ typedef struct {
     size_t count;
     float beta1, beta2, keep, step, epsilon;
     rumor_buffer w, g, m, v;
-    rumor_buffer pull; /* Optional: taken from g first. */
 } rumor_adamw;
-
-/* move = rate (x - lagging); lagging += move; x += push move. A rate of 1 only copies x. */
-typedef struct {
-    size_t count;
-    float rate, push;
-    rumor_buffer x, lagging;
-} rumor_lag;
-
-/* The weights that gossip trades, and any rumor_steering_arrays of base/trade.h. */
-typedef struct {
-    rumor_buffer x, lagging, pull, squares;
-    float stiffness;
-} rumor_traded;

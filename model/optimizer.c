@@ -11,11 +11,7 @@ static const double WEIGHT_DECAY = 0.01;
 typedef struct {
     double beta1, beta2, epsilon;
 } adam_terms;
-/* A classifier's moments are short, since a correction must show in its steps soon. */
 static const adam_terms CLASSIFIER = {0.7, 0.98, 1e-4}, LANGUAGE_MODEL = {0.9, 0.95, 1e-8};
-/* A site pushes the classes that it lacks down with tiny, steady gradients. Where they are not
- * corrected, Adam would scale them up to full steps, and outvote the one site that has them. */
-static const double UNCORRECTED_EPSILON = 1e-3;
 static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.9F;
 static const float MUON_REST = 0.3F; /* Of its rate, for the weights that it leaves to AdamW. */
 
@@ -26,11 +22,9 @@ static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor
                        &(rumor_blend){.count = count, .a = a, .b = b, .x = x, .y = y, .out = out});
 }
 
-static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr, rumor_buffer pull) {
+static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
     const rumor_network *network = optimizer->network;
     adam_terms terms = network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL : CLASSIFIER;
-    if (rumor_steering_corrects(&optimizer->steering))
-        terms.epsilon += (1 - optimizer->steering.zeal) * (UNCORRECTED_EPSILON - terms.epsilon);
     /* m / c1 / (sqrt(v) / c2 + e) is (c2 / c1) m / (sqrt(v) + c2 e), which spares the kernel two
      * of its three divisions. */
     double c1 = 1 - pow(terms.beta1, (double)optimizer->steps);
@@ -44,23 +38,18 @@ static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr, rumor
                       .w = rumor_buffer_at(network->plan.weights, first),
                       .g = rumor_buffer_at(network->plan.gradients, first),
                       .m = rumor_buffer_at(optimizer->moments[0], first),
-                      .v = rumor_buffer_at(optimizer->moments[1], first),
-                      .pull = rumor_buffer_at(pull, first)};
+                      .v = rumor_buffer_at(optimizer->moments[1], first)};
     if (op.count > 0)
         network->device->ops->adamw(network->device, &op);
 }
 
-/* It takes off the pull itself, which spares a pass over the gradients. */
 static void update_adamw(rumor_optimizer *optimizer, float lr) {
-    const rumor_steering *steering = &optimizer->steering;
-    adamw_from(optimizer, 0, lr,
-               rumor_steering_corrects(steering) ? steering->pull : (rumor_buffer){0});
+    adamw_from(optimizer, 0, lr);
 }
 
 static void update_sgd(rumor_optimizer *optimizer, float lr) {
     const rumor_network *network = optimizer->network;
     rumor_buffer w = network->plan.weights, m = optimizer->moments[0];
-    rumor_steering_correct(&optimizer->steering);
     blend(optimizer, network->trainable, SGD_MOMENTUM, m, 1, network->plan.gradients, m);
     blend(optimizer, network->trainable, 1, w, -lr, m, w);
 }
@@ -108,7 +97,6 @@ static float orthogonalise(rumor_optimizer *optimizer, const rumor_parameter *p,
 
 static void update_muon(rumor_optimizer *optimizer, float lr) {
     const rumor_plan *plan = &optimizer->network->plan;
-    rumor_steering_correct(&optimizer->steering);
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
          p++) {
         if (p->role != RUMOR_MATRIX)
@@ -123,8 +111,7 @@ static void update_muon(rumor_optimizer *optimizer, float lr) {
             orthogonalise(optimizer, p, &g) * sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
         blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
     }
-    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST,
-               (rumor_buffer){0});
+    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST);
 }
 
 static const rumor_optimizer_kind KINDS[] = {
@@ -135,12 +122,10 @@ static const rumor_optimizer_kind KINDS[] = {
     {.name = "sgd",
      .moment_count = 1,
      .moments = {{.name = "momentum_buffer"}},
-     .stiffness = 0.1F, /* 1 less its momentum. */
      .update = update_sgd},
     {.name = "muon",
      .moment_count = 2,
      .moments = {{.name = "exp_avg"}, {.name = "exp_avg_sq", .never_negative = true}},
-     .stiffness = 0.01F,
      .update = update_muon},
 };
 
@@ -171,28 +156,12 @@ static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err)
     return device->ops->alloc(device, 2 * side * side, &optimizer->squares, err);
 }
 
-static rumor_status alloc_steering(rumor_optimizer *optimizer, rumor_steering_kind kind,
-                                   rumor_error *err) {
-    rumor_steering *steering = &optimizer->steering;
-    RUMOR_TRY(rumor_steering_alloc(steering, kind, optimizer->network, err));
-    if (kind != RUMOR_STEER_DRIFT)
-        return RUMOR_OK;
-    steering->stiffness = optimizer->kind->stiffness;
-    if (steering->stiffness == 0) {
-        steering->stiffness = (float)CLASSIFIER.epsilon;
-        steering->squares = optimizer->moments[1];
-    }
-    return RUMOR_OK;
-}
-
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
-                                   float clip, rumor_steering_kind steering, rumor_network *network,
-                                   rumor_error *err) {
+                                   float clip, rumor_network *network, rumor_error *err) {
     rumor_device *device = network->device;
     *optimizer = (rumor_optimizer){.kind = kind, .network = network, .clip = clip};
     for (size_t i = 0; i < kind->moment_count; i++)
         RUMOR_TRY(device->ops->alloc(device, network->trainable, &optimizer->moments[i], err));
-    RUMOR_TRY(alloc_steering(optimizer, steering, err));
     return kind->update == update_muon ? alloc_for_muon(optimizer, err) : RUMOR_OK;
 }
 
@@ -204,7 +173,6 @@ void rumor_optimizer_release(rumor_optimizer *optimizer) {
         device->ops->release(device, optimizer->moments[i]);
     device->ops->release(device, optimizer->matrix);
     device->ops->release(device, optimizer->squares);
-    rumor_steering_release(&optimizer->steering);
 }
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer) {
@@ -212,7 +180,6 @@ void rumor_optimizer_reset(rumor_optimizer *optimizer) {
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
         device->ops->zero(device, optimizer->network->trainable, optimizer->moments[i]);
     optimizer->steps = 0;
-    optimizer->steering.is_on = false;
 }
 
 void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {

@@ -2,7 +2,7 @@
  * formulas. An optimizer belongs to its device's thread. */
 #pragma once
 
-#include "model/steering.h"
+#include "model/network.h"
 
 enum { RUMOR_MAX_MOMENTS = 2 };
 
@@ -18,8 +18,6 @@ typedef struct {
     const char *name;
     size_t moment_count;
     rumor_moment moments[RUMOR_MAX_MOMENTS];
-    float
-        stiffness; /* About the gradient that moves a weight by the learning rate; 0 for Adam's. */
     void (*update)(rumor_optimizer *optimizer, float lr);
 } rumor_optimizer_kind;
 
@@ -30,7 +28,6 @@ struct rumor_optimizer {
     uint64_t steps;
     rumor_buffer moments[RUMOR_MAX_MOMENTS]; /* Laid out as the weights are. */
     rumor_buffer matrix, squares;            /* Muon's working memory. */
-    rumor_steering steering;
 };
 
 /* `name` may come from a peer. */
@@ -38,8 +35,7 @@ rumor_status rumor_optimizer_find(const char *name, const rumor_optimizer_kind *
                                   rumor_error *err);
 /* Release `optimizer` afterwards, even if this fails. */
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
-                                   float clip, rumor_steering_kind steering, rumor_network *network,
-                                   rumor_error *err);
+                                   float clip, rumor_network *network, rumor_error *err);
 void rumor_optimizer_release(rumor_optimizer *optimizer); /* Accepts a zeroed optimizer. */
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer);

@@ -1,25 +1,20 @@
 /* model/remote.h: training on a device that runs behind the host. The host queues the next step
- * while the device works on the last, so it learns each loss a step late; and gossip reaches the
- * weights through a table. It belongs to the device's thread. */
+ * while the device works on the last, so it learns each loss a step late. It belongs to the
+ * device's thread. */
 #pragma once
 
-#include "model/steering.h"
+#include "model/network.h"
 
-/* All zeros is empty. It must not move. */
+/* It starts as zeros, but for the network, and must not move. */
 typedef struct {
     rumor_network *network; /* Borrowed. */
-    rumor_traded traded;
-    rumor_far_weights weights;
-    size_t steps; /* Since it last forgot. */
+    size_t steps;           /* Since it last forgot. */
     struct {
         uint64_t ticket;
         double rows;
         float total;
     } latest[2];
 } rumor_remote;
-
-void rumor_remote_begin(rumor_remote *remote, rumor_network *network,
-                        const rumor_steering *steering);
 
 void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last);
 /* Returns the mean loss of the step before, or of this one if there was none. */

@@ -340,10 +340,6 @@ static void cpu_adamw(rumor_device *device, const rumor_adamw *op) {
     share_values(device, kernels_of(device)->adamw, op, op->count);
 }
 
-static void cpu_lag(rumor_device *device, const rumor_lag *op) {
-    share_values(device, kernels_of(device)->lag, op, op->count);
-}
-
 const rumor_backend rumor_backend_cpu = {
     .name = "cpu",
     .open = rumor_crew_open,
@@ -381,5 +377,4 @@ const rumor_backend rumor_backend_cpu = {
     .blend = cpu_blend,
     .rescale = cpu_rescale,
     .adamw = cpu_adamw,
-    .lag = cpu_lag,
 };

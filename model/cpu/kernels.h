@@ -84,7 +84,7 @@ typedef struct {
     rumor_kernel *rotate, *cross_entropy;
 
     /* By values. */
-    rumor_kernel *swiglu, *swiglu_back, *dropout, *blend, *adamw, *lag;
+    rumor_kernel *swiglu, *swiglu_back, *dropout, *blend, *adamw;
     rumor_kernel *sum_squares; /* Of a rescale's x. Sums [1]. */
 } rumor_kernels;
 

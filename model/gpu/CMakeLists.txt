@@ -13,13 +13,13 @@ function(rumor_embed variable)
 endfunction()
 
 rumor_embed(shared_source shapes.h dialect.cl runs.cl values.cl product.cl image.cl norm.cl
-    tokens.cl loss.cl attention.cl gossip.cl)
+    tokens.cl loss.cl attention.cl)
 rumor_embed(tensor_source ptx.cu tensor_attention.cu)
 configure_file(../kernels/kernels.c.in kernels.c @ONLY)
 
 target_sources(rumor_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernels.c
     attention.c backend.c cache.c cases.c compare.c convolution.c devices.c library.c memory.c
-    norms.c product.c queue.c self_test.c trades.c
+    norms.c product.c queue.c self_test.c
     ../cuda/compile.c ../cuda/driver.c ../cuda/graphs.c ../cuda/libraries.c ../cuda/products.c
     ../opencl/driver.c ../opencl/platforms.c)
 target_link_libraries(rumor_model PRIVATE ${CMAKE_DL_LIBS})

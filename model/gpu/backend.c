@@ -120,7 +120,7 @@ static void adamw(rumor_device *device, const rumor_adamw *op) {
     rumor_adamw_shape shape = {(unsigned)op->count, op->beta1, op->beta2, op->keep, op->step,
                                op->epsilon};
     RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_adamw, op->count, shape, op->w, op->g, op->m,
-                 op->v, op->pull);
+                 op->v);
 }
 
 static rumor_status prepare_convolution(rumor_device *device, const rumor_convolution *op,
@@ -182,9 +182,6 @@ static const rumor_backend BACKEND = {
     .fetch = rumor_gpu_fetch,
     .submit = rumor_gpu_submit,
     .await = rumor_gpu_await,
-    .trade = rumor_gpu_trade,
-    .finish_trades = rumor_gpu_finish_trades,
-    .lag = rumor_gpu_lag,
 };
 
 rumor_status rumor_gpu_open(const rumor_gpu_driver *driver, size_t index,

@@ -182,7 +182,6 @@ static void test_optimizers(rumor_trial *t, const size_t *n) {
     op.g = EXACT(n[0]), op.m = EXACT(n[0]), op.v = EXACT(n[0]);
     t->ops->zero(t->device, n[0], op.v);
     for (int step = 0; step < 2; step++) {
-        op.pull = step ? EXACT(n[0]) : NONE;
         t->ops->adamw(t->device, &op);
         t->ops->blend(t->device, &(rumor_blend){n[0], 0.5F, -0.25F, op.g, EXACT(n[0]), op.g});
     }
@@ -205,30 +204,6 @@ static void test_steps(rumor_trial *t, const size_t *sizes) {
         if (t->ops->submit)
             t->ops->submit(t->device);
     }
-}
-
-/* An exchange leaves both sides near their mean. On the CPU it is gossip's own work. */
-static void test_trades(rumor_trial *t, const size_t *n) {
-    rumor_buffer a = EXACT(n[0]), b = EXACT(n[0]);
-    if (!t->ops->trade) {
-        t->ops->blend(t->device, &(rumor_blend){n[0], 0.5F, 0.5F, a, b, a});
-        t->ops->blend(t->device, &(rumor_blend){n[0], 1, 0, a, a, b});
-        return;
-    }
-    bool diverged = false;
-    rumor_deal deal = {.offer_bits = 11, .delta_bits = 9, .part = 0.5F, .limit_norms = 100};
-    rumor_trade trade = {RUMOR_TRADE_OFFER, 0, n[0], (char *)t->staging, &diverged, &deal};
-    for (; trade.kind <= RUMOR_TRADE_APPLY && !diverged; trade.kind++) {
-        t->ops->trade(t->device, &(rumor_traded){.x = trade.kind == RUMOR_TRADE_ANSWER ? b : a},
-                      &trade);
-        t->ops->finish_trades(t->device);
-    }
-}
-
-static void test_lag(rumor_trial *t, const size_t *n) {
-    rumor_lag op = {n[0], .rate = 0.25F, .push = 0.5F, .x = EXACT(n[0])};
-    op.lagging = EXACT(n[0]);
-    t->ops->lag(t->device, &op);
 }
 
 enum {
@@ -256,8 +231,6 @@ TEST(cross_entropy, "%zu x %zu", BF16);
 TEST(squared_error, "%zu", 0);
 TEST(optimizers, "%zu", 0);
 TEST(steps, "%zu", RUMOR_FAST_GRAPHS);
-TEST(lag, "%zu", 0);
-static const rumor_operation_test trades = {"trades", "%zu", test_trades, .leniency = 1e-2};
 
 #define CASE(test, use, ...)                                                                       \
     { &(test), {__VA_ARGS__}, (int)(use) }
@@ -321,9 +294,6 @@ const rumor_case rumor_cases[] = {
     CASE(optimizers, QUICK, 1000),
     CASE(optimizers, 0, 20011),
     CASE(steps, QUICK, 16),
-    CASE(trades, QUICK, 1000),
-    CASE(trades, 0, 4353),
-    CASE(lag, QUICK, 1000),
 };
 
 const size_t rumor_case_count = RUMOR_COUNT(rumor_cases);

@@ -144,9 +144,7 @@ rumor_status rumor_compare(rumor_comparer *comparer, const rumor_case *which, bo
                            bool rounded, rumor_comparison *out, rumor_error *err) {
     const size_t *n = which->sizes;
     double limit = narrow ? BF16_LIMIT : rounded ? TF32_LIMIT : EXACT_LIMIT;
-    *out = (rumor_comparison){.operation = which->test->name,
-                              .error = INFINITY,
-                              .limit = fmax(limit, which->test->leniency)};
+    *out = (rumor_comparison){.operation = which->test->name, .error = INFINITY, .limit = limit};
     snprintf(out->shape, sizeof out->shape, which->test->format, n[0], n[1], n[2], n[3], n[4], n[5],
              n[6], n[7]);
     rumor_text_append(out->shape, sizeof out->shape, "%s", narrow ? ", bf16" : "");

@@ -37,8 +37,7 @@ typedef struct {
     const char *name;
     const char *format; /* For the sizes. */
     void (*run)(rumor_trial *trial, const size_t *sizes);
-    unsigned fast;   /* The fast paths that can change what it does. */
-    double leniency; /* The least limit, where the operation itself is lossy. */
+    unsigned fast; /* The fast paths that can change what it does. */
 } rumor_operation_test;
 
 typedef struct {

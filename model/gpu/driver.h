@@ -9,7 +9,7 @@
 #include "model/kernels/kernels.h"
 
 enum {
-    RUMOR_FLIGHTS = 4,        /* Two steps, and the gossip after each. */
+    RUMOR_FLIGHTS = 4,        /* Two steps, each as a gradient and an update. */
     RUMOR_HALF_BOX = 8 << 20, /* Bytes. What is larger takes several flights. */
     RUMOR_MAX_ARRAYS = 9,
     RUMOR_LIBRARY_PRODUCT = RUMOR_KERNEL_COUNT,

@@ -22,12 +22,10 @@ typedef struct rumor_gpu_memory {
     } mapped;
 } rumor_gpu_memory;
 
-/* What to do with a part of a box when its flight is back. `from` is NULL after a failure. */
-typedef struct rumor_delivery {
-    void (*deliver)(const struct rumor_delivery *delivery, const char *from);
+/* Values in a box that go to the host when their flight is back. */
+typedef struct {
     size_t at, count;
     float *to;
-    rumor_trade trade;
 } rumor_delivery;
 
 typedef enum {
@@ -53,7 +51,6 @@ typedef struct {
     rumor_buffer scratch[RUMOR_SCRATCHES];
 
     uint64_t sent, landed; /* Flights. Number n uses box n % RUMOR_FLIGHTS. */
-    uint64_t traded;       /* `landed` must reach this for all trades to be done. */
     rumor_flight flight;
     rumor_command commands[RUMOR_MAX_COMMANDS];
     struct {
@@ -87,7 +84,7 @@ void rumor_gpu_copy(rumor_gpu *gpu, size_t count, rumor_buffer from, rumor_buffe
 /* ---- queue.c ---- */
 
 /* The next launch will be in the same flight as this room in its box, at most RUMOR_MOST_BYTES each
- * way. The caller fills the upload at once, and is called back with the download. */
+ * way. The caller fills the upload at once, and `delivery` says where the download goes. */
 enum { RUMOR_MOST_BYTES = RUMOR_HALF_BOX - 1024 };
 
 typedef struct {
@@ -97,13 +94,6 @@ typedef struct {
 
 rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
                           const rumor_delivery *delivery);
-/* The same in two steps, which never send the flight. */
-bool rumor_gpu_has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                        bool delivers);
-rumor_room rumor_gpu_take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                               const rumor_delivery *delivery);
-/* Trades differ each time, and must not wait for a step, so they fly apart. */
-bool rumor_gpu_is_trading(const rumor_gpu *gpu);
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer);
 void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command);
 void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, const void *shape,
@@ -140,7 +130,7 @@ const float *rumor_gpu_view(rumor_device *device, rumor_buffer buffer, size_t co
 /* Uploads what the host may have written. Comes before any command. */
 void rumor_gpu_unmap(rumor_gpu *gpu);
 
-/* ---- product.c, convolution.c, norms.c, attention.c and trades.c ---- */
+/* ---- product.c, convolution.c, norms.c and attention.c ---- */
 
 void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given);
 void rumor_gpu_convolution(rumor_device *device, const rumor_convolution *op);
@@ -154,9 +144,6 @@ rumor_status rumor_gpu_prepare_attention(rumor_device *device, const rumor_atten
                                          rumor_error *err);
 void rumor_gpu_attention(rumor_device *device, const rumor_attention *op);
 void rumor_gpu_attention_back(rumor_device *device, const rumor_attention *op);
-void rumor_gpu_trade(rumor_device *device, const rumor_traded *weights, const rumor_trade *trade);
-void rumor_gpu_finish_trades(rumor_device *device);
-void rumor_gpu_lag(rumor_device *device, const rumor_lag *op);
 
 /* ---- self_test.c ---- */
 

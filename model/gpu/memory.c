@@ -162,21 +162,12 @@ void rumor_gpu_load_pixels(rumor_device *device, size_t rows, size_t features,
     }
 }
 
-static void deliver_values(const rumor_delivery *delivery, const char *from) {
-    if (from)
-        memcpy(delivery->to, from, delivery->count * sizeof(float));
-    else
-        for (size_t i = 0; i < delivery->count; i++)
-            delivery->to[i] = NAN;
-}
-
 void rumor_gpu_fetch(rumor_device *device, rumor_buffer buffer, size_t count, float *to) {
     rumor_gpu *gpu = rumor_gpu_of(device);
     for (size_t done = 0; done < count; done += MOST_VALUES) {
         size_t part = rumor_min(MOST_VALUES, count - done);
-        rumor_room room = rumor_gpu_room(
-            gpu, 0, part * sizeof(float),
-            &(rumor_delivery){.deliver = deliver_values, .count = part, .to = to + done});
+        rumor_room room = rumor_gpu_room(gpu, 0, part * sizeof(float),
+                                         &(rumor_delivery){.count = part, .to = to + done});
         rumor_gpu_copy(gpu, part, rumor_buffer_at(buffer, done), room.download);
     }
 }

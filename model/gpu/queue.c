@@ -1,5 +1,6 @@
 /* Building flights, sending them, and handing out what they bring back. */
 #include <assert.h>
+#include <math.h>
 #include <string.h>
 
 #include "model/gpu/gpu.h"
@@ -24,7 +25,11 @@ static void land(rumor_gpu *gpu) {
     const char *downloads = gpu->link->boxes[box].host + RUMOR_HALF_BOX;
     for (size_t i = 0; i < gpu->boxes[box].count; i++) {
         const rumor_delivery *delivery = &gpu->boxes[box].deliveries[i];
-        delivery->deliver(delivery, gpu->failure.status ? NULL : downloads + delivery->at);
+        if (gpu->failure.status)
+            for (size_t j = 0; j < delivery->count; j++)
+                delivery->to[j] = NAN;
+        else
+            memcpy(delivery->to, downloads + delivery->at, delivery->count * sizeof(float));
     }
     gpu->boxes[box].count = 0;
 }
@@ -60,8 +65,8 @@ void rumor_gpu_drain(rumor_gpu *gpu) {
 }
 
 /* It leaves room for a command with its shape. */
-bool rumor_gpu_has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                        bool delivers) {
+static bool has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                     bool delivers) {
     const rumor_flight *flight = &gpu->flight;
     return flight->count < RUMOR_MAX_COMMANDS &&
            (!delivers || gpu->boxes[flight->box].count < RUMOR_MAX_DELIVERIES) &&
@@ -69,8 +74,8 @@ bool rumor_gpu_has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t downlo
            flight->download_bytes + aligned(download_bytes) <= RUMOR_HALF_BOX;
 }
 
-rumor_room rumor_gpu_take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                               const rumor_delivery *delivery) {
+static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                            const rumor_delivery *delivery) {
     rumor_flight *flight = &gpu->flight;
     if (delivery) {
         rumor_delivery *kept = &gpu->boxes[flight->box].deliveries[gpu->boxes[flight->box].count++];
@@ -88,14 +93,9 @@ rumor_room rumor_gpu_take_room(rumor_gpu *gpu, size_t upload_bytes, size_t downl
     return room;
 }
 
-bool rumor_gpu_is_trading(const rumor_gpu *gpu) {
-    return gpu->flight.count && gpu->commands[0].kernel == RUMOR_KERNEL_trade;
-}
-
 static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool delivers) {
     rumor_gpu_unmap(gpu);
-    if (rumor_gpu_is_trading(gpu) ||
-        !rumor_gpu_has_room(gpu, upload_bytes, download_bytes, delivers))
+    if (!has_room(gpu, upload_bytes, download_bytes, delivers))
         send(gpu);
 }
 
@@ -103,7 +103,7 @@ rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_b
                           const rumor_delivery *delivery) {
     assert(upload_bytes <= RUMOR_MOST_BYTES && download_bytes <= RUMOR_MOST_BYTES);
     make_room(gpu, upload_bytes, download_bytes, delivery);
-    return rumor_gpu_take_room(gpu, upload_bytes, download_bytes, delivery);
+    return take_room(gpu, upload_bytes, download_bytes, delivery);
 }
 
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
@@ -127,7 +127,7 @@ void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, c
                         "an operation has %zu values, and the most is %zu; lower --batch", threads,
                         MOST_THREADS);
     make_room(gpu, 0, 0, false);
-    rumor_room room = rumor_gpu_take_room(gpu, shape_size, 0, NULL);
+    rumor_room room = take_room(gpu, shape_size, 0, NULL);
     memcpy(room.host, shape, shape_size);
 
     rumor_command *command = &gpu->commands[gpu->flight.count++];

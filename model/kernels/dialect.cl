@@ -14,7 +14,6 @@
 #define logf log
 #define sqrtf sqrt
 #define fmaxf fmax
-#define copysignf copysign
 #define foresee(address) prefetch(address, 1)
 
 #else

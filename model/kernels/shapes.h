@@ -12,9 +12,6 @@ enum {
     RUMOR_ATTENTION_TILE = 16,
     RUMOR_MAX_HEAD_SIZE = 256,
     RUMOR_TENSOR_ROWS = 128, /* Queries or keys for each group of the tensor-core attention. */
-    RUMOR_TRADE_BLOCK = 512, /* As in base/trade.h. */
-    RUMOR_TRADE_LANES = 8,
-    RUMOR_TRADE_STRIDE = 17,
 };
 
 typedef struct {
@@ -95,21 +92,5 @@ typedef struct {
     unsigned rows, classes;
     float share;
 } rumor_loss_shape;
-
-/* A launch has a table of these, at the start of the box. */
-typedef struct {
-    unsigned offset, count; /* Of the weights. */
-    unsigned in, out;       /* Places in the box. */
-    unsigned follows,
-        next; /* Whether an earlier one has the same weights; and a later one, or 0. */
-    unsigned decodes, encodes, offer_bits, delta_bits, steered;
-    float part, limit2, limit_norms, least_share, share, stretch, gain, stiffness;
-} rumor_trade_shape;
-
-/* What a trade leaves in the box, before any payload. */
-typedef struct {
-    float distance2, norm2, pull2, stiffness2, share;
-    float unsound; /* Not 0 if x was not sound. */
-} rumor_trade_note;
 
 #endif

@@ -65,12 +65,12 @@ KERNEL swiglu(SHAPE, ARRAY(gate), ARRAY(up), ARRAY(y), ARRAY(d_y), ARRAY(d_gate)
     }
 }
 
-KERNEL adamw(SHAPE, ARRAY(w), ARRAY(g), ARRAY(m), ARRAY(v), ARRAY(pull)) {
+KERNEL adamw(SHAPE, ARRAY(w), ARRAY(g), ARRAY(m), ARRAY(v)) {
     const rumor_adamw_shape s = SHAPE_AS(rumor_adamw_shape);
     uint i = ITEM;
     if (i >= s.count)
         return;
-    float weight = get(w, i), gradient = get(g, i) - (pull ? get(pull, i) : 0);
+    float weight = get(w, i), gradient = get(g, i);
     float first = s.beta1 * get(m, i) + (1 - s.beta1) * gradient;
     float second = s.beta2 * get(v, i) + (1 - s.beta2) * gradient * gradient;
     put(m, i, first);

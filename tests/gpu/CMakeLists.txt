@@ -1,6 +1,6 @@
 # Run by the Python tests in this folder.
-add_executable(gpu_probe probe.c probe_gossip.c probe_steering.c)
-target_link_libraries(gpu_probe PRIVATE model_fixtures rumor_gossip)
+add_executable(gpu_probe probe.c)
+target_link_libraries(gpu_probe PRIVATE model_fixtures)
 
 # The stand-in for NVIDIA's driver and cuBLASLt. It switches stacks, which sanitizers cannot follow.
 add_library(standin_cuda SHARED standin/cublas.c standin/driver.c standin/kernels.c standin/threads.c)

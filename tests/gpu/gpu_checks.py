@@ -106,6 +106,15 @@ def check_curve(
     return ours
 
 
+def check_access(
+    device: Device, job: str = "mlp", limit: float = 2e-2, piece: int = 101, **env: str
+) -> None:
+    """Its arrays are laid out as the CPU's are, and a step is a gradient and an update."""
+    data, model, optimizer, _ = JOBS[job]
+    rows = device.probe("access", device.name, device.data / data, model, optimizer, piece, **env)
+    assert len(rows) == 3 and all(float(error) <= limit for _, error in rows), rows
+
+
 def check_cluster(device: Device, folder: Path) -> None:
     """The device's node never sees three of the four classes, yet knows them before the end."""
     with Cluster(folder, device.data / "images") as cluster:

@@ -1,20 +1,20 @@
 /* Drives a device for the Python tests, which judge what it prints.
  *     gpu_probe accepts OFFSET
+ *     gpu_probe access DEVICE DATA MODEL OPTIMIZER PIECE
  *     gpu_probe check DEVICE
  *     gpu_probe compile CAPABILITY
- *     gpu_probe gossip DEVICE
  *     gpu_probe memory DEVICE
  *     gpu_probe train DEVICE DATA MODEL OPTIMIZER STEPS LORA */
-#include "tests/gpu/probe.h"
-
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "model/cuda/cuda.h"
 #include "model/data/batch.h"
+#include "tests/model/fixtures.h"
 
-void must(rumor_status status, const rumor_error *err) {
+/* Ends the process with the error's message and code, as `rumor` would. */
+static void must(rumor_status status, const rumor_error *err) {
     if (status != RUMOR_OK) {
         fprintf(stderr, "%s\n", err->message);
         exit((int)status);
@@ -169,6 +169,70 @@ static int train_on(char **argv) {
     return 0;
 }
 
+/* Prints |a - b| / |b|. */
+static void print_difference(const char *name, rumor_learner *a, rumor_learner *b,
+                             rumor_learner_array array, size_t piece) {
+    float *ours = read_array(a, array, piece), *theirs = read_array(b, array, piece);
+    double distance = 0, norm = 0;
+    for (size_t i = 0; i < array_size(a, array); i++) {
+        distance = hypot(distance, (double)ours[i] - theirs[i]);
+        norm = hypot(norm, theirs[i]);
+    }
+    printf("%s\t%.3g\n", name, distance / norm);
+    free(theirs);
+    free(ours);
+}
+
+static void copy_state(rumor_learner *from, rumor_learner *to, size_t piece) {
+    copy_array(from, to, RUMOR_LEARNER_WEIGHTS, piece);
+    copy_array(from, to, RUMOR_LEARNER_OPTIMIZER, piece);
+}
+
+/* The device takes over from a CPU in mid-training, and then they swap gradients. */
+static int access_arrays(char **argv) {
+    enum { BATCH = 4 };
+    size_t piece = strtoul(argv[4], NULL, 10);
+    rumor_data *data = open_short(argv[1]);
+    rumor_learner_config config = {.device = "cpu",
+                                   .model = argv[2],
+                                   .optimizer = argv[3],
+                                   .batch = BATCH,
+                                   .threads = 1,
+                                   .recipe = {.clip = 1}};
+    rumor_learner *cpu = make(data, config), *stepped = make(data, config);
+    config.device = argv[0];
+    rumor_learner *gpu = make(data, config);
+    rumor_cursor cursor = {0};
+    train(cpu, data, &cursor, 3, BATCH);
+    rumor_cursor second = cursor, third = cursor;
+    copy_state(cpu, gpu, piece);
+    float loss = rumor_learner_step(gpu, data, &third, BATCH + 2, 0.01F);
+    copy_state(gpu, stepped, piece);
+
+    copy_state(cpu, gpu, piece);
+    REQUIRE(rumor_learner_gradient(gpu, data, &second, BATCH + 2) == loss);
+    rumor_learner_gradient(cpu, data, &cursor, BATCH + 2);
+    print_difference("gradients", gpu, cpu, RUMOR_LEARNER_GRADIENTS, piece);
+    copy_array(gpu, cpu, RUMOR_LEARNER_GRADIENTS, piece);
+    rumor_learner_update(gpu, 0.01F);
+    rumor_learner_update(cpu, 0.01F);
+    REQUIRE(same_array(gpu, stepped, RUMOR_LEARNER_WEIGHTS));
+    REQUIRE(same_array(gpu, stepped, RUMOR_LEARNER_OPTIMIZER));
+
+    rumor_learner_gradient(cpu, data, &cursor, BATCH);
+    rumor_learner_gradient(gpu, data, &second, BATCH);
+    copy_array(cpu, gpu, RUMOR_LEARNER_GRADIENTS, piece);
+    rumor_learner_update(gpu, 0.01F);
+    rumor_learner_update(cpu, 0.01F);
+    print_difference("weights", gpu, cpu, RUMOR_LEARNER_WEIGHTS, piece);
+    print_difference("optimizer", gpu, cpu, RUMOR_LEARNER_OPTIMIZER, piece);
+    rumor_learner_free(gpu);
+    rumor_learner_free(stepped);
+    rumor_learner_free(cpu);
+    rumor_data_close(data);
+    return 0;
+}
+
 int main(int argc, char **argv) {
     REQUIRE(argc >= 3);
     rumor_error err;
@@ -176,8 +240,8 @@ int main(int argc, char **argv) {
         return accepts(strtoull(argv[2], NULL, 10));
     if (strcmp(argv[1], "compile") == 0)
         return compile((int)strtol(argv[2], NULL, 10));
-    if (strcmp(argv[1], "gossip") == 0)
-        return probe_gossip(argv[2]) || probe_steering(argv[2]);
+    if (strcmp(argv[1], "access") == 0 && argc == 7)
+        return access_arrays(argv + 2);
     if (strcmp(argv[1], "memory") == 0)
         return memory(argv[2]);
     if (strcmp(argv[1], "train") == 0 && argc == 8)

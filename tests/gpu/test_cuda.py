@@ -6,7 +6,7 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from gpu_checks import check_curve, check_operations
+from gpu_checks import check_access, check_curve, check_operations
 from harness import rumor
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("cuda")]
@@ -36,9 +36,16 @@ def test_an_older_card_trains_in_fp32(cuda):
     check_curve(cuda, "cnn", 1e-4, STANDIN_GPUS="75:4096")
 
 
-def test_gossip_and_large_transfers_survive_the_streams(cuda):
-    cuda.probe("gossip", "cuda", **PLAIN)
+def test_large_transfers_survive_the_streams(cuda):
     cuda.probe("memory", "cuda", **PLAIN)
+
+
+def test_an_array_crosses_the_bus_once_however_small_its_pieces(cuda, tmp_path):
+    calls = []
+    for piece in (7, 32768):
+        check_access(cuda, piece=piece, STANDIN_CALLS=str(tmp_path / str(piece)), **PLAIN)
+        calls.append(Counter((tmp_path / str(piece)).read_text().split()))
+    assert calls[0] and calls[0] == calls[1]
 
 
 def calls_in(cuda, steps, folder):

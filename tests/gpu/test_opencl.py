@@ -1,7 +1,7 @@
 """The shared kernels and the OpenCL driver, on PoCL."""
 
 import pytest
-from gpu_checks import JOBS, check_cluster, check_curve, check_operations
+from gpu_checks import JOBS, check_access, check_cluster, check_curve, check_operations
 from harness import rumor
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("opencl")]
@@ -26,8 +26,9 @@ def test_clblast_is_spared_what_its_indices_cannot_reach(opencl):
     assert opencl.probe("accepts", 2**31 - 16) == [["no"]] * 3
 
 
-def test_gossip_on_the_device_is_the_hosts(opencl):
-    opencl.probe("gossip", "opencl")
+@pytest.mark.parametrize("job", ["mlp", "resnet", "gpt"])
+def test_gradients_and_state_cross_to_and_from_the_cpu(opencl, job):
+    check_access(opencl, job, 1e-4)
 
 
 def test_a_cluster_with_two_cpu_nodes_ends_with_one_model(opencl, tmp_path):

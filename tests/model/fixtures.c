@@ -11,6 +11,7 @@
 #include <zlib.h>
 
 #include "base/random.h"
+#include "base/util.h"
 
 enum { NUMBER_AT = IMAGE_BYTES - 2 };
 
@@ -145,4 +146,44 @@ bool same_weights(rumor_learner *a, rumor_learner *b) {
     const void *bytes = rumor_learner_weights(a);
     return memcmp(bytes, rumor_learner_weights(b), rumor_learner_parameters(a) * sizeof(float)) ==
            0;
+}
+
+size_t array_size(const rumor_learner *learner, rumor_learner_array array) {
+    return array == RUMOR_LEARNER_WEIGHTS     ? rumor_learner_parameters(learner)
+           : array == RUMOR_LEARNER_GRADIENTS ? rumor_learner_trainable(learner)
+                                              : rumor_learner_optimizer_size(learner);
+}
+
+static void access_all(rumor_learner *learner, rumor_learner_array array, size_t piece,
+                       float *values, bool writing) {
+    size_t size = array_size(learner, array);
+    for (size_t done = 0; done < size; done += piece)
+        REQUIRE(rumor_learner_access(learner, array, done, rumor_min(piece, size - done),
+                                     values + done, writing));
+}
+
+float *read_array(rumor_learner *learner, rumor_learner_array array, size_t piece) {
+    float *values = calloc(array_size(learner, array), sizeof *values);
+    REQUIRE(values);
+    access_all(learner, array, piece, values, false);
+    return values;
+}
+
+void write_array(rumor_learner *learner, rumor_learner_array array, size_t piece, float *values) {
+    access_all(learner, array, piece, values, true);
+}
+
+void copy_array(rumor_learner *from, rumor_learner *to, rumor_learner_array array, size_t piece) {
+    float *values = read_array(from, array, piece);
+    write_array(to, array, piece, values);
+    free(values);
+}
+
+bool same_array(rumor_learner *a, rumor_learner *b, rumor_learner_array array) {
+    size_t size = array_size(a, array);
+    void *first = read_array(a, array, size), *second = read_array(b, array, size);
+    bool same = memcmp(first, second, size * sizeof(float)) == 0;
+    free(second);
+    free(first);
+    return same;
 }

@@ -41,3 +41,10 @@ rumor_learner *new_learner(const rumor_data *data, rumor_learner_config config);
 float train(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor, int steps,
             size_t batch);
 bool same_weights(rumor_learner *a, rumor_learner *b);
+
+size_t array_size(const rumor_learner *learner, rumor_learner_array array);
+/* The whole array, in pieces of `piece` values. Free what is read. */
+float *read_array(rumor_learner *learner, rumor_learner_array array, size_t piece);
+void write_array(rumor_learner *learner, rumor_learner_array array, size_t piece, float *values);
+void copy_array(rumor_learner *from, rumor_learner *to, rumor_learner_array array, size_t piece);
+bool same_array(rumor_learner *a, rumor_learner *b, rumor_learner_array array); /* Bit for bit. */

@@ -49,23 +49,13 @@ void KERNEL(sum_squares)(const void *operation, rumor_part part) {
     *part.sums += (float)sum;
 }
 
-void KERNEL(lag)(const void *operation, rumor_part part) {
-    rumor_lag op = *(const rumor_lag *)operation;
-    float *restrict x = rumor_floats(op.x), *restrict lagging = rumor_floats(op.lagging);
-    for (size_t i = part.first; i < part.end; i++) {
-        float old = op.rate == 1 ? x[i] : lagging[i], move = op.rate * (x[i] - old);
-        lagging[i] = old + move;
-        x[i] += op.push * move;
-    }
-}
-
 void KERNEL(adamw)(const void *operation, rumor_part part) {
     rumor_adamw op = *(const rumor_adamw *)operation;
-    const float *g = rumor_floats(op.g), *pull = op.pull.memory ? rumor_floats(op.pull) : NULL;
+    const float *g = rumor_floats(op.g);
     float *restrict w = rumor_floats(op.w), *restrict m = rumor_floats(op.m),
                     *restrict v = rumor_floats(op.v);
     for (size_t i = part.first; i < part.end; i++) {
-        float gradient = pull ? g[i] - pull[i] : g[i];
+        float gradient = g[i];
         m[i] = op.beta1 * m[i] + (1 - op.beta1) * gradient;
         v[i] = op.beta2 * v[i] + (1 - op.beta2) * gradient * gradient;
         w[i] = op.keep * w[i] - op.step * m[i] / (sqrtf(v[i]) + op.epsilon);

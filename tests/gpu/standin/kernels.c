@@ -173,6 +173,5 @@ static void await_product(float (*c)[4], bool is_latest) {
 #include "model/kernels/tokens.cl"
 #include "model/kernels/loss.cl"
 #include "model/kernels/attention.cl"
-#include "model/kernels/gossip.cl"
 #include "model/kernels/tensor_attention.cu"
 /* clang-format on */
