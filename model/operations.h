@@ -39,6 +39,7 @@ typedef struct {
     rumor_activation activation;
     rumor_buffer memo; /* Optional, out, [m, n]: what a GELU's gate needs, in the device's form. */
     rumor_buffer gate; /* Optional, [m, n]: the c of a ReLU, or the memo of a GELU. */
+    bool symmetric;    /* c will be, up to rounding, so a device may compute half and mirror it. */
 } rumor_matmul;
 
 /* sums[columns] += the rows of x[rows, columns]. */

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/util.h"
 #include "model/cpu/blis_product.h"
 #include "model/cpu/crew.h"
 
@@ -131,6 +132,31 @@ static void multiply_part(const void *context, rumor_part part) {
     }
 }
 
+/* The row of a lower triangle above which lies the share item / n of its area. */
+static size_t row_by_area(size_t item, size_t n) {
+    size_t row = (size_t)sqrt((double)item * (double)n);
+    return rumor_min(rumor_round_up(row, RUMOR_TILE_ROWS), n);
+}
+
+static void multiply_lower_part(const void *context, rumor_part part) {
+    const product_job *job = context;
+    size_t n = job->whole.n, first = row_by_area(part.first, n), end = row_by_area(part.end, n);
+    rumor_product block = rumor_product_block(
+        &job->whole, first, end - first, 0, rumor_min(rumor_round_up(end, RUMOR_TILE_COLUMNS), n));
+    block.lower = true;
+    job->kernels->product(&block, part.scratch);
+}
+
+static void multiply_symmetric(rumor_device *device, const rumor_matmul *op,
+                               const product_job *job) {
+    rumor_work_order half = {.kernel = multiply_lower_part,
+                             .op = job,
+                             .items = op->n,
+                             .flops = (uint64_t)op->n * op->n * op->k};
+    rumor_crew_share(crew_of(device), half, 1);
+    share_rows(device, job->kernels->mirror, op, op->n, op->n / 4);
+}
+
 /* BLIS packs both operands, which pays once every side is long; `bench/speed --products` shows
  * where. It also leads on products of a few rows, but they take microseconds and some builds of
  * BLIS 0.9 call malloc each time, so those stay with our kernel. */
@@ -156,6 +182,10 @@ static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
                   .thin = op->m <= FEW_ROWS && !op->a_transposed},
         /* Every task reads all of one operand, so let that be the smaller. */
         .by_rows = op->m > op->n};
+    if (op->symmetric) {
+        multiply_symmetric(device, op, &job);
+        return;
+    }
     job.by_blis = suits_blis(&job.whole);
     /* A product of few rows takes as long as reading b does. */
     rumor_work_order order = {.kernel = multiply_part,

@@ -37,7 +37,9 @@ typedef struct {
     rumor_activation activation;
     float *memo; /* The GELU's slope. */
     const float *gate;
-    bool thin; /* A row or two of an a that is not transposed: too few to repay packing b. */
+    bool thin;  /* A row or two of an a that is not transposed: too few to repay packing b. */
+    bool lower; /* Only the elements (i, j) with j <= i + diagonal are wanted. */
+    ptrdiff_t diagonal;
 } rumor_product;
 
 /* One task's share of an operation. */
@@ -82,6 +84,7 @@ typedef struct {
     rumor_kernel *layer_norm;
     rumor_kernel *layer_norm_back; /* Sums d_weight and d_bias. */
     rumor_kernel *rotate, *cross_entropy;
+    rumor_kernel *mirror; /* Of a symmetric matmul: copies the lower triangle of c to the upper. */
 
     /* By values. */
     rumor_kernel *swiglu, *swiglu_back, *dropout, *blend, *adamw;
@@ -113,6 +116,7 @@ static inline rumor_product rumor_product_block(const rumor_product *whole, size
     block.a.values += row * whole->a.row_stride;
     block.b.values += column * whole->b.column_stride;
     block.c += corner;
+    block.diagonal += (ptrdiff_t)row - (ptrdiff_t)column;
     if (block.addend)
         block.addend += corner;
     if (block.bias)

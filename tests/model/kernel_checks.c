@@ -111,6 +111,42 @@ bool check_products(const rumor_kernels *kernels) {
     return true;
 }
 
+/* x x', with each stage in two parts. */
+static bool check_symmetric_product(const rumor_kernels *kernels, size_t n, size_t k,
+                                    bool transposed) {
+    static _Alignas(64) float pack[RUMOR_PACK_FLOATS];
+    float *x = random_floats(n * k, 1), *c = random_floats(n * n, 2);
+    rumor_product whole = {.m = n,
+                           .n = n,
+                           .k = k,
+                           .a = rumor_matrix_dense(x, n, k, transposed),
+                           .b = rumor_matrix_dense(x, k, n, !transposed),
+                           .c = c,
+                           .c_stride = n,
+                           .lower = true};
+    const size_t cuts[] = {0, n / 3, n};
+    for (size_t i = 0; i < 2; i++) {
+        rumor_product rows = rumor_product_block(&whole, cuts[i], cuts[i + 1] - cuts[i], 0, n);
+        kernels->product(&rows, pack);
+    }
+    for (size_t i = 0; i < 2; i++)
+        kernels->mirror(&(rumor_matmul){.n = n, .c = {c, 0}},
+                        (rumor_part){.first = cuts[i], .end = cuts[i + 1]});
+    bool ok = true;
+    for (size_t i = 0; i < n * n; i++)
+        ok = ok && product_holds_at(&whole, i / n, i % n);
+    free(x), free(c);
+    return ok;
+}
+
+bool check_symmetric_products(const rumor_kernels *kernels) {
+    static const size_t shapes[][2] = {{1, 4}, {5, 3}, {64, 9}, {67, 261}, {323, 5}};
+    for (size_t i = 0; i < 2 * RUMOR_COUNT(shapes); i++)
+        if (!check_symmetric_product(kernels, shapes[i / 2][0], shapes[i / 2][1], i % 2))
+            return false;
+    return true;
+}
+
 bool check_load_pixels(const rumor_kernels *kernels) {
     static uint8_t bytes[4096];
     for (size_t i = 0; i < sizeof bytes; i++)

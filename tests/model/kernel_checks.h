@@ -6,6 +6,7 @@
 #include "model/cpu/kernels.h"
 
 bool check_products(const rumor_kernels *kernels);
+bool check_symmetric_products(const rumor_kernels *kernels);
 bool check_load_pixels(const rumor_kernels *kernels);
 bool check_sum_rows(const rumor_kernels *kernels);
 bool check_adamw(const rumor_kernels *kernels);

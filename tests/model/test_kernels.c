@@ -18,6 +18,10 @@ Test(kernels, products_match_the_formula_in_every_layout) {
     check_every_table(check_products);
 }
 
+Test(kernels, a_lower_triangle_and_its_mirror_make_a_symmetric_product) {
+    check_every_table(check_symmetric_products);
+}
+
 Test(kernels, pixels_are_divided_by_255_exactly) {
     check_every_table(check_load_pixels);
 }

@@ -14,7 +14,7 @@ _Static_assert((BLOCK_COLUMNS + BAND_ROWS) * BLOCK_DEPTH <= RUMOR_PACK_FLOATS, "
 
 typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
 
-INLINE void transpose_4x4(const float *from, size_t stride, float *to) {
+INLINE void transpose_4x4(const float *from, size_t stride, float *to, size_t to_stride) {
     quad a = *(const quad *)from, b = *(const quad *)(from + stride);
     quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
 #ifdef __clang__
@@ -26,9 +26,9 @@ INLINE void transpose_4x4(const float *from, size_t stride, float *to) {
     quad ab_low = PICK(a, b, 0, 4, 1, 5), ab_high = PICK(a, b, 2, 6, 3, 7);
     quad cd_low = PICK(c, d, 0, 4, 1, 5), cd_high = PICK(c, d, 2, 6, 3, 7);
     *(quad *)to = PICK(ab_low, cd_low, 0, 1, 4, 5);
-    *(quad *)(to + TILE_COLUMNS) = PICK(ab_low, cd_low, 2, 3, 6, 7);
-    *(quad *)(to + 2 * TILE_COLUMNS) = PICK(ab_high, cd_high, 0, 1, 4, 5);
-    *(quad *)(to + 3 * TILE_COLUMNS) = PICK(ab_high, cd_high, 2, 3, 6, 7);
+    *(quad *)(to + to_stride) = PICK(ab_low, cd_low, 2, 3, 6, 7);
+    *(quad *)(to + 2 * to_stride) = PICK(ab_high, cd_high, 0, 1, 4, 5);
+    *(quad *)(to + 3 * to_stride) = PICK(ab_high, cd_high, 2, 3, 6, 7);
 }
 
 /* Copies part of a row, and asks for the same part of a later one. */
@@ -48,7 +48,7 @@ static void pack_panel(rumor_matrix b, size_t k, size_t width, float *restrict p
         for (size_t p = 0; p < done_rows; p += 4) {
             __builtin_prefetch(b.values + (j + ROWS_AHEAD + p / 4 % 4) * b.column_stride + p);
             transpose_4x4(b.values + j * b.column_stride + p, b.column_stride,
-                          panel + p * TILE_COLUMNS + j);
+                          panel + p * TILE_COLUMNS + j, TILE_COLUMNS);
         }
     for (size_t j = 0; j < width; j++)
         for (size_t p = j < done_columns ? done_rows : 0; p < k; p++)
@@ -207,16 +207,25 @@ static void multiply_row(const rumor_product *row) {
     KERNEL(finish_product)(row);
 }
 
+/* Rows [first, first + most) of `whole`, as far as it has them, without the tiles on their right
+ * that are not wanted. Dropping only whole tiles leaves every sum in the same order. */
+INLINE rumor_product wanted_rows(const rumor_product *whole, size_t first, size_t most) {
+    rumor_product rows =
+        rumor_product_block(whole, first, rumor_min(most, whole->m - first), 0, whole->n);
+    ptrdiff_t wanted = (ptrdiff_t)rows.m + rows.diagonal;
+    if (rows.lower)
+        rows.n = wanted > 0 ? rumor_min(rows.n, rumor_round_up((size_t)wanted, TILE_COLUMNS)) : 0;
+    return rows;
+}
+
 /* All rows of a over one packed block of b. */
 static void multiply_block(const rumor_product *block, bool is_last, float *pack) {
     for (size_t first = 0; first < block->m; first += BAND_ROWS) {
-        rumor_product band =
-            rumor_product_block(block, first, rumor_min(BAND_ROWS, block->m - first), 0, block->n);
+        rumor_product band = wanted_rows(block, first, BAND_ROWS);
         if (band.m == BAND_ROWS && band.a.column_stride > BAND_ROWS && band.n > 2 * TILE_COLUMNS)
             band.a = pack_band(band.a, band.k, pack + BLOCK_COLUMNS * BLOCK_DEPTH);
         for (size_t i = 0; i < band.m; i += TILE_ROWS) {
-            rumor_product strip =
-                rumor_product_block(&band, i, rumor_min(TILE_ROWS, band.m - i), 0, band.n);
+            rumor_product strip = wanted_rows(&band, i, TILE_ROWS);
             multiply_strip(&strip, pack);
             if (is_last)
                 KERNEL(finish_product)(&strip);
@@ -245,5 +254,20 @@ void KERNEL(product)(const rumor_product *product, float *pack) {
             pack_panels(block.b, block.k, n, pack);
             multiply_block(&block, p + block.k == product->k, pack);
         }
+    }
+}
+
+void KERNEL(mirror)(const void *operation, rumor_part part) {
+    const rumor_matmul *op = operation;
+    float *c = rumor_floats(op->c);
+    size_t n = op->n;
+    for (size_t i = part.first; i < part.end; i += 4) {
+        size_t end = rumor_min(i + 4, part.end);
+        size_t blocks = end == i + 4 ? (n - end) / 4 : 0, rest = n - 4 * blocks;
+        for (size_t row = i; row < end; row++)
+            for (size_t j = row + 1; j < rest; j++)
+                c[row * n + j] = c[j * n + row];
+        for (size_t j = rest; j < n; j += 4)
+            transpose_4x4(c + j * n + i, n, c + i * n + j, n);
     }
 }
