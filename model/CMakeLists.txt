@@ -6,8 +6,8 @@ add_library(rumor_model STATIC
     cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/crew.c cpu/isa.c cpu/pool.c
     layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/pointwise.c
     layers/position.c
-    architectures.c defaults.c feeder.c learner.c network.c optimizer.c plan.c profile.c remote.c
-    safetensors.c spec.c state.c)
+    architectures.c defaults.c feeder.c learner.c network.c newton_schulz.c optimizer.c plan.c
+    profile.c remote.c safetensors.c spec.c state.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
     PUBLIC rumor_base PkgConfig::jansson Threads::Threads

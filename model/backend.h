@@ -12,8 +12,9 @@ typedef struct rumor_backend rumor_backend;
 /* The first member of each back end's own state. */
 typedef struct {
     const rumor_backend *ops;
-    char details[160]; /* For people. */
-    bool narrows;      /* `alloc_narrow` gives bf16. */
+    char details[160];   /* For people. */
+    bool narrows;        /* `alloc_narrow` gives bf16. */
+    bool full_precision; /* Products never round their operands, as TF32 does. */
 } rumor_device;
 
 typedef struct {

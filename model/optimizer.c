@@ -54,47 +54,6 @@ static void update_sgd(rumor_optimizer *optimizer, float lr) {
     blend(optimizer, network->trainable, 1, w, -lr, m, w);
 }
 
-/* Brings every singular value of `*x` near 1, by five rounds of X = a X + (b S + c S S) X, where S
- * is X X' on the shorter side (Jordan et al.'s Newton-Schulz iteration). Rather than multiply X by
- * a in each round, it returns the factor that is owed. The result ends up in `*x`, which may move.
- */
-static float orthogonalise(rumor_optimizer *optimizer, const rumor_parameter *p, rumor_buffer *x) {
-    const float a = 3.4445F, b = -4.7750F, c = 2.0315F;
-    rumor_device *device = optimizer->network->device;
-    bool wide = p->rows <= p->columns;
-    size_t side = rumor_min(p->rows, p->columns);
-    rumor_buffer spare = optimizer->matrix, s = optimizer->squares;
-    rumor_buffer factor = rumor_buffer_at(s, side * side);
-    device->ops->rescale(device, &(rumor_rescale){.count = p->count, .norm = 1, .x = *x});
-    float owed = 1;
-    for (int round = 0; round < 5; round++) {
-        device->ops->matmul(device, &(rumor_matmul){.m = side,
-                                                    .n = side,
-                                                    .k = p->count / side,
-                                                    .a = *x,
-                                                    .a_transposed = !wide,
-                                                    .b = *x,
-                                                    .b_transposed = wide,
-                                                    .c = s});
-        device->ops->matmul(
-            device, &(rumor_matmul){.m = side, .n = side, .k = side, .a = s, .b = s, .c = factor});
-        blend(optimizer, side * side, b / a * owed * owed, s, c / a * powf(owed, 4), factor,
-              factor);
-        rumor_matmul next = {.m = p->rows,
-                             .n = p->columns,
-                             .k = side,
-                             .a = wide ? factor : *x,
-                             .b = wide ? *x : factor,
-                             .c = spare,
-                             .addend = *x};
-        device->ops->matmul(device, &next);
-        spare = *x;
-        *x = next.c;
-        owed *= a;
-    }
-    return owed;
-}
-
 static void update_muon(rumor_optimizer *optimizer, float lr) {
     const rumor_plan *plan = &optimizer->network->plan;
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
@@ -107,8 +66,8 @@ static void update_muon(rumor_optimizer *optimizer, float lr) {
         blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, m);
         blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, g); /* Nesterov's. */
         size_t inputs = p->count / p->outputs;
-        float size =
-            orthogonalise(optimizer, p, &g) * sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
+        float size = rumor_orthogonalise(&optimizer->orthogonaliser, p->rows, p->columns, &g) *
+                     sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
         blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
     }
     adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST);
@@ -144,16 +103,13 @@ rumor_status rumor_optimizer_find(const char *name, const rumor_optimizer_kind *
 
 static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err) {
     const rumor_plan *plan = &optimizer->network->plan;
-    rumor_device *device = optimizer->network->device;
-    size_t count = 1, side = 1;
+    rumor_newton_schulz *work = &optimizer->orthogonaliser;
+    work->device = optimizer->network->device;
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
          p++)
-        if (p->role == RUMOR_MATRIX) {
-            count = rumor_max(count, p->count);
-            side = rumor_max(side, rumor_min(p->rows, p->columns));
-        }
-    RUMOR_TRY(device->ops->alloc(device, count, &optimizer->matrix, err));
-    return device->ops->alloc(device, 2 * side * side, &optimizer->squares, err);
+        if (p->role == RUMOR_MATRIX)
+            rumor_newton_schulz_plan(work, p->rows, p->columns);
+    return rumor_newton_schulz_alloc(work, err);
 }
 
 rumor_status rumor_optimizer_alloc(rumor_optimizer *optimizer, const rumor_optimizer_kind *kind,
@@ -171,8 +127,7 @@ void rumor_optimizer_release(rumor_optimizer *optimizer) {
     rumor_device *device = optimizer->network->device;
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
         device->ops->release(device, optimizer->moments[i]);
-    device->ops->release(device, optimizer->matrix);
-    device->ops->release(device, optimizer->squares);
+    rumor_newton_schulz_release(&optimizer->orthogonaliser);
 }
 
 void rumor_optimizer_reset(rumor_optimizer *optimizer) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/network.h"
+#include "model/newton_schulz.h"
 
 enum { RUMOR_MAX_MOMENTS = 2 };
 
@@ -27,7 +28,7 @@ struct rumor_optimizer {
     float clip;             /* The gradient's largest norm, or 0. */
     uint64_t steps;
     rumor_buffer moments[RUMOR_MAX_MOMENTS]; /* Laid out as the weights are. */
-    rumor_buffer matrix, squares;            /* Muon's working memory. */
+    rumor_newton_schulz orthogonaliser;      /* Muon's. */
 };
 
 /* `name` may come from a peer. */

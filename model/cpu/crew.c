@@ -73,7 +73,7 @@ rumor_status rumor_crew_open(const rumor_device_config *config, rumor_device **o
     rumor_crew *crew = malloc(sizeof *crew);
     if (!crew)
         return rumor_out_of_memory(err);
-    *crew = (rumor_crew){.device = {.ops = &rumor_backend_cpu},
+    *crew = (rumor_crew){.device = {.ops = &rumor_backend_cpu, .full_precision = true},
                          .kernels = rumor_kernels_supported(0),
                          .threads = choose_threads(config),
                          .callers_float_mode = rumor_float_mode()};

@@ -96,6 +96,38 @@ def test_running_statistics_match_and_are_used_in_evaluation(tmp_path):
     assert (result.eval_loss, result.accuracy) == pytest.approx(job.evaluate(), rel=1e-5)
 
 
+# The rest are AdamW's. Every model has its last layer there, and a cnn its first too.
+MUON_MATRICES = {
+    "linear": set(),
+    "narrow mlp": {"layers.0.weight", "layers.1.weight"},
+    "odd cnn": {"convs.1.weight", "convs.2.weight", "layers.0.weight"},
+}
+
+
+@pytest.mark.parametrize("name", MUON_MATRICES)
+def test_muon_orthogonalises_a_classifiers_hidden_matrices(tmp_path, monkeypatch, name):
+    import torch
+
+    job = make_job(tmp_path, name)
+    monkeypatch.setattr(torch, "bfloat16", torch.float64)
+    result = job.run_rumor("muon", 0.01, steps=1)
+    job.loss(0).backward()
+    for tensor, parameter in job.trained().items():
+        is_muons = not result.tensors[f"optimizer.exp_avg_sq.{tensor}"].any()
+        assert is_muons == (tensor in MUON_MATRICES[name]), tensor
+        if is_muons:
+            matrix = parameter.detach().flatten(1).clone()
+            matrix.grad = parameter.grad.flatten(1)
+            make_muon([matrix], 0.01).step()
+            assert (result.tensors[tensor].flatten(1) - matrix).abs().max() < 2e-6, tensor
+
+
+def make_muon(matrices, lr):
+    import torch
+
+    return torch.optim.Muon(matrices, lr=lr, weight_decay=0.01, momentum=0.9)
+
+
 def make_optimizers(job, kind, lr, is_text):
     import torch
 
@@ -105,7 +137,7 @@ def make_optimizers(job, kind, lr, is_text):
     optimizers = []
     if kind == "muon":
         matrices = [parameters.pop(name) for name in list(parameters) if "proj.weight" in name]
-        optimizers.append(torch.optim.Muon(matrices, lr=lr, weight_decay=0.01, momentum=0.9))
+        optimizers.append(make_muon(matrices, lr))
         lr *= 0.3
     betas, epsilon = ((0.9, 0.95), 1e-8) if is_text else ((0.7, 0.98), 1e-4)
     adamw = torch.optim.AdamW(parameters.values(), lr, betas, epsilon, weight_decay=0.01)
