@@ -6,6 +6,7 @@
  * signals. */
 #pragma once
 
+#include "gossip/averaging/replica.h"
 #include "gossip/core.h"
 #include "gossip/files/file.h"
 #include "gossip/net/key.h"
@@ -26,10 +27,6 @@ typedef struct {
     /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING and
      * OTHER_JOB notices. */
     void (*notify)(void *context, const rumor_notice *notice);
-    /* Called within `rumor_peer_poll`, just before another lineage replaces the weights. */
-    void (*retire)(void *context);
-    /* If not NULL, runs each task within `rumor_peer_poll`, for weights that are not one array. */
-    void (*run)(void *context, rumor_task *task);
 } rumor_peer_config;
 
 /* Binds the port. Nothing in `config` is kept but its callbacks, and none is called before
@@ -68,16 +65,11 @@ rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_fi
                               rumor_fetch_progress *progress, void *context, bool *complete,
                               rumor_error *err);
 
-/* Becomes a member. `weights` are used only within `rumor_peer_poll`. */
-rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
+/* Becomes a member. The store is used only within `rumor_peer_poll`. */
+rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, const rumor_store *store,
                               rumor_error *err);
-/* For weights on a device: call it before `rumor_peer_start`, and give that NULL. The table is
- * borrowed until the peer is closed or this is called again; NULL gives it back. */
-void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far);
-/* For steered weights on the host: call it before `rumor_peer_start`. They are used as `weights`
- * are. */
-void rumor_peer_use_steering(rumor_peer *peer, rumor_steering_arrays arrays);
-/* Reports the work so far, does what gossip needs done to the weights, and returns the orders. */
+/* Reports the work so far, runs the tasks that are due, and returns the orders. The store's
+ * functions add what they do to `*work`. */
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work);
 /* Sleeps until there is reason to poll again, or for `timeout_ms`. */
 void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms);

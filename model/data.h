@@ -45,6 +45,7 @@ typedef struct {
 rumor_status rumor_data_open(const rumor_data_config *config, rumor_data **out, rumor_error *err);
 void rumor_data_close(rumor_data *data); /* Accepts NULL. */
 
+bool rumor_data_is_images(const rumor_data *data);
 bool rumor_data_is_text(const rumor_data *data); /* Text, JSONL or token shards. */
 /* Call it before asking for a schema or binding, after which the job's context and vocabulary rule.
  * Data that is not text ignores it. */

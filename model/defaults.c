@@ -13,22 +13,20 @@ typedef struct {
     const char *optimizer;
     double adamw_lr, sgd_lr, muon_lr;
     size_t batch;
-    uint64_t exchange_every;
     rumor_recipe recipe;
 } habit;
 
 static const habit CLASSIFIERS[] = {
-    [RUMOR_MLP] = {"adamw", 3e-3, 0.05, 0.01, 64, 3, {0}},
-    [RUMOR_CNN] = {"adamw", 3e-3, 0.05, 0.01, 64, 3, {0}},
+    [RUMOR_MLP] = {"adamw", 3e-3, 0.05, 0.08, 64, {0}},
+    [RUMOR_CNN] = {"adamw", 3e-3, 0.05, 0.08, 64, {0}},
     [RUMOR_RESNET] =
-        {"adamw", 1e-2, 0.1, 0.02, 64, 3, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
+        {"adamw", 1e-2, 0.1, 0.08, 64, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
 };
 
 static const habit LANGUAGE_MODELS[] = {
-    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, 1, {.clip = 1}},
-    [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, 10, {.clip = 1}},
-    [RUMOR_ADAPTING] = {"adamw", 2e-3, 0.02, 5e-3, 4, 2, {.clip = 1}}, /* Adapters are small, and a
-                                                                          step is long. */
+    [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, {.clip = 1}},
+    [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, {.clip = 1}},
+    [RUMOR_ADAPTING] = {"adamw", 2e-3, 0.02, 5e-3, 4, {.clip = 1}},
 };
 
 rumor_status rumor_model_defaults(const char *model, rumor_training training, const char *optimizer,
@@ -44,11 +42,14 @@ rumor_status rumor_model_defaults(const char *model, rumor_training training, co
                                   : strcmp(kind->name, "sgd") == 0 ? usual->sgd_lr
                                                                    : usual->muon_lr,
                             .batch = usual->batch,
-                            .exchange_every = usual->exchange_every,
-                            .steps_cancel = usual == &LANGUAGE_MODELS[RUMOR_FROM_SCRATCH] &&
-                                            strcmp(kind->name, "muon") == 0,
                             .recipe = usual->recipe};
     return RUMOR_OK;
+}
+
+bool rumor_model_suits_muon(const char *model) {
+    rumor_spec spec;
+    return rumor_spec_parse(model, &spec, &(rumor_error){0}) == RUMOR_OK &&
+           (spec.family == RUMOR_CNN || (spec.family == RUMOR_MLP && spec.count > 0));
 }
 
 double rumor_schedule(double fraction) {

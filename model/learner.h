@@ -37,8 +37,6 @@ typedef struct {
     const char *optimizer;
     double lr; /* The peak rate. */
     size_t batch;
-    uint64_t exchange_every; /* Steps. */
-    bool steps_cancel;       /* In part, when nodes are averaged: see model/steering.h. */
     rumor_recipe recipe;
 } rumor_defaults;
 
@@ -47,6 +45,8 @@ rumor_status rumor_model_canonical(const char *model, char *out, size_t size, ru
 /* What suits `model`. `optimizer` is the user's choice, which is checked, or NULL. */
 rumor_status rumor_model_defaults(const char *model, rumor_training training, const char *optimizer,
                                   rumor_defaults *out, rumor_error *err);
+/* True for an image classifier that Muon trains better than AdamW, in a few large steps. */
+bool rumor_model_suits_muon(const char *model);
 /* The share of the peak learning rate at `fraction` of the budget: warm-up, then decay. Above 0
  * at the start, so that no step is wasted. */
 double rumor_schedule(double fraction);

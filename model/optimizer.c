@@ -12,8 +12,14 @@ typedef struct {
     double beta1, beta2, epsilon;
 } adam_terms;
 static const adam_terms CLASSIFIER = {0.7, 0.98, 1e-4}, LANGUAGE_MODEL = {0.9, 0.95, 1e-8};
-static const float SGD_MOMENTUM = 0.9F, MUON_MOMENTUM = 0.9F;
-static const float MUON_REST = 0.3F; /* Of its rate, for the weights that it leaves to AdamW. */
+static const float SGD_MOMENTUM = 0.9F;
+
+typedef struct {
+    float momentum;
+    float rest; /* Of its rate, for the weights that it leaves to AdamW. */
+} muon_terms;
+/* A classifier takes few steps with large batches, so it needs less memory of them. */
+static muon_terms CLASSIFIER_MUON = {0.8F, 0.1F}, LANGUAGE_MODEL_MUON = {0.9F, 0.3F};
 
 static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor_buffer x, float b,
                   rumor_buffer y, rumor_buffer out) {
@@ -56,6 +62,7 @@ static void update_sgd(rumor_optimizer *optimizer, float lr) {
 
 static void update_muon(rumor_optimizer *optimizer, float lr) {
     const rumor_plan *plan = &optimizer->network->plan;
+    muon_terms terms = optimizer->network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON : CLASSIFIER_MUON;
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
          p++) {
         if (p->role != RUMOR_MATRIX)
@@ -63,14 +70,14 @@ static void update_muon(rumor_optimizer *optimizer, float lr) {
         rumor_buffer w = rumor_buffer_at(plan->weights, p->offset);
         rumor_buffer g = rumor_buffer_at(plan->gradients, p->offset);
         rumor_buffer m = rumor_buffer_at(optimizer->moments[0], p->offset);
-        blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, m);
-        blend(optimizer, p->count, MUON_MOMENTUM, m, 1 - MUON_MOMENTUM, g, g); /* Nesterov's. */
+        blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, m);
+        blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, g); /* Nesterov's. */
         size_t inputs = p->count / p->outputs;
         float size = rumor_orthogonalise(&optimizer->orthogonaliser, p->rows, p->columns, &g) *
                      sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
         blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
     }
-    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * MUON_REST);
+    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * terms.rest);
 }
 
 static const rumor_optimizer_kind KINDS[] = {

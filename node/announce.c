@@ -33,8 +33,10 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     rumor_log_say(node->log, "%s a job: %s, %s, %s", verbs[l->start], terms->model,
                   rumor_recipe_in_words(terms).text,
                   rumor_budget_in_words(terms->unit, node->standing.budget).text);
-    rumor_log_say(node->log, "data: %s; %" PRIu64 " samples a step", rumor_data_summary(node->data),
-                  node->step_samples);
+    char batch[48] = "";
+    if (node->batch)
+        rumor_text_append(batch, sizeof batch, "; %" PRIu64 " samples a step", node->batch);
+    rumor_log_say(node->log, "data: %s%s", rumor_data_summary(node->data), batch);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
     if (settings->insecure)

@@ -157,6 +157,10 @@ static rumor_status choose_model(rumor_job_terms *terms, const rumor_pretrained 
 }
 
 static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, rumor_error *err) {
+    /* A rate that comes without an optimizer is meant for AdamW. */
+    if (!*terms->optimizer && terms->lr == 0 && rumor_data_is_images(data) &&
+        rumor_model_suits_muon(terms->model))
+        strcpy(terms->optimizer, "muon");
     rumor_defaults defaults;
     RUMOR_TRY(rumor_job_defaults(terms, &defaults, err));
     if (!*terms->optimizer)

@@ -2,7 +2,8 @@
  * saved file as JSON, whose bytes are its identity. */
 #pragma once
 
-#include "gossip/job.h"
+#include "gossip/exchange/job.h"
+#include "gossip/wire/digest.h"
 #include "node/manifest.h"
 #include "node/pretrained.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     double lr;
     rumor_budget_unit unit;
     uint64_t budget;         /* As founded; extensions travel by gossip. */
-    uint64_t exchange_every; /* 0: each node tunes its own. */
+    uint64_t exchange_every; /* 0: the cluster chooses. */
     uint64_t random_seed;
     bool has_random_seed, has_dropout, has_clip, has_augment;
 } rumor_job_terms;

@@ -70,6 +70,38 @@ static rumor_status bind_data_by_own_base(rumor_launch *l, rumor_error *err) {
     return rumor_launch_gather_base(l, RUMOR_BASE_WHOLE, err);
 }
 
+static rumor_regime regime_of(const rumor_job_terms *terms) {
+    bool is_muon = !strcmp(terms->optimizer, "muon");
+    if (terms->context)
+        return is_muon && !terms->base ? RUMOR_REGIME_PRETRAINING : RUMOR_REGIME_FIXED_RATE;
+    if (is_muon)
+        return RUMOR_REGIME_LARGE_BATCH;
+    return strcmp(terms->optimizer, "adamw") == 0 ? RUMOR_REGIME_ADAPTIVE : RUMOR_REGIME_FIXED_RATE;
+}
+
+static rumor_status make_learner(rumor_node *node, rumor_error *err) {
+    enum { PASS_BATCHES = 4 }; /* Where steps are large, larger passes are quicker. */
+    const rumor_settings *settings = &node->settings;
+    rumor_regime regime = regime_of(&node->job.terms);
+    rumor_defaults defaults;
+    rumor_learner_config config;
+    RUMOR_TRY(rumor_job_defaults(&node->job.terms, &defaults, err));
+    RUMOR_TRY(rumor_settings_for_learner(settings, &node->job, &config, err));
+    node->batch = rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
+    if (regime == RUMOR_REGIME_LARGE_BATCH && !settings->batch && settings->accumulate == 1) {
+        node->batch = 0;
+        config.batch *= PASS_BATCHES;
+    }
+    RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
+    node->traits = (rumor_traits){.regime = regime,
+                                  .parameters = rumor_learner_parameters(node->learner),
+                                  .trainable = rumor_learner_trainable(node->learner),
+                                  .optimizer = rumor_learner_optimizer_size(node->learner),
+                                  .batch = defaults.batch,
+                                  .exchange_every = node->job.terms.exchange_every};
+    return RUMOR_OK;
+}
+
 rumor_status rumor_launch_prepare_learner(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
@@ -78,11 +110,7 @@ rumor_status rumor_launch_prepare_learner(rumor_launch *l, rumor_error *err) {
                                                   : bind_data(l, err));
     if (l->stopped_early)
         return RUMOR_OK;
-    rumor_learner_config config;
-    RUMOR_TRY(rumor_settings_for_learner(settings, &node->job, &config, err));
-    RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
-    node->step_samples =
-        rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
+    RUMOR_TRY(make_learner(node, err));
     if (l->start != RUMOR_START_RESUME) /* A joiner too: it may then have nothing to copy. */
         rumor_learner_initialize(node->learner, terms->random_seed);
     if (terms->recipe.lora || (terms->base && l->start == RUMOR_START_FOUND))

@@ -5,8 +5,9 @@
 #include "gossip/peer.h"
 #include "node/checkpoints.h"
 #include "node/settings.h"
+#include "node/stepper.h"
 
-typedef struct {
+typedef struct rumor_node {
     rumor_settings settings;
     rumor_log *log;
     rumor_data *data;
@@ -14,7 +15,9 @@ typedef struct {
     rumor_pretrained pretrained;
     bool has_base_file[RUMOR_HUB_MOST_FILES]; /* Checked and on offer, in the job's order. */
     rumor_learner *learner;
-    uint64_t step_samples; /* In a full step. */
+    rumor_stepper stepper;
+    rumor_traits traits;
+    uint64_t batch; /* Samples in its own steps; 0 if gossip chooses them. */
     rumor_peer *peer;
     struct rumor_watch *watch;
     rumor_standing standing;

@@ -12,10 +12,6 @@
 #include "node/launch.h"
 #include "node/watch/watch.h"
 
-/* The most of a trainer's time that exchanges should take, unless they are urgent or
- * --exchange-every fixes them. */
-static const double GOSSIP_TIME_SHARE = 0.02;
-
 static atomic_bool stop_requested;
 static rumor_peer *_Atomic peer_to_stop;
 
@@ -42,15 +38,6 @@ static void prepare_process(void) {
     }
 }
 
-static void keep_retired_weights(void *context) {
-    rumor_node *node = context;
-    rumor_path path = rumor_path_unused(node->settings.dir, "retired", ".safetensors");
-    rumor_error err;
-    bool kept = rumor_node_save_model(node, path.text, NULL, &err) == RUMOR_OK;
-    rumor_log_warn(node->log, "adopting a more trained lineage of this job; %s%s",
-                   kept ? "the old weights are in " : "", kept ? path.text : err.message);
-}
-
 rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err) {
     if (!rumor_path_exists(path))
         return RUMOR_OK;
@@ -73,8 +60,7 @@ static rumor_status open_peer(rumor_launch *l, rumor_error *err) {
                              .insecure = settings->insecure,
                              .bandwidth = settings->bandwidth,
                              .context = node,
-                             .notify = rumor_announce_notice,
-                             .retire = keep_retired_weights},
+                             .notify = rumor_announce_notice},
         &node->peer, err));
     peer_to_stop = node->peer;
     if (stop_requested)
@@ -96,28 +82,19 @@ static uint64_t members_to_wait_for(const rumor_launch *l) {
 
 static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *err) {
     rumor_node *node = &l->node;
-    const rumor_far_weights *far = rumor_learner_far_weights(node->learner);
-    if (far)
-        rumor_peer_use_far_weights(node->peer, far);
-    rumor_peer_use_steering(node->peer, rumor_learner_steering(node->learner));
-    const rumor_job_terms *terms = &node->job.terms;
-    rumor_defaults defaults;
-    RUMOR_TRY(rumor_job_defaults(terms, &defaults, err));
     rumor_job job = {.description = rumor_span_of(node->job.text),
-                     .parameters = rumor_learner_parameters(node->learner),
-                     .steered = rumor_learner_steered(node->learner),
-                     .unit = terms->unit,
+                     .traits = node->traits,
+                     .unit = node->job.terms.unit,
                      .budget = node->standing.budget,
-                     .exchange_every =
-                         terms->exchange_every ? terms->exchange_every : defaults.exchange_every,
-                     .time_share = terms->exchange_every ? 0 : GOSSIP_TIME_SHARE,
                      .start = l->start,
                      .memory = l->recovery.saved.checkpoint.cluster,
                      .site = node->standing.site,
                      .rows = rumor_data_train_count(node->data),
-                     .wait_for = wait_for};
-    return rumor_peer_start(node->peer, &job, far ? NULL : rumor_learner_weights(node->learner),
-                            err);
+                     .batch = node->batch,
+                     .wait_for = wait_for,
+                     .has_gradients = true};
+    rumor_store store = rumor_stepper_store(node);
+    return rumor_peer_start(node->peer, &job, &store, err);
 }
 
 static rumor_status take_part(rumor_launch *l, rumor_error *err) {

@@ -292,7 +292,6 @@ rumor_status rumor_settings_for_learner(const rumor_settings *settings, const ru
     *out = (rumor_learner_config){.model = job->terms.model,
                                   .schema = job->schema,
                                   .optimizer = defaults.optimizer,
-                                  .steps_cancel = defaults.steps_cancel,
                                   .recipe = job->terms.recipe,
                                   .device = settings->device,
                                   .threads = (unsigned)settings->threads,

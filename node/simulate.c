@@ -35,12 +35,12 @@ static rumor_status run_at_scale(const rumor_flags *flags, uint64_t seed, rumor_
         return rumor_fail(err, RUMOR_FAILED, "%s", result.broken);
     printf("nodes                          %" PRIu64 "\n"
            "seconds until all know all     %.1f\n"
-           "rounds to agreement            %.1f\n"
+           "seconds for a round            %.2f\n"
            "fp32 models sent per round     %.3f\n"
            "other kB/s sent per node       %.1f\n"
            "kB of tables per node          %.1f\n"
            "live nodes declared dead       %" PRIu64 "\n",
-           nodes, result.join_s, result.rounds, result.weight_bytes,
+           nodes, result.join_s, result.round_s, result.weight_bytes,
            result.control_bytes_per_s / 1e3, result.table_bytes / 1e3, result.false_deaths);
     return RUMOR_OK;
 }

@@ -1,4 +1,4 @@
-/* The training loop. Between steps it lets gossip at the weights, and now and then it reports,
+/* The training loop. Between steps it runs gossip's tasks, and now and then it reports,
  * evaluates and checkpoints. */
 #include <inttypes.h>
 #include <math.h>
@@ -23,27 +23,19 @@ enum {
      * samples: what a CPU does in some seconds. */
     EVAL_GFLOP = 400,
     FEWEST_EVAL_SAMPLES = 16,
-    /* A node that diverges this often, each time within so many steps, is broken itself. */
-    MOST_RELAPSES = 5,
-    RELAPSE_STEPS = 100,
 };
-
-/* Drift correction divides by the learning rate, so it is told no less than this of the peak. */
-static const double LEAST_SCHEDULE = 0.05;
 
 typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
     rumor_view view;
-    rumor_work work;
+    const rumor_work *work; /* The stepper's. */
     rumor_figures figures;
     double now_s, trained_s;
-    uint64_t diverged_at_step, relapses;
-    bool device_failed, warned_of_data;
+    bool warned_of_data;
 
     struct { /* Since the last progress line. */
-        double began_s, loss_sum, progress;
-        uint64_t samples;
+        double began_s, progress;
     } window;
     double began_s, spoke_s, progress_per_s;
     bool has_evaluated;
@@ -69,12 +61,14 @@ static void update_figures(trainer *t) {
     standing->budget = t->view.budget;
     if (t->view.phase == RUMOR_PHASE_TRAINING)
         standing->members = t->view.members;
-    standing->cluster_samples = rumor_view_cluster_samples(&t->view, &t->work);
+    standing->cluster_samples = rumor_view_cluster_samples(&t->view, t->work);
+    figures->lr = t->node->stepper.lr;
+    figures->train_s = (double)t->work->busy_us / 1e6;
     figures->step = standing->step;
     figures->samples = standing->samples;
     figures->cluster_samples = standing->cluster_samples;
     /* The fraction falls when a site joins or the budget grows; progress then waits for it. */
-    figures->progress = fmax(figures->progress, rumor_view_fraction(&t->view, &t->work));
+    figures->progress = fmax(figures->progress, rumor_view_fraction(&t->view, t->work));
     figures->members = t->view.members;
     figures->exchanges = t->view.exchanges;
     figures->disagreement = t->view.disagreement;
@@ -83,9 +77,9 @@ static void update_figures(trainer *t) {
 
 static void open_window(trainer *t) {
     t->window.began_s = t->now_s;
-    t->window.loss_sum = 0;
-    t->window.samples = 0;
-    t->window.progress = rumor_view_fraction(&t->view, &t->work);
+    t->node->stepper.loss_sum = 0;
+    t->node->stepper.loss_samples = 0;
+    t->window.progress = rumor_view_fraction(&t->view, t->work);
 }
 
 static void warn_of_data(trainer *t) {
@@ -98,12 +92,12 @@ static void warn_of_data(trainer *t) {
 static void report_progress(trainer *t) {
     rumor_figures *figures = &t->figures;
     double seconds = t->now_s - t->window.began_s,
-           fraction = rumor_view_fraction(&t->view, &t->work);
+           fraction = rumor_view_fraction(&t->view, t->work);
     warn_of_data(t);
     update_figures(t);
-    if (t->window.samples)
-        figures->loss = t->window.loss_sum / (double)t->window.samples;
-    figures->samples_per_s = (double)t->window.samples / seconds;
+    if (t->node->stepper.loss_samples)
+        figures->loss = t->node->stepper.loss_sum / (double)t->node->stepper.loss_samples;
+    figures->samples_per_s = (double)t->node->stepper.loss_samples / seconds;
     double rate = fmax(0, fraction - t->window.progress) / seconds;
     t->progress_per_s += (rate - t->progress_per_s) / (t->progress_per_s > 0 ? 8 : 1);
     figures->seconds_left = (1 - fraction) / t->progress_per_s;
@@ -118,7 +112,7 @@ static void report_progress(trainer *t) {
 }
 
 static bool eval_is_due(const trainer *t) {
-    double since_s = t->now_s - t->evaluated_s, fraction = rumor_view_fraction(&t->view, &t->work);
+    double since_s = t->now_s - t->evaluated_s, fraction = rumor_view_fraction(&t->view, t->work);
     bool next_tenth =
         floor(fraction * EVALS) > floor(t->evaluated_at_progress * EVALS) && fraction < 1;
     return !t->has_evaluated ||
@@ -148,7 +142,7 @@ static void evaluate(trainer *t) {
     t->has_evaluated = true;
     t->evaluated_s = rumor_seconds();
     t->eval_took_s = t->evaluated_s - t->now_s;
-    t->evaluated_at_progress = rumor_view_fraction(&t->view, &t->work);
+    t->evaluated_at_progress = rumor_view_fraction(&t->view, t->work);
 }
 
 static rumor_checkpoint describe_checkpoint(trainer *t) {
@@ -161,7 +155,7 @@ static rumor_checkpoint describe_checkpoint(trainer *t) {
 static void do_chores(trainer *t) {
     rumor_phase phase = t->view.phase;
     bool is_sound = phase != RUMOR_PHASE_COPYING && t->view.has_weights &&
-                    t->work.divergences == t->view.seen.divergences;
+                    t->work->divergences == t->view.seen.divergences;
     if (is_sound && phase != RUMOR_PHASE_SETTLING && eval_is_due(t))
         evaluate(t);
     if (is_sound && rumor_checkpointer_is_due(t->checkpointer, t->now_s)) {
@@ -171,7 +165,7 @@ static void do_chores(trainer *t) {
                 t->checkpointer, checkpoint,
                 rumor_learner_snapshot(t->node->learner, RUMOR_STATE_WITH_OPTIMIZER), t->now_s);
     }
-    if (phase != RUMOR_PHASE_TRAINING && !t->window.samples)
+    if (phase != RUMOR_PHASE_TRAINING && !t->node->stepper.loss_samples)
         open_window(t);
     else if (t->now_s - t->window.began_s >= 1 || phase != RUMOR_PHASE_TRAINING)
         report_progress(t);
@@ -179,67 +173,38 @@ static void do_chores(trainer *t) {
         rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->figures);
 }
 
-static void step(trainer *t, size_t count) {
-    rumor_node *node = t->node;
-    double schedule = rumor_schedule(rumor_view_fraction(&t->view, &t->work));
-    rumor_company company = {t->view.members, t->view.slowness, t->view.zeal};
-    double peak_lr = node->job.terms.lr * rumor_learner_rate(node->learner, company);
-    t->figures.lr = peak_lr * schedule;
-    t->work.lr = peak_lr * fmax(schedule, LEAST_SCHEDULE);
-    float loss = rumor_learner_step(node->learner, node->data, &node->standing.cursor, count,
-                                    (float)t->figures.lr);
-    if (!isfinite(loss)) {
-        t->device_failed = rumor_learner_check(node->learner, &(rumor_error){0}) != RUMOR_OK;
-        t->relapses = t->work.steps - t->diverged_at_step < RELAPSE_STEPS ? t->relapses + 1 : 1;
-        t->diverged_at_step = t->work.steps;
-        t->work.divergences++;
-        return;
-    }
-    rumor_learner_follow(node->learner, company);
-    t->work.steps++;
-    t->work.samples += count;
-    node->standing.step++;
-    node->standing.samples += count;
-    t->window.loss_sum += (double)loss * (double)count;
-    t->window.samples += count;
-}
-
 static void take_orders(trainer *t) {
     rumor_view before = t->view;
-    t->work.trained_ms = (uint64_t)(t->trained_s * 1000);
-    t->view = rumor_peer_poll(t->node->peer, &t->work);
-    if (t->view.copies != before.copies) /* Its moments belong to weights that are gone. */
-        rumor_learner_reset_optimizer(t->node->learner);
+    t->view = rumor_peer_poll(t->node->peer, t->work);
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
         t->view.members > 1)
         rumor_log_say(t->node->log, "the budget is spent; settling on one model");
 }
 
 static bool can_go_on(const trainer *t) {
-    return !rumor_phase_is_over(t->view.phase) && t->relapses < MOST_RELAPSES && !t->device_failed;
+    const rumor_stepper *stepper = &t->node->stepper;
+    return !rumor_phase_is_over(t->view.phase) && !rumor_stepper_keeps_diverging(stepper) &&
+           !stepper->device_failed;
 }
 
 static void train(trainer *t) {
-    for (take_orders(t); can_go_on(t); take_orders(t)) {
-        bool training = t->view.phase == RUMOR_PHASE_TRAINING;
-        /* Any time in which it should have been stepping, and gossip had it do otherwise. */
-        bool may_stall = t->work.steps &&
-                         ((training && !t->view.resting) || t->view.phase == RUMOR_PHASE_COPYING);
-        double gossip_s = lap(t);
+    for (take_orders(t); can_go_on(t);) {
+        /* Any time in which it should have been computing, and gossip had it do otherwise. */
+        bool may_stall = t->work->samples && (t->view.phase == RUMOR_PHASE_TRAINING ||
+                                              t->view.phase == RUMOR_PHASE_COPYING);
+        lap(t);
         do_chores(t);
         double chores_s = lap(t);
-        uint64_t count = rumor_view_allowance(&t->view, &t->work, t->node->step_samples);
-        if (count) {
-            step(t, count);
-            double step_s = lap(t);
-            t->figures.train_s += step_s;
-            /* What came before the first step must not use up a budget in minutes. */
-            t->trained_s += step_s + (t->trained_s > 0 ? gossip_s + chores_s : 0);
-        } else {
+        uint64_t samples = rumor_view_allowance(&t->view, t->work), busy_us = t->work->busy_us;
+        if (samples)
+            rumor_stepper_step(t->node, samples, rumor_view_fraction(&t->view, t->work),
+                               t->view.lr_scale);
+        else
             rumor_peer_wait(t->node->peer, IDLE_MS);
-            gossip_s += lap(t);
-        }
-        t->figures.stall_s += may_stall ? gossip_s : 0;
+        take_orders(t);
+        double turn_s = lap(t), busy_s = (double)(t->work->busy_us - busy_us) / 1e6;
+        t->figures.stall_s += may_stall ? fmax(0, turn_s - busy_s) : 0;
+        t->trained_s += may_stall ? chores_s + turn_s : busy_s;
     }
 }
 
@@ -297,7 +262,7 @@ static rumor_status save_and_report(trainer *t, rumor_error *err) {
     RUMOR_TRY(status);
     evaluate(t);
     if (t->figures.train_s > 0)
-        t->figures.samples_per_s = (double)t->work.samples / t->trained_s;
+        t->figures.samples_per_s = (double)t->work->samples / t->trained_s;
     rumor_report_done(node->log, &t->figures, reason, hash.text, path.text);
     return RUMOR_OK;
 }
@@ -307,7 +272,7 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
     train(t);
     RUMOR_TRY(rumor_learner_check(t->node->learner, err));
     lap(t);
-    if (t->window.samples)
+    if (t->node->stepper.loss_samples)
         report_progress(t);
     t->node->stranded = t->view.phase == RUMOR_PHASE_STRANDED;
     if (t->node->stranded) {
@@ -321,14 +286,14 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
         err, RUMOR_FAILED,
         "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g, in a new --dir",
         t->node->standing.step,
-        t->relapses < MOST_RELAPSES ? "no member has sound weights" : "keeps doing so",
+        rumor_stepper_keeps_diverging(&t->node->stepper) ? "keeps doing so" : "no member has sound weights",
         t->node->job.terms.lr);
 }
 
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-                 .work.lr = node->job.terms.lr,
+                 .work = &node->stepper.work,
                  .figures = unknown_figures};
     t.figures.metrics.language = node->job.terms.context;
     rumor_status status = t.checkpointer ? train_and_save(&t, err) : rumor_out_of_memory(err);

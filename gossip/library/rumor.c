@@ -12,16 +12,13 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "gossip/library/gradients.h"
 #include "gossip/library/journal.h"
 #include "gossip/library/layout.h"
 #include "gossip/library/options.h"
 #include "gossip/net/transport.h"
 
-enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000 };
-
-/* Unless told otherwise. Its other threads spend three times as much again; see bench/wrapper. */
-enum { EXCHANGE_EVERY = 10 };
-static const double TIME_SHARE = 0.005;
+enum { WAIT_MS = 50, PUBLISH_MS = 1000, EXPLAIN_WAIT_MS = 5000, OVERRUN_MS = 1000 };
 
 #define MOST_WEIGHTS (UINT64_C(1) << 40)
 
@@ -37,7 +34,7 @@ struct rumor {
     rumor_layout layout;
     size_t count, fixed;
     float *weights;
-    rumor_access_fn *access;
+    rumor_access_fn *access, *access_gradients;
     rumor_log_fn *log;
     rumor_wait_fn *keep_waiting;
     void *access_context, *log_context, *wait_context;
@@ -50,9 +47,10 @@ struct rumor {
     rumor_view view;
     rumor_traffic traffic; /* As it left. */
     rumor_summary summary;
-    uint64_t began_ms, published_ms; /* The former is of joining, and then of training. */
+    uint64_t began_ms, published_ms;
+    uint64_t returned_ns;    /* To the caller's loop. */
+    uint64_t overrun_pause; /* The last one that it gave up waiting at. */
     rumor_journal journal;
-    float scratch[RUMOR_FRAGMENT];
 };
 
 const char *rumor_version(void) {
@@ -158,6 +156,11 @@ rumor_code rumor_share_through(rumor *node, size_t count, size_t fixed, rumor_ac
     return conclude(node, take_sizes(node, count, fixed, &node->error));
 }
 
+void rumor_share_gradients(rumor *node, rumor_access_fn *access) {
+    if (node)
+        node->access_gradients = access;
+}
+
 void rumor_on_log(rumor *node, rumor_log_fn *log, void *context) {
     if (node) {
         node->log = log;
@@ -197,16 +200,17 @@ static void on_retire(void *context) {
                         "met a more trained cluster of this model, and is adopting its weights");
 }
 
-static bool access_weights(void *context, size_t offset, size_t count, float *values,
-                           bool writing) {
+static bool on_access(void *context, rumor_array array, size_t offset, size_t count, float *values,
+                      bool writing) {
     rumor *node = context;
-    node->access_failed =
-        node->access_failed || !node->access(node->access_context, offset, count, values, writing);
+    rumor_access_fn *access = array == RUMOR_GRADIENTS ? node->access_gradients : node->access;
+    if (array == RUMOR_WEIGHTS && node->weights)
+        memcpy(writing ? node->weights + offset : values, writing ? values : node->weights + offset,
+               count * sizeof *values);
+    else
+        node->access_failed = node->access_failed || !access ||
+                              !access(node->access_context, offset, count, values, writing);
     return !node->access_failed;
-}
-
-static void run_task(void *context, rumor_task *task) {
-    rumor_task_run_through(task, access_weights, context, ((rumor *)context)->scratch);
 }
 
 /* ---- Training ---- */
@@ -256,25 +260,52 @@ static rumor_status may_wait_on(rumor *node, const char *for_what, rumor_error *
 }
 
 static const char *awaited(const rumor *node) {
-    return node->view.phase == RUMOR_PHASE_WAITING    ? "more members"
-           : node->view.phase == RUMOR_PHASE_TRAINING ? "other members to end their loops"
-                                                      : "the cluster's weights";
+    if (node->view.phase == RUMOR_PHASE_TRAINING)
+        return node->work.done ? "other members to end their loops" : "other members' steps";
+    return node->view.phase == RUMOR_PHASE_WAITING ? "more members" : "the cluster's weights";
+}
+
+typedef bool condition(rumor *node, uint64_t waited_ms);
+
+static bool is_training(rumor *node, uint64_t waited_ms) {
+    (void)waited_ms;
+    return node->view.phase == RUMOR_PHASE_TRAINING;
+}
+
+static bool has_finished(rumor *node, uint64_t waited_ms) {
+    (void)waited_ms;
+    return node->view.phase == RUMOR_PHASE_FINISHED;
+}
+
+static bool may_step(rumor *node, uint64_t waited_ms) {
+    const rumor_view *view = &node->view;
+    if (view->may_overrun && waited_ms >= OVERRUN_MS)
+        node->overrun_pause = view->pause_at_steps;
+    return is_training(node, waited_ms) &&
+           (node->work.steps < view->pause_at_steps ||
+            (view->may_overrun && node->overrun_pause == view->pause_at_steps));
+}
+
+static bool has_mean_gradient(rumor *node, uint64_t waited_ms) {
+    (void)waited_ms;
+    return !node->view.wants_gradients || node->view.offers_met >= node->work.offers;
 }
 
 /* A wait that is not explained looks like a hang. */
-static rumor_status wait_for_phase(rumor *node, rumor_phase wanted, rumor_error *err) {
-    uint64_t explain_at_ms = rumor_clock_ms() + EXPLAIN_WAIT_MS;
-    while (node->view.phase != wanted) {
+static rumor_status wait_until(rumor *node, condition *holds, rumor_error *err) {
+    uint64_t began_ms = rumor_clock_ms(), now_ms = began_ms;
+    RUMOR_TRY(poll_peer(node, now_ms, err));
+    for (bool has_explained = false; !holds(node, now_ms - began_ms);) {
         RUMOR_TRY(may_wait_on(node, awaited(node), err));
-        if (rumor_clock_ms() >= explain_at_ms) {
-            explain_at_ms = UINT64_MAX;
+        if (!has_explained && now_ms >= began_ms + EXPLAIN_WAIT_MS) {
+            has_explained = true;
             bool alone = node->view.phase == RUMOR_PHASE_WAITING && !node->terms.wait_for &&
                          node->view.members == 1;
             rumor_journal_write(&node->journal, true, "waiting for %s%s", awaited(node),
                                 alone ? "; set wait-for to 1 to train alone" : "");
         }
         rumor_peer_wait(node->peer, WAIT_MS);
-        RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
+        RUMOR_TRY(poll_peer(node, now_ms = rumor_clock_ms(), err));
     }
     return RUMOR_OK;
 }
@@ -292,10 +323,7 @@ static rumor_status find_job(rumor *node, rumor_finding *finding, rumor_error *e
 }
 
 static rumor_status become_member(rumor *node, rumor_span description, rumor_error *err) {
-    rumor_peer_config callbacks = {.context = node,
-                                   .notify = on_notice,
-                                   .retire = on_retire,
-                                   .run = node->access ? run_task : NULL};
+    rumor_peer_config callbacks = {.context = node, .notify = on_notice};
     RUMOR_TRY(rumor_options_open_peer(&node->options, callbacks, &node->terms, &node->peer, err));
     rumor_options_clear(&node->options);
     rumor_span_copy(rumor_span_of(rumor_peer_address(node->peer)), node->address,
@@ -310,20 +338,22 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
                         *node->address ? "; listening at " : "", node->address);
     /* A founder that went ahead alone could be gone before the others have started. */
     rumor_job job = {.description = founds ? description : finding.description,
-                     .parameters = node->count + node->fixed,
-                     .fixed = node->fixed,
+                     .traits = {.regime = RUMOR_REGIME_LOOP,
+                                .parameters = node->count + node->fixed,
+                                .trainable = node->count,
+                                .fixed = node->fixed,
+                                .batch = 1,
+                                .exchange_every = node->terms.exchange_every},
                      .unit = RUMOR_BUDGET_NONE,
                      .budget = 1,
-                     .exchange_every = node->terms.exchange_every,
                      .start = founds ? RUMOR_START_FOUND : RUMOR_START_JOIN,
                      .rows = 1,
+.batch = 1,
+.has_gradients = node->access_gradients && !node->terms.exchange_every,
                      .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
-    if (!job.exchange_every) {
-        job.exchange_every = EXCHANGE_EVERY;
-        job.time_share = TIME_SHARE;
-    }
     randombytes_buf(&job.site, sizeof job.site);
-    return rumor_peer_start(node->peer, &job, node->weights, err);
+    rumor_store store = {.context = node, .access = on_access, .retire = on_retire};
+    return rumor_peer_start(node->peer, &job, &store, err);
 }
 
 static rumor_status join(rumor *node, rumor_error *err) {
@@ -339,10 +369,9 @@ static rumor_status join(rumor *node, rumor_error *err) {
     rumor_status status = become_member(node, description, err);
     free((char *)description.data);
     RUMOR_TRY(status);
-    RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
-    RUMOR_TRY(wait_for_phase(node, RUMOR_PHASE_TRAINING, err));
+    RUMOR_TRY(wait_until(node, is_training, err));
     node->stage = TRAINING;
-    node->began_ms = rumor_clock_ms();
+    node->returned_ns = uv_hrtime();
     return RUMOR_OK;
 }
 
@@ -351,12 +380,25 @@ rumor_code rumor_join(rumor *node) {
     return code ? code : conclude(node, join(node, &node->error));
 }
 
+/* The time since the last call was the caller's own. */
+static rumor_status take_turn(rumor *node, condition *may_return, rumor_error *err) {
+    node->work.busy_us += (uv_hrtime() - node->returned_ns) / 1000;
+    rumor_status status = wait_until(node, may_return, err);
+    node->returned_ns = uv_hrtime();
+    return status;
+}
+
+rumor_code rumor_average_gradients(rumor *node) {
+    rumor_code code = begin(node, TRAINING, __func__, true);
+    if (code || !node->view.wants_gradients)
+        return code;
+    node->work.offers++;
+    return conclude(node, take_turn(node, has_mean_gradient, &node->error));
+}
+
 static rumor_status step(rumor *node, rumor_error *err) {
-    uint64_t now_ms = rumor_clock_ms();
     node->work.samples = ++node->work.steps;
-    node->work.trained_ms = now_ms - node->began_ms;
-    RUMOR_TRY(poll_peer(node, now_ms, err));
-    return wait_for_phase(node, RUMOR_PHASE_TRAINING, err);
+    return take_turn(node, may_step, err);
 }
 
 rumor_code rumor_step(rumor *node) {
@@ -367,8 +409,7 @@ rumor_code rumor_step(rumor *node) {
 static rumor_status settle(rumor *node, rumor_error *err) {
     node->work.done = true;
     publish(node, rumor_clock_ms());
-    RUMOR_TRY(poll_peer(node, rumor_clock_ms(), err));
-    RUMOR_TRY(wait_for_phase(node, RUMOR_PHASE_FINISHED, err));
+    RUMOR_TRY(wait_until(node, has_finished, err));
     node->stage = SETTLED;
     close_peer(node);
     return RUMOR_OK;

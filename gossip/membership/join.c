@@ -4,7 +4,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#include "gossip/core/state.h"
+#include "gossip/membership/state.h"
+#include "gossip/wire/digest.h"
 
 enum {
     RETRY_TICK_MS = 500,
@@ -23,62 +24,82 @@ enum {
     GOODBYES = 12,
 };
 
-static rumor_seed *find_seed(rumor_core *core, rumor_span address) {
-    for (size_t i = 0; i < core->join.seed_count; i++)
-        if (rumor_span_equal(address, rumor_span_of(core->join.seeds[i].address)))
-            return &core->join.seeds[i];
+static rumor_seed *find_seed(rumor_group *group, rumor_span address) {
+    for (size_t i = 0; i < group->join.seed_count; i++)
+        if (rumor_span_equal(address, rumor_span_of(group->join.seeds[i].address)))
+            return &group->join.seeds[i];
     return NULL;
 }
 
-void rumor_join_add_seed(rumor_core *core, const char *address, bool given) {
-    rumor_join *join = &core->join;
-    if (join->seed_count == RUMOR_COUNT(join->seeds) || find_seed(core, rumor_span_of(address)))
+void rumor_join_add_seed(rumor_group *group, const char *address, bool given) {
+    rumor_join *join = &group->join;
+    if (join->seed_count == RUMOR_COUNT(join->seeds) || find_seed(group, rumor_span_of(address)))
         return;
     rumor_seed *seed = &join->seeds[join->seed_count++];
     snprintf(seed->address, sizeof seed->address, "%s", address);
     seed->given = given;
 }
 
-void rumor_join_restart(rumor_core *core) {
-    core->join.retry_at_ms = 0;
-    for (size_t i = 0; i < core->join.seed_count; i++)
-        core->join.seeds[i].retry_at_ms = core->join.seeds[i].silent_since_ms = 0;
+void rumor_join_restart(rumor_group *group) {
+    group->join.retry_at_ms = 0;
+    for (size_t i = 0; i < group->join.seed_count; i++)
+        group->join.seeds[i].retry_at_ms = group->join.seeds[i].silent_since_ms = 0;
 }
 
-bool rumor_join_has_looked(rumor_core *core) {
-    rumor_join *join = &core->join;
+bool rumor_join_has_looked(rumor_group *group) {
+    rumor_join *join = &group->join;
     if (!join->alone_at_ms)
-        join->alone_at_ms = core->now_ms + (join->seed_count ? LOOK_MS : 0);
-    return core->members.ready || rumor_due(core, join->alone_at_ms);
+        join->alone_at_ms = group->now_ms + (join->seed_count ? LOOK_MS : 0);
+    return group->members.ready || rumor_due(group, join->alone_at_ms);
 }
 
-bool rumor_join_knows_of_others(const rumor_core *core) {
-    return core->members.table.count || core->join.seed_count > core->join.seeds[0].is_me;
+bool rumor_join_knows_of_others(const rumor_group *group) {
+    return group->members.table.count || group->join.seed_count > group->join.seeds[0].is_me;
+}
+
+/* Live members first, then dead ones, which may only have been cut off. A node that has met nobody
+ * since its own restart passes on what it remembered. */
+size_t rumor_join_addresses(const rumor_group *group, char out[RUMOR_REMEMBERED][RUMOR_MAX_ADDRESS + 1]) {
+    size_t count = 0, total = group->members.table.count;
+    size_t start = rumor_table_rank(&group->members.table, group->self.id); /* Differs by node. */
+    for (uint64_t state = RUMOR_ALIVE; state <= RUMOR_LEFT; state++) {
+        for (size_t i = 0; i < total && count < RUMOR_REMEMBERED; i++) {
+            const rumor_member *member = rumor_members_at(group, (start + i) % total);
+            if (member->record.state == state && !member->record.dial_out)
+                rumor_member_address(member, out[count++]);
+        }
+    }
+    for (size_t i = 0; i < group->join.seed_count && count < RUMOR_REMEMBERED; i++) {
+        const rumor_seed *seed = &group->join.seeds[i];
+        if (!seed->is_me && !seed->has_answered)
+            rumor_span_copy(rumor_span_of(seed->address), out[count++], RUMOR_MAX_ADDRESS + 1);
+    }
+    return count;
 }
 
 /* The table goes in pages. Only the first can be a request, and it is the only one sent to an
  * address that may be dead. Every page starts with the sender, so each stands alone. */
-static void send_table(rumor_core *core, const rumor_route *route, uint64_t to,
+static void send_table(rumor_group *group, const rumor_route *route, uint64_t to,
                        rumor_message message, bool first_page_only) {
-    rumor_record records[RUMOR_MAX_RECORDS] = {core->self};
-    size_t total = core->members.table.count, next = 0;
-    size_t start = rumor_random_below(&core->random, total);
+    rumor_record records[RUMOR_MAX_RECORDS] = {group->self};
+    size_t total = group->members.table.count, next = 0;
+    size_t start = rumor_random_below(&group->random, total);
     do {
         message.records = records;
         for (message.record_count = 1; message.record_count < RUMOR_MAX_RECORDS && next < total;)
             records[message.record_count++] =
-                rumor_members_at(core, (start + next++) % total)->record;
-        rumor_send_via(core, route, to, message);
+                rumor_members_at(group, (start + next++) % total)->record;
+        rumor_send_via(group, route, to, message);
         message = (rumor_message){.type = RUMOR_MSG_SYNCED};
     } while (next < total && !first_page_only);
 }
 
 /* `to` is 0 to sync with whoever listens there now. */
-static void request_sync(rumor_core *core, const rumor_route *route, uint64_t to) {
-    rumor_message request = {.type = RUMOR_MSG_SYNC, .stamp_ms = core->now_ms};
+static void request_sync(rumor_group *group, const rumor_route *route, uint64_t to) {
+    rumor_message request = {.type = RUMOR_MSG_SYNC, .stamp_ms = group->now_ms};
     if (!route->caller)
         request.address = rumor_span_of(route->address);
-    send_table(core, route, to, request, to == 0);
+    send_table(group, route, to, request, to == 0);
 }
 
 static rumor_route route_to(const rumor_member *member) {
@@ -87,16 +108,16 @@ static rumor_route route_to(const rumor_member *member) {
     return route;
 }
 
-void rumor_join_tables_differ(rumor_core *core, const rumor_inbound *in) {
-    if (core->now_ms < core->join.repair_at_ms)
+void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in) {
+    if (group->now_ms < group->join.repair_at_ms)
         return;
-    core->join.repair_at_ms = core->now_ms + REPAIR_MS + REPAIR_MS_PER_MEMBER * core->members.live;
-    request_sync(core, in->origin, in->message.from);
+    group->join.repair_at_ms = group->now_ms + REPAIR_MS + REPAIR_MS_PER_MEMBER * group->members.live;
+    request_sync(group, in->origin, in->message.from);
 }
 
-static void seed_answered(rumor_core *core, const rumor_inbound *in) {
+static void seed_answered(rumor_group *group, const rumor_inbound *in) {
     rumor_seed *seed =
-        in->origin->caller ? NULL : find_seed(core, rumor_span_of(in->origin->address));
+        in->origin->caller ? NULL : find_seed(group, rumor_span_of(in->origin->address));
     if (seed) {
         seed->member = in->message.from;
         seed->has_answered = true;
@@ -106,151 +127,150 @@ static void seed_answered(rumor_core *core, const rumor_inbound *in) {
 
 /* Hearing our own request is the one sure way to tell that a seed is this node, whatever names,
  * interfaces and NAT lie between. */
-static void on_own_message(rumor_core *core, const rumor_inbound *in) {
-    rumor_seed *seed = find_seed(core, in->message.address);
+static void on_own_message(rumor_group *group, const rumor_inbound *in) {
+    rumor_seed *seed = find_seed(group, in->message.address);
     if (!seed || seed->is_me)
         return;
     seed->is_me = true;
-    if (seed == core->join.seeds && !core->job_digest && !core->join.has_offer)
-        rumor_notify(core, (rumor_notice){.kind = RUMOR_NOTICE_SEED_IS_ME});
+    if (seed == group->join.seeds && !group->job_digest && !group->join.has_offer)
+        rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_SEED_IS_ME});
 }
 
-static void on_job(rumor_core *core, const rumor_inbound *in) {
+static void on_job(rumor_group *group, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
     if (!message->job) /* It is waiting for a job itself. */
         return;
     if (message->job != rumor_digest(message->payload.data, message->payload.size)) {
-        rumor_warn_malformed(core, in->origin);
+        rumor_warn_malformed(group, in->origin);
         return;
     }
-    rumor_notice notice = {.kind = core->job_digest ? RUMOR_NOTICE_OTHER_JOB : RUMOR_NOTICE_JOB,
+    rumor_notice notice = {.kind = group->job_digest ? RUMOR_NOTICE_OTHER_JOB : RUMOR_NOTICE_JOB,
                            .address = in->origin->address,
                            .job = message->payload,
                            .budget = message->budget};
-    if (core->job_digest ? rumor_may_warn(core) : !core->join.has_offer)
-        rumor_notify(core, notice);
-    core->join.has_offer = true;
-    seed_answered(core, in);
+    if (group->job_digest ? rumor_may_warn(group) : !group->join.has_offer)
+        rumor_notify(group, notice);
+    group->join.has_offer = true;
+    seed_answered(group, in);
 }
 
 /* A node of another job, or of none, learns what the job is and nothing else. */
-void rumor_join_on_stranger(rumor_core *core, const rumor_inbound *in) {
+void rumor_join_on_stranger(rumor_group *group, const rumor_inbound *in) {
     uint64_t type = in->message.type;
-    if (in->message.from == core->self.id)
-        on_own_message(core, in);
+    if (in->message.from == group->self.id)
+        on_own_message(group, in);
     else if (type == RUMOR_MSG_ASK_JOB || type == RUMOR_MSG_SYNC)
-        rumor_reply(core, in,
-                    (rumor_message){.type = RUMOR_MSG_JOB, .payload = core->job.description});
+        rumor_reply(group, in,
+                    (rumor_message){.type = RUMOR_MSG_JOB, .payload = group->job});
     else if (type == RUMOR_MSG_JOB && !in->origin->caller)
-        on_job(core, in);
+        on_job(group, in);
 }
 
 /* Two processes cannot hold one port, so a site's new process there has replaced its old one. */
-static void retire_predecessors(rumor_core *core, const rumor_record *successor) {
-    for (size_t i = 0; successor->addresses.size && i < core->members.table.count; i++) {
-        rumor_member *member = rumor_members_at(core, i);
+static void retire_predecessors(rumor_group *group, const rumor_record *successor) {
+    for (size_t i = 0; successor->addresses.size && i < group->members.table.count; i++) {
+        rumor_member *member = rumor_members_at(group, i);
         if (member->record.site == successor->site && member->record.id != successor->id &&
             member->record.state != RUMOR_LEFT &&
             rumor_span_equal(member->record.addresses, successor->addresses))
             /* Leaving with a result would say that it had finished. */
-            rumor_members_set_state(core, member,
+            rumor_members_set_state(group, member,
                                     member->record.result.budget ? RUMOR_DEAD : RUMOR_LEFT);
     }
 }
 
-void rumor_join_on_sync(rumor_core *core, const rumor_inbound *in) {
-    rumor_reach_seen_at(core, in);
-    const rumor_member *member = rumor_members_find(core, in->message.from);
+void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in) {
+    rumor_reach_seen_at(group, in);
+    const rumor_member *member = rumor_members_find(group, in->message.from);
     if (member)
-        retire_predecessors(core, &member->record);
+        retire_predecessors(group, &member->record);
     rumor_message reply = {.type = RUMOR_MSG_SYNCED, .stamp_ms = in->message.stamp_ms};
     if (in->origin->caller)
         reply.address = rumor_span_of(in->origin->address);
-    send_table(core, in->origin, in->message.from, reply, false);
+    send_table(group, in->origin, in->message.from, reply, false);
     if (member && !member->route) /* Shows a newcomer at once that it can be dialled. */
-        rumor_ping(core, member);
+        rumor_ping(group, member);
 }
 
-void rumor_join_on_synced(rumor_core *core, const rumor_inbound *in) {
-    rumor_reach_seen_at(core, in);
-    rumor_probe_sample(core, in);
-    seed_answered(core, in);
+void rumor_join_on_synced(rumor_group *group, const rumor_inbound *in) {
+    rumor_reach_seen_at(group, in);
+    rumor_probe_sample(group, in);
+    seed_answered(group, in);
 }
 
-void rumor_join_say_goodbye(rumor_core *core) {
+void rumor_join_say_goodbye(rumor_group *group) {
     rumor_member *peers[GOODBYES];
-    size_t count = rumor_members_pick_many(core, rumor_member_is_responsive, peers, GOODBYES);
+    size_t count = rumor_members_pick_many(group, rumor_member_is_responsive, peers, GOODBYES);
     for (size_t i = 0; i < count; i++) {
         rumor_route route = route_to(peers[i]);
-        rumor_pace_send_counters(core, peers[i]);
-        rumor_summaries_send(core, peers[i]);
-        send_table(core, &route, peers[i]->record.id, (rumor_message){.type = RUMOR_MSG_SYNCED},
+        rumor_summaries_send(group, peers[i]);
+        send_table(group, &route, peers[i]->record.id, (rumor_message){.type = RUMOR_MSG_SYNCED},
                    true);
     }
 }
 
-static uint64_t next_retry_ms(const rumor_core *core, uint64_t silent_since_ms,
+static uint64_t next_retry_ms(const rumor_group *group, uint64_t silent_since_ms,
                               uint64_t latest_ms) {
-    uint64_t delay_ms = (core->now_ms - silent_since_ms) / RETRY_SHARE;
-    return core->now_ms + rumor_clamp(delay_ms, SOONEST_RETRY_MS, latest_ms);
+    uint64_t delay_ms = (group->now_ms - silent_since_ms) / RETRY_SHARE;
+    return group->now_ms + rumor_clamp(delay_ms, SOONEST_RETRY_MS, latest_ms);
 }
 
-static void retry_seed(rumor_core *core, rumor_seed *seed) {
-    const rumor_member *member = rumor_members_find(core, seed->member);
+static void retry_seed(rumor_group *group, rumor_seed *seed) {
+    const rumor_member *member = rumor_members_find(group, seed->member);
     /* A node that hears from nobody probes slowly, so its "alive" may be long out of date. */
-    bool is_in_touch = member && rumor_member_is_responsive(core, member) && !core->probe.strain;
-    if (seed->is_me || is_in_touch || core->now_ms < seed->retry_at_ms)
+    bool is_in_touch = member && rumor_member_is_responsive(group, member) && !group->probe.strain;
+    if (seed->is_me || is_in_touch || group->now_ms < seed->retry_at_ms)
         return;
     if (!seed->silent_since_ms)
-        seed->silent_since_ms = core->now_ms;
-    else if (seed->given && !(seed->has_answered && core->job_digest))
-        rumor_notify(core, (rumor_notice){.kind = RUMOR_NOTICE_SEED_SILENT,
+        seed->silent_since_ms = group->now_ms;
+    else if (seed->given && !(seed->has_answered && group->job_digest))
+        rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_SEED_SILENT,
                                           .address = seed->address,
-                                          .silent_ms = core->now_ms - seed->silent_since_ms});
-    seed->retry_at_ms = next_retry_ms(core, seed->silent_since_ms,
+                                          .silent_ms = group->now_ms - seed->silent_since_ms});
+    seed->retry_at_ms = next_retry_ms(group, seed->silent_since_ms,
                                       seed->given ? LATEST_SEED_RETRY_MS : LATEST_RETRY_MS);
     rumor_route route = {0};
     memcpy(route.address, seed->address, sizeof route.address);
-    if (core->job_digest)
-        request_sync(core, &route, 0);
+    if (group->job_digest)
+        request_sync(group, &route, 0);
     else
         rumor_send_via(
-            core, &route, 0,
+            group, &route, 0,
             (rumor_message){.type = RUMOR_MSG_ASK_JOB, .address = rumor_span_of(seed->address)});
 }
 
-static bool is_due_for_retry(const rumor_core *core, const rumor_member *member) {
+static bool is_due_for_retry(const rumor_group *group, const rumor_member *member) {
     return member->record.state == RUMOR_DEAD && !member->record.dial_out &&
-           core->now_ms >= member->retry_at_ms;
+           group->now_ms >= member->retry_at_ms;
 }
 
 /* A ping for whoever is there: the dead member, or a new process at its address. Its ack shows
  * that the tables differ, and a sync follows. */
-static void retry_a_dead_member(rumor_core *core) {
-    if (core->members.table.count == core->members.live)
+static void retry_a_dead_member(rumor_group *group) {
+    if (group->members.table.count == group->members.live)
         return;
-    rumor_member *member = rumor_members_pick(core, is_due_for_retry);
+    rumor_member *member = rumor_members_pick(group, is_due_for_retry);
     if (!member)
         return;
-    member->retry_at_ms = next_retry_ms(core, member->changed_ms, LATEST_RETRY_MS);
-    rumor_send_everywhere(core, member, 0, (rumor_message){.type = RUMOR_MSG_PING});
+    member->retry_at_ms = next_retry_ms(group, member->changed_ms, LATEST_RETRY_MS);
+    rumor_send_everywhere(group, member, 0, (rumor_message){.type = RUMOR_MSG_PING});
 }
 
-void rumor_join_tick(rumor_core *core) {
-    rumor_join *join = &core->join;
-    if ((core->job_digest || !join->has_offer) && rumor_due(core, join->retry_at_ms)) {
-        join->retry_at_ms = rumor_after(core, RETRY_TICK_MS);
+void rumor_join_tick(rumor_group *group) {
+    rumor_join *join = &group->join;
+    if ((group->job_digest || !join->has_offer) && rumor_due(group, join->retry_at_ms)) {
+        join->retry_at_ms = rumor_after(group, RETRY_TICK_MS);
         for (size_t i = 0; i < join->seed_count; i++)
-            retry_seed(core, &join->seeds[i]);
-        retry_a_dead_member(core);
+            retry_seed(group, &join->seeds[i]);
+        retry_a_dead_member(group);
     }
-    if (core->members.live && rumor_due(core, join->sync_at_ms)) {
-        const rumor_member *peer = rumor_members_pick(core, rumor_member_is_responsive);
+    if (group->members.live && rumor_due(group, join->sync_at_ms)) {
+        const rumor_member *peer = rumor_members_pick(group, rumor_member_is_responsive);
         if (peer && join->sync_at_ms) {
             rumor_route route = route_to(peer);
-            request_sync(core, &route, peer->record.id);
+            request_sync(group, &route, peer->record.id);
         }
-        uint64_t interval_ms = SYNC_MS + SYNC_MS_PER_MEMBER * core->members.live;
-        join->sync_at_ms = rumor_after(core, rumor_jitter(core, interval_ms));
+        uint64_t interval_ms = SYNC_MS + SYNC_MS_PER_MEMBER * group->members.live;
+        join->sync_at_ms = rumor_after(group, rumor_jitter(group, interval_ms));
     }
 }

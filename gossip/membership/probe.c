@@ -6,7 +6,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "gossip/core/state.h"
+#include "gossip/membership/state.h"
 
 enum {
     /* Below this, a busy machine's scheduling would be taken for the network's. */
@@ -17,210 +17,210 @@ enum {
     MOST_STRAIN = 4,
 };
 
-uint64_t rumor_timeout_ms(const rumor_core *core) {
-    double estimate = core->probe.round_trip_ms + 4 * core->probe.deviation_ms; /* As TCP's. */
+uint64_t rumor_timeout_ms(const rumor_group *group) {
+    double estimate = group->probe.round_trip_ms + 4 * group->probe.deviation_ms; /* As TCP's. */
     return rumor_clamp((uint64_t)estimate, LEAST_TIMEOUT_MS, MOST_TIMEOUT_MS);
 }
 
-uint64_t rumor_period_ms(const rumor_core *core) {
-    return PERIOD_TIMEOUTS * rumor_timeout_ms(core);
+uint64_t rumor_period_ms(const rumor_group *group) {
+    return PERIOD_TIMEOUTS * rumor_timeout_ms(group);
 }
 
-void rumor_ping(rumor_core *core, const rumor_member *member) {
-    rumor_send(core, member, RUMOR_LANE_CONTROL,
-               (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms});
+void rumor_ping(rumor_group *group, const rumor_member *member) {
+    rumor_send(group, member, RUMOR_LANE_CONTROL,
+               (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms});
 }
 
 /* Replies echo the request's stamp, so even one that comes too late teaches us the link's delay.
  * But a peer that wakes from a pause answers many old pings at once, so late samples are capped
  * and rationed. */
-void rumor_probe_sample(rumor_core *core, const rumor_inbound *in) {
-    rumor_probe *probe = &core->probe;
-    uint64_t stamp_ms = in->message.stamp_ms, period_ms = rumor_period_ms(core);
-    if (!stamp_ms || stamp_ms > core->now_ms)
+void rumor_probe_sample(rumor_group *group, const rumor_inbound *in) {
+    rumor_probe *probe = &group->probe;
+    uint64_t stamp_ms = in->message.stamp_ms, period_ms = rumor_period_ms(group);
+    if (!stamp_ms || stamp_ms > group->now_ms)
         return;
-    uint64_t sample = rumor_min(core->now_ms - stamp_ms, period_ms);
-    if (sample > rumor_timeout_ms(core)) {
-        if (core->now_ms < probe->late_sample_at_ms)
+    uint64_t sample = rumor_min(group->now_ms - stamp_ms, period_ms);
+    if (sample > rumor_timeout_ms(group)) {
+        if (group->now_ms < probe->late_sample_at_ms)
             return;
-        probe->late_sample_at_ms = core->now_ms + period_ms;
+        probe->late_sample_at_ms = group->now_ms + period_ms;
     }
     double error = (double)sample - probe->round_trip_ms;
     probe->round_trip_ms += error / 8;
     probe->deviation_ms += (fabs(error) - probe->deviation_ms) / 4;
-    rumor_member *member = rumor_members_find(core, in->message.from);
+    rumor_member *member = rumor_members_find(group, in->message.from);
     if (member)
         member->round_trip_ms = sample;
 }
 
-void rumor_probe_doubt(rumor_core *core, uint64_t id) {
-    if (id != core->probe.target)
-        core->probe.doubted = id;
+void rumor_probe_doubt(rumor_group *group, uint64_t id) {
+    if (id != group->probe.target)
+        group->probe.doubted = id;
 }
 
-void rumor_probe_strain(rumor_core *core) {
-    core->probe.strain = rumor_min(core->probe.strain + 1, MOST_STRAIN);
+void rumor_probe_strain(rumor_group *group) {
+    group->probe.strain = rumor_min(group->probe.strain + 1, MOST_STRAIN);
 }
 
-static void report_to_asker(rumor_core *core, struct rumor_relay *relay, bool answered) {
+static void report_to_asker(rumor_group *group, struct rumor_relay *relay, bool answered) {
     rumor_send_via(
-        core, &relay->route, relay->asker,
+        group, &relay->route, relay->asker,
         (rumor_message){.type = RUMOR_MSG_PROBED, .subject = relay->subject, .answered = answered});
     relay->asker = 0;
 }
 
 /* The rest of a long period is cut short. A pause inflates the timeout, and only fresh samples
  * bring it down again. */
-static void target_answered(rumor_core *core) {
-    core->probe.next_at_ms =
-        rumor_min(core->probe.next_at_ms, core->now_ms + PERIOD_TIMEOUTS * LEAST_TIMEOUT_MS);
-    core->probe.target = 0;
-    core->probe.strain = rumor_excess(core->probe.strain, 1);
-    rumor_reach_probe_answered(core);
+static void target_answered(rumor_group *group) {
+    group->probe.next_at_ms =
+        rumor_min(group->probe.next_at_ms, group->now_ms + PERIOD_TIMEOUTS * LEAST_TIMEOUT_MS);
+    group->probe.target = 0;
+    group->probe.strain = rumor_excess(group->probe.strain, 1);
+    rumor_reach_probe_answered(group);
 }
 
 /* Any message is as good as an ack. */
-void rumor_probe_heard(rumor_core *core, uint64_t id) {
-    if (id == core->probe.target)
-        target_answered(core);
-    if (id == core->probe.doubted)
-        core->probe.doubted = 0;
+void rumor_probe_heard(rumor_group *group, uint64_t id) {
+    if (id == group->probe.target)
+        target_answered(group);
+    if (id == group->probe.doubted)
+        group->probe.doubted = 0;
     for (size_t i = 0; i < RUMOR_RELAYS; i++)
-        if (core->probe.relays[i].asker && core->probe.relays[i].subject == id)
-            report_to_asker(core, &core->probe.relays[i], true);
+        if (group->probe.relays[i].asker && group->probe.relays[i].subject == id)
+            report_to_asker(group, &group->probe.relays[i], true);
 }
 
-void rumor_probe_on_ping(rumor_core *core, const rumor_inbound *in) {
-    rumor_reply(core, in,
+void rumor_probe_on_ping(rumor_group *group, const rumor_inbound *in) {
+    rumor_reply(group, in,
                 (rumor_message){.type = RUMOR_MSG_ACK,
                                 .stamp_ms = in->message.stamp_ms,
-                                .digest = rumor_members_digest(core)});
+                                .digest = rumor_members_digest(group)});
 }
 
-void rumor_probe_on_ack(rumor_core *core, const rumor_inbound *in) {
-    rumor_probe_sample(core, in);
-    if (in->message.digest != rumor_members_digest(core))
-        rumor_join_tables_differ(core, in);
+void rumor_probe_on_ack(rumor_group *group, const rumor_inbound *in) {
+    rumor_probe_sample(group, in);
+    if (in->message.digest != rumor_members_digest(group))
+        rumor_join_tables_differ(group, in);
 }
 
-void rumor_probe_on_probe(rumor_core *core, const rumor_inbound *in) {
+void rumor_probe_on_probe(rumor_group *group, const rumor_inbound *in) {
     struct rumor_relay request = {.asker = in->message.from,
                                   .subject = in->message.subject,
-                                  .deadline_ms = core->now_ms + in->message.wait_ms,
+                                  .deadline_ms = group->now_ms + in->message.wait_ms,
                                   .route = *in->origin};
-    const rumor_member *subject = rumor_members_find(core, request.subject);
+    const rumor_member *subject = rumor_members_find(group, request.subject);
     for (size_t i = 0; subject && i < RUMOR_RELAYS; i++) {
-        if (!core->probe.relays[i].asker) {
-            core->probe.relays[i] = request;
-            rumor_ping(core, subject);
+        if (!group->probe.relays[i].asker) {
+            group->probe.relays[i] = request;
+            rumor_ping(group, subject);
             return;
         }
     }
-    report_to_asker(core, &request, false);
+    report_to_asker(group, &request, false);
 }
 
-void rumor_probe_on_probed(rumor_core *core, const rumor_inbound *in) {
-    if (!core->probe.target || in->message.subject != core->probe.target)
+void rumor_probe_on_probed(rumor_group *group, const rumor_inbound *in) {
+    if (!group->probe.target || in->message.subject != group->probe.target)
         return;
-    core->probe.helpers_heard++;
+    group->probe.helpers_heard++;
     if (in->message.answered)
-        target_answered(core);
+        target_answered(group);
 }
 
-static bool can_help(const rumor_core *core, const rumor_member *member) {
-    return member->record.id != core->probe.target && !member->record.dial_out &&
-           rumor_member_is_responsive(core, member);
+static bool can_help(const rumor_group *group, const rumor_member *member) {
+    return member->record.id != group->probe.target && !member->record.dial_out &&
+           rumor_member_is_responsive(group, member);
 }
 
-static void ask_helpers(rumor_core *core, rumor_member *target) {
-    rumor_probe *probe = &core->probe;
+static void ask_helpers(rumor_group *group, rumor_member *target) {
+    rumor_probe *probe = &group->probe;
     rumor_member *helpers[HELPERS];
     size_t count = 0;
     if (target->record.dial_out) { /* Only its anchors are sure to hold a connection. */
         for (size_t i = 0; i < RUMOR_ANCHORS; i++)
-            if ((helpers[count] = rumor_members_find(core, target->record.anchors[i])))
+            if ((helpers[count] = rumor_members_find(group, target->record.anchors[i])))
                 count++;
     } else {
-        count = rumor_members_pick_many(core, can_help, helpers, HELPERS);
+        count = rumor_members_pick_many(group, can_help, helpers, HELPERS);
     }
     rumor_message request = {.type = RUMOR_MSG_PROBE,
                              .subject = probe->target,
-                             .wait_ms = rumor_min((probe->next_at_ms - core->now_ms) / 2, 60000)};
+                             .wait_ms = rumor_min((probe->next_at_ms - group->now_ms) / 2, 60000)};
     for (size_t i = 0; i < count; i++)
-        rumor_send(core, helpers[i], RUMOR_LANE_CONTROL, request);
+        rumor_send(group, helpers[i], RUMOR_LANE_CONTROL, request);
     probe->helpers = count;
     probe->indirect_at_ms = RUMOR_NEVER;
 
     /* Perhaps only this route has failed: try its other addresses, and its own connection. */
-    rumor_message ping = {.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms};
+    rumor_message ping = {.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms};
     if (!target->record.dial_out && target->caller)
-        rumor_send_via(core, &(rumor_route){.caller = target->caller}, probe->target, ping);
+        rumor_send_via(group, &(rumor_route){.caller = target->caller}, probe->target, ping);
     if (!target->record.dial_out)
-        rumor_send_everywhere(core, target, probe->target, ping);
+        rumor_send_everywhere(group, target, probe->target, ping);
     free(target->route);
     target->route = NULL;
 }
 
 /* Members are probed in the order of their random ids, so each is reached within one lap. */
-static rumor_member *next_target(rumor_core *core) {
-    rumor_member *doubted = rumor_members_find(core, core->probe.doubted);
-    core->probe.doubted = 0;
+static rumor_member *next_target(rumor_group *group) {
+    rumor_member *doubted = rumor_members_find(group, group->probe.doubted);
+    group->probe.doubted = 0;
     if (doubted && rumor_member_is_live(doubted))
         return doubted;
-    size_t count = core->members.table.count;
-    size_t start = rumor_table_rank(&core->members.table, core->probe.cursor + 1);
+    size_t count = group->members.table.count;
+    size_t start = rumor_table_rank(&group->members.table, group->probe.cursor + 1);
     for (size_t i = 0; i < count; i++) {
-        rumor_member *member = rumor_members_at(core, (start + i) % count);
+        rumor_member *member = rumor_members_at(group, (start + i) % count);
         if (rumor_member_is_live(member)) {
-            core->probe.cursor = member->record.id;
+            group->probe.cursor = member->record.id;
             return member;
         }
     }
     return NULL;
 }
 
-static void begin_probe(rumor_core *core) {
-    rumor_probe *probe = &core->probe;
-    rumor_member *target = next_target(core);
+static void begin_probe(rumor_group *group) {
+    rumor_probe *probe = &group->probe;
+    rumor_member *target = next_target(group);
     if (!target)
         return;
-    uint64_t timeout_ms = rumor_max(rumor_timeout_ms(core), 2 * target->round_trip_ms);
+    uint64_t timeout_ms = rumor_max(rumor_timeout_ms(group), 2 * target->round_trip_ms);
     timeout_ms = rumor_min(timeout_ms * (1 + probe->strain), MOST_TIMEOUT_MS);
     probe->target = target->record.id;
     probe->helpers = probe->helpers_heard = 0;
-    probe->indirect_at_ms = rumor_after(core, timeout_ms);
-    probe->next_at_ms = rumor_after(core, PERIOD_TIMEOUTS * timeout_ms);
-    rumor_ping(core, target);
+    probe->indirect_at_ms = rumor_after(group, timeout_ms);
+    probe->next_at_ms = rumor_after(group, PERIOD_TIMEOUTS * timeout_ms);
+    rumor_ping(group, target);
     if (target->record.dial_out) { /* If it can be dialled after all, this is how it learns so. */
-        rumor_send_everywhere(core, target, probe->target,
-                              (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = core->now_ms});
-        ask_helpers(core, target);
+        rumor_send_everywhere(group, target, probe->target,
+                              (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms});
+        ask_helpers(group, target);
     }
 }
 
-void rumor_probe_tick(rumor_core *core) {
-    rumor_probe *probe = &core->probe;
+void rumor_probe_tick(rumor_group *group) {
+    rumor_probe *probe = &group->probe;
     for (size_t i = 0; i < RUMOR_RELAYS; i++)
-        if (probe->relays[i].asker && rumor_due(core, probe->relays[i].deadline_ms))
-            report_to_asker(core, &probe->relays[i], false);
+        if (probe->relays[i].asker && rumor_due(group, probe->relays[i].deadline_ms))
+            report_to_asker(group, &probe->relays[i], false);
 
-    rumor_member *target = probe->target ? rumor_members_find(core, probe->target) : NULL;
-    if (!target || !rumor_member_is_live(target) || core->late_ms) {
+    rumor_member *target = probe->target ? rumor_members_find(group, probe->target) : NULL;
+    if (!target || !rumor_member_is_live(target) || group->late_ms) {
         probe->target = 0; /* If we slept, its ack may be waiting unread. */
         target = NULL;
     }
-    if (!core->members.live)
+    if (!group->members.live)
         return;
-    if (!rumor_due(core, probe->next_at_ms)) {
-        if (target && rumor_due(core, probe->indirect_at_ms))
-            ask_helpers(core, target);
+    if (!rumor_due(group, probe->next_at_ms)) {
+        if (target && rumor_due(group, probe->indirect_at_ms))
+            ask_helpers(group, target);
         return;
     }
     if (target) {
         if (probe->helpers > 1 && !probe->helpers_heard)
-            rumor_probe_strain(core);
-        rumor_suspicion_accuse(core, target, core->self.id);
-        rumor_ping(core, target);
+            rumor_probe_strain(group);
+        rumor_suspicion_accuse(group, target, group->self.id);
+        rumor_ping(group, target);
     }
-    begin_probe(core);
+    begin_probe(group);
 }

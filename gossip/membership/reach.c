@@ -1,10 +1,10 @@
 /* Whether, and where, others can dial this node. One that nobody can dial keeps connections open to
- * a few listeners, its anchors, and is probed through them. */
+ * a few listeners, its anchors, and is probed and asked for weights through them. */
 #include <stdio.h>
 #include <string.h>
 
 #include "base/text.h"
-#include "gossip/core/state.h"
+#include "gossip/membership/state.h"
 
 /* Members call each other at random a few times a period. If this many of our probes are answered
  * and nobody has called, chance is no explanation. */
@@ -17,8 +17,8 @@ static bool is_loopback(const char *address) {
 
 /* Behind one-to-one NAT, the address that works is on none of this machine's interfaces. A SYNC
  * names the address that its sender dialled, and a SYNCED the host that our call came from. */
-void rumor_reach_seen_at(rumor_core *core, const rumor_inbound *in) {
-    rumor_reach *reach = &core->reach;
+void rumor_reach_seen_at(rumor_group *group, const rumor_inbound *in) {
+    rumor_reach *reach = &group->reach;
     rumor_span seen = in->message.address;
     char address[RUMOR_MAX_ADDRESS + 1], known[RUMOR_MAX_ADDRESS + 1];
     if (!reach->wildcard_port || !rumor_next_address(&seen, address))
@@ -26,58 +26,59 @@ void rumor_reach_seen_at(rumor_core *core, const rumor_inbound *in) {
     if (in->message.type == RUMOR_MSG_SYNCED)
         rumor_text_append(address, sizeof address, ":%u", reach->wildcard_port);
     size_t count = 0;
-    for (rumor_span list = core->self.addresses; rumor_next_address(&list, known); count++)
+    for (rumor_span list = group->self.addresses; rumor_next_address(&list, known); count++)
         if (!strcmp(known, address))
             return;
     if (is_loopback(address) || count >= MOST_ADDRESSES ||
-        core->self.addresses.size + 1 + strlen(address) > RUMOR_MAX_ADDRESSES)
+        group->self.addresses.size + 1 + strlen(address) > RUMOR_MAX_ADDRESSES)
         return;
     rumor_text_append(reach->addresses, sizeof reach->addresses, ",%s", address);
-    core->self.addresses = rumor_span_of(reach->addresses);
-    rumor_members_announce(core);
+    group->self.addresses = rumor_span_of(reach->addresses);
+    rumor_members_announce(group);
 }
 
-void rumor_reach_was_called(rumor_core *core) {
-    core->reach.uncalled_probes = 0;
-    if (!core->self.dial_out)
+void rumor_reach_was_called(rumor_group *group) {
+    group->reach.uncalled_probes = 0;
+    if (!group->self.dial_out)
         return;
-    core->self.dial_out = false;
-    memset(core->self.anchors, 0, sizeof core->self.anchors);
-    rumor_members_announce(core);
-    rumor_say(core, RUMOR_NOTICE_INFO, "other members can reach this node again");
+    group->self.dial_out = false;
+    memset(group->self.anchors, 0, sizeof group->self.anchors);
+    rumor_members_announce(group);
+    rumor_say(group, RUMOR_NOTICE_INFO, "other members can reach this node again");
 }
 
-void rumor_reach_probe_answered(rumor_core *core) {
-    if (core->self.dial_out || ++core->reach.uncalled_probes < UNCALLED_PROBES)
+void rumor_reach_probe_answered(rumor_group *group) {
+    if (group->self.dial_out || ++group->reach.uncalled_probes < UNCALLED_PROBES)
         return;
-    core->self.dial_out = true;
-    rumor_members_announce(core);
-    rumor_say(core, RUMOR_NOTICE_WARNING,
+    group->self.dial_out = true;
+    rumor_members_announce(group);
+    rumor_say(group, RUMOR_NOTICE_WARNING,
               "other members cannot reach this node at %s, so it goes on as dial-out-only; open "
               "the port, or give --advertise or --no-listen",
-              core->reach.addresses);
+              group->reach.addresses);
 }
 
-static bool can_anchor(const rumor_core *core, const rumor_member *member) {
+static bool can_anchor(const rumor_group *group, const rumor_member *member) {
     for (size_t i = 0; i < RUMOR_ANCHORS; i++)
-        if (core->self.anchors[i] == member->record.id)
+        if (group->self.anchors[i] == member->record.id)
             return false;
-    return !member->record.dial_out && rumor_member_is_responsive(core, member);
+    return !member->record.dial_out && rumor_member_is_responsive(group, member);
 }
 
-void rumor_reach_tick(rumor_core *core) {
-    if (!core->self.dial_out || !core->members.live || !rumor_due(core, core->reach.anchor_at_ms))
+void rumor_reach_tick(rumor_group *group) {
+    if (!group->self.dial_out || !group->members.live || !rumor_due(group, group->reach.anchor_at_ms))
         return;
-    core->reach.anchor_at_ms = rumor_after(core, rumor_period_ms(core));
+    group->reach.anchor_at_ms = rumor_after(group, rumor_period_ms(group));
     for (size_t i = 0; i < RUMOR_ANCHORS; i++) {
-        const rumor_member *anchor = rumor_members_find(core, core->self.anchors[i]);
+        const rumor_member *anchor = rumor_members_find(group, group->self.anchors[i]);
         if (!anchor || anchor->record.state != RUMOR_ALIVE || anchor->record.dial_out) {
-            anchor = rumor_members_pick(core, can_anchor);
+            anchor = rumor_members_pick(group, can_anchor);
             if (!anchor)
                 continue;
-            core->self.anchors[i] = anchor->record.id;
-            rumor_members_announce(core);
+            group->self.anchors[i] = anchor->record.id;
+            rumor_members_announce(group);
         }
-        rumor_ping(core, anchor); /* Keeps the connection, and any NAT on its way, open. */
+        rumor_ping(group, anchor); /* Keeps the connection, and any NAT on its way, open. */
+        rumor_send(group, anchor, RUMOR_LANE_BULK, (rumor_message){.type = RUMOR_MSG_ANCHOR});
     }
 }

@@ -2,12 +2,12 @@
  * protocol a cap is just a narrow link. Other messages count against it, but never wait.
  *
  * What comes in cannot be held back. But all weights that come in were asked for by a message in
- * that queue, or wait on an answer in it; so it also stands still while too much has come in. */
+ * that queue, so it also stands still while too much has come in. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gossip/core/state.h"
+#include "gossip/membership/state.h"
 
 enum {
     BURST_MS = 20,     /* Timers are not exact, so this much unused time may be made up for. */
@@ -22,26 +22,26 @@ typedef struct rumor_held_frame {
     char bytes[];
 } held_frame;
 
-static void charge(const rumor_core *core, double *clear_at_ms, size_t bytes) {
-    if (core->self.bandwidth)
-        *clear_at_ms = fmax(*clear_at_ms, (double)core->now_ms - BURST_MS) +
-                       rumor_wire_ms(bytes, core->self.bandwidth);
+static void charge(const rumor_group *group, double *clear_at_ms, size_t bytes) {
+    if (group->self.bandwidth)
+        *clear_at_ms = fmax(*clear_at_ms, (double)group->now_ms - BURST_MS) +
+                       rumor_wire_ms(bytes, group->self.bandwidth);
 }
 
 static uint64_t clear_at_ms(const rumor_throttle *throttle) {
     return (uint64_t)fmax(throttle->out_clear_at_ms, throttle->in_clear_at_ms - IN_BURST_MS);
 }
 
-static void transmit(rumor_core *core, const rumor_route *route, rumor_span frame) {
-    charge(core, &core->throttle.out_clear_at_ms, frame.size);
-    core->outputs.send(core->outputs.context, route, frame);
+static void transmit(rumor_group *group, const rumor_route *route, rumor_span frame) {
+    charge(group, &group->throttle.out_clear_at_ms, frame.size);
+    group->config.send(group->config.context, route, frame);
 }
 
-void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span frame,
+void rumor_throttle_send(rumor_group *group, const rumor_route *route, rumor_span frame,
                          bool may_wait) {
-    rumor_throttle *throttle = &core->throttle;
-    if (!core->self.bandwidth || !may_wait) {
-        transmit(core, route, frame);
+    rumor_throttle *throttle = &group->throttle;
+    if (!group->self.bandwidth || !may_wait) {
+        transmit(group, route, frame);
         return;
     }
     size_t size = sizeof(held_frame) + frame.size;
@@ -55,20 +55,8 @@ void rumor_throttle_send(rumor_core *core, const rumor_route *route, rumor_span 
     throttle->held_bytes += size;
 }
 
-void rumor_throttle_received(rumor_core *core, size_t bytes) {
-    charge(core, &core->throttle.in_clear_at_ms, bytes);
-}
-
-/* An offer is made after the next step, and one that then waits goes stale. */
-bool rumor_throttle_has_room(rumor_core *core, size_t unsent_bytes) {
-    const rumor_throttle *throttle = &core->throttle;
-    if (!core->self.bandwidth)
-        return true;
-    size_t bytes = throttle->held_bytes + unsent_bytes;
-    double busy_ms = fmax((double)clear_at_ms(throttle), (double)core->now_ms) +
-                     (bytes ? rumor_wire_ms(bytes, core->self.bandwidth) : 0);
-    bool is_stepping = core->settle.stage == RUMOR_SETTLE_OFF;
-    return rumor_due(core, (uint64_t)fmax(0, busy_ms - (is_stepping ? rumor_step_ms(core) : 0)));
+void rumor_throttle_received(rumor_group *group, size_t bytes) {
+    charge(group, &group->throttle.in_clear_at_ms, bytes);
 }
 
 static held_frame *take_first(rumor_throttle *throttle) {
@@ -78,15 +66,15 @@ static held_frame *take_first(rumor_throttle *throttle) {
     return held;
 }
 
-void rumor_throttle_tick(rumor_core *core) {
-    while (core->throttle.first && rumor_due(core, clear_at_ms(&core->throttle))) {
-        held_frame *held = take_first(&core->throttle);
-        transmit(core, &held->route, (rumor_span){held->bytes, held->size});
+void rumor_throttle_tick(rumor_group *group) {
+    while (group->throttle.first && rumor_due(group, clear_at_ms(&group->throttle))) {
+        held_frame *held = take_first(&group->throttle);
+        transmit(group, &held->route, (rumor_span){held->bytes, held->size});
         free(held);
     }
 }
 
-void rumor_throttle_free(rumor_core *core) {
-    while (core->throttle.first)
-        free(take_first(&core->throttle));
+void rumor_throttle_free(rumor_group *group) {
+    while (group->throttle.first)
+        free(take_first(&group->throttle));
 }

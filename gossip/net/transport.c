@@ -6,7 +6,7 @@ enum {
     CURVE_OVERHEAD = 64,
     /* Per connection. A whole window is made between two steps, and the socket takes it in its own
      * time; what comes in is read at once. */
-    OUT_FRAMES = 2 * RUMOR_MOST_IN_FLIGHT,
+    OUT_FRAMES = 32 * RUMOR_MOST_IN_FLIGHT,
     IN_FRAMES = 64,
     CONNECT_MS = 3500, /* Then start again, rather than let TCP back off. */
     HANDSHAKE_MS = 10000,

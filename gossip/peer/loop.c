@@ -8,32 +8,23 @@
 #include "base/util.h"
 #include "gossip/peer/state.h"
 
-enum {
-    REFUSAL_EVERY_MS = 30000,
-    /* Waking the loop is a system call, which on a busy machine can cost the trainer its turn on
-     * the core: several steps, if they are short. So for this long after posting tasks, the loop
-     * looks for them itself every millisecond. Beside a longer step the call costs less than that.
-     */
-    COLLECT_MS = 30,
-    SHORT_STEP_MS = 2,
-};
+enum { REFUSAL_EVERY_MS = 30000 };
 
 static void on_timer(uv_timer_t *timer);
-static void on_collector(uv_timer_t *timer);
 
 static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
     return before->phase != after->phase || before->pause_at_samples != after->pause_at_samples ||
            before->pause_at_steps < after->pause_at_steps || before->goal != after->goal ||
-           before->resting != after->resting;
+           before->step_samples != after->step_samples || before->offers_met != after->offers_met ||
+ before->wants_gradients != after->wants_gradients;
 }
 
-void rumor_loop_post(rumor_peer *peer, bool collecting) {
+void rumor_loop_post(rumor_peer *peer) {
     rumor_mailbox *mail = &peer->mail;
     rumor_view view = rumor_core_view(peer->core);
     uv_mutex_lock(&mail->lock);
     bool wake = peer->fresh.first || is_worth_waking(&mail->view, &view);
     mail->unread |= wake;
-    mail->collecting |= collecting;
     mail->view = view;
     rumor_task_move_all(&peer->fresh, &mail->to_run);
     uv_mutex_unlock(&mail->lock);
@@ -54,12 +45,7 @@ static void step(rumor_peer *peer, rumor_event event) {
     uv_mutex_lock(&peer->core_lock);
     event.work = rumor_loop_latest_work(peer);
     uint64_t wake_at_ms = rumor_core_step(peer->core, &event);
-    bool collecting = peer->fresh.first && event.work.trained_ms < SHORT_STEP_MS * event.work.steps;
-    if (collecting) {
-        peer->collect_until_ms = uv_now(&peer->loop) + COLLECT_MS;
-        uv_timer_start(&peer->collector, on_collector, 1, 1);
-    }
-    rumor_loop_post(peer, collecting);
+    rumor_loop_post(peer);
     uv_mutex_unlock(&peer->core_lock);
     if (wake_at_ms != UINT64_MAX)
         uv_timer_start(&peer->timer, on_timer, wake_at_ms - event.now_ms, 0);
@@ -82,7 +68,6 @@ static void close_handles(rumor_peer *peer) {
     rumor_listener_close(peer->listener);
     rumor_pump_close(&peer->transport.pump);
     uv_close((uv_handle_t *)&peer->timer, NULL);
-    uv_close((uv_handle_t *)&peer->collector, NULL);
     uv_close((uv_handle_t *)&peer->wake, NULL);
 }
 
@@ -91,18 +76,9 @@ static void collect(rumor_peer *peer) {
     rumor_task_queue done = {0};
     uv_mutex_lock(&mail->lock);
     rumor_task_move_all(&mail->done, &done);
-    bool all_back = done.first && !mail->to_run.first;
-    mail->collecting &= !all_back && uv_now(&peer->loop) < peer->collect_until_ms;
-    bool collecting = mail->collecting;
     uv_mutex_unlock(&mail->lock);
-    if (!collecting)
-        uv_timer_stop(&peer->collector);
     for (rumor_task *task; (task = rumor_task_pop(&done));)
         step(peer, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
-}
-
-static void on_collector(uv_timer_t *timer) {
-    collect(timer->data);
 }
 
 static void on_wake(uv_async_t *wake) {
@@ -222,16 +198,18 @@ rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err) {
         return rumor_fail(err, RUMOR_FAILED, "cannot start the event loop: %s",
                           uv_strerror(failure));
     uv_timer_init(&peer->loop, &peer->timer);
-    uv_timer_init(&peer->loop, &peer->collector);
-    peer->wake.data = peer->timer.data = peer->collector.data = peer;
+    peer->wake.data = peer->timer.data = peer;
     peer->transport = (rumor_transport){.context = peer, .receive = on_frame, .warn = warn};
     peer->inquiry =
         (rumor_inquiry){.transport = &peer->transport, .context = peer, .notify = on_notice};
     return RUMOR_OK;
 }
 
-rumor_outputs rumor_loop_outputs(rumor_peer *peer) {
-    return (rumor_outputs){peer, send_frame, queue_task, on_notice};
+rumor_core *rumor_loop_new_core(rumor_peer *peer, rumor_group_config config, uint64_t random_seed) {
+    config.context = peer;
+    config.send = send_frame;
+    config.notify = on_notice;
+    return rumor_core_new(&config, queue_task, random_seed);
 }
 
 rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err) {

@@ -40,13 +40,12 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
     choose_name(peer, config->name, bound->port, seed);
-    peer->core = rumor_core_new(&(rumor_core_config){.name = peer->name,
+    peer->core = rumor_loop_new_core(peer, (rumor_group_config){.name = peer->name,
                                                      .addresses = addresses,
                                                      .wildcard_port = wildcard ? bound->port : 0,
                                                      .seeds = config->seeds,
                                                      .seed_count = config->seed_count,
-                                                     .bandwidth = config->bandwidth,
-                                                     .outputs = rumor_loop_outputs(peer)},
+                                                     .bandwidth = config->bandwidth},
                                 seed);
     return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
 }
@@ -118,10 +117,10 @@ rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, 
 void rumor_peer_close(rumor_peer *peer) {
     if (!peer)
         return;
-    rumor_peer_use_far_weights(peer, NULL);
     rumor_loop_close(peer);
     rumor_shelf_free(peer->shelf);
     rumor_core_free(peer->core);
+    rumor_replica_free(peer->replica);
     rumor_task_free_all(&peer->mail.to_run);
     rumor_task_free_all(&peer->mail.done);
     free((char *)peer->mail.finding.description.data);

@@ -15,8 +15,7 @@
 typedef struct {
     uv_mutex_t lock;
     uv_cond_t changed;
-    bool unread;     /* Since the trainer last polled. */
-    bool collecting; /* The loop will look at `done` unasked. */
+    bool unread; /* Since the trainer last polled. */
     rumor_view view;
     rumor_task_queue to_run, done;
     rumor_work work;
@@ -35,10 +34,7 @@ struct rumor_peer {
     _Atomic uint64_t sent, received;
 
     /* The trainer's. */
-    float *weights;
-    rumor_steering_arrays steering;
-    const rumor_far_weights *far;
-    rumor_task_queue begun; /* Not yet handed back. */
+    rumor_replica *replica;
     bool running;
     uv_thread_t thread;
     rumor_fetcher fetcher;
@@ -47,8 +43,7 @@ struct rumor_peer {
      * summaries. */
     uv_loop_t loop;
     uv_async_t wake;
-    uv_timer_t timer, collector;
-    uint64_t collect_until_ms;
+    uv_timer_t timer;
     rumor_transport transport;
     rumor_listener *listener;
     rumor_dialer *dialer;
@@ -64,7 +59,8 @@ struct rumor_peer {
 
 /* Prepares the loop and its handles, and has the transport report to them. */
 rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err);
-rumor_outputs rumor_loop_outputs(rumor_peer *peer); /* For the core. */
+/* Gives the config its callbacks. NULL without memory. */
+rumor_core *rumor_loop_new_core(rumor_peer *peer, rumor_group_config config, uint64_t random_seed);
 rumor_shelf_sender rumor_loop_send_file;            /* For the shelf; its context is the peer. */
 /* The first call starts the thread. */
 rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err);
@@ -75,6 +71,6 @@ void rumor_loop_close(rumor_peer *peer);
 
 /* Tasks and view go out as one, so that a trainer that has run a task never goes on under orders
  * from before it. */
-void rumor_loop_post(rumor_peer *peer, bool collecting);
+void rumor_loop_post(rumor_peer *peer);
 /* The lock ensures that the core never sees it go backwards. */
 rumor_work rumor_loop_latest_work(rumor_peer *peer);

@@ -1,4 +1,5 @@
 /* The trainer's side of the mailbox: finding the job, and running tasks between steps. */
+#include "base/util.h"
 #include "gossip/peer/state.h"
 
 rumor_traffic rumor_peer_traffic(const rumor_peer *peer) {
@@ -41,40 +42,29 @@ rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_fi
     return *complete ? rumor_peer_offer(peer, path, id, err) : RUMOR_OK;
 }
 
-rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, float *weights,
+rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, const rumor_store *store,
                               rumor_error *err) {
-    peer->weights = weights;
+    if (!(peer->replica = rumor_replica_new(&job->traits, store)))
+        return rumor_out_of_memory(err);
     uv_mutex_lock(&peer->mail.lock);
     peer->mail.started = true;
     uv_mutex_unlock(&peer->mail.lock);
     uv_mutex_lock(&peer->core_lock);
     rumor_status status = rumor_core_start(peer->core, job, err);
-    rumor_loop_post(peer, false);
+    rumor_loop_post(peer);
     uv_mutex_unlock(&peer->core_lock);
     return status == RUMOR_OK ? rumor_loop_wake(peer, err) : status;
 }
 
-/* Posts the tasks that were begun, and returns whether the loop must be woken for them. */
-static bool hand_back(rumor_peer *peer, bool urgent) {
-    if (!peer->begun.first)
-        return false;
-    if (peer->far)
-        peer->far->finish(peer->far->context);
+static void run_task(rumor_peer *peer, rumor_task *task, const rumor_work *work) {
+    uint64_t began_ns = uv_hrtime(), busy_us = work->busy_us;
+    rumor_replica_run(peer->replica, task);
+    task->work = *work;
+    task->coding_us = rumor_excess((uv_hrtime() - began_ns) / 1000, work->busy_us - busy_us);
     uv_mutex_lock(&peer->mail.lock);
-    rumor_task_move_all(&peer->begun, &peer->mail.done);
-    bool wake = urgent || !peer->mail.collecting;
+    peer->mail.work = *work;
+    rumor_task_push(&peer->mail.done, task);
     uv_mutex_unlock(&peer->mail.lock);
-    return wake;
-}
-
-void rumor_peer_use_far_weights(rumor_peer *peer, const rumor_far_weights *far) {
-    if (hand_back(peer, true))
-        uv_async_send(&peer->wake);
-    peer->far = far;
-}
-
-void rumor_peer_use_steering(rumor_peer *peer, rumor_steering_arrays arrays) {
-    peer->steering = arrays;
 }
 
 rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
@@ -87,33 +77,18 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     rumor_task_move_all(&mail->to_run, &tasks);
     uv_mutex_unlock(&mail->lock);
 
-    bool wake = rumor_view_wants_report(&view, work), training = view.phase == RUMOR_PHASE_TRAINING;
-    wake |= hand_back(peer, !training);
+    bool wake = tasks.first || rumor_view_wants_report(&view, work);
     for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
-        if (task->kind == RUMOR_TASK_RETIRE)
-            peer->config.retire(peer->config.context);
-        uint64_t began_ns = uv_hrtime();
-        if (peer->config.run)
-            peer->config.run(peer->config.context, task);
-        else if (peer->far)
-            rumor_task_start(task, peer->far);
-        else
-            rumor_task_run(task, peer->weights, &peer->steering);
-        task->took_ms = (double)(uv_hrtime() - began_ns) / 1e6;
-        rumor_task_push(&peer->begun, task);
+        run_task(peer, task, work);
+        if (tasks.first && tasks.first->kind == RUMOR_TASK_CONTRIBUTE) /* That may take long. */
+            uv_async_send(&peer->wake);
     }
-    /* A device is still busy with the last step. To wait for it now would leave it idle until the
-     * next is queued, so its tasks go back a poll later. */
-    if (!peer->far || !training)
-        wake |= hand_back(peer, !training);
     if (wake)
         uv_async_send(&peer->wake);
     return view;
 }
 
 void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms) {
-    if (hand_back(peer, true))
-        uv_async_send(&peer->wake);
     uv_mutex_lock(&peer->mail.lock);
     if (!peer->mail.unread)
         uv_cond_timedwait(&peer->mail.changed, &peer->mail.lock, timeout_ms * 1000000);

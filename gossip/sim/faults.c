@@ -1,7 +1,8 @@
 /* A fault schedule. Nodes start in any order; then come crashes, restarts, pauses, partitions, loss
  * and divergence; then the faults stop, and the cluster must mend itself and finish with one
  * result. Some schedules kill or stop nodes while it settles. A fifth are calm, and must keep the
- * promises that faults excuse: no false death, and a budget overshot by 5% at most. */
+ * promises that faults excuse: no false death, and a budget overshot by 5% at most. Their sites may
+ * each lack most classes. In every schedule the model must have learned. */
 #include <math.h>
 
 #include "base/random.h"
@@ -14,8 +15,9 @@ enum {
     JOB_MS =
         200000, /* If every node trained throughout; so it outlasts the storm and the mending. */
     END_MS = 7200000,
-    MARK = 10000, /* Added to one weight, to see that averaging goes on. */
 };
+
+static const double LEAST_ACCURACY = 0.85; /* A lone node with all the data gets about 0.9. */
 
 typedef struct {
     rumor_world *world;
@@ -36,13 +38,10 @@ static void draw_cluster(schedule *s) {
     config->latency_ms = 1 + draw(s, draw(s, 2) ? 5 : 150);
     config->jitter_ms = draw(s, 2 + config->latency_ms);
     config->link_rate = draw(s, 3) ? 0 : 20000 + (double)draw(s, 100000);
-    config->fragment = 16U << draw(s, 3);
-    config->parameters = 1 + draw(s, 160);
-    config->exchange_every = 1 + draw(s, 20);
-    config->step_size = 0.1f;
-    config->is_steered = draw(s, 2);
+    bool is_skewed = s->calm && draw(s, 2);
+    config->exchange_every = is_skewed || draw(s, 2) ? 0 : 1 + draw(s, 20);
     config->unit = RUMOR_BUDGET_SAMPLES;
-    uint64_t job_ms = s->calm ? 100 + draw(s, 30000) : JOB_MS;
+    uint64_t job_ms = s->calm ? 60000 + draw(s, 30000) : JOB_MS;
     for (size_t i = 0; i < config->nodes; i++) {
         rumor_node_plan *plan = &s->plans[i];
         /* Seeds form a tree of listeners, so a way between any two nodes always exists. */
@@ -52,8 +51,10 @@ static void draw_cluster(schedule *s) {
         plan->founds = i == 0 || (!s->calm && draw(s, 8) == 0);
         plan->no_listen = i > 0 && draw(s, 8) == 0;
         plan->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
-        plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 3000);
-        plan->rows = draw(s, 10) ? 1000 : 10;
+        plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 1000);
+        plan->rows = !i || is_skewed || draw(s, 10) ? 1000 : 10;
+        for (size_t class = i % RUMOR_SIM_CLASSES; is_skewed && class < RUMOR_SIM_CLASSES; class += config->nodes)
+            plan->classes |= 1U << class;
         plan->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
         plan->wait_for = s->calm ? config->nodes : 1;
         config->budget += 1 + RUMOR_SIM_BATCH * job_ms / plan->step_ms;
@@ -84,7 +85,7 @@ static void inflict_a_fault(schedule *s) {
     else if (fault == 4)
         rumor_world_set_loss(s->world, (double)draw(s, 4) / 10);
     else if (fault == 5 && node.view.phase == RUMOR_PHASE_TRAINING)
-        node.weights[draw(s, s->config.parameters)] = draw(s, 2) ? NAN : INFINITY;
+        node.weights[draw(s, RUMOR_SIM_WEIGHTS)] = draw(s, 2) ? NAN : INFINITY;
     else
         rumor_world_split(s->world, draw(s, 3) ? index : 0, draw(s, 4) == 0);
 }
@@ -104,18 +105,19 @@ static void revive(schedule *s) {
 static void remove_unnoticed_poison(schedule *s) {
     for (size_t i = 0; i < s->config.nodes; i++) {
         rumor_node_state node = rumor_world_node(s->world, i);
-        for (size_t k = 0; node.view.has_weights && k < s->config.parameters; k++)
+        for (size_t k = 0; node.view.has_weights && k < RUMOR_SIM_WEIGHTS; k++)
             node.weights[k] = isfinite(node.weights[k]) ? node.weights[k] : 0;
     }
 }
 
-static bool mark_has_spread(const rumor_world *world) {
-    rumor_node_state marked = rumor_world_node(world, 0);
-    for (size_t i = 1; i < rumor_world_size(world); i++)
-        if (rumor_world_node(world, i).weights[0] > 0.25f * MARK)
-            return true;
-    return marked.weights[0] < 0.75f * MARK || marked.view.members == 1 ||
-           marked.view.phase >= RUMOR_PHASE_SETTLING;
+static bool all_train_together(const rumor_world *world) {
+    for (size_t i = 0; i < rumor_world_size(world); i++) {
+        rumor_node_state node = rumor_world_node(world, i);
+        if (node.running && node.view.phase < RUMOR_PHASE_SETTLING &&
+            (!node.view.has_weights || node.facts.rounds.seats != node.view.members))
+            return false;
+    }
+    return true;
 }
 
 static bool one_is_settling(const rumor_world *world) {
@@ -139,9 +141,8 @@ static const char *weather_the_storm(schedule *s) {
     revive(s);
     if (!rumor_world_run_until(world, rumor_world_all_see_all, MEND_MS))
         return "membership did not converge";
-    rumor_world_node(world, 0).weights[0] += MARK;
-    if (!rumor_world_run_until(world, mark_has_spread, MEND_MS))
-        return "the nodes stopped averaging";
+    if (!rumor_world_run_until(world, all_train_together, MEND_MS))
+        return "the nodes did not come to train together";
     rumor_world_run_until(world, one_is_settling, END_MS);
     for (uint64_t kills = draw(s, 3); kills > 0; kills--) { /* Node 0 is spared, as a listener. */
         rumor_world_run_until(world, NULL, draw(s, 100 * s->config.latency_ms));
@@ -175,6 +176,8 @@ rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
         broken = "the job did not end";
     if (!broken && !rumor_world_one_result(s.world))
         broken = "the nodes ended with different weights";
+    if (!broken && rumor_sim_accuracy(rumor_world_node(s.world, 0).weights, 0) < LEAST_ACCURACY)
+        broken = "the model did not learn";
     if (!broken && s.calm)
         broken = check_calm(&s);
     rumor_world_state state = rumor_world_look(s.world);

@@ -29,11 +29,10 @@ static void deliver_later(rumor_sim_node *to, uint64_t process, rumor_route orig
 static void account(rumor_sim_node *from, rumor_span frame) {
     rumor_world_state *state = &from->world->state;
     char type = frame.data[2]; /* After the array's header and the version, a byte each. */
-    bool of_weights = type >= RUMOR_MSG_OFFER && type <= RUMOR_MSG_BUSY;
+    bool of_weights = rumor_wire_is_bulk((uint64_t)type);
     *(of_weights ? &from->state.weight_bytes : &from->state.control_bytes) += frame.size;
     if (type == RUMOR_MSG_SWAP || type == RUMOR_MSG_SWAPPED)
         from->state.summary_bytes += frame.size;
-    from->state.pieces_sent += type == RUMOR_MSG_PIECE;
     uint64_t tail = 0;
     memcpy(&tail, frame.data + rumor_excess(frame.size, sizeof tail),
            rumor_min(frame.size, sizeof tail));

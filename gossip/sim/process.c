@@ -1,4 +1,4 @@
-/* A simulated node: a real core, with a trainer and checkpoints that only take time. */
+/* A simulated node: a real core, and checkpoints that take no time. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,6 +24,8 @@ static void on_notice(void *context, const rumor_notice *notice) {
     node->has_offer |= notice->kind == RUMOR_NOTICE_JOB;
     node->state.warnings +=
         notice->kind == RUMOR_NOTICE_WARNING || notice->kind == RUMOR_NOTICE_OTHER_JOB;
+    if (notice->kind == RUMOR_NOTICE_WARNING)
+        snprintf(node->state.last_warning, sizeof node->state.last_warning, "%s", notice->text);
     if (notice->text)
         say(node, "", notice->text);
     if (notice->kind != RUMOR_NOTICE_MEMBER)
@@ -31,12 +33,16 @@ static void on_notice(void *context, const rumor_notice *notice) {
     say(node, notice->name, states[notice->state]);
     for (size_t i = 0; notice->state == RUMOR_DEAD && i < world->config.nodes; i++)
         world->state.false_deaths +=
-            world->nodes[i].core && world->nodes[i].state.sizes.id == notice->id;
+            world->nodes[i].core && world->nodes[i].state.facts.id == notice->id;
+}
+
+static size_t state_size(const rumor_sim_node *node) {
+    return node->model.count + rumor_sim_optimizer_size(node->model.count);
 }
 
 static void save_checkpoint(rumor_sim_node *node) {
-    size_t size, parameters = node->world->config.parameters;
-    for (size_t i = 0; i < parameters; i++)
+    size_t size;
+    for (size_t i = 0; i < state_size(node); i++)
         if (!isfinite(node->state.weights[i]))
             return;
     char *memory = rumor_core_memory(node->core, &node->state.work, &size);
@@ -44,14 +50,19 @@ static void save_checkpoint(rumor_sim_node *node) {
         return;
     free((char *)node->saved_memory.data);
     node->saved_memory = (rumor_span){memory, size};
-    memcpy(node->saved_weights, node->state.weights, parameters * sizeof(float));
+    memcpy(node->saved, node->state.weights, state_size(node) * sizeof(float));
     node->save_at_ms = node->world->state.now_ms + CHECKPOINT_MS;
 }
 
 void rumor_sim_end(rumor_sim_node *node) {
     rumor_core_free(node->core);
     rumor_task_free_all(&node->tasks);
+    if (node->running)
+        rumor_task_free(node->running);
+    rumor_replica_free(node->replica);
     node->core = NULL;
+    node->running = NULL;
+    node->replica = NULL;
     node->state.running = false;
 }
 
@@ -67,20 +78,25 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
     const rumor_world_config *config = &node->world->config;
     rumor_error err;
     rumor_job job = {.description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
-                     .parameters = config->parameters,
-                     .steered = config->is_steered ? config->parameters : 0,
+                     .traits = {.regime = config->unit == RUMOR_BUDGET_NONE ? RUMOR_REGIME_LOOP : config->regime,
+                                .parameters = config->parameters,
+                                .trainable = config->parameters,
+                                .optimizer = rumor_sim_optimizer_size(config->parameters),
+                                .batch = RUMOR_SIM_BATCH,
+                                .exchange_every = config->exchange_every},
                      .unit = config->unit,
                      .budget = node->plan.budget ? node->plan.budget : config->budget,
-                     .exchange_every = config->exchange_every,
-                     .time_share = config->time_share,
                      .start = start,
                      .memory = node->saved_memory,
                      .site = node->index + 1,
                      .rows = node->plan.rows,
                      .wait_for = node->plan.wait_for,
-                     .fragment = config->fragment};
+                     .batch = RUMOR_SIM_BATCH,
+                     .has_gradients = true};
+    rumor_store store = rumor_sim_store(node);
+    node->replica = rumor_replica_new(&job.traits, &store);
     node->started =
-        rumor_sim_check(node->world, rumor_core_start(node->core, &job, &err) == RUMOR_OK,
+        rumor_sim_check(node->world, node->replica && rumor_core_start(node->core, &job, &err) == RUMOR_OK,
                         "a node could not start");
 }
 
@@ -95,82 +111,61 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
         wake_at_ms = event.now_ms + 1;
     }
     state->view = rumor_core_view(node->core);
-    state->sizes = rumor_core_measure(node->core);
+    state->facts = rumor_core_measure(node->core);
     rumor_sim_check(world, wake_at_ms > event.now_ms, "a core asked to be woken in the past");
-    size_t fragments = world->config.parameters /
-                       (world->config.fragment ? world->config.fragment : RUMOR_FRAGMENT);
     bool lies = world->config.has_liars;
     rumor_sim_check(world, lies || state->view.cluster_samples <= world->state.samples,
                     "samples were counted twice");
-    rumor_sim_check(world, state->sizes.tasks <= MOST_TASKS + fragments,
+    rumor_sim_check(world, state->facts.rounds.tasks <= MOST_TASKS,
                     "the task queue outgrew its bound");
     rumor_sim_check(world,
-                    lies || (state->sizes.members < world->processes &&
-                             state->sizes.counters <= world->processes),
+                    lies || (state->facts.members.known < world->processes &&
+                             state->facts.rounds.seats <= world->processes),
                     "a table outgrew its bound");
 
     if (wake_at_ms < node->tick_at_ms) {
         node->tick_at_ms = wake_at_ms;
         rumor_sim_plan(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
     }
-    bool has_work = node->tasks.first || rumor_phase_is_over(state->view.phase) ||
-                    rumor_view_allowance(&state->view, &state->work, RUMOR_SIM_BATCH);
-    if (has_work && !node->poll_planned) {
+    if (!node->poll_planned) {
         node->poll_planned = true;
         rumor_sim_plan(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
     }
 }
 
-static void finish_step(rumor_sim_node *node) {
-    rumor_world *world = node->world;
-    rumor_node_state *state = &node->state;
-    float *weight = &state->weights[rumor_random_below(&world->random, world->config.parameters)];
-    *weight += world->config.step_size * (float)(2 * rumor_random_uniform(&world->random) - 1);
-    state->work.divergences += isfinite(*weight) ? 0 : 1;
-    state->work.steps++;
-    state->work.samples += node->stepping;
-    state->work.trained_ms += node->plan.step_ms;
-    world->state.samples += node->stepping;
-    node->stepping = 0;
-    state->work.done = state->work.steps == node->plan.steps;
+static void end_process(rumor_sim_node *node) {
+    static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged", "stranded"};
+    save_checkpoint(node);
+    say(node, "ends: ", ends[node->state.view.phase - RUMOR_PHASE_FINISHED]);
+    rumor_sim_end(node);
+    if (node->state.view.phase == RUMOR_PHASE_STRANDED)
+        rumor_world_start(node->world, node->index, node->plan);
 }
 
-/* What a real trainer does between two steps. */
+/* What a real trainer does next: a task, or else a step. */
 void rumor_sim_poll(rumor_sim_node *node) {
-    static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged", "stranded"};
-    rumor_world *world = node->world;
     rumor_node_state *state = &node->state;
-    if (node->stepping)
-        finish_step(node);
+    uint64_t now_ms = node->world->state.now_ms;
+    rumor_task *done = node->running;
+    state->work = node->work;
+    node->running = NULL;
     publish(node);
-    rumor_task_queue tasks = {0};
-    rumor_task_move_all(&node->tasks, &tasks);
-    for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
-        const char *fault =
-            rumor_audit_run(&world->audit, state->sizes.id, task, state->weights, &world->steering);
-        rumor_sim_check(world, !fault || world->config.has_liars, fault);
-        task->took_ms = world->config.task_ms;
-        state->retirements += task->kind == RUMOR_TASK_RETIRE;
-        rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = task});
-    }
-    if (rumor_view_wants_report(&state->view, &state->work))
+    if (done)
+        rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TASK_DONE, .task = done});
+    else if (rumor_view_wants_report(&state->view, &state->work))
         rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
-    bool over = rumor_phase_is_over(state->view.phase);
-    if (over ||
-        (world->state.now_ms >= node->save_at_ms && state->view.phase != RUMOR_PHASE_COPYING))
-        save_checkpoint(node);
-    if (over) {
-        say(node, "ends: ", ends[state->view.phase - RUMOR_PHASE_FINISHED]);
-        rumor_sim_end(node);
-        if (state->view.phase == RUMOR_PHASE_STRANDED)
-            rumor_world_start(world, node->index, node->plan);
+    if ((node->running = rumor_task_pop(&node->tasks))) {
+        rumor_replica_run(node->replica, node->running);
+        node->running->work = node->work;
+    } else if (rumor_phase_is_over(state->view.phase)) {
+        end_process(node);
         return;
+    } else if (now_ms >= node->save_at_ms && state->view.phase != RUMOR_PHASE_COPYING) {
+        save_checkpoint(node);
     }
-    node->stepping = rumor_view_allowance(&state->view, &state->work, RUMOR_SIM_BATCH);
-    node->poll_planned = node->stepping || node->tasks.first;
+    node->poll_planned = node->running || rumor_sim_train(node);
     if (node->poll_planned)
-        rumor_sim_plan(node, RUMOR_SIM_POLL,
-                       world->state.now_ms + (node->stepping ? node->plan.step_ms : 0),
+        rumor_sim_plan(node, RUMOR_SIM_POLL, now_ms + (node->work.busy_us - state->work.busy_us) / 1000,
                        node->process, NULL);
 }
 
@@ -184,29 +179,30 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
                          .index = (uint32_t)index,
                          .plan = how,
                          .process = ++world->processes,
-                         .state = {.running = true, .work.lr = 1, .weights = node->state.weights},
+                         .state = {.running = true, .weights = node->state.weights},
                          .tick_at_ms = UINT64_MAX,
-                         .saved_weights = node->saved_weights,
+                         .model = node->model,
+.saved = node->saved,
                          .saved_memory = node->saved_memory};
     char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1];
     snprintf(name, sizeof name, "n%zu", index);
     rumor_sim_address(index, address);
     rumor_sim_address(how.seed, seed);
     node->core = rumor_core_new(
-        &(rumor_core_config){.name = name,
+        &(rumor_group_config){.name = name,
                              .addresses = how.no_listen ? "" : address,
                              .seeds = (const char *[]){seed},
                              .seed_count = how.seed != index,
                              .bandwidth = how.bandwidth,
-                             .outputs = {node, rumor_sim_send, queue_task, on_notice}},
+                             .context = node, .send = rumor_sim_send, .notify = on_notice}, queue_task,
         rumor_random_next(&world->random));
     if (!rumor_sim_check(world, node->core, "out of memory"))
         return;
     say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
-    for (size_t i = 0; i < world->config.parameters; i++) /* A joiner's are junk until it copies. */
-        node->state.weights[i] = node->saved_memory.data ? node->saved_weights[i]
-                                 : how.founds ? (float)rumor_random_normal(&world->random)
-                                              : NAN;
+    for (size_t i = 0; i < state_size(node); i++) /* A joiner's are junk until it copies. */
+        node->state.weights[i] = node->saved_memory.data ? node->saved[i] : how.founds ? 0 : NAN;
+    if (how.founds && !node->saved_memory.data)
+        rumor_sim_model_initialize(&node->model, rumor_random_next(&world->random));
     if (node->saved_memory.data || how.founds)
         start_job(node, node->saved_memory.data ? RUMOR_START_RESUME : RUMOR_START_FOUND);
     rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});

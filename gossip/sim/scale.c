@@ -1,28 +1,35 @@
-/* How the protocol grows with the cluster. Once all N nodes know each other, each is given weights
- * of its own. The cluster agrees when the two furthest apart have come a hundred times closer. */
-#include <math.h>
-
+/* How the protocol grows with the cluster. N nodes join, and then take some rounds together. */
 #include "base/random.h"
 #include "base/util.h"
 #include "gossip/sim/scenarios.h"
 
 enum {
-    PARAMETERS = 4096,
+    PARAMETERS = 8192,
     STEP_MS = 200,
     EXCHANGE_EVERY = 5,
-    ROUND_MS = STEP_MS * EXCHANGE_EVERY,
+    ROUNDS = 10,
     START_EVERY_MS = 5,
     QUIET_MS = 10000, /* Lets the news of the joins die down. */
     LIMIT_MS = 600000,
 };
 
-static bool all_agree(const rumor_world *world) {
-    double least = INFINITY, most = -INFINITY;
-    for (size_t i = 0; i < rumor_world_size(world); i++) {
-        least = fmin(least, rumor_world_node(world, i).weights[0]);
-        most = fmax(most, rumor_world_node(world, i).weights[0]);
-    }
-    return most - least <= 0.01;
+static bool all_have_seats(const rumor_world *world) {
+    for (size_t i = 0; i < rumor_world_size(world); i++)
+        if (rumor_world_node(world, i).facts.rounds.seats != rumor_world_size(world))
+            return false;
+    return rumor_world_all_see_all(world);
+}
+
+static uint64_t rounds_so_far(const rumor_world *world) {
+    return rumor_world_node(world, 0).facts.rounds.branch.round;
+}
+
+static bool run_to_round(rumor_world *world, uint64_t round) {
+    uint64_t limit_ms = rumor_world_look(world).now_ms + LIMIT_MS;
+    while (rounds_so_far(world) < round && rumor_world_look(world).now_ms < limit_ms &&
+           !rumor_world_look(world).broken)
+        rumor_world_run_until(world, NULL, START_EVERY_MS);
+    return rounds_so_far(world) == round;
 }
 
 static void add_traffic(const rumor_world *world, double sign, rumor_scale_result *result) {
@@ -39,30 +46,28 @@ static const char *measure(rumor_world *world, rumor_random *random, rumor_scale
         rumor_world_start(world, i,
                           (rumor_node_plan){.founds = i == 0,
                                             .seed = rumor_random_below(random, i / 8),
-                                            .step_ms = STEP_MS});
+                                            .step_ms = STEP_MS, .wait_for = i ? 1 : nodes});
         rumor_world_run_until(world, NULL, START_EVERY_MS);
     }
     uint64_t began_ms = rumor_world_look(world).now_ms;
-    if (!rumor_world_run_until(world, rumor_world_all_see_all, LIMIT_MS))
+    if (!rumor_world_run_until(world, all_have_seats, LIMIT_MS))
         return "membership did not converge";
     result->join_s = (double)(rumor_world_look(world).now_ms - began_ms) / 1000;
     rumor_world_run_until(world, NULL, QUIET_MS);
 
-    for (size_t i = 0; i < nodes; i++)
-        for (size_t k = 0; k < PARAMETERS; k++)
-            rumor_world_node(world, i).weights[k] =
-                k ? (float)rumor_random_uniform(random) : (float)i / (float)rumor_max(1, nodes - 1);
+    if (!run_to_round(world, rounds_so_far(world) + 1))
+        return "the rounds stopped";
     add_traffic(world, -1, result);
     began_ms = rumor_world_look(world).now_ms;
-    if (!rumor_world_run_until(world, all_agree, LIMIT_MS))
-        return "the weights did not agree";
-    result->rounds = (double)(rumor_world_look(world).now_ms - began_ms) / ROUND_MS;
-    rumor_world_run_until(world, NULL, QUIET_MS); /* A small cluster's few rounds are no sample. */
+    if (!run_to_round(world, rounds_so_far(world) + ROUNDS) || !all_have_seats(world))
+        return "the nodes did not stay together";
     add_traffic(world, +1, result);
-    double node_ms = (double)nodes * (double)(rumor_world_look(world).now_ms - began_ms);
-    result->weight_bytes *= ROUND_MS / node_ms / (PARAMETERS * sizeof(float));
-    result->control_bytes_per_s *= 1000 / node_ms;
-    result->table_bytes = (double)rumor_world_node(world, 0).sizes.table_bytes;
+    double seconds = (double)(rumor_world_look(world).now_ms - began_ms) / 1000;
+    rumor_core_facts facts = rumor_world_node(world, 0).facts;
+    result->round_s = seconds / ROUNDS;
+    result->weight_bytes /= (double)nodes * ROUNDS * PARAMETERS * sizeof(float);
+    result->control_bytes_per_s /= (double)nodes * seconds;
+    result->table_bytes = (double)(facts.members.table_bytes + facts.rounds.table_bytes);
     return NULL;
 }
 

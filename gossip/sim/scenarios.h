@@ -9,7 +9,7 @@ rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log);
 
 typedef struct {
     double join_s;       /* From the last start until every node knows every other. */
-    double rounds;       /* Until every node has its share of a change made at one. */
+    double round_s;      /* From one round to the next. */
     double weight_bytes; /* Sent per node and round, over the size of the weights as floats. */
     double control_bytes_per_s; /* Sent per node. */
     double table_bytes;         /* Per node. */

@@ -3,8 +3,9 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "gossip/averaging/replica.h"
 #include "gossip/sim/agenda.h"
-#include "gossip/sim/audit.h"
+#include "gossip/sim/model.h"
 #include "gossip/sim/world.h"
 
 enum { RUMOR_SIM_DELIVER, RUMOR_SIM_TICK, RUMOR_SIM_POLL };
@@ -25,11 +26,15 @@ typedef struct {
     bool has_offer, started;
     uint64_t tick_at_ms, paused_until_ms, link_free_ms[2];
 
+    rumor_sim_model model;
+    rumor_replica *replica;
     rumor_task_queue tasks;
+    rumor_task *running;
+    rumor_work work; /* With what is under way, which `state.work` lacks. */
+    enum { RUMOR_SIM_BEFORE_GRADIENT, RUMOR_SIM_HAS_GRADIENT, RUMOR_SIM_HAS_OFFERED } loop_stage;
     bool poll_planned;
-    uint64_t stepping; /* Samples in the step under way. */
 
-    float *saved_weights;
+    float *saved; /* The weights, and then the optimizer. */
     rumor_span saved_memory;
     uint64_t save_at_ms;
 } rumor_sim_node;
@@ -39,12 +44,10 @@ struct rumor_world {
     rumor_world_state state;
     rumor_random random;
     rumor_agenda agenda;
-    rumor_audit audit;
     uint64_t processes;
     size_t boundary;
     bool one_way;
-    float *all_weights;
-    rumor_steering_arrays steering; /* No step reads them, so all nodes share these. */
+    float *arrays;
     rumor_sim_node nodes[];
 };
 
@@ -58,6 +61,11 @@ void rumor_sim_plan(rumor_sim_node *node, uint32_t kind, uint64_t at_ms, uint64_
 /* links.c */
 void rumor_sim_address(size_t index, char out[RUMOR_MAX_ADDRESS + 1]);
 void rumor_sim_send(void *context, const rumor_route *route, rumor_span frame);
+
+/* trainer.c */
+rumor_store rumor_sim_store(rumor_sim_node *node);
+/* Does the next thing that the view allows, if there is one. */
+bool rumor_sim_train(rumor_sim_node *node);
 
 /* process.c */
 void rumor_sim_step(rumor_sim_node *node, rumor_event event);

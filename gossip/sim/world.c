@@ -65,24 +65,24 @@ bool rumor_world_run_until(rumor_world *world, rumor_world_condition *condition,
 
 rumor_world *rumor_world_new(const rumor_world_config *config) {
     rumor_world *world = calloc(1, sizeof *world + config->nodes * sizeof(rumor_sim_node));
-    float *weights = calloc(2 * (config->nodes + 1) * config->parameters, sizeof *weights);
-    if (!world || !weights) {
+    size_t count = rumor_max(config->parameters, RUMOR_SIM_WEIGHTS);
+    size_t state = count + rumor_sim_optimizer_size(count), each = 2 * state + count;
+    float *arrays = calloc(config->nodes * each, sizeof *arrays);
+    if (!world || !arrays) {
         free(world);
-        free(weights);
+        free(arrays);
         return NULL;
     }
-    float *spare = weights + 2 * config->nodes * config->parameters;
-    *world = (rumor_world){.config = *config,
-                           .state.now_ms = 1,
-                           .random = {config->random_seed},
-                           .all_weights = weights,
-                           .steering = {.lagging = spare, .pull = spare + config->parameters}};
-    for (size_t i = 0; i < config->nodes; i++)
-        world->nodes[i] =
-            (rumor_sim_node){.world = world,
-                             .index = (uint32_t)i,
-                             .state.weights = weights + 2 * i * config->parameters,
-                             .saved_weights = weights + (2 * i + 1) * config->parameters};
+    *world = (rumor_world){
+        .config = *config, .state.now_ms = 1, .random = {config->random_seed}, .arrays = arrays};
+    world->config.parameters = count;
+    for (size_t i = 0; i < config->nodes; i++, arrays += each)
+        world->nodes[i] = (rumor_sim_node){
+            .world = world,
+            .index = (uint32_t)i,
+            .state.weights = arrays,
+            .model = {count, .weights = arrays, .optimizer = arrays + count, .gradients = arrays + state},
+            .saved = arrays + state + count};
     return world;
 }
 
@@ -94,8 +94,7 @@ void rumor_world_free(rumor_world *world) {
         free((char *)world->nodes[i].saved_memory.data);
     }
     rumor_agenda_free(&world->agenda);
-    rumor_table_clear(&world->audit.debts);
-    free(world->all_weights);
+    free(world->arrays);
     free(world);
 }
 
@@ -104,10 +103,7 @@ size_t rumor_world_size(const rumor_world *world) {
 }
 
 rumor_world_state rumor_world_look(const rumor_world *world) {
-    rumor_world_state state = world->state;
-    state.unrepaid = world->audit.debts.count;
-
-    return state;
+    return world->state;
 }
 
 rumor_node_state rumor_world_node(const rumor_world *world, size_t index) {

@@ -1,11 +1,12 @@
 /* gossip/sim/world.h: many protocol cores on a simulated network, in simulated time. Messages go
- * through the real wire format and tasks through the real codec; only the clock, the links and the
- * training steps are made up. Everything follows from one seed. One thread. */
+ * through the real wire format, and the nodes train a real model; only the clock and the links are
+ * made up. Everything follows from one seed. One thread. */
 #pragma once
 
 #include <stdio.h>
 
 #include "gossip/core.h"
+#include "gossip/sim/model.h"
 
 typedef struct rumor_world rumor_world;
 
@@ -15,12 +16,10 @@ typedef struct {
     uint64_t latency_ms, jitter_ms; /* One way. Jitter reorders messages. */
     double loss;
     double link_rate; /* Bytes per second out of each node, on each lane; 0 for no limit. */
-    size_t parameters, fragment;
-    bool is_steered; /* Exchanges correct for drift, though the steps ignore the pull. */
+    size_t parameters; /* At least RUMOR_SIM_WEIGHTS, which 0 stands for. */
+    rumor_regime regime; /* Without a budget, the nodes are loops whatever this says. */
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
-    double time_share, task_ms; /* The latter is what a task is said to have cost. */
-    float step_size;            /* A step moves one weight at random by up to this. */
     bool has_liars;             /* Injected frames may invent members and samples. */
     FILE *log;                  /* Or NULL. */
 } rumor_world_config;
@@ -35,6 +34,8 @@ typedef struct {
     bool other_job;
     uint64_t step_ms, rows, wait_for, budget; /* 0 for 100 ms, 1,000 rows, 1, the world's. */
     uint64_t bandwidth;
+    unsigned classes; /* A bit for each that its site has; 0 for all. */
+    double noise;     /* That every step adds to its weights. */
     uint64_t steps; /* In a job without a budget, the length of its loop. */
 } rumor_node_plan;
 
@@ -42,9 +43,10 @@ typedef struct {
     bool running;
     rumor_view view; /* The last, if it has ended. */
     rumor_work work;
-    rumor_core_sizes sizes;
+    rumor_core_facts facts;
     float *weights; /* Borrowed, and may be changed. */
-    uint64_t warnings, retirements, pieces_sent, alarms;
+    uint64_t warnings, retirements, alarms;
+    char last_warning[256];
     uint64_t weight_bytes, control_bytes; /* Sent. */
     uint64_t summary_bytes;               /* Of the control bytes. */
 } rumor_node_state;
@@ -54,8 +56,6 @@ typedef struct {
     uint64_t trace;        /* A hash of every message and its time. */
     uint64_t samples;      /* Trained by every process so far. */
     uint64_t false_deaths; /* Times that a running process was declared dead. */
-    size_t unrepaid;       /* Deltas that one side applied and the other has not. */
-
     const char *broken; /* The first invariant that failed, or NULL. */
 } rumor_world_state;
 

@@ -5,6 +5,24 @@
 
 enum { RUMOR_MAX_DEVICE = 47 };
 
+typedef enum {
+    RUMOR_PHASE_JOINING, /* No job yet. */
+    RUMOR_PHASE_COPYING, /* Weights are coming from members. */
+    RUMOR_PHASE_WAITING, /* For `wait_for` members. */
+    RUMOR_PHASE_TRAINING,
+    RUMOR_PHASE_SETTLING,
+    /* The node has left the cluster, and the weights will not change again. */
+    RUMOR_PHASE_FINISHED,  /* They are the cluster's result. */
+    RUMOR_PHASE_UNSETTLED, /* The budget is spent, but the result could not be had. */
+    RUMOR_PHASE_STOPPED,   /* As asked. */
+    RUMOR_PHASE_DIVERGED,  /* They are not finite, and no member has sound ones. */
+    RUMOR_PHASE_STRANDED,  /* They were given up for others that then vanished: resume afresh. */
+} rumor_phase;
+
+static inline bool rumor_phase_is_over(rumor_phase phase) {
+    return phase >= RUMOR_PHASE_FINISHED;
+}
+
 /* A figure that is not known is NaN. The doubles travel as 32-bit floats. */
 typedef struct {
     char device[RUMOR_MAX_DEVICE + 1];

@@ -3,9 +3,7 @@
 #include <stddef.h>
 #include <string.h>
 
-#include "base/trade.h"
 #include "base/util.h"
-#include "gossip/job.h"
 #include "gossip/wire/summary.h"
 
 /* One table per structure drives both directions, so the two cannot drift apart. */
@@ -24,9 +22,6 @@ typedef struct {
 } field;
 
 #define ANY UINT64_MAX
-/* Floats that are not negative order as their bits do, so these are limits for them. */
-#define UP_TO_ONE 0x3f800000
-#define FINITE 0x7f7fffff
 #define RECORD(kind, member, most)                                                                 \
     { kind, offsetof(rumor_record, member), most }
 #define MESSAGE(kind, member, most)                                                                \
@@ -42,12 +37,12 @@ static const field record_fields[] = {
     RECORD(NUMBER, site, ANY),
     RECORD(NUMBER, rows, RUMOR_MAX_COUNT),
     RECORD(NUMBER, lineage, ANY),
-    RECORD(NUMBER, waiting, 1),
-    RECORD(NUMBER, done, 1),
-    RECORD(NUMBER, sick, 1),
+    RECORD(COUNT, wait_for, RUMOR_MAX_COUNT),
+    RECORD(COUNT, batch, RUMOR_MAX_COUNT),
+    RECORD(NUMBER, gradients, 1),
     RECORD(NUMBER, bandwidth, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.budget, RUMOR_MAX_COUNT),
-    RECORD(NUMBER, result.author, ANY),
+    RECORD(COUNT, result.rows, RUMOR_MAX_COUNT),
     RECORD(NUMBER, result.digest, ANY),
     RECORD(NUMBER, dial_out, 1),
     RECORD(NUMBER, anchors[0], ANY),
@@ -61,15 +56,16 @@ static const field header_fields[] = {
     MESSAGE(NUMBER, job, ANY),
     MESSAGE(NUMBER, from, ANY),
     MESSAGE(NUMBER, to, ANY),
-    MESSAGE(NUMBER, lineage, ANY),
-    MESSAGE(NUMBER, ready, 1),
-    MESSAGE(NUMBER, claim, ANY),
-    MESSAGE(NUMBER, depth, RUMOR_MAX_COUNT),
-    MESSAGE(NUMBER, origin, ANY),
+    MESSAGE(NUMBER, relayed, 1),
     MESSAGE(NUMBER, budget, RUMOR_MAX_COUNT),
-    MESSAGE(NUMBER, ended, RUMOR_MAX_COUNT),
-    MESSAGE(NUMBER, elapsed_ms, RUMOR_MAX_COUNT),
-    MESSAGE(REAL, stride, FINITE),
+    MESSAGE(NUMBER, branch.lineage, ANY),
+    MESSAGE(COUNT, branch.round, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, branch.history, ANY),
+    MESSAGE(NUMBER, branch.parent, ANY),
+    MESSAGE(COUNT, branch.rows, RUMOR_MAX_COUNT),
+    MESSAGE(COUNT, branch.samples, RUMOR_MAX_COUNT),
+    MESSAGE(NUMBER, branch.waiting, 1),
+    MESSAGE(NUMBER, branch.ended, RUMOR_MAX_COUNT),
     {END, 0, 0},
 };
 
@@ -102,13 +98,9 @@ static const field summary_fields[] = {
 #define DIGEST MESSAGE(NUMBER, digest, ANY)
 #define SUBJECT MESSAGE(NUMBER, subject, ANY)
 #define SERIAL MESSAGE(NUMBER, serial, RUMOR_MAX_COUNT)
-#define FRAGMENT MESSAGE(NUMBER, fragment, UINT32_MAX)
+#define CHUNK MESSAGE(NUMBER, chunk, UINT32_MAX)
 #define OFFSET MESSAGE(NUMBER, offset, RUMOR_MAX_COUNT)
 #define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
-#define STEPS MESSAGE(COUNT, steps, RUMOR_MAX_COUNT)
-#define DELTA_BITS MESSAGE(NUMBER, delta_bits, RUMOR_MOST_BITS)
-#define DOUBT MESSAGE(REAL, doubt, UP_TO_ONE)
-#define STEP_MS MESSAGE(REAL, step_ms, FINITE)
 #define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
 
 static const field body_fields[RUMOR_MSG_TYPES][12] = {
@@ -120,17 +112,13 @@ static const field body_fields[RUMOR_MSG_TYPES][12] = {
     [RUMOR_MSG_ACK] = {STAMP, DIGEST},
     [RUMOR_MSG_PROBE] = {SUBJECT, MESSAGE(NUMBER, wait_ms, 60000)},
     [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
-    [RUMOR_MSG_TALLY] = {PAYLOAD},
-    [RUMOR_MSG_TALLIED] = {PAYLOAD},
-    [RUMOR_MSG_OFFER] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, STEP_MS,
-                         MESSAGE(REAL, spacing, FINITE), MESSAGE(REAL, mobility, FINITE),
-                         MESSAGE(NUMBER, offer_bits, RUMOR_MOST_BITS), DELTA_BITS, PAYLOAD},
-    [RUMOR_MSG_DELTA] = {SERIAL, FRAGMENT, STAMP, STEPS, DOUBT, STEP_MS,
-                         MESSAGE(REAL, distance2, FINITE), MESSAGE(REAL, gain, FINITE),
-                         MESSAGE(REAL, zeal, UP_TO_ONE), DELTA_BITS, PAYLOAD},
-    [RUMOR_MSG_FETCH] = {SERIAL, FRAGMENT, STAMP, DIGEST},
-    [RUMOR_MSG_PIECE] = {SERIAL, FRAGMENT, STAMP, PAYLOAD},
-    [RUMOR_MSG_BUSY] = {SERIAL, FRAGMENT, STAMP},
+    [RUMOR_MSG_WANT] = {SERIAL, MESSAGE(NUMBER, item.kind, RUMOR_ITEM_STATE),
+                        MESSAGE(NUMBER, item.history, ANY), MESSAGE(NUMBER, item.parent, ANY),
+                        MESSAGE(NUMBER, item.low, RUMOR_MAX_MEMBERS),
+                        MESSAGE(NUMBER, item.high, RUMOR_MAX_MEMBERS), MESSAGE(NUMBER, item.is_new, 1), CHUNK,
+                        MESSAGE(NUMBER, count, RUMOR_MOST_IN_FLIGHT), MESSAGE(NUMBER, again, 1)},
+    [RUMOR_MSG_CHUNK] = {SERIAL, CHUNK, MESSAGE(NUMBER, size, RUMOR_MAX_COUNT), PAYLOAD},
+    [RUMOR_MSG_STATUS] = {SERIAL, MESSAGE(NUMBER, availability, RUMOR_NEVER_READY)},
     [RUMOR_MSG_SWAP] = {PAYLOAD},
     [RUMOR_MSG_SWAPPED] = {PAYLOAD},
     [RUMOR_MSG_ASK_PICTURE] = {SUBJECT},
@@ -142,6 +130,10 @@ static const field body_fields[RUMOR_MSG_TYPES][12] = {
 /* The headers and acknowledgement of each full packet; those of the last, and the encryption. */
 double rumor_wire_ms(size_t size, uint64_t bandwidth) {
     return 1000 * (1.08 * (double)size + 250) / (double)bandwidth;
+}
+
+bool rumor_wire_is_bulk(uint64_t type) {
+    return type == RUMOR_MSG_WANT || type == RUMOR_MSG_CHUNK || type == RUMOR_MSG_STATUS;
 }
 
 bool rumor_wire_address_ok(rumor_span text) {

@@ -7,11 +7,12 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian in memory");
 
 enum {
-    RUMOR_PROTOCOL_VERSION = 1,
+    RUMOR_PROTOCOL_VERSION = 2,
     RUMOR_MAX_FRAME = 256 * 1024,
     RUMOR_MAX_PAYLOAD = 192 * 1024,
-    RUMOR_MAX_RECORDS = 256,     /* In one message. */
-    RUMOR_MOST_IN_FLIGHT = 1024, /* Fragments, to one member. */
+    RUMOR_MAX_RECORDS = 256,   /* In one message. */
+    RUMOR_MOST_IN_FLIGHT = 64, /* Chunks of one download. */
+    RUMOR_MAX_MEMBERS = 8192,
     RUMOR_MAX_NAME = 63,
     RUMOR_MAX_ADDRESS = 159,
     RUMOR_MAX_ADDRESSES = 400, /* One member's, joined by commas. */
@@ -25,12 +26,21 @@ enum {
 /* At equal incarnation, a later state overrides an earlier one. */
 typedef enum { RUMOR_ALIVE, RUMOR_SUSPECT, RUMOR_DEAD, RUMOR_LEFT } rumor_member_state;
 
-/* The weights that a finished job settles on. */
+/* The weights with which a member has ended a job. */
 typedef struct {
     uint64_t budget; /* The budget that ended; 0 if there is no result. */
-    uint64_t author; /* The member whose weights they are. The lowest wins. */
+    uint64_t rows;   /* Of the members that made them. */
     uint64_t digest;
 } rumor_result;
+
+/* Where a node's weights stand. Nodes with the same `history` hold the same model. */
+typedef struct {
+    uint64_t lineage;                /* Names their initialisation; 0 if it has no weights. */
+    uint64_t round, history, parent; /* `parent` was the history a round earlier. */
+    uint64_t rows, samples;          /* Of those who train it now, and all that it has seen. */
+    uint64_t waiting;                /* For more members, before the first step. */
+    uint64_t ended;                  /* The budget that is spent, or 0. */
+} rumor_branch;
 
 /* What the cluster knows of one member. Only the member changes it, raising `incarnation`;
  * others change just `state` and `accuser`. */
@@ -42,9 +52,9 @@ typedef struct {
     uint64_t site;    /* Its data, which outlives the process. */
     uint64_t rows;
     uint64_t lineage;   /* Of its weights; 0 while it has none. */
-    uint64_t waiting;   /* For more members, before its first step. */
-    uint64_t done;      /* It has taken its last step, in a job without a budget. */
-    uint64_t sick;      /* The others ignore its weights. */
+    uint64_t wait_for;  /* Members that it wants before the first step. */
+    uint64_t batch;     /* Samples in one of its steps; 0 if the cluster may choose. */
+    uint64_t gradients; /* It can share gradients, and not only weights. */
     uint64_t bandwidth; /* Its cap in bytes a second, or 0. */
     rumor_result result;
     uint64_t dial_out;               /* Nobody can dial it... */
@@ -53,10 +63,17 @@ typedef struct {
     rumor_span addresses;
 } rumor_record;
 
-/* The samples that one process has trained on. Tallies carry an array of these as it is. */
+/* What can be downloaded from a member. */
+typedef enum { RUMOR_ITEM_DELTA, RUMOR_ITEM_PLAN, RUMOR_ITEM_STATE } rumor_item_kind;
+
 typedef struct {
-    uint64_t id, site, rows, samples;
-} rumor_counter;
+    uint64_t kind; /* A rumor_item_kind. */
+    uint64_t history, parent; /* Of its round. */
+    uint64_t low, high;       /* A delta is the mean of the members in these places of the round. */
+    uint64_t is_new;          /* The member who is asked has only just been admitted to it. */
+} rumor_item;
+
+typedef enum { RUMOR_PENDING, RUMOR_READY, RUMOR_NEVER_READY } rumor_availability;
 
 typedef enum {
     RUMOR_MSG_VERSION, /* "I speak another version": the same two fields in every version. */
@@ -68,12 +85,10 @@ typedef enum {
     RUMOR_MSG_ACK,
     RUMOR_MSG_PROBE,
     RUMOR_MSG_PROBED,
-    RUMOR_MSG_TALLY,
-    RUMOR_MSG_TALLIED,
-    RUMOR_MSG_OFFER,
-    RUMOR_MSG_DELTA,
-    RUMOR_MSG_FETCH,
-    RUMOR_MSG_PIECE,
+    RUMOR_MSG_WANT,
+    RUMOR_MSG_CHUNK,
+    RUMOR_MSG_STATUS,
+    RUMOR_MSG_ANCHOR,
     RUMOR_MSG_BUSY,
     RUMOR_MSG_SWAP,
     RUMOR_MSG_SWAPPED,
@@ -90,16 +105,16 @@ typedef struct {
 
     /* Every message says how its sender stands. */
     uint64_t job, from, to; /* `to` is 0 for whoever listens at the address. */
-    uint64_t lineage, ready, claim, depth, origin;
-    uint64_t budget, ended, elapsed_ms;
-    double stride;
+    uint64_t relayed;       /* An anchor has passed it on. */
+    uint64_t budget;
+    rumor_branch branch;
     const rumor_record *records;
     size_t record_count;
 
     /* Each type has some of these; the rest are 0. */
-    uint64_t stamp_ms, wait_ms, digest, subject, answered, serial, fragment, offset;
-    uint64_t steps, offer_bits, delta_bits;
-    double step_ms, doubt, distance2, spacing, mobility, gain, zeal;
+    uint64_t stamp_ms, wait_ms, digest, subject, answered, offset;
+    uint64_t serial, chunk, count, again, size, availability;
+    rumor_item item;
     rumor_span address, hash, payload;
 } rumor_message;
 
@@ -122,6 +137,9 @@ double rumor_wire_ms(size_t size, uint64_t bandwidth);
 static inline uint64_t rumor_width(const rumor_record *record) {
     return record->bandwidth ? record->bandwidth : UINT64_MAX;
 }
+
+/* True for the messages that move weights, which take the bulk lane and wait for the cap. */
+bool rumor_wire_is_bulk(uint64_t type);
 
 /* A glance at the type, which says nothing of the rest. */
 bool rumor_wire_is(rumor_span frame, rumor_message_type type);

@@ -163,6 +163,10 @@ void rumor_data_close(rumor_data *data) {
     free(data);
 }
 
+bool rumor_data_is_images(const rumor_data *data) {
+    return !data->corpus && data->own.input == RUMOR_INPUT_PIXELS;
+}
+
 bool rumor_data_is_text(const rumor_data *data) {
     return data->corpus != NULL;
 }

@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "gossip/job.h"
+#include "gossip/exchange/job.h"
 #include "node/log.h"
 #include "node/watch/fields.h"
 

@@ -2,7 +2,7 @@
 #include <criterion/criterion.h>
 #include <stdio.h>
 
-#include "gossip/job.h"
+#include "gossip/exchange/job.h"
 #include "node/watch/fields.h"
 #include "node/watch/history.h"
 #include "node/watch/overview.h"

@@ -1,0 +1,138 @@
+/* A delta's bytes are its values, its changes, its head, and the number of changes. */
+#include "gossip/averaging/delta.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "base/util.h"
+
+rumor_seat rumor_seat_of(const rumor_record *record) {
+    return (rumor_seat){.id = record->id,
+                        .flags = record->gradients ? RUMOR_SEAT_GRADIENTS : 0,
+                        .site = record->site,
+                        .rows = record->rows,
+                        .batch = record->batch,
+                        .wait_for = record->wait_for};
+}
+
+rumor_table rumor_seats_empty(void) {
+    return (rumor_table){.item_size = sizeof(rumor_seat), .limit = RUMOR_MAX_MEMBERS};
+}
+
+bool rumor_seats_read(rumor_table *seats, rumor_span bytes) {
+    for (size_t at = 0; at + sizeof(rumor_seat) <= bytes.size; at += sizeof(rumor_seat)) {
+        rumor_seat seat;
+        memcpy(&seat, bytes.data + at, sizeof seat);
+        rumor_seat *place = rumor_table_put(seats, seat.id);
+        if (!place || !seat.id || (seat.rows | seat.batch | seat.wait_for) >= 2 * RUMOR_MAX_COUNT ||
+            ((seat.flags & RUMOR_SEAT_NEW) && !seat.rows))
+            return false;
+        *place = seat;
+    }
+    return bytes.size % sizeof(rumor_seat) == 0;
+}
+
+rumor_round_report rumor_report_empty(void) {
+    return (rumor_round_report){.head.exchange_ms = RUMOR_MAX_COUNT, .changes = rumor_seats_empty()};
+}
+
+void rumor_report_amend(rumor_round_report *report, rumor_seat change) {
+    rumor_seat *known = rumor_table_put(&report->changes, change.id);
+    if (!known)
+        return;
+    uint64_t flags = known->flags | change.flags;
+    if (change.flags & RUMOR_SEAT_NEW)
+        *known = change;
+    known->flags = flags;
+}
+
+void rumor_report_merge(rumor_round_report *into, const rumor_round_report *part) {
+    rumor_report_head *a = &into->head;
+    const rumor_report_head *b = &part->head;
+    a->checksum = rumor_mix(a->checksum + b->checksum);
+    a->rows = rumor_min(a->rows + b->rows, RUMOR_MAX_COUNT);
+    a->samples = rumor_min(a->samples + b->samples, RUMOR_MAX_COUNT);
+    a->budget = rumor_max(a->budget, b->budget);
+    a->elapsed_ms = rumor_max(a->elapsed_ms, b->elapsed_ms);
+    a->slowest = b->compute_us > a->compute_us ? b->slowest : a->slowest;
+    a->compute_us = rumor_max(a->compute_us, b->compute_us);
+    a->coding_us = rumor_max(a->coding_us, b->coding_us);
+    a->exchange_ms = rumor_min(a->exchange_ms, b->exchange_ms);
+    for (size_t i = 0; i < part->changes.count; i++)
+        rumor_report_amend(into, *(const rumor_seat *)rumor_table_at(&part->changes, i));
+}
+
+static rumor_delta *wrap(rumor_round_report *report, char *bytes, size_t size, size_t values) {
+    rumor_delta *delta = bytes ? malloc(sizeof *delta) : NULL;
+    if (delta) {
+        *delta = (rumor_delta){1, *report, {bytes, size}, {bytes, values}};
+        *report = rumor_report_empty();
+    } else {
+        free(bytes);
+        rumor_table_clear(&report->changes);
+    }
+    return delta;
+}
+
+rumor_delta *rumor_delta_make(rumor_round_report *report, char *values, size_t size) {
+    uint32_t count = (uint32_t)report->changes.count;
+    size_t changes = count * sizeof(rumor_seat);
+    size_t total = size + changes + sizeof report->head + sizeof count;
+    char *bytes = realloc(values, total);
+    if (!bytes) {
+        free(values);
+    } else {
+        char *at = count ? mempcpy(bytes + size, report->changes.items, changes) : bytes + size;
+        memcpy(mempcpy(at, &report->head, sizeof report->head), &count, sizeof count);
+    }
+    return wrap(report, bytes, total, size);
+}
+
+static bool is_sound(const rumor_report_head *head) {
+    uint64_t counts[] = {head->rows,       head->samples,   head->budget,      head->elapsed_ms,
+                         head->compute_us, head->coding_us, head->exchange_ms, head->steps};
+    bool sound = isfinite(head->norm + rumor_fingerprint_norm(&head->weights)) && head->norm >= 0;
+    for (size_t i = 0; i < RUMOR_COUNT(counts); i++)
+        sound &= counts[i] <= RUMOR_MAX_COUNT;
+    return sound;
+}
+
+/* Returns the size of the values, or SIZE_MAX. */
+static size_t read_report(rumor_round_report *report, const char *bytes, size_t size) {
+    uint32_t count;
+    if (size < sizeof report->head + sizeof count)
+        return SIZE_MAX;
+    size -= sizeof report->head + sizeof count;
+    memcpy(&report->head, bytes + size, sizeof report->head);
+    memcpy(&count, bytes + size + sizeof report->head, sizeof count);
+    size_t changes = count * sizeof(rumor_seat);
+    bool sound = changes <= size && is_sound(&report->head) &&
+                 rumor_seats_read(&report->changes, (rumor_span){bytes + size - changes, changes});
+    return sound ? size - changes : SIZE_MAX;
+}
+
+rumor_delta *rumor_delta_read(char *bytes, size_t size) {
+    rumor_round_report report = rumor_report_empty();
+    size_t values = read_report(&report, bytes, size);
+    if (values == SIZE_MAX) {
+        free(bytes);
+        bytes = NULL;
+    }
+    return wrap(&report, bytes, size, values);
+}
+
+rumor_delta *rumor_delta_hold(rumor_delta *delta) {
+    if (delta)
+        delta->holders++;
+    return delta;
+}
+
+void rumor_delta_release(rumor_delta *delta) {
+    if (!delta || --delta->holders)
+        return;
+    rumor_table_clear(&delta->report.changes);
+    free((char *)delta->bytes.data);
+    free(delta);
+}

@@ -1,0 +1,69 @@
+/* gossip/averaging/delta.h: what one member, or a set of them, brings to a round. It is coded
+ * values and a report, from which every member works out the same plan for the next round. */
+#pragma once
+
+#include "base/table.h"
+#include "gossip/averaging/sketch.h"
+#include "gossip/wire/wire.h"
+
+enum { RUMOR_MOST_DELTAS = 5 }; /* Deltas that are merged at once. */
+
+enum {
+    RUMOR_SEAT_GRADIENTS = 1, /* It can share gradients. */
+    RUMOR_SEAT_UNLIKE = 2,    /* Its data is unlike the others'. */
+    RUMOR_SEAT_DONE = 4,      /* Its loop has ended. */
+    RUMOR_SEAT_NEW = 8,       /* It has just been admitted, and must first copy the weights. */
+    RUMOR_SEAT_ABSENT = 16,   /* Only in reports: it brought nothing... */
+    RUMOR_SEAT_OUTLIER = 32,  /* ...or its weights are not the others'. */
+};
+
+/* A member's place in the rounds. In a report that does not admit it, only id and flags count. */
+typedef struct {
+    uint64_t id, flags;
+    uint64_t site, rows, batch, wait_for;
+} rumor_seat;
+
+rumor_seat rumor_seat_of(const rumor_record *record);
+rumor_table rumor_seats_empty(void);
+/* Fills an empty table. False if the bytes are malformed, or without memory. */
+bool rumor_seats_read(rumor_table *seats, rumor_span bytes);
+
+/* It travels as it is. The comments say how several are merged. */
+typedef struct {
+    uint64_t checksum;           /* Random in one member's. Hashed. */
+    uint64_t rows, samples;      /* Added. Values weigh by `rows`, and without rows there are none. */
+    uint64_t budget, elapsed_ms; /* The largest. */
+    uint64_t compute_us, slowest; /* The longest, and whose it is. */
+    uint64_t coding_us;           /* The longest. */
+    /* Of the round before. The shortest, since it holds no wait for a slower member. */
+    uint64_t exchange_ms;
+
+    /* These are one member's, and are not merged. */
+    uint64_t steps;
+    double norm;
+    rumor_fingerprint weights;
+} rumor_report_head;
+
+typedef struct {
+    rumor_report_head head;
+    rumor_table changes; /* Of rumor_seat. */
+} rumor_round_report;
+
+rumor_round_report rumor_report_empty(void);
+void rumor_report_amend(rumor_round_report *report, rumor_seat change);
+void rumor_report_merge(rumor_round_report *into, const rumor_round_report *part);
+
+/* It never changes. Only one thread may hold and release it, while any may read it. */
+typedef struct {
+    size_t holders;
+    rumor_round_report report;
+    rumor_span bytes;  /* As they travel. */
+    rumor_span values; /* The first of them. */
+} rumor_delta;
+
+/* Each takes what it is given, and returns NULL without memory or if `bytes` are malformed. */
+rumor_delta *rumor_delta_make(rumor_round_report *report, char *values, size_t size);
+rumor_delta *rumor_delta_read(char *bytes, size_t size);
+
+rumor_delta *rumor_delta_hold(rumor_delta *delta); /* Both accept NULL. */
+void rumor_delta_release(rumor_delta *delta);

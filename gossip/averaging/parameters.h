@@ -1,0 +1,76 @@
+/* gossip/averaging/parameters.h: every number in the averaging rule. docs/averaging.md gives the
+ * formulas that they go into. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#include "gossip/wire/wire.h"
+
+/* Members must take the same decisions from the same facts, so any change to the rule or to its
+ * numbers raises this. Peers of another protocol version are refused. */
+enum { RUMOR_RULE_VERSION = 2 };
+_Static_assert((int)RUMOR_RULE_VERSION == RUMOR_PROTOCOL_VERSION, "a new rule is a new protocol");
+
+/* How a job's optimizer responds to larger batches and to local steps. */
+typedef enum {
+    RUMOR_REGIME_ADAPTIVE,    /* A classifier with AdamW. */
+    RUMOR_REGIME_LARGE_BATCH, /* A classifier with Muon, which does best in few, large steps. */
+    RUMOR_REGIME_PRETRAINING, /* A new language model with Muon. */
+    RUMOR_REGIME_FIXED_RATE,  /* Any other, whose learning rate is not to be raised. */
+    RUMOR_REGIME_LOOP,        /* Someone else's loop, which gossip cannot pace. */
+    RUMOR_REGIMES,
+} rumor_regime;
+
+/* What the rule knows of a job. It is the same on every member. */
+typedef struct {
+    rumor_regime regime;
+    size_t parameters;
+    size_t trainable; /* The first so many have gradients; normalisation statistics follow. */
+    size_t fixed;     /* The last so many may hold any bits: they are copied, and never averaged. */
+    size_t optimizer; /* Values in the optimizer's state. */
+    uint64_t batch;   /* The model's usual batch. */
+    uint64_t exchange_every; /* Steps in a round, or 0 to choose them. */
+} rumor_traits;
+
+typedef struct {
+    struct {
+        uint64_t fewest_rounds; /* A gradient round's batch grows no further than leaves these. */
+        double most_lr_scale;   /* The rate follows the square root of that batch, up to this. */
+    } regimes[RUMOR_REGIMES];
+
+    /* Gradient rounds. */
+    uint64_t most_batches; /* Usual batches in one. */
+    double trivial_ms;     /* Overhead of the whole job that is not worth any loss of quality. */
+    double smoothing;      /* The weight of the latest timing. */
+    unsigned least_bits, first_bits, most_bits; /* For each value. */
+    double patient_ms;     /* An exchange that is longer, and longer than computing, loses a bit. */
+
+    /* Local rounds. */
+    uint64_t least_steps, most_loop_steps, fewest_local_rounds;
+    double link_margin;  /* A round lasts this many exchanges... */
+    double coding_share; /* ...and long enough that coding takes no more of it than this. */
+    unsigned local_bits;
+    uint64_t weights_every; /* Rounds, for loops that share their gradients in the others. */
+
+    /* Local rounds in pretraining, which send few values and take a longer outer step. */
+    double density, least_sends; /* The latter is of each weight in a job, on average. */
+    double outer_rate, most_outer_rate; /* The former is times the square root of the members. */
+    double inner_rate, lookahead, keep;
+
+    /* Coding. */
+    size_t tiny_model;    /* With no more values than this, headers outweigh them... */
+    unsigned exact_bits;  /* ...so they get these, as statistics and a last round do. */
+    unsigned relay_bits;  /* Added for a mean that is passed on, whose error is not fed back. */
+
+    /* Unlike data. */
+    unsigned skew_readings;
+    double skew_threshold;
+
+    /* Outliers. */
+    double weights_tolerance;
+    double gradient_limit, local_limit; /* Times the median norm. */
+} rumor_parameters;
+
+extern rumor_parameters rumor_rule;

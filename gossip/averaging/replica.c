@@ -1,0 +1,314 @@
+#include "gossip/averaging/replica.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "gossip/averaging/skew.h"
+#include "gossip/wire/digest.h"
+
+struct rumor_replica {
+    rumor_traits traits;
+    rumor_store store;
+    size_t averaged; /* The trainable weights and the statistics. */
+    float *shared;   /* In local rounds: the weights that all members agree on. */
+    float *unsent;   /* What coding has left out so far (error feedback). */
+    rumor_sketch own; /* Of the last delta. */
+    rumor_skew skew;
+    bool failed;
+    float *x, *sum, *sent; /* A fragment each. */
+};
+
+rumor_replica *rumor_replica_new(const rumor_traits *traits, const rumor_store *store) {
+    size_t fragment = rumor_min(RUMOR_FRAGMENT, traits->parameters);
+    size_t averaged = traits->parameters - traits->fixed;
+    rumor_replica *r = calloc(1, sizeof *r);
+    /* The system gives pages as they are first written. */
+    float *arrays = calloc(2 * averaged + 3 * fragment, sizeof *arrays);
+    if (!r || !arrays) {
+        free(r);
+        free(arrays);
+        return NULL;
+    }
+    *r = (rumor_replica){.traits = *traits, .store = *store, .averaged = averaged, .x = arrays};
+    r->sum = r->x + fragment;
+    r->sent = r->sum + fragment;
+    r->shared = r->sent + fragment;
+    r->unsent = r->shared + averaged;
+    return r;
+}
+
+void rumor_replica_free(rumor_replica *r) {
+    if (r)
+        free(r->x);
+    free(r);
+}
+
+/* ---- Fragments ---- */
+
+/* A delta covers the trainable weights and then the statistics, and no fragment has both. */
+typedef struct {
+    size_t at, count;
+    bool is_trainable;
+} fragment;
+
+static bool next_fragment(const rumor_replica *r, fragment *f) {
+    f->at += f->count;
+    f->is_trainable = f->at < r->traits.trainable;
+    size_t end = f->is_trainable ? r->traits.trainable : r->averaged;
+    f->count = rumor_min(RUMOR_FRAGMENT, end - f->at);
+    return f->count && !r->failed;
+}
+
+static void get(rumor_replica *r, rumor_array array, fragment f, float *values) {
+    r->failed |= !r->store.access(r->store.context, array, f.at, f.count, values, false);
+}
+
+static void put(rumor_replica *r, rumor_array array, fragment f, float *values) {
+    r->failed = r->failed || !r->store.access(r->store.context, array, f.at, f.count, values, true);
+}
+
+static bool all_finite(const float *x, size_t count) {
+    size_t finite = 0;
+    for (size_t i = 0; i < count; i++)
+        finite += fabsf(x[i]) < INFINITY;
+    return finite == count;
+}
+
+static void encode(rumor_encoder *out, fragment f, float *values, rumor_coding coding) {
+    rumor_encode(out, values, f.count,
+                 f.is_trainable ? coding : (rumor_coding){rumor_rule.exact_bits, 1});
+}
+
+static void finish_output(rumor_replica *r, rumor_task *task, rumor_encoder *out) {
+    rumor_encode_end(out);
+    r->failed |= out->failed;
+    task->output = out->bytes;
+    task->output_size = out->size;
+}
+
+/* ---- A member's delta ---- */
+
+/* A loop's `unsent` belongs to its local rounds, which go on between its gradient rounds. */
+static bool feeds_back(const rumor_replica *r, fragment f) {
+    return f.is_trainable && r->traits.regime != RUMOR_REGIME_LOOP;
+}
+
+/* The gradient, and the statistics as they are. */
+static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f, rumor_encoder *out) {
+    float *delta = r->x, *unsent = r->unsent + f.at;
+    if (f.is_trainable) {
+        get(r, RUMOR_GRADIENTS, f, delta);
+        rumor_sketch_add(&r->own, delta, f.at, f.count);
+    }
+    if (feeds_back(r, f)) {
+        for (size_t i = 0; i < f.count; i++)
+            unsent[i] += delta[i];
+        delta = unsent;
+    }
+    encode(out, f, delta, task->orders.coding);
+}
+
+/* x is the shared weights, a lookahead over what is unsent, and the progress since the last round.
+ */
+static void code_progress(rumor_replica *r, const rumor_task *task, fragment f, rumor_encoder *out) {
+    float *x = r->x, *progress = r->sum, *unsent = r->unsent + f.at;
+    const float *shared = r->shared + f.at;
+    float lookahead = task->orders.lookahead, keep = task->orders.keep;
+    for (size_t i = 0; i < f.count; i++) {
+        progress[i] = x[i] - shared[i] - lookahead * unsent[i];
+        unsent[i] = keep * unsent[i] + progress[i];
+        x[i] = shared[i] + lookahead * unsent[i];
+    }
+    if (f.is_trainable)
+        rumor_sketch_add(&r->own, progress, f.at, f.count);
+    if (lookahead != 1 || keep != 1)
+        put(r, RUMOR_WEIGHTS, f, x);
+    encode(out, f, unsent, task->orders.coding);
+}
+
+static void contribute(rumor_replica *r, rumor_task *task) {
+    if (task->restarts_skew)
+        r->skew = (rumor_skew){0};
+    if (task->is_gradient && r->store.gradient)
+        r->failed = !r->store.gradient(r->store.context, task->orders.samples);
+    rumor_encoder out = {0};
+    rumor_sketch weights = {0};
+    r->own = (rumor_sketch){0};
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        get(r, RUMOR_WEIGHTS, f, r->x);
+        if (f.is_trainable)
+            rumor_sketch_add(&weights, r->x, f.at, f.count);
+        (task->is_gradient ? code_gradient : code_progress)(r, task, f, &out);
+    }
+    finish_output(r, task, &out);
+    task->norm = sqrt(rumor_sketch_dot(&r->own, &r->own));
+    task->fingerprint = rumor_fingerprint_of(&weights);
+    task->is_unlike = rumor_skew_is_found(&r->skew);
+    r->failed |= !isfinite(task->norm + rumor_fingerprint_norm(&task->fingerprint));
+}
+
+/* ---- The mean ---- */
+
+typedef struct {
+    rumor_decoder inputs[RUMOR_MOST_DELTAS], own;
+} decoders;
+
+static decoders open_inputs(const rumor_task *task) {
+    decoders in = {0};
+    for (size_t i = 0; i < task->input_count; i++)
+        in.inputs[i].input = task->inputs[i]->values;
+    if (task->own)
+        in.own.input = task->own->values;
+    return in;
+}
+
+static void sum_inputs(rumor_replica *r, rumor_task *task, decoders *in, fragment f) {
+    memset(r->sum, 0, f.count * sizeof *r->sum);
+    for (size_t i = 0; i < task->input_count; i++) {
+        rumor_decode_add(&in->inputs[i], r->sum, f.count, task->weights[i]);
+        task->met_malformed |= in->inputs[i].failed;
+    }
+}
+
+static void merge(rumor_replica *r, rumor_task *task) {
+    decoders in = open_inputs(task);
+    rumor_encoder out = {0};
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        sum_inputs(r, task, &in, f);
+        encode(&out, f, r->sum, task->orders.relay_coding);
+    }
+    finish_output(r, task, &out);
+}
+
+/* The mean takes the place of this member's own delta, and the steps taken since are kept. That
+ * could make a variance negative, so statistics just take the shared value. */
+static void take_outer_step(rumor_replica *r, const rumor_task *task, decoders *in, fragment f) {
+    float *x = r->x, *shared = r->shared + f.at, *sent = r->sent, rate = task->orders.outer_rate;
+    const float *mean = r->sum;
+    memset(sent, 0, f.count * sizeof *sent);
+    if (task->own)
+        rumor_decode_add(&in->own, sent, f.count, task->orders.lookahead);
+    get(r, RUMOR_WEIGHTS, f, x);
+    for (size_t i = 0; i < f.count; i++) {
+        shared[i] += rate * mean[i];
+        x[i] += rate * mean[i] - sent[i];
+    }
+    if (!f.is_trainable)
+        memset(r->unsent + f.at, 0, f.count * sizeof *r->unsent);
+    put(r, RUMOR_WEIGHTS, f, f.is_trainable ? x : shared);
+}
+
+static void apply(rumor_replica *r, rumor_task *task) {
+    decoders in = open_inputs(task);
+    rumor_sketch mean = {0};
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        sum_inputs(r, task, &in, f);
+        if (f.is_trainable)
+            rumor_sketch_add(&mean, r->sum, f.at, f.count);
+        if (task->is_gradient)
+            put(r, f.is_trainable ? RUMOR_GRADIENTS : RUMOR_WEIGHTS, f, r->sum);
+        else
+            take_outer_step(r, task, &in, f);
+    }
+    if (task->own)
+        rumor_skew_read(&r->skew, &r->own, &mean);
+    if (task->is_gradient && r->store.update && !r->failed)
+        r->store.update(r->store.context, task->progress, task->orders.lr_scale);
+}
+
+/* ---- Whole weights ---- */
+
+static void forget_unsent(rumor_replica *r) {
+    memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
+}
+
+static void copy_shared(rumor_replica *r, bool writing) {
+    for (fragment f = {0}; next_fragment(r, &f);)
+        (writing ? put : get)(r, RUMOR_WEIGHTS, f, r->shared + f.at);
+    forget_unsent(r);
+}
+
+/* How many of a fragment's values must be finite. */
+static size_t averaged_in(const rumor_replica *r, fragment f) {
+    return rumor_min(f.count, rumor_excess(r->averaged, f.at));
+}
+
+static void read_fragment(rumor_replica *r, rumor_task *task) {
+    fragment f = {task->offset, task->count, false};
+    size_t size = f.count * sizeof *r->x, averaged = task->array ? 0 : averaged_in(r, f);
+    if (!task->from_shared || averaged < f.count)
+        get(r, task->array, f, r->x);
+    if (task->from_shared && averaged)
+        memcpy(r->x, r->shared + f.at, averaged * sizeof *r->x);
+    r->failed |= !all_finite(r->x, averaged);
+    const char *bytes = (const char *)r->x;
+    if (!bytes[0] && !memcmp(bytes, bytes + 1, size - 1))
+        return;
+    r->failed |= !(task->output = malloc(size));
+    if (task->output)
+        memcpy(task->output, bytes, task->output_size = size);
+}
+
+static void write_fragment(rumor_replica *r, rumor_task *task) {
+    fragment f = {task->offset, task->count, false};
+    if (task->output)
+        memcpy(r->x, task->output, task->output_size);
+    else
+        memset(r->x, 0, f.count * sizeof *r->x);
+    task->met_malformed = !task->array && !all_finite(r->x, averaged_in(r, f));
+    if (!task->met_malformed)
+        put(r, task->array, f, r->x);
+}
+
+static void digest(rumor_replica *r, rumor_task *task) {
+    rumor_digester state;
+    rumor_digest_begin(&state);
+    for (fragment f = {0}; f.at < r->traits.parameters && !r->failed; f.at += f.count) {
+        f.count = rumor_min(RUMOR_FRAGMENT, r->traits.parameters - f.at);
+        get(r, RUMOR_WEIGHTS, f, r->x);
+        r->failed |= !all_finite(r->x, averaged_in(r, f));
+        rumor_digest_add(&state, r->x, f.count * sizeof *r->x);
+    }
+    task->digest = rumor_digest_end(&state);
+}
+
+void rumor_replica_run(rumor_replica *r, rumor_task *task) {
+    r->failed = false;
+    switch (task->kind) {
+    case RUMOR_TASK_CONTRIBUTE:
+        contribute(r, task);
+        break;
+    case RUMOR_TASK_MERGE:
+        merge(r, task);
+        break;
+    case RUMOR_TASK_APPLY:
+        apply(r, task);
+        break;
+    case RUMOR_TASK_BRANCH:
+    case RUMOR_TASK_RETURN:
+        copy_shared(r, task->kind == RUMOR_TASK_RETURN);
+        break;
+    case RUMOR_TASK_RESET:
+        forget_unsent(r);
+        if (r->store.reset_optimizer)
+            r->store.reset_optimizer(r->store.context, task->progress);
+        break;
+    case RUMOR_TASK_READ:
+        read_fragment(r, task);
+        break;
+    case RUMOR_TASK_WRITE:
+        if (task->array == RUMOR_WEIGHTS && !task->offset)
+            forget_unsent(r);
+        write_fragment(r, task);
+        break;
+    case RUMOR_TASK_DIGEST:
+        digest(r, task);
+        break;
+    case RUMOR_TASK_RETIRE:
+        r->store.retire(r->store.context);
+        break;
+    }
+    task->failed = r->failed;
+}

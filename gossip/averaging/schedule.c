@@ -1,0 +1,221 @@
+#include "gossip/averaging/schedule.h"
+
+#include <math.h>
+
+#include "base/util.h"
+
+static uint64_t as_count(double value) {
+    return (uint64_t)fmin(fmax(1, ceil(value)), (double)RUMOR_MAX_COUNT);
+}
+
+static double overhead_ms(const rumor_plan_head *head) {
+    return (double)(head->exchange_us + head->coding_us) / 1e3;
+}
+
+static double compute_ms(const rumor_plan_head *head, uint64_t samples) {
+    return (double)head->sample_ns * (double)samples / 1e6;
+}
+
+/* A verdict is reported in the round after its last reading. */
+bool rumor_schedule_knows_skew(const rumor_plan_head *head) {
+    return head->round > head->admitted_round + 1 + rumor_rule.skew_readings;
+}
+
+double rumor_schedule_rounds(const rumor_round_plan *plan) {
+    return (double)rumor_ledger_expected_samples(&plan->ledger) /
+           ((double)plan->head.batch * (double)plan->head.steps);
+}
+
+/* ---- Gradient rounds ---- */
+
+/* The batch at which a round's overhead is no more than its computing, or is trivial in all. */
+static uint64_t batch_for_link(const rumor_round_plan *plan) {
+    const rumor_plan_head *head = &plan->head;
+    double expected = (double)rumor_ledger_expected_samples(&plan->ledger);
+    if (!head->sample_ns)
+        return 1;
+    return as_count(overhead_ms(head) *
+                    fmin(1 / compute_ms(head, 1), expected / rumor_rule.trivial_ms));
+}
+
+/* The count of optimizer steps sets the quality, so that bounds the batch before any link does. */
+static uint64_t gradient_batch(const rumor_round_plan *plan, const rumor_traits *traits,
+                               const rumor_roster *roster) {
+    uint64_t usual = roster->has_free_batch ? traits->batch : 0;
+    uint64_t least = rumor_max(roster->largest_batch, usual);
+    if (traits->exchange_every && plan->seats.count > 1)
+        return as_count((double)traits->exchange_every *
+                        (double)rumor_max(roster->batches, usual * plan->seats.count));
+    uint64_t most = rumor_min(rumor_max(rumor_rule.most_batches * traits->batch, roster->batches),
+                              rumor_ledger_expected_samples(&plan->ledger) /
+                                  rumor_rule.regimes[traits->regime].fewest_rounds);
+    uint64_t wanted = roster->has_free_batch ? most
+                      : plan->seats.count > 1 ? rumor_max(roster->batches, batch_for_link(plan))
+                                              : least;
+    return rumor_max(least, rumor_min(wanted, most));
+}
+
+/* One bit at a time, with a gap between the two thresholds so that it comes to rest. */
+static uint64_t gradient_bits(const rumor_plan_head *head) {
+    double exchange_ms = (double)head->exchange_us / 1e3;
+    double bearable_ms = fmax(rumor_rule.patient_ms, compute_ms(head, head->batch));
+    if (exchange_ms > bearable_ms)
+        return rumor_max(head->bits - 1, rumor_rule.least_bits);
+    if (head->exchange_us && exchange_ms < bearable_ms / 2)
+        return rumor_min(head->bits + 1, rumor_rule.most_bits);
+    return head->bits;
+}
+
+/* ---- Local rounds ---- */
+
+/* Local steps keep the trainer busy on a slow link, but give a poor model from unlike data. */
+static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits,
+                        const rumor_roster *roster) {
+    const rumor_plan_head *head = &plan->head;
+    bool is_unlike = roster->any & RUMOR_SEAT_UNLIKE;
+    if (traits->regime == RUMOR_REGIME_LOOP || traits->regime == RUMOR_REGIME_LARGE_BATCH)
+        return traits->regime == RUMOR_REGIME_LOOP;
+    if (traits->exchange_every)
+        return !is_unlike || traits->regime == RUMOR_REGIME_PRETRAINING;
+    if (is_unlike || head->is_local)
+        return !is_unlike;
+    return rumor_schedule_knows_skew(head) && plan->seats.count > 1 &&
+           batch_for_link(plan) > roster->batches;
+}
+
+static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *traits) {
+    const rumor_plan_head *head = &plan->head;
+    if (traits->exchange_every)
+        return traits->exchange_every;
+    double round_ms = fmax(rumor_rule.link_margin * (double)head->exchange_us,
+                           (double)head->coding_us / rumor_rule.coding_share) /
+                      1e3;
+    uint64_t wanted = as_count(round_ms / compute_ms(head, head->batch));
+    uint64_t most = rumor_ledger_expected_samples(&plan->ledger) / head->batch /
+                    rumor_rule.fewest_local_rounds;
+    return rumor_clamp(rumor_max(wanted, rumor_rule.least_steps), 1, rumor_max(1, most));
+}
+
+uint64_t rumor_schedule_loop_steps(const rumor_round_plan *plan, const rumor_traits *traits,
+                                   double step_us, double coding_us) {
+    if (traits->exchange_every)
+        return traits->exchange_every;
+    if (rumor_plan_roster(plan).any & RUMOR_SEAT_UNLIKE)
+        return 1;
+    if (!rumor_schedule_knows_skew(&plan->head) || !(step_us > 0))
+        return rumor_rule.least_steps;
+    return rumor_clamp(as_count(coding_us / rumor_rule.coding_share / step_us),
+                       rumor_rule.least_steps, rumor_rule.most_loop_steps);
+}
+
+/* ---- The kind of round ---- */
+
+/* Loops cannot be paced, so where their data differs the first to end stops the model: the rest
+ * would erase what it taught. */
+static rumor_round_kind kind_for_loops(rumor_round_plan *plan, const rumor_traits *traits,
+                                       const rumor_roster *roster) {
+    rumor_plan_head *head = &plan->head;
+    bool all_done = roster->all & RUMOR_SEAT_DONE, was_last = head->is_last;
+    bool is_unlike = roster->any & RUMOR_SEAT_UNLIKE;
+    head->is_last = false;
+    if (all_done && (was_last || head->kind != RUMOR_ROUND_LOCAL) &&
+        head->kind != RUMOR_ROUND_GRADIENT)
+        return RUMOR_ROUND_ENDED;
+    if (head->kind == RUMOR_ROUND_HELD || (was_last && is_unlike))
+        return RUMOR_ROUND_HELD;
+    if (plan->seats.count == 1)
+        return RUMOR_ROUND_SOLO;
+    head->is_last = all_done || (is_unlike && (roster->any & RUMOR_SEAT_DONE));
+    bool shares_gradients = is_unlike && (roster->all & RUMOR_SEAT_GRADIENTS) && !head->is_last &&
+                            !traits->exchange_every && !(roster->any & RUMOR_SEAT_NEW) &&
+                            head->round % rumor_rule.weights_every;
+    return shares_gradients ? RUMOR_ROUND_GRADIENT : RUMOR_ROUND_LOCAL;
+}
+
+static rumor_round_kind choose_kind(rumor_round_plan *plan, const rumor_traits *traits,
+                                    const rumor_roster *roster) {
+    const rumor_plan_head *head = &plan->head;
+    if (rumor_ledger_is_spent(&plan->ledger))
+        return RUMOR_ROUND_ENDED;
+    if (head->kind == RUMOR_ROUND_WAITING &&
+        (plan->seats.count < roster->wait_for || (roster->any & RUMOR_SEAT_NEW)))
+        return RUMOR_ROUND_WAITING;
+    if (traits->regime == RUMOR_REGIME_LOOP)
+        return kind_for_loops(plan, traits, roster);
+    if (plan->seats.count == 1)
+        return RUMOR_ROUND_SOLO;
+    return head->is_local ? RUMOR_ROUND_LOCAL : RUMOR_ROUND_GRADIENT;
+}
+
+void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
+    rumor_plan_head *head = &plan->head;
+    rumor_roster roster = rumor_plan_roster(plan);
+    if (head->kind == RUMOR_ROUND_WAITING)
+        head->admitted_round = head->round;
+    if (head->kind == RUMOR_ROUND_GRADIENT)
+        head->bits = gradient_bits(head);
+    head->is_local = wants_local(plan, traits, &roster);
+    head->kind = choose_kind(plan, traits, &roster);
+    if (head->kind != RUMOR_ROUND_WAITING)
+        head->origin = 0;
+    bool is_local = head->kind == RUMOR_ROUND_LOCAL;
+    head->batch = as_count((double)(is_local ? roster.batches : gradient_batch(plan, traits, &roster)));
+    head->steps = is_local && traits->regime != RUMOR_REGIME_LOOP ? local_steps(plan, traits) : 1;
+}
+
+/* ---- One member's part ---- */
+
+static double lr_scale(const rumor_plan_head *head, const rumor_traits *traits,
+                       const rumor_roster *roster) {
+    uint64_t reference = traits->regime == RUMOR_REGIME_LARGE_BATCH
+                             ? rumor_rule.most_batches * traits->batch
+                             : rumor_max(1, roster->largest_batch);
+    return fmin(sqrt((double)head->batch / (double)reference),
+                rumor_rule.regimes[traits->regime].most_lr_scale);
+}
+
+static void order_local_round(const rumor_round_plan *plan, const rumor_traits *traits,
+                              const rumor_roster *roster, rumor_orders *orders) {
+    const rumor_plan_head *head = &plan->head;
+    uint64_t left = rumor_min(rumor_ledger_samples_left(&plan->ledger), RUMOR_MAX_COUNT);
+    uint64_t steps_left = rumor_divide_up(left, head->batch);
+    orders->steps = rumor_min(head->steps, steps_left);
+    orders->next_steps = rumor_min(head->steps, steps_left - orders->steps);
+    orders->lr_scale = 1;
+    orders->coding.bits = head->is_last ? rumor_rule.exact_bits : rumor_rule.local_bits;
+    if (traits->regime != RUMOR_REGIME_PRETRAINING)
+        return;
+    /* The members' steps are mostly noise, which their mean cancels. So each takes shorter ones,
+     * and the mean is stretched. */
+    double rounds = rumor_schedule_rounds(plan);
+    orders->coding.density =
+        rounds > 0 ? fmax(rumor_rule.density, rumor_rule.least_sends / rounds) : 1;
+    orders->outer_rate = (float)fmin(rumor_rule.outer_rate * sqrt(roster->effective_members),
+                                     rumor_rule.most_outer_rate);
+    orders->lr_scale = rumor_rule.inner_rate;
+    orders->lookahead = (float)rumor_rule.lookahead;
+    orders->keep = (float)rumor_rule.keep;
+}
+
+rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_traits *traits,
+                                   uint64_t rows) {
+    const rumor_plan_head *head = &plan->head;
+    rumor_roster roster = rumor_plan_roster(plan);
+    uint64_t batch = head->kind == RUMOR_ROUND_GRADIENT
+                         ? rumor_min(head->batch, rumor_ledger_samples_left(&plan->ledger))
+                         : head->batch;
+    rumor_orders orders = {
+        .samples = rumor_min(rows, as_count((double)batch * (double)rows / (double)roster.rows)),
+        .multiple = (double)roster.rows / (double)rows,
+        .lr_scale = lr_scale(head, traits, &roster),
+        .coding = {.bits = (unsigned)head->bits, .density = 1},
+        .outer_rate = 1,
+        .lookahead = 1,
+        .keep = 1};
+    if (head->kind == RUMOR_ROUND_LOCAL)
+        order_local_round(plan, traits, &roster, &orders);
+    if (traits->trainable <= rumor_rule.tiny_model)
+        orders.coding = (rumor_coding){rumor_rule.exact_bits, 1};
+    orders.relay_coding = (rumor_coding){orders.coding.bits + rumor_rule.relay_bits, 1};
+    return orders;
+}

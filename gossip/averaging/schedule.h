@@ -1,0 +1,32 @@
+/* gossip/averaging/schedule.h: what kind of round comes next, how large it is, and how its deltas
+ * are coded. Each function depends on its arguments alone, so all members get the same answer. */
+#pragma once
+
+#include "gossip/averaging/codec.h"
+#include "gossip/averaging/plan.h"
+
+/* Fills in the round that follows what the plan has recorded. */
+void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits);
+
+/* True once every member has had time to find its data unlike the others'. */
+bool rumor_schedule_knows_skew(const rumor_plan_head *head);
+/* How many rounds of this size make the whole job; 0 if that is not known. */
+double rumor_schedule_rounds(const rumor_round_plan *plan);
+
+/* What a member does in the round. */
+typedef struct {
+    uint64_t samples;    /* In its gradient, or in each of its steps. */
+    uint64_t steps;      /* In a local round... */
+    uint64_t next_steps; /* ...and those of the next that it may take meanwhile. */
+    double multiple;     /* The cluster's samples for each of its own. */
+    double lr_scale;
+    rumor_coding coding, relay_coding;
+    /* In a local round: see docs/averaging.md. */
+    float outer_rate, lookahead, keep;
+} rumor_orders;
+
+rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_traits *traits,
+                                   uint64_t rows);
+/* The steps that a loop takes in a local round, given what one step and one round cost it. */
+uint64_t rumor_schedule_loop_steps(const rumor_round_plan *plan, const rumor_traits *traits,
+                                   double step_us, double coding_us);

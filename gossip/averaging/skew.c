@@ -1,0 +1,35 @@
+#include "gossip/averaging/skew.h"
+
+#include <math.h>
+
+#include "gossip/averaging/parameters.h"
+
+/* A member that takes more or longer steps differs from the mean along the mean, whatever its data.
+ * So only the part across the mean counts. */
+void rumor_skew_read(rumor_skew *skew, const rumor_sketch *own, const rumor_sketch *mean) {
+    static const double rounding = 1e-3; /* A smaller share of the delta may be the codec's work. */
+    double mean2 = rumor_sketch_dot(mean, mean);
+    double along = mean2 > 0 ? rumor_sketch_dot(own, mean) / mean2 : 0;
+    rumor_sketch across;
+    for (size_t i = 0; i < RUMOR_SKETCH; i++)
+        across.values[i] = (float)(own->values[i] - along * mean->values[i]);
+    double across2 = rumor_sketch_dot(&across, &across);
+    if (skew->readings == rumor_rule.skew_readings)
+        return;
+    skew->readings++;
+    if (!(across2 > rounding * rumor_sketch_dot(own, own)))
+        return;
+    for (size_t i = 0; i < RUMOR_SKETCH; i++)
+        skew->directions.values[i] += (float)(across.values[i] / sqrt(across2));
+}
+
+/* The square of a sum of k unit vectors is k, plus the cosines of its k (k - 1) ordered pairs. */
+double rumor_skew_persistence(const rumor_skew *skew) {
+    double k = skew->readings;
+    return k < 2 ? 0 : (rumor_sketch_dot(&skew->directions, &skew->directions) - k) / (k * (k - 1));
+}
+
+bool rumor_skew_is_found(const rumor_skew *skew) {
+    return skew->readings == rumor_rule.skew_readings &&
+           rumor_skew_persistence(skew) > rumor_rule.skew_threshold;
+}

@@ -1,0 +1,21 @@
+/* gossip/averaging/skew.h: whether this site's data is unlike the others'.
+ *
+ * A site's delta always differs from the mean. With like data that difference is sampling noise,
+ * and points a new way in each round. With unlike data it keeps its direction. */
+#pragma once
+
+#include <stdbool.h>
+
+#include "gossip/averaging/sketch.h"
+
+/* All zeros has no readings. */
+typedef struct {
+    rumor_sketch directions; /* The sum of one unit vector for each reading. */
+    unsigned readings;
+} rumor_skew;
+
+/* Takes one round's reading, unless it has enough. */
+void rumor_skew_read(rumor_skew *skew, const rumor_sketch *own, const rumor_sketch *mean);
+/* The mean cosine between two readings: near 0 for like data. */
+double rumor_skew_persistence(const rumor_skew *skew);
+bool rumor_skew_is_found(const rumor_skew *skew);

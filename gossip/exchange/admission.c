@@ -1,0 +1,205 @@
+#include "gossip/exchange/admission.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "gossip/exchange/rounds.h"
+#include "gossip/exchange/server.h"
+
+/* ---- Whom to follow ---- */
+
+/* Rows count for more than samples, so that a quick minority does not overwrite the rest; but weights
+ * from long ago do not overwrite trained ones either. */
+static double merit(const rumor_branch *branch) {
+    return (double)branch->rows * (double)branch->rows * ((double)branch->samples + 1);
+}
+
+/* Merits change as branches train, but an applicant stops its own. So if two apply to each other,
+ * both come to see the same two numbers, and one withdraws. */
+static bool is_better(const rumor_branch *a, const rumor_branch *b) {
+    return merit(a) != merit(b) ? merit(a) > merit(b) : a->history > b->history;
+}
+
+static bool is_same_or_next(const rumor_branch *a, const rumor_branch *b) {
+    return a->history == b->history || a->parent == b->history || a->history == b->parent;
+}
+
+bool rumor_admission_lacks_members(const rumor_exchange *x) {
+    return !x->has_weights && !x->without_donor && !x->admission.stage &&
+           rumor_group_census(x->group).live + 1 < x->job.wait_for;
+}
+
+static bool should_follow(const rumor_exchange *x, const rumor_message *message) {
+    const rumor_branch *other = &message->branch;
+    rumor_branch own = rumor_own_branch(x);
+    if (!other->lineage || x->is_stuck)
+        return false;
+    if (!x->has_weights)
+        return other->ended || (rumor_now_ms(x->group) >= x->admission.retry_at_ms &&
+                                (other->waiting || !rumor_admission_lacks_members(x)));
+    bool is_late_message = other->round < own.round && rumor_plan_seat(&x->plan, message->from);
+    if (is_same_or_next(other, &own) || is_late_message || (own.ended && other->ended))
+        return false;
+    return is_better(other, &own) && (other->lineage == own.lineage || !(own.ended || other->ended));
+}
+
+void rumor_admission_cancel(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    if (a->is_adopted)
+        rumor_rounds_lose_weights(x, x->without_donor);
+    rumor_download_end(&a->download);
+    rumor_round_plan_free(&a->plan);
+    *a = (rumor_admission){.retry_at_ms = a->retry_at_ms};
+    x->changes++;
+}
+
+static void apply_to(rumor_exchange *x, uint64_t sponsor) {
+    rumor_admission *a = &x->admission;
+    rumor_admission_cancel(x);
+    a->stage = RUMOR_APPLYING;
+    a->sponsor = sponsor;
+    a->serial = ++x->serial;
+    rumor_download_begin(&a->download, x->group, sponsor, (rumor_item){.kind = RUMOR_ITEM_PLAN},
+                         RUMOR_MAX_PLAN_BYTES);
+}
+
+void rumor_admission_copy_result(rumor_exchange *x, uint64_t holder) {
+    apply_to(x, holder);
+    x->admission.is_for_result = true;
+}
+
+/* A branch that has admitted this node waits for it, so it comes before one that has not yet. */
+static bool is_worth_switching(const rumor_admission *a, const rumor_message *message) {
+    return a->stage == RUMOR_APPLYING && !is_same_or_next(&message->branch, &a->target) &&
+           message->type == RUMOR_MSG_WANT && message->item.is_new;
+}
+
+void rumor_admission_hear(rumor_exchange *x, const rumor_message *message) {
+    rumor_admission *a = &x->admission;
+    const rumor_branch *other = &message->branch;
+    /* If a member has moved on, this round must too, be it only to find that out. */
+    if (x->tree.depth && other->lineage && other->history != x->branch.history &&
+        other->round >= x->branch.round && rumor_plan_seat(&x->plan, message->from))
+        x->turn.has_gap = true;
+    if (a->is_adopted || a->is_for_result)
+        return;
+    bool follows = should_follow(x, message);
+    if (a->stage && message->from == a->sponsor && !follows)
+        rumor_admission_cancel(x);
+    else if (follows && (!a->stage || (message->from != a->sponsor && is_worth_switching(a, message))))
+        apply_to(x, message->from);
+    if (message->from == a->sponsor)
+        a->target = *other;
+}
+
+/* ---- The copy ---- */
+
+static void adopt(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    a->is_adopted = true;
+    a->had_weights = x->has_weights;
+    if (x->has_weights && x->plan.head.lineage != a->plan.head.lineage && rumor_own_branch(x).samples)
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RETIRE});
+    if (x->has_weights)
+        rumor_rounds_lose_weights(x, RUMOR_PHASE_STRANDED);
+    rumor_round_plan_free(&x->plan);
+    x->plan = a->plan;
+    a->plan = (rumor_round_plan){0};
+    x->clock_ms = x->origin_serial = 0;
+    rumor_rounds_open(x);
+}
+
+static void finish(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    const rumor_plan_head *head = &x->plan.head;
+    x->copies++;
+    if (!a->has_optimizer && !(a->had_weights && head->kind == RUMOR_ROUND_ENDED))
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RESET});
+    if (rumor_plan_keeps_shared(head))
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_BRANCH});
+    x->has_weights = true;
+    x->without_donor = RUMOR_PHASE_JOINING;
+    x->counted = x->work;
+    x->offers_met = x->work.offers;
+    a->is_adopted = false;
+    rumor_admission_cancel(x);
+}
+
+static void begin_copy(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    const rumor_plan_head *head = &a->plan.head;
+    a->stage = RUMOR_COPYING;
+    a->has_optimizer = !head->is_local && head->kind != RUMOR_ROUND_ENDED && a->plan.ledger.samples;
+    rumor_download_begin(&a->download, x->group, a->sponsor,
+                         (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history},
+                         rumor_state_chunks(&x->job.traits, a->has_optimizer));
+}
+
+static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
+    rumor_admission *a = &x->admission;
+    a->plan = rumor_plan_empty(x->job.unit, 0);
+    bool is_sound = rumor_plan_read(&a->plan, (rumor_span){a->download.bytes, a->download.size});
+    bool has_ended = a->plan.head.kind == RUMOR_ROUND_ENDED;
+    rumor_download_end(&a->download);
+    if (!is_sound)
+        rumor_warn_malformed(x->group, in->origin);
+    if (!is_sound || !(has_ended || (!a->is_for_result && rumor_plan_seat(&a->plan, x->seat.id)))) {
+        rumor_admission_cancel(x);
+    } else if (a->plan.head.origin) { /* Its own first weights may be the very same. */
+        a->stage = RUMOR_COMPARING;
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_DIGEST, .serial = a->serial});
+    } else {
+        begin_copy(x);
+    }
+}
+
+static void take_fragment(rumor_exchange *x, const rumor_inbound *in) {
+    rumor_admission *a = &x->admission;
+    rumor_span bytes = in->message.payload;
+    rumor_task task = {.kind = RUMOR_TASK_WRITE, .serial = a->serial, .output_size = bytes.size};
+    rumor_state_locate(&x->job.traits, in->message.chunk, &task);
+    if (bytes.size && (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
+        rumor_warn_malformed(x->group, in->origin);
+        rumor_admission_cancel(x);
+        return;
+    }
+    if (bytes.size)
+        memcpy(task.output, bytes.data, bytes.size);
+    if (!a->is_adopted)
+        adopt(x);
+    a->unwritten++;
+    rumor_submit(x, task);
+}
+
+void rumor_admission_take(rumor_exchange *x, const rumor_inbound *in) {
+    rumor_admission *a = &x->admission;
+    if (!rumor_download_take(&a->download, x->group, in))
+        return;
+    if (a->stage == RUMOR_COPYING)
+        take_fragment(x, in);
+    else if (rumor_download_is_complete(&a->download))
+        take_plan(x, in);
+}
+
+void rumor_admission_on_task(rumor_exchange *x, const rumor_task *task) {
+    rumor_admission *a = &x->admission;
+    if (!a->stage || task->serial != a->serial)
+        return;
+    if (task->kind == RUMOR_TASK_DIGEST && (task->failed || task->digest != a->plan.head.origin)) {
+        begin_copy(x);
+    } else if (task->kind == RUMOR_TASK_DIGEST) {
+        adopt(x);
+        finish(x);
+    } else if (task->failed || task->met_malformed) {
+        rumor_admission_cancel(x);
+    } else if (--a->unwritten == 0 && rumor_download_is_complete(&a->download)) {
+        finish(x);
+    }
+}
+
+void rumor_admission_tick(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    rumor_download_tick(&a->download, x->group, a->unwritten);
+    if (a->download.failed)
+        rumor_admission_cancel(x);
+}

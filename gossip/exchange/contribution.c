@@ -1,0 +1,161 @@
+#include "gossip/exchange/contribution.h"
+
+#include "gossip/exchange/rounds.h"
+#include "gossip/exchange/server.h"
+
+enum {
+    SOLO_ROUND_MS = 100, /* With a budget of time, so that the batch follows the forecast. */
+    UNOFFERED_STEPS = 3, /* A loop that steps so often without offering gradients never will. */
+};
+
+static bool has_flag(const rumor_exchange *x, uint64_t flag) {
+    return rumor_plan_seat(&x->plan, x->seat.id)->flags & flag;
+}
+
+static bool has_gap(rumor_exchange *x) {
+    uint64_t changes = rumor_group_census(x->group).changes + 1;
+    for (size_t i = 0; x->turn.scanned_changes != changes && i < x->plan.seats.count; i++) {
+        const rumor_record *record = rumor_group_find(x->group, rumor_plan_seat_at(&x->plan, i)->id);
+        x->turn.has_gap |= record && !rumor_record_is_live(record);
+    }
+    x->turn.scanned_changes = changes;
+    return x->turn.has_gap;
+}
+
+/* Most kinds of round take place only when there is something to agree on. */
+static bool is_called_for(rumor_exchange *x) {
+    return rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) || has_gap(x);
+}
+
+static uint64_t steps_in_round(const rumor_exchange *x) {
+    return rumor_is_loop(x) ? x->turn.loop_steps : x->turn.orders.steps;
+}
+
+static bool solo_is_over(rumor_exchange *x) {
+    const rumor_ledger *ledger = &x->plan.ledger;
+    if (x->budget > ledger->budget)
+        return true;
+    if (ledger->unit == RUMOR_BUDGET_TIME)
+        return x->clock_ms >= rumor_min(ledger->budget, ledger->elapsed_ms + SOLO_ROUND_MS);
+    return x->work.samples - x->counted.samples >= rumor_ledger_samples_left(ledger);
+}
+
+static bool is_due(rumor_exchange *x) {
+    const rumor_plan_head *head = &x->plan.head;
+    uint64_t steps = x->work.steps - x->counted.steps;
+    switch ((rumor_round_kind)head->kind) {
+    case RUMOR_ROUND_WAITING:
+        return !x->origin_serial &&
+               (is_called_for(x) ||
+                (x->plan.seats.count >= x->turn.roster.wait_for && rumor_join_has_looked(x->group)));
+    case RUMOR_ROUND_SOLO:
+        return is_called_for(x) || solo_is_over(x);
+    case RUMOR_ROUND_GRADIENT:
+        return !rumor_is_loop(x) || x->work.offers > x->offers_met || x->work.done ||
+               steps >= UNOFFERED_STEPS;
+    case RUMOR_ROUND_LOCAL:
+        return steps >= steps_in_round(x) || (rumor_is_loop(x) && (head->is_last || is_called_for(x)));
+    case RUMOR_ROUND_HELD:
+        return is_called_for(x);
+    case RUMOR_ROUND_ENDED:
+        break;
+    }
+    return x->budget > x->plan.ledger.budget;
+}
+
+/* A loop that has ended weighs nothing, or it would slow the rest. */
+static bool has_values(const rumor_exchange *x) {
+    const rumor_plan_head *head = &x->plan.head;
+    if (head->kind == RUMOR_ROUND_GRADIENT)
+        return !x->work.done;
+    return head->kind == RUMOR_ROUND_LOCAL && (head->is_last || !has_flag(x, RUMOR_SEAT_DONE));
+}
+
+static void publish(rumor_exchange *x, rumor_task *task) {
+    const rumor_work *work = task ? &task->work : &x->work;
+    rumor_round_report report = rumor_report_empty();
+    rumor_report_head *head = &report.head;
+    head->checksum = rumor_group_random(x->group);
+    head->samples = work->samples - x->counted.samples;
+    head->budget = x->budget;
+    head->elapsed_ms = x->clock_ms;
+    if (task) {
+        head->rows = x->seat.rows;
+        head->compute_us = work->busy_us - x->counted.busy_us;
+        head->slowest = x->seat.id;
+        head->coding_us = x->last_coding_us = x->coding_us;
+        head->exchange_ms = x->exchange_ms;
+        head->steps = task->is_gradient ? 1 : work->steps - x->counted.steps;
+        head->norm = task->norm;
+        head->weights = task->fingerprint;
+        x->coding_us = 0;
+    }
+    uint64_t flags = (work->done ? RUMOR_SEAT_DONE : 0) | (task && task->is_unlike ? RUMOR_SEAT_UNLIKE : 0);
+    if (flags & ~rumor_plan_seat(&x->plan, x->seat.id)->flags)
+        rumor_report_amend(&report, (rumor_seat){.id = x->seat.id, .flags = flags});
+    rumor_server_admit_applicants(x, &report);
+    x->turn.work = *work;
+    x->turn.made_ms = rumor_now_ms(x->group);
+    rumor_rounds_fill(x, 0, &report, task);
+}
+
+void rumor_contribution_on_made(rumor_exchange *x, rumor_task *task) {
+    publish(x, task);
+}
+
+void rumor_contribution_tick(rumor_exchange *x) {
+    if (!x->tree.depth && x->budget > x->plan.ledger.budget) /* It had only copied the result. */
+        rumor_rounds_secede(x);
+    if (!x->tree.depth || x->turn.is_begun || !is_due(x))
+        return;
+    x->turn.is_begun = true;
+    const rumor_plan_head *head = &x->plan.head;
+    if (has_values(x))
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_CONTRIBUTE,
+                                     .is_gradient = head->kind == RUMOR_ROUND_GRADIENT,
+                                     .restarts_skew = head->round <= head->admitted_round + 1,
+                                     .orders = x->turn.orders});
+    else
+        publish(x, NULL);
+}
+
+/* Until it is known that the data are alike, a loop must not run far ahead of the rounds. */
+static void pace_loop(const rumor_exchange *x, rumor_view *view) {
+    if (x->turn.roster.any & RUMOR_SEAT_UNLIKE) {
+        view->pause_at_steps = x->counted.steps + x->turn.loop_steps;
+    } else if (!rumor_schedule_knows_skew(&x->plan.head)) {
+        view->pause_at_steps = x->counted.steps + 2 * x->turn.loop_steps;
+        view->may_overrun = true;
+    }
+}
+
+void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
+    const rumor_orders *orders = &x->turn.orders;
+    rumor_round_kind kind = (rumor_round_kind)x->plan.head.kind;
+    uint64_t uncounted = x->work.samples - x->counted.samples;
+    view->wants_gradients = kind == RUMOR_ROUND_GRADIENT;
+    view->lr_scale = orders->lr_scale;
+    if (kind != RUMOR_ROUND_SOLO && kind != RUMOR_ROUND_LOCAL)
+        return;
+    view->step_samples = orders->samples;
+    if (view->unit == RUMOR_BUDGET_TIME) {
+        view->spent = (double)x->clock_ms;
+    } else {
+        view->spent_per_sample = orders->multiple;
+        view->spent += orders->multiple * (double)uncounted;
+    }
+    if (kind == RUMOR_ROUND_SOLO) {
+        view->pause_at_samples =
+            x->counted.samples + rumor_min(rumor_ledger_samples_left(&x->plan.ledger), RUMOR_MAX_COUNT);
+        return;
+    }
+    bool is_made = x->tree.depth && x->tree.levels[0].parts[x->tree.levels[0].own].delta;
+    if (!x->turn.is_begun)
+        view->report_at_steps = x->counted.steps + steps_in_round(x);
+    if (rumor_is_loop(x))
+        pace_loop(x, view);
+    else if (is_made)
+        view->pause_at_steps = x->turn.work.steps + orders->next_steps;
+    else
+        view->pause_at_steps = x->counted.steps + orders->steps + (x->turn.is_begun ? orders->next_steps : 0);
+}

@@ -1,0 +1,157 @@
+#include "gossip/exchange/download.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "gossip/averaging/task.h"
+
+enum {
+    ROUTE_RETRY_MS = 20,
+    LONGEST_PAUSE_MS = 4000,
+    /* Failure detection finds a dead source much sooner. This is for one that only we cannot reach.
+     */
+    PATIENCE_MS = 30000,
+    CAPPED_WINDOW_MS = 500, /* Under a cap on bandwidth, no more is asked for than takes this. */
+};
+
+static size_t chunk_size(const rumor_download *d) {
+    return d->item.kind == RUMOR_ITEM_STATE ? RUMOR_FRAGMENT * sizeof(float) : RUMOR_CHUNK;
+}
+
+static void expect_chunks(rumor_download *d, size_t chunks) {
+    d->chunks = chunks;
+    d->failed |= !(d->has = calloc(chunks, sizeof *d->has));
+}
+
+void rumor_download_begin(rumor_download *d, rumor_group *group, uint64_t source, rumor_item item,
+                          size_t limit) {
+    rumor_download_end(d);
+    *d = (rumor_download){.source = source,
+                          .serial = (uint32_t)rumor_group_random(group),
+                          .item = item,
+                          .most_size = limit,
+                          .heard_ms = rumor_now_ms(group)};
+    if (item.kind == RUMOR_ITEM_STATE)
+        expect_chunks(d, limit);
+}
+
+void rumor_download_end(rumor_download *d) {
+    free(d->has);
+    free(d->bytes);
+    *d = (rumor_download){0};
+}
+
+bool rumor_download_is_complete(const rumor_download *d) {
+    return d->chunks && d->received == d->chunks;
+}
+
+static bool ask(const rumor_download *d, rumor_group *group, size_t first, size_t count,
+                bool again) {
+    return rumor_send_bulk(group, d->source,
+                           (rumor_message){.type = RUMOR_MSG_WANT,
+                                           .serial = d->serial,
+                                           .item = d->item,
+                                           .chunk = first,
+                                           .count = count,
+                                           .again = again});
+}
+
+static void expect_answer(rumor_download *d, rumor_group *group) {
+    d->pause_ms = 2 * rumor_timeout_ms(group);
+    d->ask_at_ms = rumor_after(group, d->pause_ms);
+}
+
+static void ask_for_missing(rumor_download *d, rumor_group *group) {
+    for (size_t first = 0, end; first < d->asked; first = end + 1) {
+        for (end = first; end < d->asked && !(d->has && d->has[end]);)
+            end++;
+        if (end > first)
+            ask(d, group, first, rumor_min(end - first, RUMOR_MOST_IN_FLIGHT), false);
+    }
+    expect_answer(d, group);
+}
+
+/* False if it does not fit the item. */
+static bool store(rumor_download *d, const rumor_message *chunk) {
+    if (d->item.kind == RUMOR_ITEM_STATE)
+        return chunk->chunk < d->chunks;
+    if (!d->chunks && chunk->size && chunk->size <= d->most_size) {
+        expect_chunks(d, rumor_divide_up(d->size = chunk->size, RUMOR_CHUNK));
+        d->asked = rumor_min(d->asked, d->chunks);
+        d->failed |= !(d->bytes = malloc(d->size));
+    }
+    size_t at = chunk->chunk * RUMOR_CHUNK;
+    if (d->failed || chunk->size != d->size || at >= d->size ||
+        chunk->payload.size != rumor_min(RUMOR_CHUNK, d->size - at))
+        return false;
+    memcpy(d->bytes + at, chunk->payload.data, chunk->payload.size);
+    return true;
+}
+
+bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbound *in) {
+    const rumor_message *message = &in->message;
+    if (message->from != d->source || message->serial != d->serial || d->failed)
+        return false;
+    bool was_in_doubt = d->is_in_doubt;
+    d->heard_ms = rumor_now_ms(group);
+    d->is_in_doubt = false;
+    if (message->type == RUMOR_MSG_STATUS) {
+        d->failed = message->availability == RUMOR_NEVER_READY;
+        if (message->availability == RUMOR_READY && was_in_doubt)
+            ask_for_missing(d, group);
+        return false;
+    }
+    if (!store(d, message)) {
+        rumor_warn_malformed(group, in->origin);
+        d->failed = true;
+        return false;
+    }
+    if (d->has[message->chunk])
+        return false;
+    d->has[message->chunk] = true;
+    d->received++;
+    expect_answer(d, group);
+    return true;
+}
+
+static size_t window(const rumor_download *d, rumor_group *group, const rumor_record *source) {
+    uint64_t width = rumor_min(rumor_width(rumor_group_self(group)),
+                               source ? rumor_width(source) : UINT64_MAX);
+    return rumor_clamp(width / 1000 * CAPPED_WINDOW_MS / chunk_size(d), 2, RUMOR_MOST_IN_FLIGHT);
+}
+
+static void ask_for_more(rumor_download *d, rumor_group *group, size_t count) {
+    if (ask(d, group, d->asked, count, false)) {
+        d->asked += count;
+        expect_answer(d, group);
+    } else {
+        d->pause_ms = rumor_clamp(2 * d->pause_ms, ROUTE_RETRY_MS, rumor_timeout_ms(group));
+        d->ask_at_ms = rumor_after(group, d->pause_ms);
+    }
+}
+
+static void ask_again(rumor_download *d, rumor_group *group) {
+    if (d->is_in_doubt)
+        rumor_probe_doubt(group, d->source);
+    ask(d, group, 0, rumor_min(d->asked, RUMOR_MOST_IN_FLIGHT), true);
+    d->is_in_doubt = true;
+    d->pause_ms = rumor_min(2 * d->pause_ms, LONGEST_PAUSE_MS);
+    d->ask_at_ms = rumor_after(group, d->pause_ms);
+}
+
+void rumor_download_tick(rumor_download *d, rumor_group *group, size_t backlog) {
+    if (!d->source || d->failed || rumor_download_is_complete(d))
+        return;
+    const rumor_record *source = rumor_group_find(group, d->source);
+    size_t most = window(d, group, source), in_flight = rumor_excess(d->asked, d->received);
+    d->heard_ms = backlog ? rumor_now_ms(group) : d->heard_ms + rumor_late_ms(group);
+    d->failed = (source && !rumor_record_is_live(source)) || rumor_due(group, d->heard_ms + PATIENCE_MS);
+    if (d->failed)
+        return;
+    size_t room = rumor_excess(most, in_flight + backlog);
+    size_t left = d->chunks ? d->chunks - d->asked : d->asked ? 0 : most;
+    if (left && 2 * room >= most && (d->asked || rumor_due(group, d->ask_at_ms)))
+        ask_for_more(d, group, rumor_min(left, room));
+    else if (in_flight && rumor_due(group, d->ask_at_ms))
+        ask_again(d, group);
+}

@@ -1,0 +1,165 @@
+#include "gossip/exchange/remarks.h"
+
+#include <inttypes.h>
+
+enum {
+    CLIPPED_ROUNDS = 3, /* In a row. */
+    SLOW_ROUNDS = 16,
+    SLOW_TIMES = 3,
+};
+
+static rumor_name name_of(const rumor_exchange *x, uint64_t id) {
+    return rumor_group_name(x->group, id);
+}
+
+static void warn_of_clipping(rumor_exchange *x, uint64_t id) {
+    if (id == x->seat.id)
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "the other members all but ignore this node's weights, which change far more "
+                  "than theirs; check its data, its device and its memory");
+    else
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "%s sends updates that are far from the others', so they are scaled down; check "
+                  "its data, its device and its memory",
+                  name_of(x, id).text);
+}
+
+void rumor_remark_on_rulings(rumor_exchange *x, const rumor_ruling *rulings) {
+    rumor_remarks *said = &x->remarks;
+    const rumor_level *level = &x->tree.levels[0];
+    uint64_t clipped = 0;
+    for (size_t i = 0; i < level->count; i++) {
+        const rumor_part *part = &level->parts[i];
+        if (part->delta && part->delta->report.head.rows && !rulings[i].is_outlier &&
+            rulings[i].share < 0.5)
+            clipped = x->tree.order[part->low];
+    }
+    said->clipped_rounds = clipped == said->clipped_member ? said->clipped_rounds + 1 : 1;
+    said->clipped_member = clipped;
+    if (clipped && said->clipped_rounds == CLIPPED_ROUNDS)
+        warn_of_clipping(x, clipped);
+}
+
+/* What the rest of the job would lose to a delay in every round. */
+static bool matters(const rumor_round_plan *plan, double delay_us) {
+    return rumor_schedule_rounds(plan) * (1 - rumor_ledger_fraction(&plan->ledger)) * delay_us >
+           1e3 * rumor_rule.trivial_ms;
+}
+
+static void remark_on_speed(rumor_exchange *x, const rumor_report_head *report) {
+    rumor_remarks *said = &x->remarks;
+    uint64_t own_us = x->turn.work.busy_us - x->counted.busy_us;
+    bool is_slow = !rumor_is_loop(x) && report->compute_us > SLOW_TIMES * own_us &&
+                   matters(&x->plan, (double)report->compute_us);
+    if (said->slow_rounds >= SLOW_ROUNDS && report->slowest == said->slow_member)
+        return;
+    if (is_slow) {
+        said->slow_rounds = report->slowest == said->slow_member ? said->slow_rounds + 1 : 1;
+        said->slow_member = report->slowest;
+    }
+    if (is_slow && said->slow_rounds == SLOW_ROUNDS)
+        rumor_say(x->group, RUMOR_NOTICE_INFO,
+                  "%s sets the pace: its part of a round takes %.3g s, and this node's %.3g s; a "
+                  "site's part goes by its rows",
+                  name_of(x, report->slowest).text, (double)report->compute_us / 1e6,
+                  (double)own_us / 1e6);
+}
+
+static bool site_stays(const rumor_exchange *x, const rumor_round_report *report,
+                       const rumor_seat *lost) {
+    for (size_t i = 0; i < x->plan.seats.count + report->changes.count; i++) {
+        const rumor_seat *seat = i < x->plan.seats.count
+                                     ? rumor_plan_seat_at(&x->plan, i)
+                                     : rumor_table_at(&report->changes, i - x->plan.seats.count);
+        if (seat != lost && seat->site == lost->site)
+            return true;
+    }
+    return false;
+}
+
+void rumor_remark_on_report(rumor_exchange *x, const rumor_round_report *report) {
+    remark_on_speed(x, &report->head);
+    for (size_t i = 0; i < report->changes.count; i++) {
+        const rumor_seat *change = rumor_table_at(&report->changes, i);
+        const rumor_seat *seat = rumor_plan_seat(&x->plan, change->id);
+        if (!seat || seat->id == x->seat.id)
+            continue;
+        if (change->flags & RUMOR_SEAT_OUTLIER) {
+            if (rumor_may_warn(x->group))
+                rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                          "%s has weights that are far from the others', so it is left out until "
+                          "it has copied theirs",
+                          name_of(x, seat->id).text);
+        } else if (change->flags & RUMOR_SEAT_ABSENT && seat->flags & RUMOR_SEAT_UNLIKE &&
+                   !site_stays(x, report, seat)) {
+            rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                      "training goes on without %s, whose data is unlike the others'; until it is "
+                      "back, the model will forget what only it can teach",
+                      name_of(x, seat->id).text);
+        }
+    }
+}
+
+static void remark_on_skew(rumor_exchange *x) {
+    const rumor_traits *traits = &x->job.traits;
+    bool shares_gradients = x->turn.roster.all & RUMOR_SEAT_GRADIENTS;
+    if (x->plan.head.is_local && traits->exchange_every > 1)
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "the sites' data differ, so averaging only every %" PRIu64
+                  " steps may give a poor model; leave exchange-every unset",
+                  traits->exchange_every);
+    else if (!shares_gradients || (rumor_is_loop(x) && traits->exchange_every))
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "the sites' data differ, so weights are now averaged after every step; with an "
+                  "adaptive optimizer such as Adam, that may still give a poor model");
+    else
+        rumor_say(x->group, RUMOR_NOTICE_INFO,
+                  "the sites' data differ, so every step waits for every site's gradient");
+    if (traits->parameters - traits->fixed > traits->trainable)
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "the sites' data differ, and batch normalisation sees one site's at a time, which "
+                  "may give a poor model; prefer one without it, such as cnn:32,64");
+}
+
+static void remark_on_gradient_round(rumor_exchange *x) {
+    const rumor_plan_head *head = &x->plan.head;
+    const rumor_traits *traits = &x->job.traits;
+    rumor_remarks *said = &x->remarks;
+    double compute_us = (double)head->sample_ns * (double)head->batch / 1e3;
+    double rounds = rumor_schedule_rounds(&x->plan), exchange_us = (double)head->exchange_us;
+    if (!said->of_link && rumor_schedule_knows_skew(head) && exchange_us > compute_us &&
+        matters(&x->plan, exchange_us)) {
+        said->of_link = true;
+        rumor_say(x->group, RUMOR_NOTICE_INFO,
+                  "the link sets the pace: a round takes %.3g s to exchange and %.3g s to compute; "
+                  "fewer exchanges would give a worse model",
+                  exchange_us / 1e6, compute_us / 1e6);
+    }
+    if (!said->of_few_rounds && traits->exchange_every > 1 && rounds > 0 &&
+        2 * rounds < (double)rumor_rule.regimes[traits->regime].fewest_rounds) {
+        said->of_few_rounds = true;
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "--exchange-every %" PRIu64 " leaves the job only %.0f optimizer steps, which may "
+                  "give a poor model; leave it out, or give a larger budget",
+                  traits->exchange_every, rounds);
+    }
+}
+
+void rumor_remark_on_plan(rumor_exchange *x, const rumor_plan_head *before) {
+    const rumor_plan_head *head = &x->plan.head;
+    if (!x->remarks.of_skew && x->turn.roster.any & RUMOR_SEAT_UNLIKE && x->plan.seats.count > 1) {
+        x->remarks.of_skew = true;
+        remark_on_skew(x);
+    }
+    if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_is_loop(x))
+        remark_on_gradient_round(x);
+    if (head->kind == RUMOR_ROUND_LOCAL && !before->is_local)
+        rumor_say(x->group, RUMOR_NOTICE_INFO,
+                  "the sites' data are alike and exchanges are costly, so each node now takes steps "
+                  "of its own between them");
+    if (head->kind == RUMOR_ROUND_HELD && before->kind != RUMOR_ROUND_HELD)
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "a member's loop has ended, and the sites' data differ, so the result is the "
+                  "model as it is now: later steps would erase what that site taught; give every "
+                  "loop the same number of steps");
+}

@@ -1,0 +1,208 @@
+#include "gossip/exchange/server.h"
+
+#include <stdlib.h>
+
+enum { MOST_REQUESTS = 4 * RUMOR_MAX_MEMBERS, MOST_READS = 4 * RUMOR_MOST_IN_FLIGHT };
+
+typedef struct {
+    uint64_t key, asker, serial;
+    rumor_item item;
+    size_t first, count;
+    rumor_route route; /* All zeros if it was relayed. */
+} request;
+
+rumor_server rumor_server_empty(void) {
+    return (rumor_server){.requests = {.item_size = sizeof(request), .limit = MOST_REQUESTS}};
+}
+
+size_t rumor_state_chunks(const rumor_traits *traits, bool with_optimizer) {
+    return rumor_divide_up(traits->parameters, RUMOR_FRAGMENT) +
+           (with_optimizer ? rumor_divide_up(traits->optimizer, RUMOR_FRAGMENT) : 0);
+}
+
+void rumor_state_locate(const rumor_traits *traits, size_t chunk, rumor_task *task) {
+    size_t weights = rumor_state_chunks(traits, false);
+    bool of_weights = chunk < weights;
+    task->array = of_weights ? RUMOR_WEIGHTS : RUMOR_OPTIMIZER;
+    task->offset = (of_weights ? chunk : chunk - weights) * RUMOR_FRAGMENT;
+    task->count = rumor_min(RUMOR_FRAGMENT,
+                            (of_weights ? traits->parameters : traits->optimizer) - task->offset);
+}
+
+/* ---- What there is ---- */
+
+static rumor_availability find_delta(const rumor_exchange *x, const rumor_item *item,
+                                     rumor_delta **delta) {
+    if (item->history == x->tree.history)
+        return rumor_tree_find(&x->tree, item, delta);
+    if (item->history == x->last_tree.history)
+        return rumor_tree_find(&x->last_tree, item, delta);
+    bool is_next = x->tree.depth && item->parent == x->tree.history;
+    bool may_be_mine = item->is_new && x->admission.stage && !x->admission.is_adopted;
+    return is_next || may_be_mine ? RUMOR_PENDING : RUMOR_NEVER_READY;
+}
+
+/* The weights stand still while a new member copies them, since the round needs its delta. */
+static rumor_availability find_plan(const rumor_exchange *x, uint64_t asker) {
+    const rumor_seat *seat = rumor_plan_seat(&x->plan, asker);
+    if (!x->has_weights || x->is_stuck)
+        return RUMOR_NEVER_READY;
+    bool is_final = x->plan.head.kind == RUMOR_ROUND_ENDED && x->budget == x->plan.ledger.budget;
+    return is_final || (seat && seat->flags & RUMOR_SEAT_NEW) ? RUMOR_READY : RUMOR_PENDING;
+}
+
+static rumor_availability find(const rumor_exchange *x, const request *r, rumor_delta **delta) {
+    if (r->item.kind == RUMOR_ITEM_DELTA)
+        return find_delta(x, &r->item, delta);
+    if (r->item.kind == RUMOR_ITEM_PLAN)
+        return find_plan(x, r->asker);
+    return x->has_weights && r->item.history == x->plan.head.history ? RUMOR_READY
+                                                                     : RUMOR_NEVER_READY;
+}
+
+/* ---- Answers ---- */
+
+static void reply(rumor_exchange *x, uint64_t asker, const rumor_route *route,
+                  rumor_message message) {
+    if (route->caller)
+        rumor_send_via(x->group, route, asker, message);
+    else
+        rumor_send_bulk(x->group, asker, message);
+}
+
+static void send_status(rumor_exchange *x, const request *r, rumor_availability availability) {
+    reply(x, r->asker, &r->route,
+          (rumor_message){.type = RUMOR_MSG_STATUS, .serial = r->serial, .availability = availability});
+}
+
+static void send_bytes(rumor_exchange *x, const request *r, rumor_span bytes) {
+    for (size_t i = r->first; i < r->first + r->count && i * RUMOR_CHUNK < bytes.size; i++) {
+        size_t at = i * RUMOR_CHUNK;
+        reply(x, r->asker, &r->route,
+              (rumor_message){.type = RUMOR_MSG_CHUNK,
+                              .serial = r->serial,
+                              .chunk = i,
+                              .size = bytes.size,
+                              .payload = {bytes.data + at, rumor_min(RUMOR_CHUNK, bytes.size - at)}});
+    }
+}
+
+/* What does not fit in the trainer's queue is asked for again. */
+static void read_state(rumor_exchange *x, const request *r) {
+    size_t end = rumor_min(r->first + r->count, rumor_state_chunks(&x->job.traits, true));
+    for (size_t i = r->first; i < end && x->server.reads < MOST_READS; i++) {
+        rumor_task task = {.kind = RUMOR_TASK_READ,
+                           .serial = r->serial,
+                           .peer = r->asker,
+                           .chunk = i,
+                           .reply = r->route};
+        rumor_state_locate(&x->job.traits, i, &task);
+        task.from_shared = task.array == RUMOR_WEIGHTS && rumor_plan_keeps_shared(&x->plan.head);
+        x->server.reads++;
+        rumor_submit(x, task);
+    }
+}
+
+void rumor_server_on_read(rumor_exchange *x, const rumor_task *task) {
+    x->server.reads--;
+    if (!task->failed)
+        reply(x, task->peer, &task->reply,
+              (rumor_message){.type = RUMOR_MSG_CHUNK,
+                              .serial = task->serial,
+                              .chunk = task->chunk,
+                              .payload = {task->output, task->output_size}});
+}
+
+static void serve(rumor_exchange *x, const request *r, const rumor_delta *delta) {
+    x->server.served_ms = rumor_now_ms(x->group);
+    if (delta) {
+        send_bytes(x, r, delta->bytes);
+    } else if (r->item.kind == RUMOR_ITEM_STATE) {
+        read_state(x, r);
+    } else {
+        size_t size = 0;
+        char *plan = rumor_plan_write(&x->plan, &size);
+        send_bytes(x, r, (rumor_span){plan, size});
+        free(plan);
+    }
+}
+
+void rumor_server_on_want(rumor_exchange *x, const rumor_inbound *in) {
+    const rumor_message *want = &in->message;
+    const rumor_item *item = &want->item;
+    request r = {.key = rumor_mix(want->from + (item->kind << 32 | item->low << 16 | item->high)),
+                 .asker = want->from,
+                 .serial = want->serial,
+                 .item = *item,
+                 .first = want->chunk,
+                 .count = want->count};
+    if (!want->relayed)
+        r.route = *in->origin;
+    r.key += item->history;
+    rumor_delta *delta = NULL;
+    rumor_availability availability = find(x, &r, &delta);
+    request *waiting;
+    if (availability == RUMOR_PENDING && (waiting = rumor_table_put(&x->server.requests, r.key)))
+        *waiting = r;
+    if (availability == RUMOR_READY && !want->again)
+        serve(x, &r, delta);
+    else if (availability == RUMOR_READY && item->kind == RUMOR_ITEM_STATE && x->server.reads)
+        send_status(x, &r, RUMOR_PENDING);
+    else if (availability == RUMOR_NEVER_READY || want->again)
+        send_status(x, &r, availability);
+}
+
+static bool is_gone(const rumor_exchange *x, uint64_t id) {
+    const rumor_record *record = rumor_group_find(x->group, id);
+    return record && !rumor_record_is_live(record);
+}
+
+void rumor_server_tick(rumor_exchange *x) {
+    rumor_table *requests = &x->server.requests;
+    if (x->server.changes == x->changes)
+        return;
+    x->server.changes = x->changes;
+    for (size_t i = requests->count; i-- > 0;) {
+        const request *r = rumor_table_at(requests, i);
+        rumor_delta *delta = NULL;
+        rumor_availability availability =
+            is_gone(x, r->asker) ? RUMOR_NEVER_READY : find(x, r, &delta);
+        if (availability == RUMOR_READY)
+            serve(x, r, delta);
+        else if (availability == RUMOR_NEVER_READY)
+            send_status(x, r, availability);
+        if (availability != RUMOR_PENDING)
+            rumor_table_remove(requests, r->key);
+    }
+}
+
+/* ---- Who waits ---- */
+
+static const rumor_record *applicant(const rumor_exchange *x, const request *r) {
+    const rumor_record *record =
+        r->item.kind == RUMOR_ITEM_PLAN ? rumor_group_find(x->group, r->asker) : NULL;
+    return record && rumor_record_is_live(record) && record->rows ? record : NULL;
+}
+
+bool rumor_server_is_awaited(const rumor_exchange *x) {
+    for (size_t i = 0; i < x->server.requests.count; i++) {
+        const request *r = rumor_table_at(&x->server.requests, i);
+        rumor_delta *delta = NULL;
+        if ((applicant(x, r) || r->item.history == x->tree.history) &&
+            find(x, r, &delta) == RUMOR_PENDING)
+            return true;
+    }
+    return false;
+}
+
+void rumor_server_admit_applicants(const rumor_exchange *x, rumor_round_report *report) {
+    for (size_t i = 0; i < x->server.requests.count; i++) {
+        const request *r = rumor_table_at(&x->server.requests, i);
+        const rumor_record *record = applicant(x, r);
+        if (!record || find_plan(x, r->asker) != RUMOR_PENDING)
+            continue;
+        rumor_seat seat = rumor_seat_of(record);
+        seat.flags |= RUMOR_SEAT_NEW;
+        rumor_report_amend(report, seat);
+    }
+}

@@ -1,0 +1,118 @@
+/* gossip/exchange/state.h: the data that the exchange's mechanisms share. Each has its own header,
+ * and calls only those before it in this order: server, remarks, rounds, contribution, admission,
+ * ending. */
+#pragma once
+
+#include "gossip/exchange/exchange.h"
+#include "gossip/exchange/tree.h"
+#include "gossip/progress/result.h"
+
+typedef struct {
+    rumor_table requests; /* That wait for their item. */
+    uint64_t changes;     /* The exchange's count when they were last looked at. */
+    size_t reads;         /* That the trainer has yet to do. */
+    uint64_t served_ms;
+} rumor_server;
+
+typedef struct {
+    bool of_skew, of_link, of_few_rounds;
+    uint64_t slow_member, slow_rounds;
+    uint64_t clipped_member, clipped_rounds;
+} rumor_remarks;
+
+/* This member's part in the present round. */
+typedef struct {
+    rumor_orders orders;
+    rumor_roster roster;
+    bool is_begun; /* Its delta is made, or being made. */
+    size_t merged; /* Levels whose merge is begun. */
+    rumor_work work; /* As of its delta. */
+    uint64_t opened_ms, made_ms;
+    uint64_t loop_steps;
+    uint64_t scanned_changes;
+    bool has_gap; /* A member has died, left or moved on without this one. */
+} rumor_turn;
+
+typedef struct {
+    enum { RUMOR_NOT_JOINING, RUMOR_APPLYING, RUMOR_COMPARING, RUMOR_COPYING } stage;
+    uint64_t sponsor, serial;
+    rumor_branch target;
+    bool is_for_result;
+    rumor_round_plan plan; /* The sponsor's, until it is adopted. */
+    bool is_adopted, had_weights, has_optimizer;
+    rumor_download download;
+    size_t unwritten;
+    uint64_t retry_at_ms;
+} rumor_admission;
+
+typedef struct {
+    uint64_t serial; /* Of the task that hashes the weights, or 0. */
+    uint64_t moved_ms, published_ms, scanned_changes, copies;
+    rumor_tally tally;
+} rumor_ending;
+
+struct rumor_exchange {
+    rumor_group *group;
+    rumor_task_runner *run;
+    void *context;
+    size_t tasks;
+    uint64_t serial;  /* The last that was given to a task. */
+    uint64_t changes; /* Grows when something becomes available, or never will. */
+
+    rumor_job job;
+    rumor_seat seat;
+    uint64_t budget; /* The largest heard of. */
+    rumor_round_plan plan;
+    rumor_branch branch; /* The plan's. */
+    rumor_tree tree, last_tree;
+    rumor_turn turn;
+
+    bool has_weights;
+    rumor_phase without_donor; /* How it ends if lost weights cannot be replaced; else JOINING. */
+    rumor_phase outcome;       /* JOINING until it is over. */
+    uint64_t origin_serial;    /* Of the task that hashes untrained weights, or 0. */
+    uint64_t expulsions;
+
+    rumor_work work, counted; /* The latter is what the plan includes. */
+    uint64_t offers_met;
+    uint64_t clock_ms, clock_read_ms; /* Time spent training. */
+    uint64_t exchange_ms, coding_us, last_coding_us;
+    uint64_t stirred_ms, longest_rest_ms; /* Signs of life from the trainer. */
+    bool is_stuck;
+
+    uint64_t copies, exchanges;
+    double disagreement;
+
+    rumor_server server;
+    rumor_remarks remarks;
+    rumor_admission admission;
+    rumor_ending ending;
+};
+
+/* Takes `model.output`. Without memory the node gives up, since its tasks depend on each other. */
+static inline void rumor_submit(rumor_exchange *x, rumor_task model) {
+    model.history = x->plan.head.history;
+    model.copies = x->copies;
+    model.progress = rumor_ledger_fraction(&x->plan.ledger);
+    rumor_task *task = rumor_task_new(&model);
+    if (!task) {
+        x->outcome = RUMOR_PHASE_STRANDED;
+        return;
+    }
+    x->tasks++;
+    x->run(x->context, task);
+}
+
+/* A lone member's steps reach the plan only now and then, but count at once. */
+static inline rumor_branch rumor_own_branch(const rumor_exchange *x) {
+    if (!x->has_weights)
+        return (rumor_branch){0};
+    rumor_branch branch = x->branch;
+    if (x->plan.head.kind == RUMOR_ROUND_SOLO)
+        branch.samples += x->work.samples - x->counted.samples;
+    return branch;
+}
+
+static inline bool rumor_is_loop(const rumor_exchange *x) {
+    return x->job.traits.regime == RUMOR_REGIME_LOOP;
+}

@@ -1,0 +1,141 @@
+/* gossip/membership/group.h: this node's place among the others. It keeps the table of members by
+ * SWIM, finds the cluster again after a partition, and carries the messages of the layers above. It
+ * knows nothing of weights. It does no I/O and reads no clock. One thread at a time. */
+#pragma once
+
+#include "base/error.h"
+#include "base/random.h"
+#include "base/table.h"
+#include "base/util.h"
+#include "gossip/membership/notice.h"
+#include "gossip/wire/route.h"
+#include "gossip/wire/summary.h"
+
+#define RUMOR_NEVER UINT64_MAX
+
+enum {
+    RUMOR_MAX_SEEDS = 64,
+    RUMOR_REMEMBERED = 32, /* Members' addresses that outlive a restart. */
+};
+
+typedef struct rumor_group rumor_group;
+
+/* Nothing in it is kept but the callbacks, which must not call back. */
+typedef struct {
+    const char *name;
+    const char *addresses;  /* Where others may dial this node, joined by commas; "" if nowhere. */
+    unsigned wildcard_port; /* If not 0, also offer this port on any host that peers see us at. */
+    const char *const *seeds;
+    size_t seed_count;
+    uint64_t bandwidth; /* Bytes a second each way, or 0 for no cap. */
+
+    void *context;
+    /* Best effort: the protocol survives loss, delay and reordering. `frame` is borrowed. */
+    void (*send)(void *context, const rumor_route *route, rumor_span frame);
+    void (*notify)(void *context, const rumor_notice *notice);
+} rumor_group_config;
+
+/* A decoded message and the way it came. */
+typedef struct {
+    rumor_message message;
+    const rumor_route *origin;
+} rumor_inbound;
+
+/* ---- Life cycle ---- */
+
+/* `random_seed` makes the node's identity. NULL without memory. */
+rumor_group *rumor_group_new(const rumor_group_config *config, uint64_t random_seed);
+void rumor_group_free(rumor_group *group); /* Accepts NULL. */
+/* Becomes a member of the job so described. Until then it only asks its seeds for theirs. */
+rumor_status rumor_group_start(rumor_group *group, rumor_span job, rumor_error *err);
+void rumor_group_leave(rumor_group *group);
+
+/* A step is `begin`, any of the calls below, and `end`, which returns when the next is due. */
+void rumor_group_begin_step(rumor_group *group, uint64_t now_ms);
+uint64_t rumor_group_end_step(rumor_group *group);
+void rumor_group_tick(rumor_group *group);
+/* True if the frame is a member's and for this node. `in` then borrows it, and `records`. */
+bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route *origin,
+                         rumor_inbound *in, rumor_record records[RUMOR_MAX_RECORDS]);
+
+/* ---- Time and chance ---- */
+
+uint64_t rumor_now_ms(const rumor_group *group);
+/* How long this node itself was held up before this step, if that matters; else 0. */
+uint64_t rumor_late_ms(const rumor_group *group);
+/* True if `at_ms` has come. If not, asks for a step then. */
+bool rumor_due(rumor_group *group, uint64_t at_ms);
+/* Returns the time `delay_ms` from now, and asks for a step then. */
+uint64_t rumor_after(rumor_group *group, uint64_t delay_ms);
+uint64_t rumor_timeout_ms(const rumor_group *group); /* For one round trip. */
+uint64_t rumor_group_random(rumor_group *group);
+
+/* ---- Members. A record is borrowed until the next frame or tick. ---- */
+
+typedef struct {
+    size_t known;     /* Others, the departed too. */
+    size_t live;      /* Others that are alive or suspect. */
+    size_t ready;     /* Those of them that have weights. */
+    uint64_t changes; /* Grows whenever a record does, so that scans can be skipped. */
+    size_t table_bytes;
+} rumor_census;
+
+rumor_census rumor_group_census(const rumor_group *group);
+const rumor_record *rumor_group_find(const rumor_group *group, uint64_t id); /* Or NULL. */
+const rumor_record *rumor_group_at(const rumor_group *group, size_t index);  /* Below `known`. */
+rumor_record *rumor_group_self(rumor_group *group);
+void rumor_members_announce(rumor_group *group); /* Call after changing this node's record. */
+
+static inline bool rumor_record_is_live(const rumor_record *record) {
+    return record->state <= RUMOR_SUSPECT;
+}
+
+/* Probe this member next. */
+void rumor_probe_doubt(rumor_group *group, uint64_t id);
+/* False for the first moments in which seeds might still answer. A restarted node that went ahead
+ * at once could finish a short job alone, on stale weights. */
+bool rumor_join_has_looked(rumor_group *group);
+bool rumor_join_knows_of_others(const rumor_group *group); /* Alive or not. */
+void rumor_join_add_seed(rumor_group *group, const char *address, bool given);
+/* The addresses worth keeping for a restart. Returns how many. */
+size_t rumor_join_addresses(const rumor_group *group,
+                            char out[RUMOR_REMEMBERED][RUMOR_MAX_ADDRESS + 1]);
+
+/* ---- Messages ---- */
+
+/* What every message says of this node from now on. */
+void rumor_group_set_header(rumor_group *group, uint64_t budget, const rumor_branch *branch);
+/* Over the bulk lane, and through an anchor if need be. False if no way is known yet. */
+bool rumor_send_bulk(rumor_group *group, uint64_t to, rumor_message message);
+void rumor_send_via(rumor_group *group, const rumor_route *route, uint64_t to,
+                    rumor_message message);
+/* Sends a ready frame within the cap on bandwidth. */
+void rumor_throttle_send(rumor_group *group, const rumor_route *route, rumor_span frame,
+                         bool may_wait);
+
+/* ---- Notices ---- */
+
+void rumor_say(rumor_group *group, rumor_notice_kind kind, const char *format, ...) RUMOR_PRINTF(3);
+/* For trouble that a peer can repeat at will: true at most once in a while. */
+bool rumor_may_warn(rumor_group *group);
+void rumor_warn_malformed(rumor_group *group, const rumor_route *origin);
+
+typedef struct {
+    char text[RUMOR_MAX_NAME + 1];
+} rumor_name;
+
+rumor_name rumor_group_name(const rumor_group *group, uint64_t id);
+
+/* ---- Summaries ---- */
+
+/* These go into this node's summary as it is sent, so that they stay current in a long step. */
+typedef struct {
+    rumor_phase phase;
+    uint64_t exchanges, cluster_samples;
+    double disagreement;
+} rumor_live_figures;
+
+void rumor_group_set_figures(rumor_group *group, rumor_live_figures figures);
+/* Until its first summary, a node only passes on the others' when asked. */
+void rumor_group_publish(rumor_group *group, const rumor_summary *summary);
+rumor_picture *rumor_group_picture(rumor_group *group); /* NULL without memory. */

@@ -1,0 +1,24 @@
+/* gossip/membership/notice.h: what the protocol has to tell the program that runs it. */
+#pragma once
+
+#include "gossip/wire/wire.h"
+
+typedef enum {
+    RUMOR_NOTICE_MEMBER,      /* `name` at `address` is now in `state`. */
+    RUMOR_NOTICE_INFO,        /* `text` */
+    RUMOR_NOTICE_WARNING,     /* `text` */
+    RUMOR_NOTICE_REFUSED,     /* `address` will not have this node, because of `text`. */
+    RUMOR_NOTICE_SEED_SILENT, /* The seed at `address` has not answered for `silent_ms`. */
+    RUMOR_NOTICE_SEED_IS_ME,  /* The first seed is this node, which has no job yet. */
+    RUMOR_NOTICE_JOB,         /* Here is the cluster's `job` and its `budget`. */
+    RUMOR_NOTICE_OTHER_JOB,   /* `address` runs another `job`. */
+} rumor_notice_kind;
+
+/* Borrowed for the call. Names and jobs are a peer's bytes: clean them before showing them. */
+typedef struct {
+    rumor_notice_kind kind;
+    const char *name, *address, *text;
+    rumor_member_state state;
+    uint64_t id, members, silent_ms, budget;
+    rumor_span job;
+} rumor_notice;

@@ -1,0 +1,17 @@
+/* gossip/progress/memory.h: what a checkpoint keeps of the cluster. docs/state.md has the format. */
+#pragma once
+
+#include "gossip/membership/group.h"
+#include "gossip/progress/ledger.h"
+
+typedef struct {
+    uint64_t lineage, rounds;
+    bool has_ended;
+} rumor_memory;
+
+/* The caller frees it. NULL without memory. */
+char *rumor_memory_write(rumor_memory memory, const rumor_ledger *ledger, const rumor_group *group,
+                         size_t *size);
+/* Adds to an empty ledger, whose budget it can only raise, and gives the group more seeds. */
+rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_ledger *ledger,
+                               rumor_group *group, rumor_error *err);
