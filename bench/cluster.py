@@ -13,12 +13,8 @@ import cluster_training as training
 from harness import Cluster, write_fashion_sample
 
 EXPERIMENTS: dict[str, Callable[[Cluster], None]] = {
-    "accuracy": training.accuracy,
     "overhead": training.overhead,
     "founder": training.founder,
-    "crowd": training.crowd,
-    "skew": members.skew,
-    "slow": members.slow,
     "sick": members.sick,
     "large": members.large,
     "kills": faults.kills,

@@ -1,4 +1,4 @@
-"""Experiments on members that differ: in their data, their speed, their health or their size."""
+"""Experiments on members that differ: in their health or their size."""
 
 from __future__ import annotations
 
@@ -14,58 +14,6 @@ LARGE_CASES = ((0.035, 20, "1"), (1, 40, "1"))  # A step, the run, and exchange-
 
 def _accuracy(nodes: list[Node]) -> float:
     return float(100 * finish_together(nodes)[0]["accuracy"])
-
-
-def skew(cluster: Cluster) -> None:
-    """Even and skewed shards on 4 and 8 nodes (3 minutes)."""
-    cluster.defaults["data"] = "fashion-mnist"
-    for count, split in ((4, "iid"), (4, "label"), (8, "iid"), (8, "dirichlet:0.1")):
-        cluster.defaults["split"] = split
-        accuracies = []
-        for seed in range(RUNS):
-            accuracies.append(_accuracy(cluster.form(count, random_seed=seed)))
-            clear(cluster)
-        print(f"{count} nodes, {split:14} {spread(accuracies, '%')}", flush=True)
-
-
-def _share_of_steps(nodes: list[Node]) -> float:
-    """The part of their time that the nodes spent in steps rather than on gossip."""
-    ends = [node.events("done")[-1] for node in nodes]
-    stepping = sum(end["train_seconds"] for end in ends)
-    return float(stepping / (stepping + sum(end["stall_seconds"] for end in ends)))
-
-
-def _speed(nodes: list[Node]) -> float:
-    return float(sum(node.events("done")[-1]["samples_per_s"] for node in nodes))
-
-
-def slow(cluster: Cluster) -> None:
-    """One node of four takes ten times as long for a step (4 minutes)."""
-    cluster.defaults["data"] = "fashion-mnist"
-    for split in ("iid", "label"):
-        cluster.defaults["split"] = split
-        clean, slowed, slowness, speeds, busy = [], [], [], [], []
-        for seed in range(RUNS):
-            nodes = cluster.form(4, random_seed=seed)
-            clean.append(_accuracy(nodes))
-            was_busy = _share_of_steps(nodes)
-            clear(cluster)
-            nodes = cluster.form(4, oddity="slow", random_seed=seed)
-            slowed.append(_accuracy(nodes))
-            slowness.append(_speed(nodes[:3]) / 3 / _speed(nodes[3:]))
-            busy.append(_share_of_steps(nodes[:3]) / was_busy)
-            with_it = _speed(nodes[:3])
-            clear(cluster)
-            if split == "iid":  # On shared cores, the fair peer is the three without it.
-                nodes = cluster.form(3, random_seed=seed)
-                finish_together(nodes)
-                speeds.append(with_it / _speed(nodes))
-                clear(cluster)
-        print(f"{split}: all alike {spread(clean, '%')}, one slow {spread(slowed, '%')}")
-        print(f"  it was slower by {spread(slowness, ' times', 1)}")
-        print(f"  the others' time in steps, over that when all are alike {spread(busy, '', 3)}")
-        if speeds:
-            print(f"  their speed over that of three without it {spread(speeds, '', 3)}")
 
 
 def sick(cluster: Cluster) -> None:

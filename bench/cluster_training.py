@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import json
 import os
 import shutil
 import statistics
-import time
 from collections.abc import Sequence
 
-from harness import Cluster, Event, Node, finish_together, rumor
+from harness import Cluster, Event, Node, finish_together
 
 
 def spread(values: Sequence[float], unit: str = "", digits: int = 2) -> str:
@@ -24,20 +22,6 @@ def clear(cluster: Cluster) -> None:
     for node in cluster.nodes:
         shutil.rmtree(node.dir, ignore_errors=True)
     cluster.nodes.clear()
-
-
-def accuracy(cluster: Cluster) -> None:
-    """Ten runs of the demo on each split, beside one node with all the data (4 minutes)."""
-    for flags, runs in (("--nodes 1", 1), ("--split iid", 10), ("--split label", 10)):
-        accuracies, seconds = [], []
-        for _ in range(runs):
-            folder, began = cluster.folder / "demo", time.monotonic()
-            rumor("demo", "--dir", folder, *flags.split()).check_returncode()
-            seconds.append(time.monotonic() - began)
-            last = (folder / "node-0/log.jsonl").read_text().splitlines()[-1]
-            accuracies.append(100 * json.loads(last)["accuracy"])
-            shutil.rmtree(folder)
-        print(f"{flags:14} accuracy {spread(accuracies, '%')}, time {spread(seconds, ' s', 1)}")
 
 
 def _finish_with_peak(nodes: Sequence[Node]) -> tuple[list[Event], list[float]]:
@@ -91,15 +75,3 @@ def founder(cluster: Cluster) -> None:
         clear(cluster)
     print(f"joiner's first accuracy less its seed's {spread(gaps, ' points')}")
     print(f"final accuracy {spread(finals, '%')}")
-
-
-def crowd(cluster: Cluster) -> None:
-    """64 nodes finish the main job (2 minutes)."""
-    cluster.defaults["data"] = "fashion-mnist"
-    began = time.monotonic()
-    nodes = cluster.form(64)
-    ends = finish_together(nodes, limit_s=900)
-    deaths = sum(len(node.events("member", state="dead")) for node in nodes)
-    overshoot = sum(end["samples"] for end in ends) / 6000 - 100
-    print(f"one model, accuracy {100 * ends[0]['accuracy']:.2f}%, overshoot {overshoot:.1f}%")
-    print(f"{time.monotonic() - began:.0f} s in all, {deaths} reports of a death")
