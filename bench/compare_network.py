@@ -9,6 +9,7 @@ import os
 import socket
 import struct
 import subprocess
+import tempfile
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -28,6 +29,11 @@ class Host:
     namespace: str  # A path for nsenter or `enter`.
     interface: str
     address: str
+
+    @property
+    def prefix(self) -> list[str]:
+        """The words that run a command there."""
+        return ["nsenter", f"--net={self.namespace}"]
 
 
 def _call(function: str, *arguments: int) -> None:
@@ -92,8 +98,14 @@ class Network:
         return total
 
 
+def _build_delay_line(folder: str) -> Path:
+    program, source = Path(folder) / "compare_link", Path(__file__).with_name("compare_link.c")
+    subprocess.run(["cc", "-O2", "-o", program, source, "-lm"], check=True)
+    return program
+
+
 @contextmanager
-def connect(nodes: int, link: Link | None, delay_line: Path) -> Iterator[Network]:
+def connect(nodes: int, link: Link | None, delay_line: Path | None = None) -> Iterator[Network]:
     """Without a link, all nodes share one loopback. With one, each has a host of its own."""
     with ExitStack() as stack:
         network = Network(stack)
@@ -105,6 +117,8 @@ def connect(nodes: int, link: Link | None, delay_line: Path) -> Iterator[Network
                 spare.submit(network.add_host, "lo", "127.0.0.1").result()
                 network.hosts *= nodes
         if link:
+            if not delay_line:
+                delay_line = _build_delay_line(stack.enter_context(tempfile.TemporaryDirectory()))
             command = [delay_line, link.bits_per_s, link.round_trip_s / 2, *network.tunnels]
             stack.enter_context(
                 subprocess.Popen(

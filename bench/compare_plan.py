@@ -13,7 +13,10 @@ Settings = dict[str, Any]
 Result = dict[str, Any]
 
 GPT = "gpt:layers=4,heads=4,dim=128,context=64"
+MLP = "mlp:256,128"
 TEN_EPOCHS = 600_000
+TARGET_LOSS = 0.35
+VALIDATION_ROWS = 10_000  # The last of the training images.
 TUNING_SEED = 0  # No reported run has it.
 QUALITY = ["mlp", "cnn", "gpt"]  # The experiments that share the first table.
 
@@ -22,6 +25,9 @@ QUALITY = ["mlp", "cnn", "gpt"]  # The experiments that share the first table.
 class Link:
     bits_per_s: int
     round_trip_s: float
+
+
+HOME = Link(20_000_000, 0.05)
 
 
 @dataclass(frozen=True)
@@ -99,14 +105,13 @@ _MUON = {"optimizer": "muon", "lr": 0.04}
 _ADAMW = {"optimizer": "adamw", "lr": 5e-3}
 # DiLoCo's outer rate and momentum, from plain averaging on.
 _OUTER = [(1.0, 0.0), (1.0, 0.3), (0.8, 0.6)]
-_HOME = Link(20_000_000, 0.05)
 _AS_RUMOR: dict[str, list[Any]] = {"epsilon": [1e-4], "betas": [(0.7, 0.98)]}  # For classifiers.
 # The AdamW that suits DiLoCo best. With 2 s for matchmaking, groups often fail to form.
 _LOCAL: dict[str, list[Any]] = {"lr": [3e-3], **_AS_RUMOR, "matchmaking_s": [5]}
 
 EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
     "mlp": _classifier(
-        "mlp:256,128",
+        MLP,
         grid(lr=[2e-3, 4e-3, 8e-3, 16e-3], epsilon=[1e-8, 1e-3])
         + grid(lr=[3e-3, 8e-3], **_AS_RUMOR),
     ),
@@ -125,7 +130,7 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
         ],
     ),
     "time": (
-        Job("mlp:256,128", 4, 64, TEN_EPOCHS, _HOME, target_loss=0.35, limit_s=240),
+        Job(MLP, 4, 64, TEN_EPOCHS, HOME, target_loss=TARGET_LOSS, limit_s=240),
         [
             Row("DDP", "ddp", grid(lr=[2e-3, 4e-3], epsilon=[1e-8])),
             Row(

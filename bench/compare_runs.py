@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import pickle
 import subprocess
@@ -13,8 +14,8 @@ from pathlib import Path
 from typing import Any
 
 from compare_network import Network, connect
-from compare_plan import Result, Run
-from harness import RUMOR, Cluster, Node, finish_together, rumor
+from compare_plan import Result, Run, Settings
+from harness import Cluster, Event, Node, finish_together, rumor
 
 HERE = Path(__file__).parent
 HOURS_S = 4 * 3600
@@ -55,50 +56,62 @@ def simulate(runs: Sequence[Run], log: Path) -> list[Result]:
     return list(_ask("ddp", "compare_tuning.py", runs, log))
 
 
-def _rumor_result(nodes: Sequence[Node]) -> Result:
-    ends = finish_together(nodes, limit_s=HOURS_S)
-    first = nodes[0]
-    began = first.events("member", members=len(nodes))[0]["time"]
-    curve = [
+def start_nodes(
+    cluster: Cluster, network: Network, sites: Sequence[Settings], job: Settings
+) -> list[Node]:
+    """A node on each host, with its site's flags. The first founds the job, and all start their
+    steps together."""
+    for i, (host, site) in enumerate(zip(network.hosts, sites, strict=True)):
+        flags: Settings = {"listen": f"{host.address}:0", "wait_for": len(sites)}
+        flags |= {"seed": cluster.nodes[0].address} if i else job
+        cluster.start(f"n{i}", host.prefix, **(flags | site))
+    return cluster.nodes
+
+
+def curve_of(nodes: Sequence[Node]) -> list[Result]:
+    """The first node's scores, by a clock that starts when it knows all the others."""
+    began = nodes[0].events("member", members=len(nodes))[0]["time"]
+    return [
         {
             "seconds": max(0, event["time"] - began),
             "samples": event["cluster_samples"],
-            "loss": event["eval_loss"],
+            "loss": math.inf if event["eval_loss"] is None else event["eval_loss"],
             "accuracy": event.get("accuracy"),
         }
-        for event in first.events("eval")
+        for event in nodes[0].events("eval")
     ]
+
+
+def busy_share(ends: Sequence[Event]) -> float:
+    """On the node where it is least."""
+    return float(min(e["train_seconds"] / (e["train_seconds"] + e["stall_seconds"]) for e in ends))
+
+
+def _rumor_result(nodes: Sequence[Node]) -> Result:
+    ends, curve = finish_together(nodes, limit_s=HOURS_S), curve_of(nodes)
     return curve[-1] | {
         "curve": curve,
         "samples": sum(end["samples"] for end in ends),
         "exchanges": ends[0]["exchanges"],
-        "busy": min(e["train_seconds"] / (e["train_seconds"] + e["stall_seconds"]) for e in ends),
+        "busy": busy_share(ends),
         "version": rumor("--version").stdout.strip(),
     }
 
 
 def _run_rumor(run: Run, network: Network, log: Path) -> Result:
     job = run.job
+    terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed}
+    own = {"device": run.device} | run.settings
+    sites = [own | {"shard": f"{i}/{job.nodes}"} for i in range(job.nodes)]
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data) as cluster:
-        cluster.defaults |= {"device": run.device, "wait_for": job.nodes, "batch": run.batch}
-        cluster.defaults |= run.settings  # Some, such as the bandwidth, are each node's own.
-        terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed} | run.settings
         try:
-            for i, host in enumerate(network.hosts):
-                cluster.start(
-                    f"n{i}",
-                    ["nsenter", f"--net={host.namespace}"],
-                    listen=f"{host.address}:0",
-                    shard=f"{i}/{job.nodes}",
-                    **({"seed": cluster.nodes[0].address} if i else terms),
-                )
-            return _rumor_result(cluster.nodes)
+            return _rumor_result(start_nodes(cluster, network, sites, terms))
         finally:
             log.write_text("".join(node.stderr for node in cluster.nodes))
 
 
 def measure(run: Run, log: Path) -> Result:
-    with connect(run.job.nodes, run.job.link, RUMOR.parent / "compare_link") as network:
+    with connect(run.job.nodes, run.job.link) as network:
         if run.peer == "rumor":
             result = _run_rumor(run, network, log)
         else:
