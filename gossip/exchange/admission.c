@@ -14,8 +14,8 @@ static double merit(const rumor_branch *branch) {
     return (double)branch->rows * (double)branch->rows * ((double)branch->samples + 1);
 }
 
-/* Merits change as branches train, but an applicant stops its own. So if two apply to each other,
- * both come to see the same two numbers, and one withdraws. */
+/* Merits change as branches train, so two may apply to each other. But a branch stands still once
+ * it has admitted a member, so both come to see the same two numbers, and one withdraws. */
 static bool is_better(const rumor_branch *a, const rumor_branch *b) {
     return merit(a) != merit(b) ? merit(a) > merit(b) : a->history > b->history;
 }

@@ -88,7 +88,7 @@ static rumor_phase phase_of(const rumor_exchange *x) {
     const rumor_admission *admission = &x->admission;
     if (rumor_phase_is_over(x->outcome))
         return x->outcome;
-    if (x->has_weights ? !admission->stage || admission->is_for_result : admission->is_for_result)
+    if (rumor_takes_part(x) || admission->is_for_result)
         return x->plan.head.kind == RUMOR_ROUND_WAITING ? RUMOR_PHASE_WAITING
                : x->plan.head.kind == RUMOR_ROUND_ENDED ? RUMOR_PHASE_SETTLING
                                                         : RUMOR_PHASE_TRAINING;
@@ -114,9 +114,9 @@ static void note_sign_of_life(rumor_exchange *x) {
 
 /* The loop's thread answers probes whatever the trainer does, so nobody else can tell. */
 static void watch_trainer(rumor_exchange *x) {
-    bool holds_others_up = x->has_weights && x->plan.seats.count > 1 && x->tree.depth &&
+    bool holds_others_up = rumor_takes_part(x) && x->plan.seats.count > 1 && x->tree.depth &&
                            x->plan.head.kind != RUMOR_ROUND_ENDED &&
-                           (x->tasks || (!x->turn.is_begun && !x->admission.stage && rumor_server_is_awaited(x)));
+                           (x->tasks || (!x->turn.is_begun && rumor_server_is_awaited(x)));
     /* Nothing says how long a first step may take. */
     uint64_t usual_ms = x->work.samples || rumor_is_loop(x) ? x->longest_rest_ms : STUCK_MS;
     uint64_t limit_ms = rumor_max(STUCK_MS, STUCK_TIMES * usual_ms);
@@ -205,7 +205,7 @@ void rumor_exchange_tick(rumor_exchange *x) {
         update_header(x);
         rumor_server_tick(x);
         advanced = false;
-        if (x->has_weights && !x->admission.stage) {
+        if (rumor_takes_part(x)) {
             rumor_contribution_tick(x);
             rumor_server_tick(x);
             advanced = rumor_rounds_tick(x);

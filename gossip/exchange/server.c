@@ -38,7 +38,9 @@ static rumor_availability find_delta(const rumor_exchange *x, const rumor_item *
     if (item->history == x->last_tree.history)
         return rumor_tree_find(&x->last_tree, item, delta);
     bool is_next = x->tree.depth && item->parent == x->tree.history;
-    bool may_be_mine = item->is_new && x->admission.stage && !x->admission.is_adopted;
+    uint64_t target = x->admission.target.history;
+    bool may_be_mine = item->is_new && x->admission.stage && !x->admission.is_adopted &&
+ (item->history == target || item->parent == target);
     return is_next || may_be_mine ? RUMOR_PENDING : RUMOR_NEVER_READY;
 }
 

@@ -113,6 +113,13 @@ static inline rumor_branch rumor_own_branch(const rumor_exchange *x) {
     return branch;
 }
 
+/* An applicant goes on with its own rounds while others need it, since branches that waited for each
+ * other's applicants would never move. */
+static inline bool rumor_takes_part(const rumor_exchange *x) {
+    return x->has_weights && (x->admission.stage == RUMOR_NOT_JOINING ||
+                              (x->admission.stage == RUMOR_APPLYING && x->plan.seats.count > 1));
+}
+
 static inline bool rumor_is_loop(const rumor_exchange *x) {
     return x->job.traits.regime == RUMOR_REGIME_LOOP;
 }

@@ -3,6 +3,7 @@
  * result. Some schedules kill or stop nodes while it settles. A fifth are calm, and must keep the
  * promises that faults excuse: no false death, and a budget overshot by 5% at most. Their sites may
  * each lack most classes. In every schedule the model must have learned. */
+#include <inttypes.h>
 #include <math.h>
 
 #include "base/random.h"
@@ -164,6 +165,19 @@ static const char *check_calm(const schedule *s) {
     return NULL;
 }
 
+static void log_nodes(const rumor_world *world, FILE *log) {
+    for (size_t i = 0; i < rumor_world_size(world); i++) {
+        rumor_node_state node = rumor_world_node(world, i);
+        const rumor_branch *branch = &node.facts.rounds.branch;
+        fprintf(log,
+                "n%-3zu %s, round %" PRIu64 " of branch %016" PRIx64 ", %zu seats, %" PRIu64
+                " members, %" PRIu64 " copies, accuracy %.3f\n",
+                i, node.running ? "running" : "ended", branch->round, branch->history,
+                node.facts.rounds.seats, node.view.members, node.view.copies,
+                rumor_sim_accuracy(node.weights, 0));
+    }
+}
+
 rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
     schedule s = {.random = {rumor_mix(random_seed)},
                   .config = {.random_seed = random_seed, .log = log}};
@@ -180,6 +194,8 @@ rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
         broken = "the model did not learn";
     if (!broken && s.calm)
         broken = check_calm(&s);
+    if (log)
+        log_nodes(s.world, log);
     rumor_world_state state = rumor_world_look(s.world);
     state.broken = state.broken ? state.broken : broken;
     rumor_world_free(s.world);
