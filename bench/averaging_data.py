@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from compare_plan import VALIDATION_ROWS
+from compare_plan import VALIDATION_ROWS, held_out_bytes
 from harness import FASHION
 from numpy.typing import NDArray
 
@@ -65,8 +65,8 @@ def write_patients(path: Path, ill: int, well: int, random: np.random.Generator)
 
 
 def split_text(text: bytes) -> tuple[bytes, bytes]:
-    """As rumor does: the last tenth is held out, and at most 160,000 bytes."""
-    end = len(text) - min(len(text) // 10, 160_000)
+    """The part to train on, and the part that is held out."""
+    end = len(text) - held_out_bytes(len(text))
     return text[:end], text[end:]
 
 

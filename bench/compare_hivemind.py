@@ -1,5 +1,5 @@
-"""hivemind's side of compare_peers.py, on a private DHT. Nodes take local steps and average their
-weights, since averaging gradients would make every step wait for the link, as DDP's do."""
+"""hivemind's side of compare_peers.py, on a private DHT. On even data, nodes take local steps and
+average their weights. On unlike data they average the gradients of large batches, as DDP does."""
 
 from __future__ import annotations
 
@@ -115,11 +115,10 @@ class _Round:
         return all(gathered.values())
 
 
-def _with_averager(member: Member) -> Iterator[int]:
-    """Its lower level, with no progress to track: one round follows another, and no step waits."""
-    run, replica = member.run, member.replica
-    member.keep = averager = hivemind.DecentralizedAverager(
-        [weight.detach().to("cpu", copy=True) for weight in replica.model.parameters()],
+def _start_averager(member: Member) -> Any:
+    run = member.run
+    member.keep = hivemind.DecentralizedAverager(
+        [weight.detach().to("cpu", copy=True) for weight in member.replica.model.parameters()],
         _join(member),
         prefix="compare",
         target_group_size=run.job.nodes,
@@ -130,6 +129,33 @@ def _with_averager(member: Member) -> Iterator[int]:
         allow_state_sharing=False,
         start=True,
     )
+    return member.keep
+
+
+def _with_gradients(member: Member) -> Iterator[int]:
+    """Each round's group is found while its gradients are computed."""
+    replica, averager = member.replica, _start_averager(member)
+    member.start_clock()
+    for step in range(member.run.steps):
+        control = averager.step(wait=False, require_trigger=True)
+        replica.backward()
+        gradients = [w.grad for w in replica.model.parameters() if w.grad is not None]
+        with member.stalled():
+            with averager.get_tensors() as tensors:
+                for tensor, gradient in zip(tensors, gradients, strict=True):
+                    tensor.copy_(gradient)
+            control.allow_allreduce()
+            control.result(TIMEOUT_S)
+            with averager.get_tensors() as means:
+                for mean, gradient in zip(means, gradients, strict=True):
+                    gradient.copy_(mean)
+        replica.optimizer.step()
+        yield step + 1
+
+
+def _with_averager(member: Member) -> Iterator[int]:
+    """Its lower level, with no progress to track: one round follows another, and no step waits."""
+    run, replica, averager = member.run, member.replica, _start_averager(member)
     member.start_clock()
     current = _Round(averager, member, is_last=False)
     for step in range(run.steps):
@@ -146,6 +172,8 @@ def _with_averager(member: Member) -> Iterator[int]:
 
 
 def train(member: Member) -> Iterator[int]:
+    if member.run.averages_gradients:
+        return _with_gradients(member)
     if "target_batch" in member.run.settings:
         return _with_optimizer(member)
     return _with_averager(member)

@@ -1,5 +1,5 @@
-"""One run of DDP, DiLoCo or hivemind: a process per node, each on its host. Reads a pickled run and
-its hosts, prints the first node's result as JSON, and ends with its standard input."""
+"""One run of a peer: a process per node, each on its host. Reads a pickled run and its hosts,
+prints the first node's result as JSON, and ends with its standard input."""
 
 from __future__ import annotations
 
@@ -27,6 +27,7 @@ from torch.nn.parallel import DistributedDataParallel
 PORT = 7600
 PATIENCE_S = 300
 POINT_EVERY_S = 5  # At least, on a slow link.
+OWN_PACKAGES = {"hivemind": ["hivemind"], "flower": ["flwr"]}
 
 
 class Team:
@@ -88,14 +89,16 @@ def diloco(member: Member) -> Iterator[int]:
     """The nodes have one seed, so their first weights need not travel."""
     replica, done = member.replica, 0
     outer = OuterStep(replica.weights(), member.run.settings)
+    travels_as = torch.float16 if member.run.settings.get("half") else torch.float32
     join_gloo(member)
     for length in rounds(member.run):
         for _ in range(length):
             replica.step()
-        total = replica.weights().cpu()
+        total = ((replica.weights() - outer.shared) * replica.weight).to("cpu", travels_as)
         with member.stalled():
             dist.all_reduce(total)
-            replica.set_weights(outer(total.to(member.run.device) / member.run.job.nodes))
+            change = total.to(outer.shared) / member.run.job.nodes
+            replica.set_weights(outer(outer.shared + change))
         done += length
         yield done
 
@@ -114,7 +117,7 @@ PEERS = {"ddp": ddp, "diloco": diloco, "hivemind": hivemind}
 def follow(member: Member, progress: Iterator[int]) -> Result:
     """Keeps copies of the weights, and scores them once the clock has stopped."""
     run, replica = member.run, member.replica
-    copies, points = [], 20 if run.job.target_loss else 10
+    copies, points = [], 20 if run.job.link else 10
     copied_steps, copied_s, seconds = 0, 0.0, 0.0
     for steps in progress:
         seconds = time.monotonic() - member.began_s
@@ -131,19 +134,28 @@ def follow(member: Member, progress: Iterator[int]) -> Result:
     return curve[-1] | {"curve": curve, "busy": 1 - member.stall_s / seconds}
 
 
-def node(team: Team, rank: int, data: Data) -> None:
+def publish(member: Member, progress: Iterator[int]) -> None:
+    packages = ["torch", *OWN_PACKAGES.get(member.run.peer, [])]
+    versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
+    print(json.dumps(follow(member, progress) | {"version": versions}), flush=True)
+
+
+def node(team: Team, index: int, data: Data) -> None:
+    """An index past the last host's is that of a server, on the first host."""
+    rank = index % len(team.hosts)
     enter(team.hosts[rank])
     data.move(team.run.device)
     if team.run.device == "cuda":
         torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
     member = Member(team, rank, data)
-    progress = PEERS[team.run.peer](member)
-    if rank == 0:
-        packages = ["torch", "hivemind"] if team.run.peer == "hivemind" else ["torch"]
-        versions = ", ".join(f"{name} {importlib.metadata.version(name)}" for name in packages)
-        print(json.dumps(follow(member, progress) | {"version": versions}), flush=True)
+    if team.run.peer == "flower":
+        import compare_flower  # gRPC does not survive a fork.
+
+        (compare_flower.work if index == rank else compare_flower.serve)(member)
+    elif rank == 0:
+        publish(member, PEERS[team.run.peer](member))
     else:
-        for _ in progress:
+        for _ in PEERS[team.run.peer](member):
             pass
     signal.pause()  # The others may still need this node.
 
@@ -159,7 +171,8 @@ def main() -> None:
     importlib.import_module("torch._dynamo")  # Or every node's optimizer would, for seconds.
     team, data = Team(run, hosts), load(run)
     fork = multiprocessing.get_context("fork")
-    nodes = [fork.Process(target=node, args=(team, i, data)) for i in range(len(hosts))]
+    count = len(hosts) + (run.peer == "flower")
+    nodes = [fork.Process(target=node, args=(team, i, data)) for i in range(count)]
     for process in nodes:
         process.start()
     for process in nodes:

@@ -7,10 +7,17 @@ from typing import Any
 
 import matplotlib  # type: ignore[import-not-found]
 from compare_plan import EXPERIMENTS, QUALITY
-from compare_report import Measured, mean, read
+from compare_report import Measured, median, read
 from matplotlib.figure import Figure  # type: ignore[import-not-found]
 
-COLOURS = {"rumor": "#d55e00", "ddp": "#0072b2", "diloco": "#009e73", "hivemind": "#8e5ea2"}
+COLOURS = {
+    "rumor": "#d55e00",
+    "ddp": "#0072b2",
+    "diloco": "#009e73",
+    "flower": "#e6ab02",
+    "hivemind": "#8e5ea2",
+}
+DASHES = ["-", "--", ":", "-."]  # For the rows of one peer.
 STYLE = {
     "svg.fonttype": "none",
     "svg.hashsalt": "rumor",  # The same results give the same file.
@@ -23,14 +30,16 @@ STYLE = {
 }
 
 
-def _curves(axes: Any, measured: Measured, along: str, unit: float = 1) -> None:
+def _curves(
+    axes: Any, measured: Measured, along: str, unit: float = 1, score: str = "loss"
+) -> None:
     for i, (row, results) in enumerate(measured):
         points = [point for point in results[0]["curve"] if point["samples"] and point["seconds"]]
-        is_second = i > 0 and measured[i - 1][0].peer == row.peer
+        earlier = sum(other.peer == row.peer for other, _ in measured[:i])
         axes.plot(
             [point[along] / unit for point in points],
-            [point["loss"] for point in points],
-            ".--" if is_second else ".-",
+            [point[score] for point in points],
+            "." + DASHES[earlier % len(DASHES)],
             color=COLOURS[row.peer],
             label=row.label,
         )
@@ -48,19 +57,21 @@ def _quality(figure: Any, folder: Path) -> None:
 def _bytes(figure: Any, folder: Path) -> None:
     axes, measured = figure.subplots(), read(folder, "bytes")
     for peer, label in (("diloco", "DiLoCo, fp32"), ("rumor", "rumor")):
-        points = [(mean(r, "bytes"), mean(r, "loss")) for row, r in measured if row.peer == peer]
+        points = [
+            (median(r, "bytes"), median(r, "loss")) for row, r in measured if row.peer == peer
+        ]
         if points:
             axes.plot(*zip(*sorted(points), strict=True), "o-", color=COLOURS[peer], label=label)
     ddp = [(row, results) for row, results in measured if row.peer == "ddp"]
     for (row, results), marker in zip(ddp, "sD", strict=False):
-        size, loss = mean(results, "bytes"), mean(results, "loss")
+        size, loss = median(results, "bytes"), median(results, "loss")
         axes.plot(size, loss, marker, color=COLOURS["ddp"], label=row.label)
         axes.axhline(loss, color=COLOURS["ddp"], linestyle=":", linewidth=1)
     axes.set(xscale="log", xlabel="bytes sent by all nodes", ylabel="final held-out loss")
     axes.xaxis.set_major_formatter(matplotlib.ticker.EngFormatter("B"))
     if ddp:
         top, times = axes.secondary_xaxis("top"), (1, 10, 50, 200, 1000)
-        top.set_xticks([mean(ddp[0][1], "bytes") / n for n in times], [f"{n:,}×" for n in times])
+        top.set_xticks([median(ddp[0][1], "bytes") / n for n in times], [f"{n:,}×" for n in times])
         top.minorticks_off()
         top.set_xlabel("less than DDP")
     axes.legend()
@@ -76,8 +87,16 @@ def _time(figure: Any, folder: Path) -> None:
     figure.legend(loc="outside right center")
 
 
+def _label(figure: Any, folder: Path) -> None:
+    axes = figure.subplots()
+    _curves(axes, read(folder, "label"), "seconds", score="accuracy")
+    axes.set(xlabel="seconds", ylabel="test accuracy", ylim=(0.6, 0.92))
+    axes.yaxis.set_major_formatter("{x:.0%}")
+    figure.legend(loc="outside right center")
+
+
 def draw(name: str, folder: Path, path: Path) -> None:
     with matplotlib.rc_context(STYLE):
         figure = Figure(figsize=(8.5, 3 if name == "quality" else 3.8), layout="constrained")
-        {"quality": _quality, "bytes": _bytes, "time": _time}[name](figure, folder)
+        {"label": _label, "quality": _quality, "bytes": _bytes, "time": _time}[name](figure, folder)
         figure.savefig(path, metadata={"Date": None, "Creator": None})

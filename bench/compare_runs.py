@@ -21,11 +21,12 @@ HERE = Path(__file__).parent
 HOURS_S = 4 * 3600
 # Asking CUDA whether there is a GPU would keep forked nodes from using it.
 ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "32"}
+ENVIRONMENT |= {"FLWR_TELEMETRY_ENABLED": "0", "FLWR_DISABLE_UPDATE_CHECK": "1"}
 
 
 def python_of(peer: str) -> str | None:
-    if peer == "hivemind":
-        return os.environ.get("RUMOR_HIVEMIND_PYTHON")
+    if peer in ("hivemind", "flower"):
+        return os.environ.get(f"RUMOR_{peer.upper()}_PYTHON")
     return os.environ.get("RUMOR_PYTHON", sys.executable)
 
 
@@ -53,7 +54,8 @@ def _ask(peer: str, script: str, question: object, log: Path) -> Any:
 
 def simulate(runs: Sequence[Run], log: Path) -> list[Result]:
     """All must have one job."""
-    return list(_ask("ddp", "compare_tuning.py", runs, log))
+    peer = "flower" if any(run.peer == "flower" for run in runs) else "ddp"
+    return list(_ask(peer, "compare_tuning.py", runs, log))
 
 
 def start_nodes(
@@ -102,7 +104,7 @@ def _run_rumor(run: Run, network: Network, log: Path) -> Result:
     job = run.job
     terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed}
     own = {"device": run.device} | run.settings
-    sites = [own | {"shard": f"{i}/{job.nodes}"} for i in range(job.nodes)]
+    sites = [own | {"shard": f"{i}/{job.nodes}", "split": job.split} for i in range(job.nodes)]
     with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data) as cluster:
         try:
             return _rumor_result(start_nodes(cluster, network, sites, terms))

@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import gzip
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import speed_torch
 import torch
-from compare_plan import Run, Settings
+from compare_plan import VALIDATION_ROWS, Run, Settings, held_out_bytes
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
@@ -33,7 +33,7 @@ def schedule(fraction: float) -> float:
 
 
 class Images:
-    def __init__(self, folder: Path, flat: bool):
+    def __init__(self, folder: Path, flat: bool, by_label: bool, validation: bool):
         def values(name: str, header_bytes: int) -> Tensor:
             content = gzip.decompress((folder / f"{name}-ubyte.gz").read_bytes())
             return torch.tensor(np.frombuffer(content, np.uint8, offset=header_bytes))
@@ -42,14 +42,17 @@ class Images:
         labels = [values(f"{part}-labels-idx1", 8) for part in ("train", "t10k")]
         self.pixels = pixels.view(-1, 28 * 28) if flat else pixels.view(-1, 1, 28, 28)
         self.labels = torch.cat(labels).long()
-        self.train_count = len(labels[0])
-        self.held_out = torch.arange(self.train_count, len(self.labels))
+        self.train_count = len(labels[0]) - (VALIDATION_ROWS if validation else 0)
+        end = len(labels[0]) if validation else len(self.labels)
+        self.held_out = torch.arange(self.train_count, end)
+        # A row belongs to the shard that this is equal to, modulo their count.
+        self._keys = self.labels[: self.train_count] if by_label else torch.arange(self.train_count)
 
     def move(self, device: str) -> None:
         self.pixels, self.labels = self.pixels.to(device), self.labels.to(device)
 
     def one_pass(self, shard: int, shards: int, random: torch.Generator) -> Tensor:
-        rows = torch.arange(shard, self.train_count, shards)
+        rows = torch.nonzero(self._keys % shards == shard)[:, 0]
         return rows[torch.randperm(len(rows), generator=random)]
 
     def take(self, rows: Tensor) -> tuple[Tensor, Tensor]:
@@ -60,10 +63,11 @@ class Text:
     """As in model/data/corpus.c: the last tenth is held out, and a shard is one stretch of the
     rest, cut into sequences at a new offset on each pass."""
 
-    def __init__(self, path: Path):
+    def __init__(self, path: Path, validation: bool):
         self.tokens = torch.tensor(np.fromfile(path, np.uint8)).long()
-        self.train_count = len(self.tokens) - min(len(self.tokens) // 10, 160_000)
-        self.held_out = torch.arange(self.train_count, len(self.tokens) - CONTEXT, CONTEXT)
+        end = len(self.tokens) - (held_out_bytes(len(self.tokens)) if validation else 0)
+        self.train_count = end - held_out_bytes(end)
+        self.held_out = torch.arange(self.train_count, end - CONTEXT, CONTEXT)
 
     def move(self, device: str) -> None:
         self.tokens = self.tokens.to(device)
@@ -82,10 +86,12 @@ class Text:
 Data = Images | Text
 
 
-def load(run: Run) -> Data:
+def load(run: Run, validation: bool = False) -> Data:
+    """Under validation the held-out samples are cut from the training data, and the reported ones
+    are not used at all."""
     if run.job.is_language:
-        return Text(run.data)
-    return Images(run.data, flat=run.job.model.startswith("mlp"))
+        return Text(run.data, validation)
+    return Images(run.data, run.job.model.startswith("mlp"), run.job.split == "label", validation)
 
 
 def build(run: Run) -> nn.Module:
@@ -120,8 +126,11 @@ def parameter_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any
     """AdamW's weights first, and then Muon's by shape, so that each shape is one batch."""
     muon = settings.get("optimizer") == "muon"
     groups: dict[torch.Size | None, list[Tensor]] = {None: []}
+    last = [weight for weight in model.parameters() if weight.ndim == 2][-1]
     for name, weight in model.named_parameters():
-        is_matrix = muon and weight.ndim == 2 and name.startswith("blocks.")
+        is_gpt = isinstance(model, speed_torch.Gpt)
+        is_hidden = name.startswith("blocks.") if is_gpt else weight is not last
+        is_matrix = muon and weight.ndim == 2 and is_hidden
         groups.setdefault(weight.shape if is_matrix else None, []).append(weight)
     return [{"params": weights} for weights in groups.values()]
 
@@ -141,12 +150,15 @@ class Optimizer(torch.optim.AdamW):
             capturable=device.type == "cuda",
         )
         self.clips = run.job.is_language
+        self.is_sgd = run.settings.get("optimizer") == "sgd"
+        self.momentum = run.settings.get("momentum", MUON_MOMENTUM)
+        self.rest = run.settings.get("rest", MUON_REST)
         self.rate = torch.zeros((), device=device)
         self.momenta = [torch.zeros_like(torch.stack(group["params"])) for group in groups[1:]]
 
     def _muon(self, weights: list[Tensor], gradients: Tensor, momentum: Tensor) -> None:
-        momentum.lerp_(gradients, 1 - MUON_MOMENTUM)
-        direction = orthogonalise(gradients.lerp(momentum, MUON_MOMENTUM))
+        momentum.lerp_(gradients, 1 - self.momentum)
+        direction = orthogonalise(gradients.lerp(momentum, self.momentum))
         outputs, inputs = weights[0].shape
         change = torch.stack(weights) * WEIGHT_DECAY
         change.add_(direction, alpha=math.sqrt(max(1, outputs / inputs))).mul_(self.rate)
@@ -157,12 +169,16 @@ class Optimizer(torch.optim.AdamW):
         with torch.no_grad():
             if self.clips:
                 nn.utils.clip_grad_norm_([w for g in groups for w in g["params"]], 1, foreach=True)
+            if self.is_sgd:
+                for weight in groups[0]["params"]:
+                    weight.addcmul_(weight.grad, self.rate, value=-1)
+                return
             for group, momentum in zip(groups[1:], self.momenta, strict=True):
                 weights = group["params"]
                 self._muon(weights, torch.stack([w.grad for w in weights]), momentum)
                 for weight in weights:
                     weight.grad = None  # So AdamW passes over it.
-            groups[0]["lr"] = self.rate * (MUON_REST if self.momenta else 1)
+            groups[0]["lr"] = self.rate * (self.rest if self.momenta else 1)
         super().step()
 
 
@@ -185,14 +201,18 @@ def graphed(step: Callable[[], None]) -> Callable[[], None]:
 
 
 class Replica:
-    """One copy of the model, with a batch from each of `shards` at every step."""
+    """One copy of the model, with a batch from each of `shards` at every step. A shard's batch is
+    in proportion to its size, so that every row counts alike."""
 
-    def __init__(self, run: Run, data: Data, shards: Iterable[int]):
+    def __init__(self, run: Run, data: Data, shards: Sequence[int]):
         self.data = data
         self.model = build(run).to(run.device)
         self.forward: Callable[[Tensor], Tensor] = self.model
         self.optimizer = Optimizer(parameter_groups(self.model, run.settings), run)
         self._batches = torch.cat([self._draw(run, shard) for shard in shards], 1).to(run.device)
+        self.batch = self._batches.shape[1]
+        self.weight = self.batch / (run.batch * len(shards))  # In a mean over the replicas.
+        self._loss_weight = self.weight if run.averages_gradients else 1
         rates = [run.settings["lr"] * schedule(i / run.steps) for i in range(run.steps)]
         self._rates = torch.tensor(rates, device=run.device)
         self._next = torch.zeros(1, dtype=torch.long, device=run.device)
@@ -200,10 +220,13 @@ class Replica:
 
     def _draw(self, run: Run, shard: int) -> Tensor:
         random = torch.Generator().manual_seed(1000 * run.seed + shard)
+        nodes = run.job.nodes
+        sizes = [len(self.data.one_pass(i, nodes, torch.Generator())) for i in range(nodes)]
+        batch = round(run.batch * nodes * sizes[shard] / sum(sizes))
         passes: list[Tensor] = []
-        while sum(map(len, passes)) < run.steps * run.batch:
-            passes.append(self.data.one_pass(shard, run.job.nodes, random))
-        return torch.cat(passes)[: run.steps * run.batch].view(run.steps, run.batch)
+        while sum(map(len, passes)) < run.steps * batch:
+            passes.append(self.data.one_pass(shard, nodes, random))
+        return torch.cat(passes)[: run.steps * batch].view(run.steps, batch)
 
     def backward(self) -> None:
         """Leaves the next batch's gradients, and the optimizer's rate for them."""
@@ -211,7 +234,8 @@ class Replica:
         self.optimizer.rate.copy_(self._rates.index_select(0, self._next)[0])
         self._next += 1
         self.optimizer.zero_grad()
-        torch.autograd.backward(cross_entropy(self.forward(inputs).flatten(0, -2), targets))
+        loss = cross_entropy(self.forward(inputs).flatten(0, -2), targets)
+        torch.autograd.backward(loss * self._loss_weight)
 
     def _step(self) -> None:
         self.backward()
@@ -255,7 +279,7 @@ class OuterStep:
         return self.shared
 
 
-def rounds(run: Run) -> list[int]:
+def rounds(run: Run, every: int = 0) -> list[int]:
     """The steps between one exchange and the next."""
-    every = run.settings.get("every", 1)
+    every = every or run.settings.get("every", 1)
     return [min(every, run.steps - done) for done in range(0, run.steps, every)]

@@ -1,5 +1,7 @@
-"""DDP and DiLoCo in one process, for trying settings: the same sums, without a network. DDP is then
-one replica with the large batch. Reads pickled runs, and prints their results as JSON."""
+"""The peers in one process, for trying settings: the same sums, without a network. A peer that
+averages gradients is then one replica with the large batch. hivemind's averaging of weights, whose
+course depends on timing, is taken to come at even intervals. Reads pickled runs, and prints their
+results as JSON."""
 
 from __future__ import annotations
 
@@ -9,52 +11,77 @@ import sys
 from collections.abc import Iterator
 
 import torch
-from compare_plan import Result, Run
+from compare_plan import Result, Run, Settings
 from compare_torch import Data, OuterStep, Replica, load, prepare, rounds
+from torch import Tensor
 
 POINTS = 20
+BACKGROUND_ROUND_STEPS = 200  # About what a node takes during a round of hivemind's averager.
+
+# Each of these yields after every exchange: the steps so far, and the shared weights.
+Course = Iterator[tuple[int, Tensor]]
 
 
-def train(run: Run, data: Data, result: Result) -> Iterator[None]:
-    """Yields after each step, so that a GPU can be given several runs at once."""
-    shards = range(run.job.nodes)
-    parts = [list(shards)] if run.peer == "ddp" else [[shard] for shard in shards]
-    replicas = [Replica(run, data, part) for part in parts]
-    first = replicas[0]
-    outer = OuterStep(first.weights(), run.settings) if run.peer == "diloco" else None
-    lengths = rounds(run)
-    result["curve"] = []
-    for exchanges, length in enumerate(lengths, 1):
-        for _ in range(length):
-            for replica in replicas:
+def with_gradients(run: Run, data: Data) -> Course:
+    replica = Replica(run, data, range(run.job.nodes))
+    for step in range(run.steps):
+        replica.step()
+        yield step + 1, replica.weights()
+
+
+def with_local_steps(run: Run, data: Data) -> Course:
+    replicas = [Replica(run, data, [shard]) for shard in range(run.job.nodes)]
+    settings: Settings = {"outer": (1, 0)} | run.settings
+    done = 0
+    if run.peer == "hivemind":
+        samples = run.settings.get("target_batch", 0)
+        settings["every"] = samples // run.job.nodes // run.batch or BACKGROUND_ROUND_STEPS
+    outer = OuterStep(replicas[0].weights(), settings)
+    for length in rounds(run, settings["every"]):
+        for replica in replicas:
+            for _ in range(length):
                 replica.step()
-            yield
-        if outer:
-            shared = outer(torch.stack([replica.weights() for replica in replicas]).mean(0))
-            for replica in replicas:
-                replica.set_weights(shared)
-        if run.job.target_loss and exchanges * POINTS % len(lengths) < POINTS:
-            result["curve"].append({"exchanges": exchanges} | first.score(first.weights()))
-    result |= first.score(first.weights())
+        mean = torch.stack([replica.weights() * replica.weight for replica in replicas]).mean(0)
+        shared = outer(mean)
+        for replica in replicas:
+            replica.set_weights(shared)
+        done += length
+        yield done, shared
+
+
+def with_flower(run: Run, data: Data) -> Course:
+    from compare_flower import Aggregator, fit  # Only Flower's own Python has it.
+
+    replicas = [Replica(run, data, [shard]) for shard in range(run.job.nodes)]
+    aggregator, done = Aggregator(run, replicas[0].weights()), 0
+    for number, length in enumerate(rounds(run), 1):
+        changes = [(fit(run, one, aggregator.offer(), length), one.batch) for one in replicas]
+        done += length
+        yield done, aggregator.take(number, changes).to(run.device)
+
+
+def train(run: Run, data: Data) -> Result:
+    local = with_flower if run.peer == "flower" else with_local_steps
+    course = with_gradients if run.averages_gradients else local
+    judge, curve, scored = Replica(run, data, [0]), [], 0
+    points = POINTS if run.job.target_loss else 1
+    for exchanges, (steps, weights) in enumerate(course(run, data), 1):
+        if steps * points // run.steps > scored * points // run.steps:
+            samples, scored = steps * run.batch * run.job.nodes, steps
+            curve.append({"exchanges": exchanges, "samples": samples} | judge.score(weights))
+            if run.job.target_loss and curve[-1]["loss"] <= run.job.tuning_loss:
+                break
+    return curve[-1]
 
 
 def main() -> None:
     runs: list[Run] = pickle.load(sys.stdin.buffer)
     prepare()
-    data = load(runs[0])
+    data = load(runs[0], validation=True)
     data.move(runs[0].device)
-    results: list[Result] = [{} for _ in runs]
-    active = [
-        (train(run, data, result), torch.cuda.Stream() if run.device == "cuda" else None)  # type: ignore[no-untyped-call]
-        for run, result in zip(runs, results, strict=True)
-    ]
-    while active:
-        for steps, stream in list(active):
-            if stream:
-                torch.cuda.set_stream(stream)
-            if next(steps, "ended"):
-                active.remove((steps, stream))
-    print(json.dumps(results))
+    if runs[0].device == "cuda":
+        torch.cuda.set_stream(torch.cuda.Stream())  # type: ignore[no-untyped-call]
+    print(json.dumps([train(run, data) for run in runs]))
 
 
 if __name__ == "__main__":
