@@ -17,10 +17,10 @@ typedef struct {
 } habit;
 
 static const habit CLASSIFIERS[] = {
-    [RUMOR_MLP] = {"adamw", 3e-3, 0.05, 0.08, 64, {0}},
-    [RUMOR_CNN] = {"adamw", 3e-3, 0.05, 0.08, 64, {0}},
+    [RUMOR_MLP] = {"adamw", 3e-3, 0.05, 0.16, 64, {0}},
+    [RUMOR_CNN] = {"adamw", 3e-3, 0.05, 0.16, 64, {0}},
     [RUMOR_RESNET] =
-        {"adamw", 1e-2, 0.1, 0.08, 64, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
+        {"adamw", 1e-2, 0.1, 0.16, 64, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
 };
 
 static const habit LANGUAGE_MODELS[] = {

@@ -2,7 +2,7 @@
  * every call that works or waits, and taken again only for a callback. */
 #include <Python.h>
 
-#include "gossip/rumor.h"
+#include "gossip/library/gradients.h"
 
 enum { WRITABLE = 0x200 }; /* PyBUF_WRITE, which the stable ABI names only from 3.11. */
 
@@ -41,17 +41,25 @@ static bool hold_interrupt(handle *self) {
     return true;
 }
 
-static bool on_access(void *context, size_t offset, size_t count, float *values, bool writing) {
-    handle *self = context;
+static bool call_access(handle *self, size_t offset, size_t count, float *values, bool writing,
+ bool of_gradients) {
     PyObject *view = enter_python(self)
                          ? PyMemoryView_FromMemory((char *)values,
                                                    (Py_ssize_t)(count * sizeof *values), WRITABLE)
                          : NULL;
     for (bool due = view; due; due = hold_interrupt(self)) /* A copy can safely be repeated. */
-        Py_DecRef(PyObject_CallFunction(self->access, "nOi", (Py_ssize_t)(offset * sizeof *values),
-                                        view, writing));
+        Py_DecRef(PyObject_CallFunction(self->access, "nOii", (Py_ssize_t)(offset * sizeof *values),
+                                        view, writing, of_gradients));
     Py_DecRef(view);
     return leave_python(self);
+}
+
+static bool on_access(void *context, size_t offset, size_t count, float *values, bool writing) {
+    return call_access(context, offset, count, values, writing, false);
+}
+
+static bool on_gradients(void *context, size_t offset, size_t count, float *values, bool writing) {
+    return call_access(context, offset, count, values, writing, true);
 }
 
 static void on_log(void *context, bool warning, const char *line) {
@@ -96,6 +104,10 @@ static PyObject *join(PyObject *self, PyObject *args) {
 
 static PyObject *step(PyObject *self, PyObject *args) {
     return run((handle *)self, args, rumor_step);
+}
+
+static PyObject *average_gradients(PyObject *self, PyObject *args) {
+    return run((handle *)self, args, rumor_average_gradients);
 }
 
 static PyObject *settle(PyObject *self, PyObject *args) {
@@ -173,7 +185,8 @@ static PyObject *message(PyObject *object, PyObject *unused) {
 static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) {
     (void)keywords;
     Py_ssize_t weights, fixed;
-    if (!PyArg_ParseTuple(args, "nn", &weights, &fixed))
+    int has_gradients;
+    if (!PyArg_ParseTuple(args, "nnp", &weights, &fixed, &has_gradients))
         return NULL;
     handle *self = (handle *)PyType_GenericAlloc(type, 0);
     if (!self)
@@ -183,6 +196,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
         return PyErr_NoMemory();
     }
     rumor_share_through(self->node, (size_t)weights, (size_t)fixed, on_access, self);
+    rumor_share_gradients(self->node, has_gradients ? on_gradients : NULL);
     rumor_on_log(self->node, on_log, self);
     rumor_on_wait(self->node, on_wait, self);
     return &self->base;
@@ -199,6 +213,7 @@ static PyMethodDef methods[] = {
     {"set", set, METH_VARARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
     {"join", join, METH_VARARGS, NULL},
+    {"average_gradients", average_gradients, METH_VARARGS, NULL},
     {"step", step, METH_VARARGS, NULL},
     {"settle", settle, METH_VARARGS, NULL},
     {"leave", leave, METH_NOARGS, NULL},

@@ -54,8 +54,9 @@ static double median(const rumor_report_head *const *reports, size_t count, int 
 }
 
 void rumor_outliers_rule(const rumor_report_head *const *reports, size_t count, bool weights_agree,
-                         double norm_limit, rumor_ruling *out) {
+                         bool is_gradient, rumor_ruling *out) {
     const rumor_fingerprint *typical = medoid(reports, count);
+    double norm_limit = is_gradient ? rumor_rule.gradient_limit : rumor_rule.local_limit;
     for (size_t i = 0; i < count; i++) {
         out[i] = (rumor_ruling){.distance = NAN};
         if (!counts(reports[i]))
@@ -71,6 +72,8 @@ void rumor_outliers_rule(const rumor_report_head *const *reports, size_t count, 
                                                  rumor_rule.weights_tolerance * size;
         for (int kind = 0; kind < MEASURES; kind++)
             room = fmax(room, norm_limit * median(reports, count, kind) / measure(reports[i], kind));
+        if (!is_gradient && size > 0) /* This holds even between two members. */
+            room = fmin(room, norm_limit * size / reports[i]->norm);
         /* Squared, so that the larger a wild delta is, the less of it gets in. */
         out[i].share = out[i].is_outlier ? 0 : fmin(1, room * room);
     }

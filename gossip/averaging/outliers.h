@@ -10,7 +10,6 @@ typedef struct {
     double distance; /* From the weights of the farthest other, over the typical size. */
 } rumor_ruling;
 
-/* A report may be NULL. `weights_agree` if the members should all hold the same weights, and
- * `norm_limit` is in medians. */
+/* A report may be NULL. `weights_agree` if the members should all hold the same weights. */
 void rumor_outliers_rule(const rumor_report_head *const *reports, size_t count, bool weights_agree,
-                         double norm_limit, rumor_ruling *out);
+                         bool is_gradient, rumor_ruling *out);

@@ -4,19 +4,20 @@ rumor_parameters rumor_rule = {
     .regimes =
         {
             [RUMOR_REGIME_ADAPTIVE] = {.fewest_rounds = 500, .most_lr_scale = 2},
-            [RUMOR_REGIME_LARGE_BATCH] = {.fewest_rounds = 140, .most_lr_scale = 1},
+            [RUMOR_REGIME_LARGE_BATCH] = {.fewest_rounds = 70, .most_lr_scale = 1},
             [RUMOR_REGIME_PRETRAINING] = {.fewest_rounds = 250, .most_lr_scale = 1},
             [RUMOR_REGIME_FIXED_RATE] = {.fewest_rounds = 500, .most_lr_scale = 1},
             [RUMOR_REGIME_LOOP] = {.fewest_rounds = 1, .most_lr_scale = 1},
         },
 
-    .most_batches = 64,
+    .most_batches = 128,
+    .rounds_exponent = 0.75,
     .trivial_ms = 10000,
     .smoothing = 0.25,
-    .least_bits = 3,
-    .first_bits = 4,
+    .least_bits = 4,
+    .first_bits = 5,
     .most_bits = 6,
-    .patient_ms = 200,
+    .patient_ms = 500,
 
     .least_steps = 10,
     .most_loop_steps = 200,

@@ -42,6 +42,7 @@ typedef struct {
 
     /* Gradient rounds. */
     uint64_t most_batches; /* Usual batches in one. */
+    double rounds_exponent; /* A large-batch rate falls as this power of the rounds. */
     double trivial_ms;     /* Overhead of the whole job that is not worth any loss of quality. */
     double smoothing;      /* The weight of the latest timing. */
     unsigned least_bits, first_bits, most_bits; /* For each value. */

@@ -1,5 +1,6 @@
 #include "gossip/averaging/plan.h"
 
+#include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -90,8 +91,10 @@ static void record_timings(rumor_plan_head *head, const rumor_report_head *repor
         return;
     smooth(&head->sample_ns, 1e3 * (double)report->compute_us / (double)report->samples);
     smooth(&head->coding_us, (double)report->coding_us);
+    /* One wait for a dead member is not a slow link. */
+    double most_us = head->exchange_us ? 2 * (double)head->exchange_us + 1e3 : INFINITY;
     if (report->exchange_ms < RUMOR_MAX_COUNT)
-        smooth(&head->exchange_us, 1e3 * (double)report->exchange_ms);
+        smooth(&head->exchange_us, fmin(1e3 * (double)report->exchange_ms, most_us));
 }
 
 void rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report) {

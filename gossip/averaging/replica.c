@@ -13,7 +13,7 @@ struct rumor_replica {
     rumor_store store;
     size_t averaged; /* The trainable weights and the statistics. */
     float *shared;   /* In local rounds: the weights that all members agree on. */
-    float *unsent;   /* What coding has left out so far (error feedback). */
+    float *unsent;   /* And what coding has left out so far (error feedback). */
     rumor_sketch own; /* Of the last delta. */
     rumor_skew skew;
     bool failed;
@@ -90,24 +90,14 @@ static void finish_output(rumor_replica *r, rumor_task *task, rumor_encoder *out
 
 /* ---- A member's delta ---- */
 
-/* A loop's `unsent` belongs to its local rounds, which go on between its gradient rounds. */
-static bool feeds_back(const rumor_replica *r, fragment f) {
-    return f.is_trainable && r->traits.regime != RUMOR_REGIME_LOOP;
-}
-
-/* The gradient, and the statistics as they are. */
+/* The gradient, and the statistics as they are. Momentum averages out the rounding, so error
+ * feedback would gain nothing here. */
 static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f, rumor_encoder *out) {
-    float *delta = r->x, *unsent = r->unsent + f.at;
     if (f.is_trainable) {
-        get(r, RUMOR_GRADIENTS, f, delta);
-        rumor_sketch_add(&r->own, delta, f.at, f.count);
+        get(r, RUMOR_GRADIENTS, f, r->x);
+        rumor_sketch_add(&r->own, r->x, f.at, f.count);
     }
-    if (feeds_back(r, f)) {
-        for (size_t i = 0; i < f.count; i++)
-            unsent[i] += delta[i];
-        delta = unsent;
-    }
-    encode(out, f, delta, task->orders.coding);
+    encode(out, f, r->x, task->orders.coding);
 }
 
 /* x is the shared weights, a lookahead over what is unsent, and the progress since the last round.
@@ -220,14 +210,10 @@ static void apply(rumor_replica *r, rumor_task *task) {
 
 /* ---- Whole weights ---- */
 
-static void forget_unsent(rumor_replica *r) {
-    memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
-}
-
 static void copy_shared(rumor_replica *r, bool writing) {
     for (fragment f = {0}; next_fragment(r, &f);)
         (writing ? put : get)(r, RUMOR_WEIGHTS, f, r->shared + f.at);
-    forget_unsent(r);
+    memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
 }
 
 /* How many of a fragment's values must be finite. */
@@ -291,7 +277,6 @@ void rumor_replica_run(rumor_replica *r, rumor_task *task) {
         copy_shared(r, task->kind == RUMOR_TASK_RETURN);
         break;
     case RUMOR_TASK_RESET:
-        forget_unsent(r);
         if (r->store.reset_optimizer)
             r->store.reset_optimizer(r->store.context, task->progress);
         break;
@@ -299,8 +284,6 @@ void rumor_replica_run(rumor_replica *r, rumor_task *task) {
         read_fragment(r, task);
         break;
     case RUMOR_TASK_WRITE:
-        if (task->array == RUMOR_WEIGHTS && !task->offset)
-            forget_unsent(r);
         write_fragment(r, task);
         break;
     case RUMOR_TASK_DIGEST:

@@ -165,13 +165,14 @@ void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
 
 /* ---- One member's part ---- */
 
-static double lr_scale(const rumor_plan_head *head, const rumor_traits *traits,
+/* Muon's steps have a set length, so the more of them a job has, the shorter they should be. */
+static double lr_scale(const rumor_round_plan *plan, const rumor_traits *traits,
                        const rumor_roster *roster) {
-    uint64_t reference = traits->regime == RUMOR_REGIME_LARGE_BATCH
-                             ? rumor_rule.most_batches * traits->batch
-                             : rumor_max(1, roster->largest_batch);
-    return fmin(sqrt((double)head->batch / (double)reference),
-                rumor_rule.regimes[traits->regime].most_lr_scale);
+    double fewest = (double)rumor_rule.regimes[traits->regime].fewest_rounds;
+    double scale = traits->regime == RUMOR_REGIME_LARGE_BATCH
+                       ? pow(fewest / fmax(fewest, rumor_schedule_rounds(plan)), rumor_rule.rounds_exponent)
+                       : sqrt((double)plan->head.batch / (double)rumor_max(1, roster->largest_batch));
+    return fmin(scale, rumor_rule.regimes[traits->regime].most_lr_scale);
 }
 
 static void order_local_round(const rumor_round_plan *plan, const rumor_traits *traits,
@@ -207,7 +208,7 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
     rumor_orders orders = {
         .samples = rumor_min(rows, as_count((double)batch * (double)rows / (double)roster.rows)),
         .multiple = (double)roster.rows / (double)rows,
-        .lr_scale = lr_scale(head, traits, &roster),
+        .lr_scale = lr_scale(plan, traits, &roster),
         .coding = {.bits = (unsigned)head->bits, .density = 1},
         .outer_rate = 1,
         .lookahead = 1,

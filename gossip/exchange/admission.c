@@ -6,6 +6,8 @@
 #include "gossip/exchange/rounds.h"
 #include "gossip/exchange/server.h"
 
+enum { MOST_SWITCHES = 3 }; /* Of donor, before the node applies afresh. */
+
 /* ---- Whom to follow ---- */
 
 /* Rows count for more than samples, so that a quick minority does not overwrite the rest; but weights
@@ -113,6 +115,7 @@ static void finish(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     const rumor_plan_head *head = &x->plan.head;
     x->copies++;
+    x->spared += a->stage == RUMOR_COMPARING;
     if (!a->has_optimizer && !(a->had_weights && head->kind == RUMOR_ROUND_ENDED))
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RESET});
     if (rumor_plan_keeps_shared(head))
@@ -125,13 +128,30 @@ static void finish(rumor_exchange *x) {
     rumor_admission_cancel(x);
 }
 
+/* Any member of the round holds the same state. One with the widest cap is drawn at random, so that
+ * a crowd spreads out. A result may differ from member to member, so it comes from the sponsor. */
+static uint64_t choose_donor(rumor_exchange *x, const rumor_round_plan *plan, uint64_t but) {
+    uint64_t donor = x->admission.sponsor == but ? 0 : x->admission.sponsor, widest = 0, ties = 0;
+    for (size_t i = 0; plan->head.kind != RUMOR_ROUND_ENDED && i < plan->seats.count; i++) {
+        const rumor_seat *seat = rumor_plan_seat_at(plan, i);
+        const rumor_record *record = rumor_group_find(x->group, seat->id);
+        if (!record || record->state != RUMOR_ALIVE || seat->flags & RUMOR_SEAT_NEW ||
+            seat->id == but || rumor_width(record) < widest)
+            continue;
+        ties = rumor_width(record) > widest ? 1 : ties + 1;
+        widest = rumor_width(record);
+        donor = rumor_group_random(x->group) % ties ? donor : seat->id;
+    }
+    return donor;
+}
+
 static void begin_copy(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     const rumor_plan_head *head = &a->plan.head;
     a->stage = RUMOR_COPYING;
-    a->has_optimizer = !head->is_local && head->kind != RUMOR_ROUND_ENDED && a->plan.ledger.samples;
-    rumor_download_begin(&a->download, x->group, a->sponsor,
-                         (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history},
+    a->has_optimizer = !head->is_local && head->kind != RUMOR_ROUND_ENDED && !head->origin;
+    rumor_download_begin(&a->download, x->group, choose_donor(x, &a->plan, 0),
+ (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history, .parent = head->parent},
                          rumor_state_chunks(&x->job.traits, a->has_optimizer));
 }
 
@@ -200,6 +220,13 @@ void rumor_admission_on_task(rumor_exchange *x, const rumor_task *task) {
 void rumor_admission_tick(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     rumor_download_tick(&a->download, x->group, a->unwritten);
-    if (a->download.failed)
+    if (!a->download.failed)
+        return;
+    uint64_t donor = a->stage == RUMOR_COPYING && a->switches++ < MOST_SWITCHES
+                         ? choose_donor(x, a->is_adopted ? &x->plan : &a->plan, a->download.source)
+                         : 0;
+    if (donor)
+        rumor_download_switch(&a->download, x->group, donor);
+    else
         rumor_admission_cancel(x);
 }

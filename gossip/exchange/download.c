@@ -88,6 +88,13 @@ static bool store(rumor_download *d, const rumor_message *chunk) {
     return true;
 }
 
+void rumor_download_switch(rumor_download *d, rumor_group *group, uint64_t source) {
+    d->source = source;
+    d->heard_ms = rumor_now_ms(group);
+    d->failed = !d->has;
+    ask_for_missing(d, group);
+}
+
 bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
     if (message->from != d->source || message->serial != d->serial || d->failed)

@@ -27,6 +27,8 @@ typedef struct {
 /* `limit` is the most bytes of a delta or a plan, or the number of a state's chunks. */
 void rumor_download_begin(rumor_download *download, rumor_group *group, uint64_t source,
                           rumor_item item, size_t limit);
+/* For a state, which is the same on every source: it keeps the chunks that it has. */
+void rumor_download_switch(rumor_download *download, rumor_group *group, uint64_t source);
 void rumor_download_end(rumor_download *download);
 bool rumor_download_is_complete(const rumor_download *download);
 

@@ -225,7 +225,7 @@ rumor_view rumor_exchange_view(const rumor_exchange *x) {
     rumor_view view = {
         .phase = phase_of(x),
         .has_weights = x->has_weights,
-        .copies = x->copies,
+        .copies = x->copies - x->spared,
         .exchanges = x->exchanges,
         .disagreement = x->disagreement,
         .unit = ledger->unit,

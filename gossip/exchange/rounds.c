@@ -85,7 +85,7 @@ static void rule_on_members(const rumor_exchange *x, rumor_ruling *rulings) {
         reports[i] = level->parts[i].delta ? &level->parts[i].delta->report.head : NULL;
     bool is_gradient = x->plan.head.kind == RUMOR_ROUND_GRADIENT;
     rumor_outliers_rule(reports, level->count, !x->plan.head.is_local,
-                        is_gradient ? rumor_rule.gradient_limit : rumor_rule.local_limit, rulings);
+                        is_gradient, rulings);
 }
 
 /* Returns a complete level's report, and gives `task` the inputs of its mean. */

@@ -31,17 +31,20 @@ void rumor_state_locate(const rumor_traits *traits, size_t chunk, rumor_task *ta
 
 /* ---- What there is ---- */
 
+static bool is_of_next_round(const rumor_exchange *x, const rumor_item *item) {
+    return x->tree.depth && item->parent == x->tree.history;
+}
+
 static rumor_availability find_delta(const rumor_exchange *x, const rumor_item *item,
                                      rumor_delta **delta) {
     if (item->history == x->tree.history)
         return rumor_tree_find(&x->tree, item, delta);
     if (item->history == x->last_tree.history)
         return rumor_tree_find(&x->last_tree, item, delta);
-    bool is_next = x->tree.depth && item->parent == x->tree.history;
     uint64_t target = x->admission.target.history;
     bool may_be_mine = item->is_new && x->admission.stage && !x->admission.is_adopted &&
  (item->history == target || item->parent == target);
-    return is_next || may_be_mine ? RUMOR_PENDING : RUMOR_NEVER_READY;
+    return is_of_next_round(x, item) || may_be_mine ? RUMOR_PENDING : RUMOR_NEVER_READY;
 }
 
 /* The weights stand still while a new member copies them, since the round needs its delta. */
@@ -58,8 +61,9 @@ static rumor_availability find(const rumor_exchange *x, const request *r, rumor_
         return find_delta(x, &r->item, delta);
     if (r->item.kind == RUMOR_ITEM_PLAN)
         return find_plan(x, r->asker);
-    return x->has_weights && r->item.history == x->plan.head.history ? RUMOR_READY
-                                                                     : RUMOR_NEVER_READY;
+    if (x->has_weights && r->item.history == x->plan.head.history)
+        return RUMOR_READY;
+    return is_of_next_round(x, &r->item) ? RUMOR_PENDING : RUMOR_NEVER_READY;
 }
 
 /* ---- Answers ---- */

@@ -41,7 +41,7 @@ typedef struct {
     rumor_round_plan plan; /* The sponsor's, until it is adopted. */
     bool is_adopted, had_weights, has_optimizer;
     rumor_download download;
-    size_t unwritten;
+    size_t unwritten, switches;
     uint64_t retry_at_ms;
 } rumor_admission;
 
@@ -80,7 +80,8 @@ struct rumor_exchange {
     uint64_t stirred_ms, longest_rest_ms; /* Signs of life from the trainer. */
     bool is_stuck;
 
-    uint64_t copies, exchanges;
+    uint64_t copies, spared; /* The latter are those that needed no download. */
+    uint64_t exchanges;
     double disagreement;
 
     rumor_server server;

@@ -82,7 +82,7 @@ static void inflict_a_fault(schedule *s) {
     else if (fault == 2)
         rumor_world_stop(s->world, index);
     else if (fault == 3)
-        rumor_world_pause(s->world, index, draw(s, 30000));
+        (draw(s, 3) ? rumor_world_pause : rumor_world_hang)(s->world, index, draw(s, 30000));
     else if (fault == 4)
         rumor_world_set_loss(s->world, (double)draw(s, 4) / 10);
     else if (fault == 5 && node.view.phase == RUMOR_PHASE_TRAINING)

@@ -223,3 +223,8 @@ void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms) {
     say(&world->nodes[index], "", "pauses");
     world->nodes[index].paused_until_ms = world->state.now_ms + duration_ms;
 }
+
+void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms) {
+    say(&world->nodes[index], "", "hangs");
+    world->nodes[index].hung_until_ms = world->state.now_ms + duration_ms;
+}

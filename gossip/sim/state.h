@@ -24,7 +24,7 @@ typedef struct {
     rumor_core *core; /* NULL unless it is running. */
     uint64_t process; /* Counts starts across the world, so it names one process. */
     bool has_offer, started;
-    uint64_t tick_at_ms, paused_until_ms, link_free_ms[2];
+    uint64_t tick_at_ms, paused_until_ms, hung_until_ms, link_free_ms[2];
 
     rumor_sim_model model;
     rumor_replica *replica;

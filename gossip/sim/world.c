@@ -25,8 +25,9 @@ static void keep(rumor_world *world, const rumor_appointment *entry) {
     rumor_sim_node *node = &world->nodes[entry->node];
     rumor_packet *load = entry->packet;
     if (node->core && (!entry->process || entry->process == node->process)) {
-        if (entry->at_ms < node->paused_until_ms) {
-            rumor_sim_plan(node, entry->kind, node->paused_until_ms, node->process, load);
+        uint64_t held_until_ms = rumor_max(node->paused_until_ms, entry->kind == RUMOR_SIM_POLL ? node->hung_until_ms : 0);
+        if (entry->at_ms < held_until_ms) {
+            rumor_sim_plan(node, entry->kind, held_until_ms, node->process, load);
             return;
         }
         if (entry->kind == RUMOR_SIM_POLL) {

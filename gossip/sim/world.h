@@ -73,6 +73,8 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how);
 void rumor_world_crash(rumor_world *world, size_t index);
 void rumor_world_stop(rumor_world *world, size_t index); /* As by Ctrl-C. */
 void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms);
+/* As a pause, but of its trainer alone. */
+void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms);
 /* Nodes below `boundary` lose the rest; with `one_way` they still hear them. 0 heals. */
 void rumor_world_split(rumor_world *world, size_t boundary, bool one_way);
 void rumor_world_set_loss(rumor_world *world, double loss);

@@ -28,6 +28,11 @@ class Part(ABC):
     def copy(self, first: int, values: memoryview, writing: bool) -> None:
         """Copies elements from `first` on, in row-major order, into `values` or out of them."""
 
+    def copy_gradient(self, first: int, values: memoryview, writing: bool) -> None:
+        """The same for its gradient, which reads as zeros if it has none."""
+        if not writing:
+            values[:] = bytes(len(values))
+
 
 def rows_around(shape: Sequence[int], first: int, count: int) -> tuple[slice, slice]:
     """The rows that hold some elements, and where the elements are in those rows once flattened."""
@@ -56,7 +61,7 @@ class Layout:
                 self._parts.append(part)
                 self._starts.append(self._starts[-1] + part.size + -part.size % alignment)
 
-    def access(self, offset: int, values: memoryview, writing: int) -> None:
+    def access(self, offset: int, values: memoryview, writing: int, of_gradients: int = 0) -> None:
         """librumor's callback. The gaps between tensors read as zeros."""
         self.written |= bool(writing)
         end = offset + len(values)
@@ -67,7 +72,8 @@ class Layout:
             low, high = max(start, offset), min(start + part.size, end)
             gap = min(self._starts[index], end) - high
             first = (low - start) // part.itemsize
-            part.copy(first, values[low - offset : high - offset], bool(writing))
+            copy = part.copy_gradient if of_gradients else part.copy
+            copy(first, values[low - offset : high - offset], bool(writing))
             if gap and not writing:
                 values[high - offset : high - offset + gap] = bytes(gap)
 

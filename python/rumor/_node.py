@@ -117,9 +117,9 @@ class Node:
 
         self._join(lay_out(arrays), options)
 
-    def _join(self, layout: Layout, options: Mapping[str, object]) -> None:
+    def _join(self, layout: Layout, options: Mapping[str, object], gradients: bool = False) -> None:
         self._layout = layout
-        self._handle = Handle(layout.weights, layout.fixed)
+        self._handle = Handle(layout.weights, layout.fixed, gradients)
         self._last_figures: Figures | None = None
         self._finished = False
         # Also at exit, so that the others need not wait to find this process dead.
@@ -142,7 +142,7 @@ class Node:
                 raise ERRORS.get(code, Error)(self._handle.message())
         except BaseException:
             # An interrupted step leaves the node sound, as if Ctrl-C had come a moment later.
-            if call != self._handle.step or self._handle.message():
+            if call not in (self._handle.step, self._handle.average_gradients) or self._handle.message():
                 self.leave()
             raise
 

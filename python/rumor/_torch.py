@@ -20,6 +20,11 @@ STATISTICS = ("running_mean", "running_var")  # The only buffers known to be mea
 CHECK_FROZEN_EVERY = 100
 
 
+def as_real(tensor: torch.Tensor) -> torch.Tensor:
+    tensor = tensor.data  # Writes to this do not upset autograd's version checks.
+    return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+
+
 class TensorPart(Part):
     """Finds its tensor afresh each time, since modules replace their buffers."""
 
@@ -32,13 +37,25 @@ class TensorPart(Part):
         self._travels_as = torch.float32 if averaged else tensor.dtype
 
     def _tensor(self) -> torch.Tensor:
-        tensor = self.find().data  # Writes to this do not upset autograd's version checks.
-        return torch.view_as_real(tensor) if tensor.is_complex() else tensor
+        return as_real(self.find())
 
     def copy(self, first: int, values: memoryview, writing: bool) -> None:
         rows = self._tensor()
         if rows.shape != self._shape or rows.dtype != self._dtype:
             raise Error(f"{self.name} has changed its shape or type since the node joined")
+        self._copy(rows, first, values, writing)
+
+    def copy_gradient(self, first: int, values: memoryview, writing: bool) -> None:
+        tensor = self.find()
+        if writing and tensor.requires_grad and tensor.grad is None and any(values):
+            tensor.grad = torch.zeros_like(tensor)  # Only other sites' batches reached it.
+        gradient = tensor.grad if tensor.requires_grad else None
+        if gradient is None or gradient.is_sparse:
+            super().copy_gradient(first, values, writing)
+        else:
+            self._copy(as_real(gradient), first, values, writing)
+
+    def _copy(self, rows: torch.Tensor, first: int, values: memoryview, writing: bool) -> None:
         outside = torch.frombuffer(values, dtype=self._travels_as)
         count = len(values) // self.itemsize
         in_order, span = rows.is_contiguous(), slice(first, first + count)
@@ -155,10 +172,16 @@ class TorchNode(Node):
         self._optimizer = optimizer
         self._frozen = [part for part in parts if not part.averaged]
         self._check_frozen_at = 0.0
-        self._hook: torch.utils.hooks.RemovableHandle | None = None
-        self._join(layout, options)
+        self._hooks: list[torch.utils.hooks.RemovableHandle] = []
+        self._join(layout, options, gradients=True)
         self._copies = self._handle.get("copies")
-        self._hook = optimizer.register_step_post_hook(self._after_step)
+        self._hooks = [
+            optimizer.register_step_pre_hook(self._before_step),
+            optimizer.register_step_post_hook(self._after_step),
+        ]
+
+    def _before_step(self, *_: object) -> None:
+        self._call(self._handle.average_gradients)
 
     def _after_step(self, *_: object) -> None:
         self._call(self._handle.step)
@@ -197,6 +220,6 @@ class TorchNode(Node):
         super().finish()
 
     def leave(self) -> None:
-        if self._hook:
-            self._hook.remove()
+        for hook in self._hooks:
+            hook.remove()
         super().leave()

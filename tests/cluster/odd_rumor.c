@@ -1,12 +1,12 @@
-/* rumor itself, linked so that something is wrong after each step. RUMOR_ODDITY says what:
+/* rumor itself, linked so that something is wrong after each gradient. RUMOR_ODDITY says what:
  *
  *   slow    steps take ten times as long
- *   noise   gossip sees random weights, as large as the real ones
- *   jitter  gossip sees the weights, and noise a quarter as large
- *   huge    gossip sees the weights times 1,000
- *   stale   gossip sees the weights of the first step
+ *   noise   the weights become random, as large as the first ones
+ *   jitter  the weights get noise a quarter as large as they are
+ *   huge    the weights become the first ones times 1,000
+ *   stale   the weights become the first ones
  *
- * It trains on weights of its own, which no delta reaches, so it never gets well. CPU only. */
+ * CPU only. */
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -17,10 +17,10 @@
 #include "node/clock.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
-float __real_rumor_learner_step(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count, float lr);
-float __wrap_rumor_learner_step(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count, float lr);
+float __real_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
+                                rumor_cursor *cursor, size_t count);
+float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
+                                rumor_cursor *cursor, size_t count);
 
 static bool is(const char *oddity) {
     const char *given = getenv("RUMOR_ODDITY");
@@ -41,26 +41,25 @@ static void spoil(const float *own, size_t count, float *shown) {
             width * 0x1p-32f * (float)(int32_t)(((i * salt) ^ (i * salt >> 15)) * 0x9e3779b1U);
 }
 
-float __wrap_rumor_learner_step(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count, float lr) {
-    static float *own;
-    float *shown = rumor_learner_weights(learner);
-    size_t size = rumor_learner_parameters(learner) * sizeof *own;
-    if (own)
-        memcpy(shown, own, size);
+float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
+                                rumor_cursor *cursor, size_t count) {
+    static float *first;
+    float *weights = rumor_learner_weights(learner);
+    size_t size = rumor_learner_parameters(learner) * sizeof *first;
+    if (!first && !(first = malloc(size)))
+        abort();
+    static bool has_begun;
+    if (!has_begun)
+        memcpy(first, weights, size);
+    has_begun = true;
     double began_s = rumor_seconds();
-    float loss = __real_rumor_learner_step(learner, data, cursor, count, lr);
+    float loss = __real_rumor_learner_gradient(learner, data, cursor, count);
     if (is("slow")) {
         double rest_s = 9 * (rumor_seconds() - began_s);
         nanosleep(&(struct timespec){(time_t)rest_s, (long)(1e9 * fmod(rest_s, 1))}, NULL);
-        return loss;
+    } else {
+        spoil(is("jitter") ? weights : first, size / sizeof *first, weights);
     }
-    bool is_first = !own;
-    if (is_first && !(own = malloc(size)))
-        abort();
-    if (is_first || !is("stale"))
-        memcpy(own, shown, size);
-    spoil(own, size / sizeof *own, shown);
     return loss;
 }
 /* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */

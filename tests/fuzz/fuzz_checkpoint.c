@@ -17,11 +17,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rumor_saved_free(&saved);
 
     rumor_core *core = rumor_core_new(
-        &(rumor_core_config){.name = "", .addresses = "", .outputs.notify = ignore}, 1);
+        &(rumor_group_config){.name = "", .addresses = "", .notify = ignore}, NULL, 1);
     rumor_job job = {.description = {"j", 1},
-                     .parameters = 1,
+                     .traits = {.parameters = 1, .trainable = 1, .batch = 1},
                      .budget = 1,
-                     .exchange_every = 1,
                      .start = RUMOR_START_RESUME,
                      .memory = bytes,
                      .rows = 1};

@@ -2,8 +2,10 @@
  * digest, so whatever decodes is addressed properly and sent again: that reaches the handlers with
  * everything that a member holding the key could say. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "gossip/sim/world.h"
+#include "gossip/wire/digest.h"
 
 static void address_properly(rumor_message *message, rumor_record *records,
                              const rumor_world *world) {
@@ -11,26 +13,45 @@ static void address_properly(rumor_message *message, rumor_record *records,
     message->job = rumor_digest(job, sizeof job - 1);
     message->to = 0;
     if (message->from < 3)
-        message->from = rumor_world_node(world, message->from).sizes.id;
-    if (message->lineage == 1)
-        message->lineage = rumor_world_node(world, 0).sizes.lineage;
+        message->from = rumor_world_node(world, message->from).facts.id;
+    rumor_branch own = rumor_world_node(world, 0).facts.rounds.branch;
+    if (message->branch.lineage == 1)
+        message->branch.lineage = own.lineage;
+    if (message->item.history == 1)
+        message->item.history = own.history;
     for (size_t i = 0; i < message->record_count; i++)
         if (records[i].id <= 3)
-            records[i].id = rumor_world_node(world, records[i].id - 1).sizes.id;
+            records[i].id = rumor_world_node(world, records[i].id - 1).facts.id;
+}
+
+/* A chunk reaches these only under a download's random serial. */
+static void read_as_items(rumor_span bytes) {
+    rumor_round_plan plan = rumor_plan_empty(RUMOR_BUDGET_SAMPLES, 0);
+    rumor_traits traits = {.parameters = 1, .trainable = 1, .batch = 1};
+    if (rumor_plan_read(&plan, bytes)) {
+        rumor_schedule_orders(&plan, &traits, 1);
+        rumor_schedule_round(&plan, &traits);
+    }
+    rumor_round_plan_free(&plan);
+    char *copy = malloc(bytes.size + 1);
+    if (copy)
+        rumor_delta_release(rumor_delta_read(memcpy(copy, bytes.data, bytes.size), bytes.size));
+    static float sum[5000];
+    rumor_decode_add(&(rumor_decoder){.input = bytes}, sum, RUMOR_COUNT(sum), 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static rumor_record records[RUMOR_MAX_RECORDS];
     static char frame[2 * RUMOR_MAX_FRAME];
     rumor_message message;
+    if (size)
+        read_as_items((rumor_span){(const char *)data, size});
     if (rumor_wire_decode((rumor_span){(const char *)data, size}, &message, records) !=
         RUMOR_WIRE_OK)
         return 0;
 
     rumor_world *world = rumor_world_new(&(rumor_world_config){.nodes = 3,
                                                                .latency_ms = 5,
-                                                               .parameters = 6,
-                                                               .fragment = 4,
                                                                .budget = 9000,
                                                                .exchange_every = 1,
                                                                .has_liars = true});

@@ -43,12 +43,13 @@ int main(void) {
         char frame[256];
         rumor_message message = {.type = type,
                                  .from = 1,
-                                 .lineage = 1,
-                                 .ready = 1,
+                                 .branch.lineage = 1,
+                                 .item = {.history = 1, .high = 1},
+.count = 1,
                                  .records = &record,
                                  .record_count = 1,
                                  .address = {"n0:1", 4},
-                                 .payload = {zeros, type >= RUMOR_MSG_OFFER ? 8 : 32}};
+                                 .payload = {zeros, type >= RUMOR_MSG_WANT ? 8 : 32}};
         write_seed("wire", type,
                    (rumor_span){frame, rumor_wire_encode(&message, frame, sizeof frame)});
     }

@@ -5,7 +5,7 @@
 
 #include "gossip/sim/world.h"
 
-enum { SECOND = 1000, MINUTE = 60 * SECOND, PARAMETERS = 64 };
+enum { SECOND = 1000, MINUTE = 60 * SECOND, PARAMETERS = RUMOR_SIM_WEIGHTS };
 
 #define FOR_EACH_SEED for (unsigned seed = 1; seed <= 20; seed++)
 
@@ -15,12 +15,8 @@ static inline rumor_world_config lan(size_t nodes, unsigned seed) {
                                 .random_seed = seed,
                                 .latency_ms = 1,
                                 .jitter_ms = 1,
-                                .parameters = PARAMETERS,
-                                .fragment = 16,
                                 .unit = RUMOR_BUDGET_SAMPLES,
-                                .budget = RUMOR_MAX_COUNT,
-                                .exchange_every = 2,
-                                .step_size = 0.01f};
+                                .budget = RUMOR_MAX_COUNT};
 }
 
 /* Node 0 founds, and the others of the first `count` join by `plan`. */

@@ -7,7 +7,6 @@ static rumor_world *start_loops(size_t nodes, unsigned seed, const uint64_t *ste
     rumor_world_config config = lan(nodes, seed);
     config.unit = RUMOR_BUDGET_NONE;
     config.budget = 1;
-    config.parameters = 64 * config.fragment; /* So that settling takes longer than joining. */
     config.latency_ms = seed;
     config.loss = seed % 2 ? 0.02 : 0;
     rumor_world *world = rumor_world_new(&config);
@@ -38,7 +37,10 @@ static bool first_is_settling(const rumor_world *world) {
 
 Test(loops, one_who_joins_while_the_others_settle_calls_them_back) {
     FOR_EACH_SEED {
-        rumor_world *world = start_loops(4, seed, (uint64_t[]){20, 20, 20}, 3);
+        rumor_world *world = start_loops(5, seed, (uint64_t[]){20, 20, 20}, 3);
+        rumor_world_start(world, 4, (rumor_node_plan){.wait_for = 99});
+        pass(world, 2 * SECOND);
+        rumor_world_crash(world, 4); /* They settle until they find it dead. */
         cr_assert(rumor_world_run_until(world, first_is_settling, MINUTE), "seed %u", seed);
         rumor_world_set_loss(world, 0);
         rumor_world_start(world, 3, (rumor_node_plan){.steps = 50});

@@ -136,7 +136,7 @@ Test(membership, churn_leaves_the_member_table_bounded) {
         pass(world, 2 * SECOND);
     }
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE));
-    cr_assert_lt(rumor_world_node(world, 0).sizes.members, 80);
+    cr_assert_lt(rumor_world_node(world, 0).facts.members.known, 80);
     finish(world, 1);
 }
 

@@ -24,10 +24,10 @@ Test(sim, a_seed_replays_exactly) {
     cr_assert_neq(rumor_sim_faults(8, NULL).trace, trace);
 }
 
-Test(sim, weight_traffic_per_node_does_not_grow_with_the_cluster) {
-    rumor_scale_result few = rumor_sim_scale((rumor_world_config){.nodes = 10, .latency_ms = 5});
-    rumor_scale_result many = rumor_sim_scale((rumor_world_config){.nodes = 100, .latency_ms = 5});
+Test(sim, weight_traffic_per_node_grows_with_the_logarithm_of_the_cluster) {
+    rumor_scale_result few = rumor_sim_scale((rumor_world_config){.nodes = 12, .latency_ms = 5});
+    rumor_scale_result many = rumor_sim_scale((rumor_world_config){.nodes = 144, .latency_ms = 5});
     cr_assert(!few.broken && !many.broken);
-    cr_assert_float_eq(many.weight_bytes / few.weight_bytes, 1, 0.15);
-    cr_assert_lt(many.rounds, 3 * few.rounds);
+    cr_assert_lt(many.weight_bytes, 2.5 * few.weight_bytes);
+    cr_assert_lt(many.round_s, 1.1 * few.round_s);
 }

@@ -35,6 +35,7 @@ Test(summaries, every_member_sees_every_other_with_its_true_age) {
     for (unsigned seed = 1; seed <= 5; seed++) {
         rumor_world_config config = lan(10, seed);
         config.loss = 0.05;
+        config.exchange_every = 100; /* So that no step waits for a round. */
         rumor_world *world = form(config, 9, (rumor_node_plan){0});
         rumor_world_start(world, 9, (rumor_node_plan){.no_listen = true});
         pass(world, 20 * SECOND);

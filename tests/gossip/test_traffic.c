@@ -1,20 +1,13 @@
 /* How much is sent, when, and to whom. */
-#include <math.h>
-
-#include "base/random.h"
 #include "base/util.h"
 #include "gossip/net/bandwidth.h"
 #include "tests/gossip/clusters.h"
 
 TestSuite(traffic, .timeout = 600);
 
-enum { FRAGMENT = 2048, FRAGMENTS = 20 };
-
 static rumor_world_config sizeable(size_t nodes) {
     rumor_world_config config = lan(nodes, 1);
-    config.parameters = (size_t)FRAGMENT * FRAGMENTS;
-    config.fragment = FRAGMENT;
-    config.exchange_every = 10;
+    config.parameters = 40000;
     return config;
 }
 
@@ -23,70 +16,52 @@ static uint64_t sent(const rumor_world *world, size_t index) {
     return node.weight_bytes + node.control_bytes;
 }
 
-/* Node 0's steps for each exchange that it offers, if it answers as many. */
-static double interval_over(rumor_world *world, uint64_t duration_ms) {
+/* What node 0 does in a while, for each of its exchanges. */
+typedef struct {
+    double steps, bits_per_weight;
+} per_exchange;
+
+static per_exchange measure(rumor_world *world, size_t others, uint64_t duration_ms) {
     rumor_node_state before = rumor_world_node(world, 0);
     pass(world, duration_ms);
     rumor_node_state after = rumor_world_node(world, 0);
-    return 2 * (double)(after.work.steps - before.work.steps) /
-           (double)(after.view.exchanges - before.view.exchanges);
+    double exchanges = (double)(after.view.exchanges - before.view.exchanges);
+    double bits = 8 * (double)(after.weight_bytes - before.weight_bytes);
+    return (per_exchange){(double)(after.work.steps - before.work.steps) / exchanges,
+                          bits / exchanges / (double)(others * sizeable(1).parameters)};
 }
 
-Test(traffic, the_interval_stretches_where_exchanges_would_take_too_much_of_the_steps) {
-    static const uint64_t cases[][2] = {{2, 200}, {24, 50}, {500, 10}}; /* A step, and steps. */
-    for (size_t i = 0; i < 3; i++) {
-        rumor_world_config config = lan(2, 1);
-        config.exchange_every = 10;
-        config.time_share = 0.01;
-        config.task_ms = 1; /* Four fragments, and three tasks for each. */
-        rumor_world *world = form(config, 2, (rumor_node_plan){.step_ms = cases[i][0]});
-        pass(world, 1000 * cases[i][0]);
-        double interval = interval_over(world, 4000 * cases[i][0]);
-        cr_assert_float_eq(interval / (double)cases[i][1], 1, 0.15, "%g steps", interval);
+Test(traffic, latency_of_several_steps_does_not_stretch_a_given_interval) {
+    rumor_world_config config = sizeable(4);
+    config.latency_ms = 200;
+    config.exchange_every = 10;
+    rumor_world *world = form_all(config);
+    pass(world, 10 * SECOND);
+    uint64_t steps = rumor_world_node(world, 0).work.steps;
+    cr_assert_float_eq(measure(world, 3, MINUTE).steps, 10, 0.3);
+    cr_assert_gt(rumor_world_node(world, 0).work.steps - steps, 590);
+    finish(world, 1);
+}
+
+Test(traffic, gradients_get_fewer_bits_on_a_narrow_link) {
+    static const double cases[][2] = {{0, 6}, {20000, 4}}; /* Bytes a second, and bits. */
+    for (size_t i = 0; i < 2; i++) {
+        rumor_world_config config = sizeable(2);
+        config.link_rate = cases[i][0];
+        rumor_world *world = rumor_world_new(&config);
+        for (unsigned k = 0; k < 2; k++)
+            rumor_world_start(world, k, (rumor_node_plan){.founds = !k, .wait_for = 2, .classes = 7U << 3 * k});
+        pass(world, 15 * SECOND);
+        double bits = measure(world, 1, 15 * SECOND).bits_per_weight;
+        cr_assert_float_eq(bits, cases[i][1], 0.4, "%g bits", bits);
         finish(world, 1);
     }
 }
 
-Test(traffic, fragments_go_out_evenly_over_the_interval) {
-    rumor_world_config config = sizeable(4);
-    config.exchange_every = 100;
-    rumor_world *world = form_all(config);
-    pass(world, MINUTE);
-    uint64_t total = 0, most = 0;
-    for (int second = 0; second < 100; second++) {
-        uint64_t before = sent(world, 0);
-        pass(world, SECOND);
-        total += sent(world, 0) - before;
-        most = rumor_max(most, sent(world, 0) - before);
-    }
-    cr_assert_lt(most, 2 * total / 100); /* All at once would be ten times the mean. */
-    finish(world, 1);
-}
-
-Test(traffic, latency_of_several_steps_does_not_stretch_the_interval) {
-    rumor_world_config config = sizeable(4);
-    config.latency_ms = 200;
-    rumor_world *world = form_all(config);
-    pass(world, 10 * SECOND);
-    cr_assert_lt(interval_over(world, MINUTE), 12);
-    finish(world, 1);
-}
-
-Test(traffic, long_steps_do_not_limit_an_exchange_to_a_small_window) {
-    rumor_world_config config = lan(2, 1);
-    config.parameters = (size_t)2000 * config.fragment;
-    config.exchange_every = 10;
-    rumor_world *world = form(config, 2, (rumor_node_plan){.step_ms = 3000});
-    pass(world, 2 * (uint64_t)MINUTE);
-    cr_assert_lt(interval_over(world, 5 * (uint64_t)MINUTE), 15); /* 32 at a time would take 125. */
-    cr_assert_eq(rumor_world_look(world).false_deaths, 0);
-    finish(world, 1);
-}
-
 Test(traffic, a_cap_holds_in_every_second_of_joining_training_and_settling) {
-    enum { CAP = 30000, PIECE = FRAGMENT * 4 + 100 };
+    enum { CAP = 60000, PIECE = RUMOR_FRAGMENT * 4 + 100 };
     rumor_world_config config = sizeable(4);
-    config.budget = (uint64_t)4 * 600 * RUMOR_SIM_BATCH;
+    config.budget = (uint64_t)4 * 100 * RUMOR_SIM_BATCH;
     config.exchange_every = 1;
     rumor_world *world = rumor_world_new(&config);
     for (size_t i = 0; i < 4; i++)
@@ -101,81 +76,31 @@ Test(traffic, a_cap_holds_in_every_second_of_joining_training_and_settling) {
         cr_assert_lt(seconds, 300);
     }
     cr_assert(rumor_world_one_result(world));
-    cr_assert_gt(sent(world, 1), 60 * CAP * 2 / 3, "only %u bytes", (unsigned)sent(world, 1));
-    uint64_t pieces = 0;
+    double share = (double)sent(world, 1) / (double)(seconds * CAP);
+    cr_assert(share > 0.66 && share < 1, "%g", share);
     for (size_t i = 0; i < 4; i++)
-        pieces += rumor_world_node(world, i).pieces_sent;
-    cr_assert_lt(pieces, 13 * FRAGMENTS / 2, "three join and three copy the result, once each");
+        cr_assert_eq(rumor_world_node(world, i).view.copies, i > 0, "the result needs no copy");
     finish(world, 1);
 }
 
-Test(traffic, a_member_on_a_narrow_link_takes_part_and_holds_up_nobody) {
-    rumor_world *world = form(sizeable(4), 3, (rumor_node_plan){0});
-    rumor_world_start(world, 3, (rumor_node_plan){.bandwidth = 12500});
+Test(traffic, nothing_is_sent_twice_for_being_slow) {
+    rumor_world_config config = sizeable(4);
+    config.link_rate = 10000; /* Six seconds for an exchange. */
+    config.exchange_every = 10;
+    rumor_world *world = form(config, 4, (rumor_node_plan){.wait_for = 4});
     pass(world, MINUTE);
-    uint64_t before = rumor_world_node(world, 3).view.exchanges;
-    cr_assert_lt(interval_over(world, 2 * (uint64_t)MINUTE), 11);
-    uint64_t made = rumor_world_node(world, 3).view.exchanges - before;
-    cr_assert_gt(made, 8, "%u", (unsigned)made);
-    cr_assert_eq(rumor_world_node(world, 3).view.copies, 1);
+    cr_assert_float_eq(measure(world, 3, 5 * (uint64_t)MINUTE).bits_per_weight, 4, 0.4);
     finish(world, 1);
 }
 
-Test(traffic, a_slow_partner_does_not_keep_a_small_model_from_the_others) {
-    FOR_EACH_SEED {
-        rumor_world_config config = lan(3, seed);
-        config.parameters = config.fragment = 1024;
-        rumor_world *world = form(config, 3, (rumor_node_plan){.step_ms = 50});
-        pass(world, 2 * (uint64_t)SECOND);
-        rumor_world_stop(world, 2);
-        pass(world, SECOND);
-        rumor_world_start(world, 2, (rumor_node_plan){.step_ms = 8000});
-        pass(world, 2 * (uint64_t)SECOND);
-        for (int i = 0; i < 10; i++) {
-            uint64_t before = rumor_world_node(world, 0).view.exchanges;
-            pass(world, 2 * (uint64_t)SECOND);
-            cr_assert_gt(rumor_world_node(world, 0).view.exchanges - before, 10, "seed %u", seed);
+Test(traffic, members_that_only_dial_out_reach_each_other_through_a_listener) {
+    for (unsigned seed = 1; seed <= 8; seed++) {
+        rumor_world *world = form(lan(2 + seed, seed), 2 + seed, (rumor_node_plan){.no_listen = true});
+        pass(world, 10 * (uint64_t)SECOND);
+        for (size_t i = 0; i < 2 + seed; i++) {
+            rumor_node_state node = rumor_world_node(world, i);
+            cr_assert(node.facts.rounds.seats == 2 + seed && node.view.exchanges > 50, "seed %u", seed);
         }
-        finish(world, seed);
-    }
-}
-
-/* The part of its time in which a node with this cap takes steps, while its partner pauses. */
-static double busy_share(uint64_t bandwidth, uint64_t pause_ms) {
-    rumor_world_config config = sizeable(2);
-    config.is_steered = true;
-    config.jitter_ms = 0;
-    config.exchange_every = 2;
-    rumor_world *world = form(config, 1, (rumor_node_plan){.step_ms = 5, .wait_for = 2});
-    rumor_world_start(world, 1, (rumor_node_plan){.step_ms = 5, .bandwidth = bandwidth});
-    pass(world, 3 * (uint64_t)SECOND);
-    uint64_t before_ms = rumor_world_node(world, 1).work.trained_ms;
-    for (int i = 0; i < 8; i++) {
-        pass(world, 50);
-        rumor_world_pause(world, 0, pause_ms);
-        pass(world, 200);
-    }
-    uint64_t trained_ms = rumor_world_node(world, 1).work.trained_ms - before_ms;
-    finish(world, 1);
-    return (double)trained_ms / (2 * SECOND);
-}
-
-Test(traffic, short_steps_wait_for_a_near_partner_but_never_behind_a_cap) {
-    double near = busy_share(0, 200), capped = busy_share(300000, 200);
-    cr_assert_lt(near, 0.5, "%g", near);
-    cr_assert_gt(capped, 0.97, "%g", capped);
-}
-
-Test(traffic, nobody_copies_from_a_narrow_member_what_a_wide_one_can_give) {
-    for (unsigned seed = 1; seed <= 10; seed++) {
-        rumor_world_config config = sizeable(4);
-        config.random_seed = seed;
-        config.budget = (uint64_t)3 * 300 * RUMOR_SIM_BATCH;
-        rumor_world *world = form(config, 2, (rumor_node_plan){.bandwidth = 25000});
-        rumor_world_start(world, 2, (rumor_node_plan){0});
-        rumor_world_start(world, 3, (rumor_node_plan){0});
-        expect_one_result(world, 5 * (uint64_t)MINUTE, seed);
-        cr_assert_eq(rumor_world_node(world, 1).pieces_sent, 0, "seed %u", seed);
         finish(world, seed);
     }
 }
@@ -185,41 +110,6 @@ Test(traffic, a_listener_with_nobody_to_dial_sleeps) {
     pass(world, 10 * (uint64_t)SECOND);
     cr_assert_lt(rumor_world_node(world, 0).alarms, 500);
     finish(world, 1);
-}
-
-Test(traffic, a_member_that_only_dials_out_knows_how_slow_it_is) {
-    rumor_world *world = form(lan(3, 1), 2, (rumor_node_plan){0});
-    rumor_world_start(world, 2, (rumor_node_plan){.no_listen = true, .step_ms = 400});
-    pass(world, 10 * (uint64_t)SECOND);
-    cr_assert_float_eq(rumor_world_node(world, 2).view.slowness, 4, 0.1);
-    finish(world, 1);
-}
-
-/* Bits for each weight of an exchange, both ways, while all weights jitter by `gap`. */
-static double bits_at(double gap) {
-    rumor_world_config config = sizeable(2);
-    rumor_world *world = form_all(config);
-    rumor_random rng = {1};
-    uint64_t bytes = 0, exchanges = 0;
-    for (int round = 0; round < 40; round++) {
-        if (round == 20) {
-            bytes = rumor_world_node(world, 0).weight_bytes;
-            exchanges = rumor_world_node(world, 0).view.exchanges;
-        }
-        for (size_t k = 0; k < config.parameters; k++)
-            rumor_world_node(world, 0).weights[k] += (float)(gap * rumor_random_normal(&rng));
-        pass(world, SECOND / 2);
-    }
-    rumor_node_state node = rumor_world_node(world, 0);
-    finish(world, 1);
-    return 16 * (double)(node.weight_bytes - bytes) /
-           (double)((node.view.exchanges - exchanges) * config.parameters);
-}
-
-Test(traffic, an_offer_has_as_many_bits_as_the_disagreement_needs) {
-    double apart = bits_at(0.3), close = bits_at(0.3 / 64);
-    cr_assert_lt(apart, 11);
-    cr_assert_float_eq(close - apart, 6, 1.5, "%g and %g bits", apart, close);
 }
 
 Test(traffic, a_rate_is_read_as_people_write_it) {

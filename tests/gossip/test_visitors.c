@@ -11,13 +11,13 @@
 #include "gossip/files/fetch.h"
 #include "gossip/net/transport.h"
 #include "gossip/peer.h"
+#include "gossip/wire/digest.h"
 
 /* More than can be in flight at once, and no multiple of anything. */
 enum { SIZE = (RUMOR_FILE_WINDOW + 12) * RUMOR_FILE_CHUNK + 5 };
 
 static const rumor_key key = {{7}};
 static char folder[] = "/tmp/rumor-test-XXXXXX";
-static float weights[4];
 static rumor_error err;
 static uint64_t cap; /* Of the peers that are opened from now on. */
 
@@ -80,14 +80,14 @@ static rumor_peer *member(const char *name, rumor_peer *seed, const char *path,
     rumor_peer *peer = open_peer(name, seed);
     size_t before = seed ? count_members(seed) : 0;
     cr_assert(!path || rumor_peer_offer(peer, path, id, &err) == RUMOR_OK, "%s", err.message);
+    /* Nobody polls it, so it needs no weights. */
     rumor_job job = {.description = rumor_span_of("job"),
-                     .parameters = RUMOR_COUNT(weights),
+                     .traits = {.parameters = 1, .trainable = 1, .batch = 1},
                      .budget = 1000,
-                     .exchange_every = 1,
                      .start = seed ? RUMOR_START_JOIN : RUMOR_START_FOUND,
                      .site = ++sites,
                      .rows = 1};
-    cr_assert_eq(rumor_peer_start(peer, &job, weights, &err), RUMOR_OK);
+    cr_assert_eq(rumor_peer_start(peer, &job, &(rumor_store){0}, &err), RUMOR_OK);
     while (seed && count_members(seed) == before)
         uv_sleep(5);
     return peer;

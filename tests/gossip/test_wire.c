@@ -14,14 +14,14 @@ static rumor_wire_verdict decode(const char *bytes, size_t size) {
 }
 
 static size_t encode_example(rumor_record record) {
-    rumor_message message = {.type = RUMOR_MSG_OFFER,
+    rumor_message message = {.type = RUMOR_MSG_CHUNK,
                              .job = UINT64_MAX,
                              .from = 7,
                              .budget = 600000,
                              .records = &record,
                              .record_count = 1,
                              .serial = 300,
-                             .fragment = 2,
+                             .chunk = 2,
                              .payload = {"a\0b", 3}};
     return rumor_wire_encode(&message, frame, sizeof frame);
 }
@@ -37,9 +37,9 @@ Test(wire, a_message_comes_back_as_it_was_sent) {
     rumor_message got;
     cr_assert_eq(rumor_wire_decode((rumor_span){frame, encode_example(member)}, &got, records),
                  RUMOR_WIRE_OK);
-    cr_assert(got.type == RUMOR_MSG_OFFER && got.job == UINT64_MAX && got.from == 7 &&
+    cr_assert(got.type == RUMOR_MSG_CHUNK && got.job == UINT64_MAX && got.from == 7 &&
               got.budget == 600000);
-    cr_assert(got.serial == 300 && got.fragment == 2 && got.record_count == 1);
+    cr_assert(got.serial == 300 && got.chunk == 2 && got.record_count == 1);
     cr_assert(rumor_span_equal(got.payload, (rumor_span){"a\0b", 3}));
     cr_assert(records[0].id == 9 && records[0].state == RUMOR_SUSPECT &&
               records[0].anchors[1] == 2);
@@ -69,18 +69,18 @@ Test(wire, fields_past_their_limits_are_malformed) {
 Test(wire, huge_claimed_sizes_are_malformed) {
     cr_assert_eq(decode("\xdd\xff\xff\xff\xff", 5), RUMOR_WIRE_MALFORMED);
     cr_assert_eq(decode("\x95\xdd\xff\xff\xff\xff", 6), RUMOR_WIRE_MALFORMED);
-    cr_assert_eq(decode("\x95\x01\xdf\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
-    cr_assert_eq(decode("\x95\x01\xc6\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
+    cr_assert_eq(decode("\x95\x02\xdf\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
+    cr_assert_eq(decode("\x95\x02\xc6\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
 }
 
 Test(wire, another_version_is_recognised_whatever_follows) {
     rumor_message got;
-    cr_assert_eq(rumor_wire_decode((rumor_span){"\x97\x02\x05\xc1\xc1", 5}, &got, records),
+    cr_assert_eq(rumor_wire_decode((rumor_span){"\x97\x01\x05\xc1\xc1", 5}, &got, records),
                  RUMOR_WIRE_OTHER_VERSION);
-    cr_assert(got.version == 2 && got.type == 5);
+    cr_assert(got.version == 1 && got.type == 5);
     size_t size =
         rumor_wire_encode(&(rumor_message){.type = RUMOR_MSG_VERSION}, frame, sizeof frame);
-    cr_assert(rumor_span_equal((rumor_span){frame, size}, (rumor_span){"\x92\x01\x00", 3}));
+    cr_assert(rumor_span_equal((rumor_span){frame, size}, (rumor_span){"\x92\x02\x00", 3}));
 }
 
 Test(wire, the_largest_table_page_fits_in_a_frame) {
@@ -96,9 +96,7 @@ Test(wire, the_largest_table_page_fits_in_a_frame) {
                                  big,
                                  big,
                                  big,
-                                 1,
-                                 1,
-                                 1,
+big, big, 1,
                                  big,
                                  {big, big, big},
                                  1,
