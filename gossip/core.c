@@ -17,7 +17,8 @@ rumor_core *rumor_core_new(const rumor_group_config *config, rumor_task_runner *
     rumor_core *core = malloc(sizeof *core);
     if (!core)
         return NULL;
-    *core = (rumor_core){rumor_group_new(config, random_seed), .run = run, .context = config->context};
+    *core =
+        (rumor_core){rumor_group_new(config, random_seed), .run = run, .context = config->context};
     if (core->group)
         return core;
     free(core);
@@ -70,8 +71,9 @@ static void handle(rumor_core *core, const rumor_event *event) {
 
 static void conclude(rumor_core *core) {
     rumor_view view = rumor_core_view(core);
-    rumor_group_set_figures(core->group, (rumor_live_figures){view.phase, view.exchanges,
-                                                              view.cluster_samples, view.disagreement});
+    rumor_group_set_figures(
+        core->group,
+        (rumor_live_figures){view.phase, view.exchanges, view.cluster_samples, view.disagreement});
     if (!rumor_phase_is_over(view.phase))
         return;
     core->outcome = view.phase;

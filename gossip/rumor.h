@@ -61,7 +61,7 @@ const char *rumor_error_message(const rumor *node);
  *   wait-for        Members that must be known before joining ends: 2 for a founder, or else 1.
  *   timeout         Seconds after which joining fails. By default it keeps trying.
  *   bandwidth       The most to send, and to receive, in bits a second: "20M". By default no cap.
- *   exchange-every  Steps between this node's exchanges. By default from 10 to 200, by their cost.
+ *   exchange-every  This node's steps in a round. By default the node chooses them.
  */
 rumor_code rumor_set(rumor *node, const char *option, const char *value);
 
@@ -96,11 +96,13 @@ void rumor_on_wait(rumor *node, rumor_wait_fn *keep_waiting, void *context);
 rumor_code rumor_join(rumor *node);
 
 /* Call after each step: other nodes' exchanges with this one wait for it. Most calls touch nothing.
- * It waits only while it replaces weights that are far behind or no longer finite. */
+ * It waits while it replaces weights that are far behind or no longer finite. Where the members'
+ * data differ it also waits for their steps, and briefly so while it finds that out. */
 rumor_code rumor_step(rumor *node);
 
 /* Call after the last step. Loops may differ in length: the weights follow the cluster's until
- * every live member has called this, and then all take one result. */
+ * every live member has called this, and then all take one result. Where the members' data
+ * differ, that is the model as the first loop ended. */
 rumor_code rumor_settle(rumor *node);
 
 /* ---- Watching ---- */

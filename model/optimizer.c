@@ -19,7 +19,7 @@ typedef struct {
     float rest; /* Of its rate, for the weights that it leaves to AdamW. */
 } muon_terms;
 /* A classifier takes few steps with large batches, so it needs less memory of them. */
-static muon_terms CLASSIFIER_MUON = {0.8F, 0.1F}, LANGUAGE_MODEL_MUON = {0.9F, 0.3F};
+static const muon_terms CLASSIFIER_MUON = {0.8F, 0.1F}, LANGUAGE_MODEL_MUON = {0.9F, 0.3F};
 
 static void blend(const rumor_optimizer *optimizer, size_t count, float a, rumor_buffer x, float b,
                   rumor_buffer y, rumor_buffer out) {
@@ -62,7 +62,8 @@ static void update_sgd(rumor_optimizer *optimizer, float lr) {
 
 static void update_muon(rumor_optimizer *optimizer, float lr) {
     const rumor_plan *plan = &optimizer->network->plan;
-    muon_terms terms = optimizer->network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON : CLASSIFIER_MUON;
+    muon_terms terms = optimizer->network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON
+                                                                              : CLASSIFIER_MUON;
     for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
          p++) {
         if (p->role != RUMOR_MATRIX)

@@ -67,7 +67,7 @@ static const struct {
     [RUMOR_FLAG_TEMPERATURE] = {"temperature", "T", GENERATE, "0 always takes the likeliest token (default 0.8)"},
     [RUMOR_FLAG_TOP_K] = {"top-k", "N", GENERATE, "draw from the N likeliest tokens, or 0 for all (default 50)"},
     [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | GENERATE | SIM, "fixes what is random (default 0)"},
-    [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "steps between a node's exchanges (default: it tunes itself)"},
+    [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "a node's steps in a round (default: the cluster chooses)"},
     [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | GENERATE | STATUS | PLOT, "state directory (default ./rumor-state; demo: a new one)"},
     [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT | DEVICES, "auto (default), cpu, cuda[:N] or opencl[:N]"},
     [RUMOR_FLAG_CHECK] = {"check", NULL, DEVICES, "compare each device's operations, or --device's, with the CPU's"},

@@ -87,7 +87,8 @@ static rumor_status make_learner(rumor_node *node, rumor_error *err) {
     rumor_learner_config config;
     RUMOR_TRY(rumor_job_defaults(&node->job.terms, &defaults, err));
     RUMOR_TRY(rumor_settings_for_learner(settings, &node->job, &config, err));
-    node->batch = rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
+    node->batch =
+        rumor_min(config.batch * settings->accumulate, rumor_data_train_count(node->data));
     if (regime == RUMOR_REGIME_LARGE_BATCH && !settings->batch && settings->accumulate == 1) {
         node->batch = 0;
         config.batch *= PASS_BATCHES;

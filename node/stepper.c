@@ -7,7 +7,8 @@
 #include "node/node.h"
 
 enum {
-    /* A cleared optimizer takes full steps in noisy directions, so the rate rises again over these. */
+    /* A cleared optimizer takes full steps in noisy directions, so the rate rises again over these.
+     */
     REWARM_STEPS = 8,
     MOST_RELAPSES = 5,   /* Divergences in a row... */
     RELAPSE_STEPS = 100, /* ...each within this many steps of the last. */
@@ -70,13 +71,13 @@ static void reset_optimizer(void *context, double progress) {
     node->stepper.rewarm_steps = progress > 0 ? REWARM_STEPS : 0; /* Or the schedule sees to it. */
 }
 
-static bool access_array(void *context, rumor_array array, size_t offset, size_t count, float *values,
-                         bool writing) {
+static bool access_array(void *context, rumor_array array, size_t offset, size_t count,
+                         float *values, bool writing) {
     static const rumor_learner_array arrays[] = {[RUMOR_WEIGHTS] = RUMOR_LEARNER_WEIGHTS,
                                                  [RUMOR_GRADIENTS] = RUMOR_LEARNER_GRADIENTS,
                                                  [RUMOR_OPTIMIZER] = RUMOR_LEARNER_OPTIMIZER};
-    return rumor_learner_access(((rumor_node *)context)->learner, arrays[array], offset, count, values,
-                                writing);
+    return rumor_learner_access(((rumor_node *)context)->learner, arrays[array], offset, count,
+                                values, writing);
 }
 
 static void keep_retired_weights(void *context) {

@@ -18,6 +18,7 @@ typedef struct {
 } rumor_stepper;
 
 rumor_store rumor_stepper_store(struct rumor_node *node);
-void rumor_stepper_step(struct rumor_node *node, uint64_t samples, double progress, double lr_scale);
+void rumor_stepper_step(struct rumor_node *node, uint64_t samples, double progress,
+                        double lr_scale);
 /* True if the node diverges again and again, and so is broken itself. */
 bool rumor_stepper_keeps_diverging(const rumor_stepper *stepper);

@@ -286,7 +286,8 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
         err, RUMOR_FAILED,
         "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g, in a new --dir",
         t->node->standing.step,
-        rumor_stepper_keeps_diverging(&t->node->stepper) ? "keeps doing so" : "no member has sound weights",
+        rumor_stepper_keeps_diverging(&t->node->stepper) ? "keeps doing so"
+                                                         : "no member has sound weights",
         t->node->job.terms.lr);
 }
 

@@ -42,7 +42,7 @@ static bool hold_interrupt(handle *self) {
 }
 
 static bool call_access(handle *self, size_t offset, size_t count, float *values, bool writing,
- bool of_gradients) {
+                        bool of_gradients) {
     PyObject *view = enter_python(self)
                          ? PyMemoryView_FromMemory((char *)values,
                                                    (Py_ssize_t)(count * sizeof *values), WRITABLE)

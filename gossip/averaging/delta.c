@@ -35,7 +35,8 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes) {
 }
 
 rumor_round_report rumor_report_empty(void) {
-    return (rumor_round_report){.head.exchange_ms = RUMOR_MAX_COUNT, .changes = rumor_seats_empty()};
+    return (rumor_round_report){.head.exchange_ms = RUMOR_MAX_COUNT,
+                                .changes = rumor_seats_empty()};
 }
 
 void rumor_report_amend(rumor_round_report *report, rumor_seat change) {

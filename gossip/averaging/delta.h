@@ -30,9 +30,9 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes);
 
 /* It travels as it is. The comments say how several are merged. */
 typedef struct {
-    uint64_t checksum;           /* Random in one member's. Hashed. */
-    uint64_t rows, samples;      /* Added. Values weigh by `rows`, and without rows there are none. */
-    uint64_t budget, elapsed_ms; /* The largest. */
+    uint64_t checksum;      /* Random in one member's. Hashed. */
+    uint64_t rows, samples; /* Added. Values weigh by `rows`, and without rows there are none. */
+    uint64_t budget, elapsed_ms;  /* The largest. */
     uint64_t compute_us, slowest; /* The longest, and whose it is. */
     uint64_t coding_us;           /* The longest. */
     /* Of the round before. The shortest, since it holds no wait for a slower member. */

@@ -65,13 +65,14 @@ void rumor_outliers_rule(const rumor_report_head *const *reports, size_t count, 
         double size = rumor_fingerprint_norm(typical), room = 0;
         for (size_t k = 0; k < count; k++)
             if (k != i && counts(reports[k]))
-                out[i].distance = fmax(out[i].distance,
-                                       rumor_fingerprint_distance(own, &reports[k]->weights) /
-                                           fmax(size, 1e-30));
+                out[i].distance =
+                    fmax(out[i].distance,
+                         rumor_fingerprint_distance(own, &reports[k]->weights) / fmax(size, 1e-30));
         out[i].is_outlier = weights_agree && rumor_fingerprint_distance(own, typical) >
                                                  rumor_rule.weights_tolerance * size;
         for (int kind = 0; kind < MEASURES; kind++)
-            room = fmax(room, norm_limit * median(reports, count, kind) / measure(reports[i], kind));
+            room =
+                fmax(room, norm_limit * median(reports, count, kind) / measure(reports[i], kind));
         if (!is_gradient && size > 0) /* This holds even between two members. */
             room = fmin(room, norm_limit * size / reports[i]->norm);
         /* Squared, so that the larger a wild delta is, the less of it gets in. */

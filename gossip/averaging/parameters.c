@@ -1,6 +1,6 @@
 #include "gossip/averaging/parameters.h"
 
-rumor_parameters rumor_rule = {
+const rumor_parameters rumor_rule = {
     .regimes =
         {
             [RUMOR_REGIME_ADAPTIVE] = {.fewest_rounds = 500, .most_lr_scale = 2},
@@ -41,6 +41,7 @@ rumor_parameters rumor_rule = {
 
     .skew_readings = 16,
     .skew_threshold = 0.4,
+    .most_overlap = 0.25,
 
     .weights_tolerance = 0.1,
     .gradient_limit = 30,

@@ -41,12 +41,12 @@ typedef struct {
     } regimes[RUMOR_REGIMES];
 
     /* Gradient rounds. */
-    uint64_t most_batches; /* Usual batches in one. */
+    uint64_t most_batches;  /* Usual batches in one. */
     double rounds_exponent; /* A large-batch rate falls as this power of the rounds. */
-    double trivial_ms;     /* Overhead of the whole job that is not worth any loss of quality. */
-    double smoothing;      /* The weight of the latest timing. */
+    double trivial_ms;      /* Overhead of the whole job that is not worth any loss of quality. */
+    double smoothing;       /* The weight of the latest timing. */
     unsigned least_bits, first_bits, most_bits; /* For each value. */
-    double patient_ms;     /* An exchange that is longer, and longer than computing, loses a bit. */
+    double patient_ms; /* An exchange that is longer, and longer than computing, loses a bit. */
 
     /* Local rounds. */
     uint64_t least_steps, most_loop_steps, fewest_local_rounds;
@@ -56,22 +56,23 @@ typedef struct {
     uint64_t weights_every; /* Rounds, for loops that share their gradients in the others. */
 
     /* Local rounds in pretraining, which send few values and take a longer outer step. */
-    double density, least_sends; /* The latter is of each weight in a job, on average. */
+    double density, least_sends;        /* The latter is of each weight in a job, on average. */
     double outer_rate, most_outer_rate; /* The former is times the square root of the members. */
     double inner_rate, lookahead, keep;
 
     /* Coding. */
-    size_t tiny_model;    /* With no more values than this, headers outweigh them... */
-    unsigned exact_bits;  /* ...so they get these, as statistics and a last round do. */
-    unsigned relay_bits;  /* Added for a mean that is passed on, whose error is not fed back. */
+    size_t tiny_model;   /* With no more values than this, headers outweigh them... */
+    unsigned exact_bits; /* ...so they get these, as statistics and a last round do. */
+    unsigned relay_bits; /* Added for a mean that is passed on, whose error is not fed back. */
 
     /* Unlike data. */
     unsigned skew_readings;
     double skew_threshold;
+    double most_overlap; /* Until it is known, a gradient reads no larger share of a site's rows. */
 
     /* Outliers. */
     double weights_tolerance;
     double gradient_limit, local_limit; /* Times the median norm. */
 } rumor_parameters;
 
-extern rumor_parameters rumor_rule;
+extern const rumor_parameters rumor_rule;

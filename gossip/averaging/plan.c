@@ -41,7 +41,8 @@ rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
         roster.all &= seat->flags;
         squares += (double)seat->rows * (double)seat->rows;
     }
-    roster.effective_members = squares > 0 ? (double)roster.rows * (double)roster.rows / squares : 0;
+    roster.effective_members =
+        squares > 0 ? (double)roster.rows * (double)roster.rows / squares : 0;
     return roster;
 }
 

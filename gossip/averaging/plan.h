@@ -50,7 +50,7 @@ typedef struct {
     uint64_t rows, proven_rows; /* The latter leave out new members. */
     uint64_t batches, largest_batch, wait_for;
     bool has_free_batch;
-    uint64_t any, all;       /* Flags that some seat has, and that all have. */
+    uint64_t any, all;        /* Flags that some seat has, and that all have. */
     double effective_members; /* As many equal sites would average away as much noise. */
 } rumor_roster;
 

@@ -11,9 +11,9 @@
 struct rumor_replica {
     rumor_traits traits;
     rumor_store store;
-    size_t averaged; /* The trainable weights and the statistics. */
-    float *shared;   /* In local rounds: the weights that all members agree on. */
-    float *unsent;   /* And what coding has left out so far (error feedback). */
+    size_t averaged;  /* The trainable weights and the statistics. */
+    float *shared;    /* In local rounds: the weights that all members agree on. */
+    float *unsent;    /* And what coding has left out so far (error feedback). */
     rumor_sketch own; /* Of the last delta. */
     rumor_skew skew;
     bool failed;
@@ -92,7 +92,8 @@ static void finish_output(rumor_replica *r, rumor_task *task, rumor_encoder *out
 
 /* The gradient, and the statistics as they are. Momentum averages out the rounding, so error
  * feedback would gain nothing here. */
-static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f, rumor_encoder *out) {
+static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f,
+                          rumor_encoder *out) {
     if (f.is_trainable) {
         get(r, RUMOR_GRADIENTS, f, r->x);
         rumor_sketch_add(&r->own, r->x, f.at, f.count);
@@ -102,7 +103,8 @@ static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f, 
 
 /* x is the shared weights, a lookahead over what is unsent, and the progress since the last round.
  */
-static void code_progress(rumor_replica *r, const rumor_task *task, fragment f, rumor_encoder *out) {
+static void code_progress(rumor_replica *r, const rumor_task *task, fragment f,
+                          rumor_encoder *out) {
     float *x = r->x, *progress = r->sum, *unsent = r->unsent + f.at;
     const float *shared = r->shared + f.at;
     float lookahead = task->orders.lookahead, keep = task->orders.keep;
@@ -135,7 +137,7 @@ static void contribute(rumor_replica *r, rumor_task *task) {
     finish_output(r, task, &out);
     task->norm = sqrt(rumor_sketch_dot(&r->own, &r->own));
     task->fingerprint = rumor_fingerprint_of(&weights);
-    task->is_unlike = rumor_skew_is_found(&r->skew);
+    task->is_unlike = rumor_skew_is_found(&r->skew, task->orders.overlap);
     r->failed |= !isfinite(task->norm + rumor_fingerprint_norm(&task->fingerprint));
 }
 

@@ -49,7 +49,7 @@ static uint64_t gradient_batch(const rumor_round_plan *plan, const rumor_traits 
     uint64_t most = rumor_min(rumor_max(rumor_rule.most_batches * traits->batch, roster->batches),
                               rumor_ledger_expected_samples(&plan->ledger) /
                                   rumor_rule.regimes[traits->regime].fewest_rounds);
-    uint64_t wanted = roster->has_free_batch ? most
+    uint64_t wanted = roster->has_free_batch  ? most
                       : plan->seats.count > 1 ? rumor_max(roster->batches, batch_for_link(plan))
                                               : least;
     return rumor_max(least, rumor_min(wanted, most));
@@ -91,8 +91,8 @@ static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *tr
                            (double)head->coding_us / rumor_rule.coding_share) /
                       1e3;
     uint64_t wanted = as_count(round_ms / compute_ms(head, head->batch));
-    uint64_t most = rumor_ledger_expected_samples(&plan->ledger) / head->batch /
-                    rumor_rule.fewest_local_rounds;
+    uint64_t most =
+        rumor_ledger_expected_samples(&plan->ledger) / head->batch / rumor_rule.fewest_local_rounds;
     return rumor_clamp(rumor_max(wanted, rumor_rule.least_steps), 1, rumor_max(1, most));
 }
 
@@ -159,7 +159,8 @@ void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
     if (head->kind != RUMOR_ROUND_WAITING)
         head->origin = 0;
     bool is_local = head->kind == RUMOR_ROUND_LOCAL;
-    head->batch = as_count((double)(is_local ? roster.batches : gradient_batch(plan, traits, &roster)));
+    head->batch =
+        as_count((double)(is_local ? roster.batches : gradient_batch(plan, traits, &roster)));
     head->steps = is_local && traits->regime != RUMOR_REGIME_LOOP ? local_steps(plan, traits) : 1;
 }
 
@@ -169,9 +170,10 @@ void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
 static double lr_scale(const rumor_round_plan *plan, const rumor_traits *traits,
                        const rumor_roster *roster) {
     double fewest = (double)rumor_rule.regimes[traits->regime].fewest_rounds;
-    double scale = traits->regime == RUMOR_REGIME_LARGE_BATCH
-                       ? pow(fewest / fmax(fewest, rumor_schedule_rounds(plan)), rumor_rule.rounds_exponent)
-                       : sqrt((double)plan->head.batch / (double)rumor_max(1, roster->largest_batch));
+    double scale =
+        traits->regime == RUMOR_REGIME_LARGE_BATCH
+            ? pow(fewest / fmax(fewest, rumor_schedule_rounds(plan)), rumor_rule.rounds_exponent)
+            : sqrt((double)plan->head.batch / (double)rumor_max(1, roster->largest_batch));
     return fmin(scale, rumor_rule.regimes[traits->regime].most_lr_scale);
 }
 
@@ -215,6 +217,12 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
         .keep = 1};
     if (head->kind == RUMOR_ROUND_LOCAL)
         order_local_round(plan, traits, &roster, &orders);
+    else if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_schedule_knows_skew(head))
+        orders.samples =
+            rumor_min(orders.samples, as_count(rumor_rule.most_overlap * (double)rows));
+    if (traits->regime != RUMOR_REGIME_LOOP) /* Whose rows are not known. */
+        orders.overlap = fmin(rumor_rule.most_overlap,
+                              (double)orders.samples * (double)head->steps / (double)rows);
     if (traits->trainable <= rumor_rule.tiny_model)
         orders.coding = (rumor_coding){rumor_rule.exact_bits, 1};
     orders.relay_coding = (rumor_coding){orders.coding.bits + rumor_rule.relay_bits, 1};

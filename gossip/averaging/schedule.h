@@ -19,6 +19,7 @@ typedef struct {
     uint64_t steps;      /* In a local round... */
     uint64_t next_steps; /* ...and those of the next that it may take meanwhile. */
     double multiple;     /* The cluster's samples for each of its own. */
+    double overlap;      /* The share of its rows that a round reads. */
     double lr_scale;
     rumor_coding coding, relay_coding;
     /* In a local round: see docs/averaging.md. */

@@ -14,7 +14,8 @@ static float sign_of(size_t block) {
 void rumor_sketch_add(rumor_sketch *sketch, const float *x, size_t offset, size_t count) {
     for (size_t at = 0; at < count; at += RUMOR_SKETCH) {
         size_t block = (offset + at) / RUMOR_SKETCH, size = rumor_min(RUMOR_SKETCH, count - at);
-        size_t turn = rumor_mix(~block) % RUMOR_SKETCH, first = rumor_min(size, RUMOR_SKETCH - turn);
+        size_t turn = rumor_mix(~block) % RUMOR_SKETCH,
+               first = rumor_min(size, RUMOR_SKETCH - turn);
         float sign = sign_of(block);
         for (size_t i = 0; i < first; i++)
             sketch->values[turn + i] += sign * x[at + i];

@@ -29,7 +29,7 @@ double rumor_skew_persistence(const rumor_skew *skew) {
     return k < 2 ? 0 : (rumor_sketch_dot(&skew->directions, &skew->directions) - k) / (k * (k - 1));
 }
 
-bool rumor_skew_is_found(const rumor_skew *skew) {
+bool rumor_skew_is_found(const rumor_skew *skew, double overlap) {
     return skew->readings == rumor_rule.skew_readings &&
-           rumor_skew_persistence(skew) > rumor_rule.skew_threshold;
+           rumor_skew_persistence(skew) > overlap + (1 - overlap) * rumor_rule.skew_threshold;
 }

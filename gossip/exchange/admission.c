@@ -10,8 +10,8 @@ enum { MOST_SWITCHES = 3 }; /* Of donor, before the node applies afresh. */
 
 /* ---- Whom to follow ---- */
 
-/* Rows count for more than samples, so that a quick minority does not overwrite the rest; but weights
- * from long ago do not overwrite trained ones either. */
+/* Rows count for more than samples, so that a quick minority does not overwrite the rest; but
+ * weights from long ago do not overwrite trained ones either. */
 static double merit(const rumor_branch *branch) {
     return (double)branch->rows * (double)branch->rows * ((double)branch->samples + 1);
 }
@@ -42,7 +42,8 @@ static bool should_follow(const rumor_exchange *x, const rumor_message *message)
     bool is_late_message = other->round < own.round && rumor_plan_seat(&x->plan, message->from);
     if (is_same_or_next(other, &own) || is_late_message || (own.ended && other->ended))
         return false;
-    return is_better(other, &own) && (other->lineage == own.lineage || !(own.ended || other->ended));
+    return is_better(other, &own) &&
+           (other->lineage == own.lineage || !(own.ended || other->ended));
 }
 
 void rumor_admission_cancel(rumor_exchange *x) {
@@ -88,7 +89,8 @@ void rumor_admission_hear(rumor_exchange *x, const rumor_message *message) {
     bool follows = should_follow(x, message);
     if (a->stage && message->from == a->sponsor && !follows)
         rumor_admission_cancel(x);
-    else if (follows && (!a->stage || (message->from != a->sponsor && is_worth_switching(a, message))))
+    else if (follows &&
+             (!a->stage || (message->from != a->sponsor && is_worth_switching(a, message))))
         apply_to(x, message->from);
     if (message->from == a->sponsor)
         a->target = *other;
@@ -100,7 +102,7 @@ static void adopt(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     a->is_adopted = true;
     a->had_weights = x->has_weights;
-    if (x->has_weights && x->plan.head.lineage != a->plan.head.lineage && rumor_own_branch(x).samples)
+    if (x->has_weights && x->plan.head.lineage != a->plan.head.lineage)
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RETIRE});
     if (x->has_weights)
         rumor_rounds_lose_weights(x, RUMOR_PHASE_STRANDED);
@@ -150,9 +152,10 @@ static void begin_copy(rumor_exchange *x) {
     const rumor_plan_head *head = &a->plan.head;
     a->stage = RUMOR_COPYING;
     a->has_optimizer = !head->is_local && head->kind != RUMOR_ROUND_ENDED && !head->origin;
-    rumor_download_begin(&a->download, x->group, choose_donor(x, &a->plan, 0),
- (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history, .parent = head->parent},
-                         rumor_state_chunks(&x->job.traits, a->has_optimizer));
+    rumor_download_begin(
+        &a->download, x->group, choose_donor(x, &a->plan, 0),
+        (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history, .parent = head->parent},
+        rumor_state_chunks(&x->job.traits, a->has_optimizer));
 }
 
 static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
@@ -178,7 +181,8 @@ static void take_fragment(rumor_exchange *x, const rumor_inbound *in) {
     rumor_span bytes = in->message.payload;
     rumor_task task = {.kind = RUMOR_TASK_WRITE, .serial = a->serial, .output_size = bytes.size};
     rumor_state_locate(&x->job.traits, in->message.chunk, &task);
-    if (bytes.size && (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
+    if (bytes.size &&
+        (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
         rumor_warn_malformed(x->group, in->origin);
         rumor_admission_cancel(x);
         return;

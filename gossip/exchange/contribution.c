@@ -15,7 +15,8 @@ static bool has_flag(const rumor_exchange *x, uint64_t flag) {
 static bool has_gap(rumor_exchange *x) {
     uint64_t changes = rumor_group_census(x->group).changes + 1;
     for (size_t i = 0; x->turn.scanned_changes != changes && i < x->plan.seats.count; i++) {
-        const rumor_record *record = rumor_group_find(x->group, rumor_plan_seat_at(&x->plan, i)->id);
+        const rumor_record *record =
+            rumor_group_find(x->group, rumor_plan_seat_at(&x->plan, i)->id);
         x->turn.has_gap |= record && !rumor_record_is_live(record);
     }
     x->turn.scanned_changes = changes;
@@ -24,7 +25,8 @@ static bool has_gap(rumor_exchange *x) {
 
 /* Most kinds of round take place only when there is something to agree on. */
 static bool is_called_for(rumor_exchange *x) {
-    return rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) || has_gap(x);
+    return rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) ||
+           has_gap(x);
 }
 
 static uint64_t steps_in_round(const rumor_exchange *x) {
@@ -46,15 +48,16 @@ static bool is_due(rumor_exchange *x) {
     switch ((rumor_round_kind)head->kind) {
     case RUMOR_ROUND_WAITING:
         return !x->origin_serial &&
-               (is_called_for(x) ||
-                (x->plan.seats.count >= x->turn.roster.wait_for && rumor_join_has_looked(x->group)));
+               (is_called_for(x) || (x->plan.seats.count >= x->turn.roster.wait_for &&
+                                     rumor_join_has_looked(x->group)));
     case RUMOR_ROUND_SOLO:
         return is_called_for(x) || solo_is_over(x);
     case RUMOR_ROUND_GRADIENT:
         return !rumor_is_loop(x) || x->work.offers > x->offers_met || x->work.done ||
                steps >= UNOFFERED_STEPS;
     case RUMOR_ROUND_LOCAL:
-        return steps >= steps_in_round(x) || (rumor_is_loop(x) && (head->is_last || is_called_for(x)));
+        return steps >= steps_in_round(x) ||
+               (rumor_is_loop(x) && (steps || x->work.done) && (head->is_last || is_called_for(x)));
     case RUMOR_ROUND_HELD:
         return is_called_for(x);
     case RUMOR_ROUND_ENDED:
@@ -90,7 +93,8 @@ static void publish(rumor_exchange *x, rumor_task *task) {
         head->weights = task->fingerprint;
         x->coding_us = 0;
     }
-    uint64_t flags = (work->done ? RUMOR_SEAT_DONE : 0) | (task && task->is_unlike ? RUMOR_SEAT_UNLIKE : 0);
+    uint64_t flags =
+        (work->done ? RUMOR_SEAT_DONE : 0) | (task && task->is_unlike ? RUMOR_SEAT_UNLIKE : 0);
     if (flags & ~rumor_plan_seat(&x->plan, x->seat.id)->flags)
         rumor_report_amend(&report, (rumor_seat){.id = x->seat.id, .flags = flags});
     rumor_server_admit_applicants(x, &report);
@@ -146,7 +150,8 @@ void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
     }
     if (kind == RUMOR_ROUND_SOLO) {
         view->pause_at_samples =
-            x->counted.samples + rumor_min(rumor_ledger_samples_left(&x->plan.ledger), RUMOR_MAX_COUNT);
+            x->counted.samples +
+            rumor_min(rumor_ledger_samples_left(&x->plan.ledger), RUMOR_MAX_COUNT);
         return;
     }
     bool is_made = x->tree.depth && x->tree.levels[0].parts[x->tree.levels[0].own].delta;
@@ -157,5 +162,6 @@ void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
     else if (is_made)
         view->pause_at_steps = x->turn.work.steps + orders->next_steps;
     else
-        view->pause_at_steps = x->counted.steps + orders->steps + (x->turn.is_begun ? orders->next_steps : 0);
+        view->pause_at_steps =
+            x->counted.steps + orders->steps + (x->turn.is_begun ? orders->next_steps : 0);
 }

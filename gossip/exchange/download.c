@@ -122,8 +122,8 @@ bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbo
 }
 
 static size_t window(const rumor_download *d, rumor_group *group, const rumor_record *source) {
-    uint64_t width = rumor_min(rumor_width(rumor_group_self(group)),
-                               source ? rumor_width(source) : UINT64_MAX);
+    uint64_t width =
+        rumor_min(rumor_width(rumor_group_self(group)), source ? rumor_width(source) : UINT64_MAX);
     return rumor_clamp(width / 1000 * CAPPED_WINDOW_MS / chunk_size(d), 2, RUMOR_MOST_IN_FLIGHT);
 }
 
@@ -152,7 +152,8 @@ void rumor_download_tick(rumor_download *d, rumor_group *group, size_t backlog) 
     const rumor_record *source = rumor_group_find(group, d->source);
     size_t most = window(d, group, source), in_flight = rumor_excess(d->asked, d->received);
     d->heard_ms = backlog ? rumor_now_ms(group) : d->heard_ms + rumor_late_ms(group);
-    d->failed = (source && !rumor_record_is_live(source)) || rumor_due(group, d->heard_ms + PATIENCE_MS);
+    d->failed =
+        (source && !rumor_record_is_live(source)) || rumor_due(group, d->heard_ms + PATIENCE_MS);
     if (d->failed)
         return;
     size_t room = rumor_excess(most, in_flight + backlog);

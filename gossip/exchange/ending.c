@@ -23,7 +23,8 @@ void rumor_ending_on_digest(rumor_exchange *x, const rumor_task *task) {
 
 static void finish(rumor_exchange *x) {
     const rumor_tally *tally = &x->ending.tally;
-    if (!tally->any_left && !rumor_group_census(x->group).live && rumor_join_knows_of_others(x->group))
+    if (!tally->any_left && !rumor_group_census(x->group).live &&
+        rumor_join_knows_of_others(x->group))
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
                   "finished with no other member in reach, so other nodes' models may differ");
     x->outcome = tally->is_outdone || tally->holder ? RUMOR_PHASE_UNSETTLED : RUMOR_PHASE_FINISHED;
@@ -51,17 +52,20 @@ static void settle(rumor_exchange *x) {
 }
 
 static void look_for_donor(rumor_exchange *x) {
-    if (x->admission.stage || rumor_group_census(x->group).ready || !rumor_join_has_looked(x->group))
+    if (x->admission.stage || rumor_group_census(x->group).ready ||
+        !rumor_join_has_looked(x->group))
         return;
-    x->outcome = rumor_result_has_left(x->group, x->budget) && x->without_donor != RUMOR_PHASE_STRANDED
-                     ? RUMOR_PHASE_UNSETTLED
-                     : x->without_donor;
+    x->outcome =
+        rumor_result_has_left(x->group, x->budget) && x->without_donor != RUMOR_PHASE_STRANDED
+            ? RUMOR_PHASE_UNSETTLED
+            : x->without_donor;
 }
 
 void rumor_ending_tick(rumor_exchange *x) {
     rumor_ending *ending = &x->ending;
     bool has_result = rumor_group_self(x->group)->result.budget;
-    if (!x->has_weights || x->plan.head.kind != RUMOR_ROUND_ENDED || x->budget > x->plan.ledger.budget) {
+    if (!x->has_weights || x->plan.head.kind != RUMOR_ROUND_ENDED ||
+        x->budget > x->plan.ledger.budget) {
         ending->serial = 0;
         if (has_result)
             publish(x, (rumor_result){0});

@@ -102,7 +102,8 @@ static void diverge(rumor_exchange *x) {
         return;
     rumor_rounds_lose_weights(x, RUMOR_PHASE_DIVERGED);
     if (rumor_group_census(x->group).ready)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING, "this node's training diverged; recovering from a peer");
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "this node's training diverged; recovering from a peer");
 }
 
 static void note_sign_of_life(rumor_exchange *x) {
@@ -120,12 +121,14 @@ static void watch_trainer(rumor_exchange *x) {
     /* Nothing says how long a first step may take. */
     uint64_t usual_ms = x->work.samples || rumor_is_loop(x) ? x->longest_rest_ms : STUCK_MS;
     uint64_t limit_ms = rumor_max(STUCK_MS, STUCK_TIMES * usual_ms);
-    x->stirred_ms = holds_others_up ? x->stirred_ms + rumor_late_ms(x->group) : rumor_now_ms(x->group);
+    x->stirred_ms =
+        holds_others_up ? x->stirred_ms + rumor_late_ms(x->group) : rumor_now_ms(x->group);
     if (!holds_others_up || !rumor_due(x->group, x->stirred_ms + limit_ms))
         return;
-    rumor_say(x->group, RUMOR_NOTICE_WARNING,
-              "this node has taken no step for %.0f s, so the others go on without it until it does",
-              (double)limit_ms / 1000);
+    rumor_say(
+        x->group, RUMOR_NOTICE_WARNING,
+        "this node has taken no step for %.0f s, so the others go on without it until it does",
+        (double)limit_ms / 1000);
     x->is_stuck = true;
     rumor_rounds_secede(x);
 }
@@ -176,8 +179,8 @@ void rumor_exchange_on_task(rumor_exchange *x, rumor_task *task) {
 
 /* ---- Members ---- */
 
-/* Others may end a job of loops before they have heard of this node, or while they take it for dead.
- * Its caller's loop goes on regardless, so it calls them back. */
+/* Others may end a job of loops before they have heard of this node, or while they take it for
+ * dead. Its caller's loop goes on regardless, so it calls them back. */
 static void hear_budget(rumor_exchange *x, const rumor_message *message) {
     if (message->budget > x->budget && !rumor_is_loop(x))
         rumor_say(x->group, RUMOR_NOTICE_INFO, "a member has extended the job's budget");
@@ -232,7 +235,8 @@ rumor_view rumor_exchange_view(const rumor_exchange *x) {
         .budget = x->budget,
         .goal = rumor_ledger_goal(ledger),
         .seen = x->work,
-        .cluster_samples = ledger->samples + (x->has_weights ? x->work.samples - x->counted.samples : 0),
+        .cluster_samples =
+            ledger->samples + (x->has_weights ? x->work.samples - x->counted.samples : 0),
         .spent = (double)(ledger->unit == RUMOR_BUDGET_TIME ? ledger->elapsed_ms : ledger->samples),
         .pause_at_samples = RUMOR_NEVER,
         .pause_at_steps = RUMOR_NEVER,

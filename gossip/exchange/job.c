@@ -9,7 +9,8 @@ uint64_t rumor_view_cluster_samples(const rumor_view *view, const rumor_work *wo
 }
 
 double rumor_view_fraction(const rumor_view *view, const rumor_work *work) {
-    double spent = view->spent + view->spent_per_sample * (double)(work->samples - view->seen.samples);
+    double spent =
+        view->spent + view->spent_per_sample * (double)(work->samples - view->seen.samples);
     return view->goal ? fmin(1, spent / (double)view->goal) : 0;
 }
 

@@ -116,9 +116,10 @@ static void remark_on_skew(rumor_exchange *x) {
         rumor_say(x->group, RUMOR_NOTICE_INFO,
                   "the sites' data differ, so every step waits for every site's gradient");
     if (traits->parameters - traits->fixed > traits->trainable)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
-                  "the sites' data differ, and batch normalisation sees one site's at a time, which "
-                  "may give a poor model; prefer one without it, such as cnn:32,64");
+        rumor_say(
+            x->group, RUMOR_NOTICE_WARNING,
+            "the sites' data differ, and batch normalisation sees one site's at a time, which "
+            "may give a poor model; prefer one without it, such as cnn:32,64");
 }
 
 static void remark_on_gradient_round(rumor_exchange *x) {
@@ -139,7 +140,8 @@ static void remark_on_gradient_round(rumor_exchange *x) {
         2 * rounds < (double)rumor_rule.regimes[traits->regime].fewest_rounds) {
         said->of_few_rounds = true;
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
-                  "--exchange-every %" PRIu64 " leaves the job only %.0f optimizer steps, which may "
+                  "--exchange-every %" PRIu64
+                  " leaves the job only %.0f optimizer steps, which may "
                   "give a poor model; leave it out, or give a larger budget",
                   traits->exchange_every, rounds);
     }
@@ -154,9 +156,10 @@ void rumor_remark_on_plan(rumor_exchange *x, const rumor_plan_head *before) {
     if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_is_loop(x))
         remark_on_gradient_round(x);
     if (head->kind == RUMOR_ROUND_LOCAL && !before->is_local)
-        rumor_say(x->group, RUMOR_NOTICE_INFO,
-                  "the sites' data are alike and exchanges are costly, so each node now takes steps "
-                  "of its own between them");
+        rumor_say(
+            x->group, RUMOR_NOTICE_INFO,
+            "the sites' data are alike and exchanges are costly, so each node now takes steps "
+            "of its own between them");
     if (head->kind == RUMOR_ROUND_HELD && before->kind != RUMOR_ROUND_HELD)
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
                   "a member's loop has ended, and the sites' data differ, so the result is the "

@@ -23,11 +23,11 @@ void rumor_rounds_open(rumor_exchange *x) {
         x->outcome = RUMOR_PHASE_STRANDED;
 
     double step_us = x->work.steps ? (double)x->work.busy_us / (double)x->work.steps : 0;
-    x->turn = (rumor_turn){
-        .orders = rumor_schedule_orders(plan, &x->job.traits, x->seat.rows),
-        .roster = rumor_plan_roster(plan),
-        .loop_steps = rumor_schedule_loop_steps(plan, &x->job.traits, step_us, (double)x->last_coding_us),
-        .opened_ms = rumor_now_ms(x->group)};
+    x->turn = (rumor_turn){.orders = rumor_schedule_orders(plan, &x->job.traits, x->seat.rows),
+                           .roster = rumor_plan_roster(plan),
+                           .loop_steps = rumor_schedule_loop_steps(plan, &x->job.traits, step_us,
+                                                                   (double)x->last_coding_us),
+                           .opened_ms = rumor_now_ms(x->group)};
     x->branch = rumor_plan_branch(plan);
     x->budget = rumor_max(x->budget, plan->ledger.budget);
     x->clock_ms = rumor_max(x->clock_ms, plan->ledger.elapsed_ms);
@@ -84,8 +84,7 @@ static void rule_on_members(const rumor_exchange *x, rumor_ruling *rulings) {
     for (size_t i = 0; i < level->count; i++)
         reports[i] = level->parts[i].delta ? &level->parts[i].delta->report.head : NULL;
     bool is_gradient = x->plan.head.kind == RUMOR_ROUND_GRADIENT;
-    rumor_outliers_rule(reports, level->count, !x->plan.head.is_local,
-                        is_gradient, rulings);
+    rumor_outliers_rule(reports, level->count, !x->plan.head.is_local, is_gradient, rulings);
 }
 
 /* Returns a complete level's report, and gives `task` the inputs of its mean. */
@@ -99,7 +98,9 @@ static rumor_round_report weigh(const rumor_exchange *x, size_t index, rumor_tas
     for (size_t i = 0; i < level->count; i++) {
         const rumor_part *part = &level->parts[i];
         rumor_ruling ruling = index ? (rumor_ruling){.share = 1} : rulings[i];
-        uint64_t flags = !part->delta ? RUMOR_SEAT_ABSENT : ruling.is_outlier ? RUMOR_SEAT_OUTLIER : 0;
+        uint64_t flags = !part->delta        ? RUMOR_SEAT_ABSENT
+                         : ruling.is_outlier ? RUMOR_SEAT_OUTLIER
+                                             : 0;
         for (size_t place = part->low; flags && place < part->high; place++)
             rumor_report_amend(&report, (rumor_seat){.id = x->tree.order[place], .flags = flags});
         if (flags)
@@ -117,7 +118,8 @@ static rumor_round_report weigh(const rumor_exchange *x, size_t index, rumor_tas
     return report;
 }
 
-void rumor_rounds_fill(rumor_exchange *x, size_t level, rumor_round_report *report, rumor_task *task) {
+void rumor_rounds_fill(rumor_exchange *x, size_t level, rumor_round_report *report,
+                       rumor_task *task) {
     rumor_part *own = rumor_tree_own(&x->tree, level);
     own->delta = rumor_delta_make(report, task ? task->output : NULL, task ? task->output_size : 0);
     if (task)

@@ -11,7 +11,8 @@ void rumor_rounds_secede(rumor_exchange *x);
 void rumor_rounds_lose_weights(rumor_exchange *x, rumor_phase without_donor);
 
 /* Gives a level this member's part. Takes the report, and the task's output if there is a task. */
-void rumor_rounds_fill(rumor_exchange *x, size_t level, rumor_round_report *report, rumor_task *task);
+void rumor_rounds_fill(rumor_exchange *x, size_t level, rumor_round_report *report,
+                       rumor_task *task);
 void rumor_rounds_on_merged(rumor_exchange *x, rumor_task *task);
 /* Gathers and merges what it can. True if that has opened the next round. */
 bool rumor_rounds_tick(rumor_exchange *x);

@@ -43,7 +43,7 @@ static rumor_availability find_delta(const rumor_exchange *x, const rumor_item *
         return rumor_tree_find(&x->last_tree, item, delta);
     uint64_t target = x->admission.target.history;
     bool may_be_mine = item->is_new && x->admission.stage && !x->admission.is_adopted &&
- (item->history == target || item->parent == target);
+                       (item->history == target || item->parent == target);
     return is_of_next_round(x, item) || may_be_mine ? RUMOR_PENDING : RUMOR_NEVER_READY;
 }
 
@@ -78,18 +78,20 @@ static void reply(rumor_exchange *x, uint64_t asker, const rumor_route *route,
 
 static void send_status(rumor_exchange *x, const request *r, rumor_availability availability) {
     reply(x, r->asker, &r->route,
-          (rumor_message){.type = RUMOR_MSG_STATUS, .serial = r->serial, .availability = availability});
+          (rumor_message){
+              .type = RUMOR_MSG_STATUS, .serial = r->serial, .availability = availability});
 }
 
 static void send_bytes(rumor_exchange *x, const request *r, rumor_span bytes) {
     for (size_t i = r->first; i < r->first + r->count && i * RUMOR_CHUNK < bytes.size; i++) {
         size_t at = i * RUMOR_CHUNK;
-        reply(x, r->asker, &r->route,
-              (rumor_message){.type = RUMOR_MSG_CHUNK,
-                              .serial = r->serial,
-                              .chunk = i,
-                              .size = bytes.size,
-                              .payload = {bytes.data + at, rumor_min(RUMOR_CHUNK, bytes.size - at)}});
+        reply(
+            x, r->asker, &r->route,
+            (rumor_message){.type = RUMOR_MSG_CHUNK,
+                            .serial = r->serial,
+                            .chunk = i,
+                            .size = bytes.size,
+                            .payload = {bytes.data + at, rumor_min(RUMOR_CHUNK, bytes.size - at)}});
     }
 }
 

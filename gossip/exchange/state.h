@@ -24,8 +24,8 @@ typedef struct {
 typedef struct {
     rumor_orders orders;
     rumor_roster roster;
-    bool is_begun; /* Its delta is made, or being made. */
-    size_t merged; /* Levels whose merge is begun. */
+    bool is_begun;   /* Its delta is made, or being made. */
+    size_t merged;   /* Levels whose merge is begun. */
     rumor_work work; /* As of its delta. */
     uint64_t opened_ms, made_ms;
     uint64_t loop_steps;
@@ -114,8 +114,8 @@ static inline rumor_branch rumor_own_branch(const rumor_exchange *x) {
     return branch;
 }
 
-/* An applicant goes on with its own rounds while others need it, since branches that waited for each
- * other's applicants would never move. */
+/* An applicant goes on with its own rounds while others need it, since branches that waited for
+ * each other's applicants would never move. */
 static inline bool rumor_takes_part(const rumor_exchange *x) {
     return x->has_weights && (x->admission.stage == RUMOR_NOT_JOINING ||
                               (x->admission.stage == RUMOR_APPLYING && x->plan.seats.count > 1));

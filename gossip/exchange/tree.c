@@ -18,7 +18,8 @@ static int by_shuffle(const void *a, const void *b, void *epoch) {
 
 static rumor_level split(size_t low, size_t high, size_t place) {
     size_t size = high - low;
-    rumor_level level = {.count = size <= RUMOR_MOST_DELTAS ? size : rumor_min(FANOUT, size / LEAST_GROUP)};
+    rumor_level level = {
+        .count = size <= RUMOR_MOST_DELTAS ? size : rumor_min(FANOUT, size / LEAST_GROUP)};
     for (size_t i = 0; i < level.count; i++) {
         level.parts[i].low = low + size * i / level.count;
         level.parts[i].high = low + size * (i + 1) / level.count;

@@ -48,7 +48,7 @@ struct rumor {
     rumor_traffic traffic; /* As it left. */
     rumor_summary summary;
     uint64_t began_ms, published_ms;
-    uint64_t returned_ns;    /* To the caller's loop. */
+    uint64_t returned_ns;   /* To the caller's loop. */
     uint64_t overrun_pause; /* The last one that it gave up waiting at. */
     rumor_journal journal;
 };
@@ -348,8 +348,8 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
                      .budget = 1,
                      .start = founds ? RUMOR_START_FOUND : RUMOR_START_JOIN,
                      .rows = 1,
-.batch = 1,
-.has_gradients = node->access_gradients && !node->terms.exchange_every,
+                     .batch = 1,
+                     .has_gradients = node->access_gradients && !node->terms.exchange_every,
                      .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
     randombytes_buf(&job.site, sizeof job.site);
     rumor_store store = {.context = node, .access = on_access, .retire = on_retire};

@@ -20,9 +20,9 @@ rumor_group *rumor_group_new(const rumor_group_config *config, uint64_t random_s
     group->random = (rumor_random){random_seed};
     group->wake_at_ms = RUMOR_NEVER;
     group->members.table = (rumor_table){.item_size = sizeof(rumor_member), //
-                                        .limit = RUMOR_MAX_MEMBERS};
+                                         .limit = RUMOR_MAX_MEMBERS};
     group->suspicions = (rumor_table){.item_size = sizeof(rumor_suspicion), //
-                                     .limit = RUMOR_MAX_MEMBERS};
+                                      .limit = RUMOR_MAX_MEMBERS};
     snprintf(group->name, sizeof group->name, "%s", config->name);
     snprintf(group->reach.addresses, sizeof group->reach.addresses, "%s", config->addresses);
     group->reach.wildcard_port = config->wildcard_port;
@@ -158,21 +158,17 @@ static void on_other_version(rumor_group *group, const rumor_inbound *in) {
              (unsigned)in->message.version, RUMOR_PROTOCOL_VERSION);
     if (!in->origin->caller)
         rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_REFUSED,
-                                          .address = in->origin->address,
-                                          .text = text});
+                                           .address = in->origin->address,
+                                           .text = text});
     else if (rumor_may_warn(group))
         rumor_say(group, RUMOR_NOTICE_WARNING, "refused %s: %s", in->origin->address, text);
 }
 
 static void (*const handlers[RUMOR_MSG_TYPES])(rumor_group *, const rumor_inbound *) = {
-    [RUMOR_MSG_SYNC] = rumor_join_on_sync,
-    [RUMOR_MSG_SYNCED] = rumor_join_on_synced,
-    [RUMOR_MSG_PING] = rumor_probe_on_ping,
-    [RUMOR_MSG_ACK] = rumor_probe_on_ack,
-    [RUMOR_MSG_PROBE] = rumor_probe_on_probe,
-    [RUMOR_MSG_PROBED] = rumor_probe_on_probed,
-    [RUMOR_MSG_SWAP] = rumor_summaries_on_swap,
-    [RUMOR_MSG_SWAPPED] = rumor_summaries_on_swap,
+    [RUMOR_MSG_SYNC] = rumor_join_on_sync,      [RUMOR_MSG_SYNCED] = rumor_join_on_synced,
+    [RUMOR_MSG_PING] = rumor_probe_on_ping,     [RUMOR_MSG_ACK] = rumor_probe_on_ack,
+    [RUMOR_MSG_PROBE] = rumor_probe_on_probe,   [RUMOR_MSG_PROBED] = rumor_probe_on_probed,
+    [RUMOR_MSG_SWAP] = rumor_summaries_on_swap, [RUMOR_MSG_SWAPPED] = rumor_summaries_on_swap,
 };
 
 bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route *origin,

@@ -121,10 +121,10 @@ bool rumor_may_warn(rumor_group *group);
 void rumor_warn_malformed(rumor_group *group, const rumor_route *origin);
 
 typedef struct {
-    char text[RUMOR_MAX_NAME + 1];
+    char text[RUMOR_MAX_NAME + sizeof " at " + RUMOR_MAX_ADDRESS];
 } rumor_name;
 
-rumor_name rumor_group_name(const rumor_group *group, uint64_t id);
+rumor_name rumor_group_name(const rumor_group *group, uint64_t id); /* "b at 10.0.0.2:7600" */
 
 /* ---- Summaries ---- */
 

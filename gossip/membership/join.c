@@ -59,7 +59,8 @@ bool rumor_join_knows_of_others(const rumor_group *group) {
 
 /* Live members first, then dead ones, which may only have been cut off. A node that has met nobody
  * since its own restart passes on what it remembered. */
-size_t rumor_join_addresses(const rumor_group *group, char out[RUMOR_REMEMBERED][RUMOR_MAX_ADDRESS + 1]) {
+size_t rumor_join_addresses(const rumor_group *group,
+                            char out[RUMOR_REMEMBERED][RUMOR_MAX_ADDRESS + 1]) {
     size_t count = 0, total = group->members.table.count;
     size_t start = rumor_table_rank(&group->members.table, group->self.id); /* Differs by node. */
     for (uint64_t state = RUMOR_ALIVE; state <= RUMOR_LEFT; state++) {
@@ -111,7 +112,8 @@ static rumor_route route_to(const rumor_member *member) {
 void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in) {
     if (group->now_ms < group->join.repair_at_ms)
         return;
-    group->join.repair_at_ms = group->now_ms + REPAIR_MS + REPAIR_MS_PER_MEMBER * group->members.live;
+    group->join.repair_at_ms =
+        group->now_ms + REPAIR_MS + REPAIR_MS_PER_MEMBER * group->members.live;
     request_sync(group, in->origin, in->message.from);
 }
 
@@ -160,8 +162,7 @@ void rumor_join_on_stranger(rumor_group *group, const rumor_inbound *in) {
     if (in->message.from == group->self.id)
         on_own_message(group, in);
     else if (type == RUMOR_MSG_ASK_JOB || type == RUMOR_MSG_SYNC)
-        rumor_reply(group, in,
-                    (rumor_message){.type = RUMOR_MSG_JOB, .payload = group->job});
+        rumor_reply(group, in, (rumor_message){.type = RUMOR_MSG_JOB, .payload = group->job});
     else if (type == RUMOR_MSG_JOB && !in->origin->caller)
         on_job(group, in);
 }
@@ -225,8 +226,8 @@ static void retry_seed(rumor_group *group, rumor_seed *seed) {
         seed->silent_since_ms = group->now_ms;
     else if (seed->given && !(seed->has_answered && group->job_digest))
         rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_SEED_SILENT,
-                                          .address = seed->address,
-                                          .silent_ms = group->now_ms - seed->silent_since_ms});
+                                           .address = seed->address,
+                                           .silent_ms = group->now_ms - seed->silent_since_ms});
     seed->retry_at_ms = next_retry_ms(group, seed->silent_since_ms,
                                       seed->given ? LATEST_SEED_RETRY_MS : LATEST_RETRY_MS);
     rumor_route route = {0};

@@ -2,6 +2,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/text.h"
 #include "gossip/membership/state.h"
 
 enum {
@@ -32,9 +33,14 @@ const rumor_record *rumor_group_at(const rumor_group *group, size_t index) {
 
 rumor_name rumor_group_name(const rumor_group *group, uint64_t id) {
     rumor_name name = {"a member"};
-    const rumor_record *record = id == group->self.id ? &group->self : rumor_group_find(group, id);
-    if (record)
-        rumor_span_copy(record->name, name.text, sizeof name.text);
+    const rumor_member *member = rumor_members_find(group, id);
+    if (!member)
+        return name;
+    char address[RUMOR_MAX_ADDRESS + 1];
+    rumor_member_address(member, address);
+    rumor_span_copy(member->record.name, name.text, sizeof name.text);
+    if (*address)
+        rumor_text_append(name.text, sizeof name.text, " at %s", address);
     return name;
 }
 
@@ -53,8 +59,7 @@ bool rumor_member_is_live(const rumor_member *member) {
 
 bool rumor_member_is_responsive(const rumor_group *group, const rumor_member *member) {
     (void)group;
-    return member->record.state == RUMOR_ALIVE &&
-           (!member->record.dial_out || member->caller);
+    return member->record.state == RUMOR_ALIVE && (!member->record.dial_out || member->caller);
 }
 
 rumor_member *rumor_members_pick(rumor_group *group, rumor_member_filter *filter) {
@@ -121,11 +126,11 @@ static void report(rumor_group *group, const rumor_member *member) {
     rumor_span_copy(member->record.name, name, sizeof name);
     rumor_member_address(member, address);
     rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_MEMBER,
-                                      .id = member->record.id,
-                                      .name = name,
-                                      .address = address,
-                                      .state = (rumor_member_state)member->record.state,
-                                      .members = group->members.live + 1});
+                                       .id = member->record.id,
+                                       .name = name,
+                                       .address = address,
+                                       .state = (rumor_member_state)member->record.state,
+                                       .members = group->members.live + 1});
 }
 
 void rumor_members_set_state(rumor_group *group, rumor_member *member, rumor_member_state state) {

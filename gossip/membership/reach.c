@@ -66,7 +66,8 @@ static bool can_anchor(const rumor_group *group, const rumor_member *member) {
 }
 
 void rumor_reach_tick(rumor_group *group) {
-    if (!group->self.dial_out || !group->members.live || !rumor_due(group, group->reach.anchor_at_ms))
+    if (!group->self.dial_out || !group->members.live ||
+        !rumor_due(group, group->reach.anchor_at_ms))
         return;
     group->reach.anchor_at_ms = rumor_after(group, rumor_period_ms(group));
     for (size_t i = 0; i < RUMOR_ANCHORS; i++) {

@@ -14,7 +14,7 @@ typedef struct {
 typedef struct {
     rumor_record record; /* Its name and addresses point into `strings`. */
     char *strings;
-    char *route;              /* The address at which it last answered, or NULL. */
+    char *route;          /* The address at which it last answered, or NULL. */
     uint64_t caller;      /* The connection over which it last called, or 0. */
     uint64_t bulk_caller; /* The one that it keeps open to this node as its anchor, or 0. */
     uint64_t changed_ms;  /* When its state last changed. */
@@ -26,8 +26,8 @@ typedef struct {
 typedef struct {
     rumor_table table;    /* Of rumor_member: everyone but this node. */
     uint64_t live, ready; /* Alive or suspect; and those of them that have weights. */
-    uint64_t digest;  /* Of the live records, to notice that two tables differ. */
-    uint64_t changes; /* Grows whenever a record does, so scans can be skipped. */
+    uint64_t digest;      /* Of the live records, to notice that two tables differ. */
+    uint64_t changes;     /* Grows whenever a record does, so scans can be skipped. */
     uint64_t sweep_at_ms;
 } rumor_members;
 
@@ -108,7 +108,7 @@ typedef struct {
     } relays[RUMOR_RELAYS];
 } rumor_probe;
 
-uint64_t rumor_period_ms(const rumor_group *group);  /* Between probes. */
+uint64_t rumor_period_ms(const rumor_group *group); /* Between probes. */
 void rumor_ping(rumor_group *group, const rumor_member *member);
 void rumor_probe_sample(rumor_group *group, const rumor_inbound *in);
 void rumor_probe_strain(rumor_group *group);

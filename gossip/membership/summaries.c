@@ -91,7 +91,8 @@ void rumor_summaries_on_swap(rumor_group *group, const rumor_inbound *in) {
 void rumor_summaries_send(rumor_group *group, const rumor_member *member) {
     swap_buffer buffer;
     if (group->summaries.published)
-        rumor_send(group, member, RUMOR_LANE_CONTROL, swap_message(group, RUMOR_MSG_SWAPPED, buffer));
+        rumor_send(group, member, RUMOR_LANE_CONTROL,
+                   swap_message(group, RUMOR_MSG_SWAPPED, buffer));
 }
 
 void rumor_summaries_tick(rumor_group *group) {

@@ -16,7 +16,7 @@ static bool is_worth_waking(const rumor_view *before, const rumor_view *after) {
     return before->phase != after->phase || before->pause_at_samples != after->pause_at_samples ||
            before->pause_at_steps < after->pause_at_steps || before->goal != after->goal ||
            before->step_samples != after->step_samples || before->offers_met != after->offers_met ||
- before->wants_gradients != after->wants_gradients;
+           before->wants_gradients != after->wants_gradients;
 }
 
 void rumor_loop_post(rumor_peer *peer) {

@@ -40,13 +40,15 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
     choose_name(peer, config->name, bound->port, seed);
-    peer->core = rumor_loop_new_core(peer, (rumor_group_config){.name = peer->name,
-                                                     .addresses = addresses,
-                                                     .wildcard_port = wildcard ? bound->port : 0,
-                                                     .seeds = config->seeds,
-                                                     .seed_count = config->seed_count,
-                                                     .bandwidth = config->bandwidth},
-                                seed);
+    peer->core =
+        rumor_loop_new_core(peer,
+                            (rumor_group_config){.name = peer->name,
+                                                 .addresses = addresses,
+                                                 .wildcard_port = wildcard ? bound->port : 0,
+                                                 .seeds = config->seeds,
+                                                 .seed_count = config->seed_count,
+                                                 .bandwidth = config->bandwidth},
+                            seed);
     return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
 }
 

@@ -5,9 +5,10 @@
 #include "base/util.h"
 
 rumor_ledger rumor_ledger_empty(rumor_budget_unit unit, uint64_t budget) {
-    return (rumor_ledger){.unit = unit,
-                          .budget = budget,
-                          .sites = {.item_size = sizeof(rumor_site_rows), .limit = RUMOR_MAX_SITES}};
+    return (rumor_ledger){
+        .unit = unit,
+        .budget = budget,
+        .sites = {.item_size = sizeof(rumor_site_rows), .limit = RUMOR_MAX_SITES}};
 }
 
 void rumor_ledger_free(rumor_ledger *ledger) {

@@ -1,4 +1,5 @@
-/* gossip/progress/memory.h: what a checkpoint keeps of the cluster. docs/state.md has the format. */
+/* gossip/progress/memory.h: what a checkpoint keeps of the cluster. docs/state.md has the format.
+ */
 #pragma once
 
 #include "gossip/membership/group.h"

@@ -2,7 +2,8 @@
 
 /* A member's result, if it is of the same job as `own`'s; else zeros. */
 static rumor_result result_of(const rumor_record *record, const rumor_record *own) {
-    bool comparable = record->lineage == own->lineage && record->result.budget == own->result.budget;
+    bool comparable =
+        record->lineage == own->lineage && record->result.budget == own->result.budget;
     return comparable ? record->result : (rumor_result){0};
 }
 

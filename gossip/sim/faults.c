@@ -54,7 +54,8 @@ static void draw_cluster(schedule *s) {
         plan->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
         plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 1000);
         plan->rows = !i || is_skewed || draw(s, 10) ? 1000 : 10;
-        for (size_t class = i % RUMOR_SIM_CLASSES; is_skewed && class < RUMOR_SIM_CLASSES; class += config->nodes)
+        for (size_t class = i % RUMOR_SIM_CLASSES; is_skewed && class < RUMOR_SIM_CLASSES;
+             class += config->nodes)
             plan->classes |= 1U << class;
         plan->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
         plan->wait_for = s->calm ? config->nodes : 1;

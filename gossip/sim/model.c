@@ -99,7 +99,8 @@ double rumor_sim_model_gradient(rumor_sim_model *model, rumor_sim_site site, uin
         loss += add_gradient(model, all->points[class][point], class, 1 / (float)count);
     }
     for (size_t i = RUMOR_SIM_WEIGHTS; i < model->count; i++)
-        model->gradients[i] = 0.01F * (model->weights[i] + (float)rumor_random_uniform(&random) - 0.5F);
+        model->gradients[i] =
+            0.01F * (model->weights[i] + (float)rumor_random_uniform(&random) - 0.5F);
     return loss / (double)count;
 }
 

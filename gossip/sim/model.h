@@ -1,5 +1,6 @@
 /* gossip/sim/model.h: what simulated nodes train. It is a real network with one hidden layer, on
- * points from overlapping clusters, and AdamW. It is small enough for thousands of jobs a minute. */
+ * points from overlapping clusters, and AdamW. It is small enough for thousands of jobs a minute.
+ */
 #pragma once
 
 #include <stddef.h>

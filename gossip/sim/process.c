@@ -77,27 +77,28 @@ static void publish(rumor_sim_node *node) {
 static void start_job(rumor_sim_node *node, rumor_start start) {
     const rumor_world_config *config = &node->world->config;
     rumor_error err;
-    rumor_job job = {.description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
-                     .traits = {.regime = config->unit == RUMOR_BUDGET_NONE ? RUMOR_REGIME_LOOP : config->regime,
-                                .parameters = config->parameters,
-                                .trainable = config->parameters,
-                                .optimizer = rumor_sim_optimizer_size(config->parameters),
-                                .batch = RUMOR_SIM_BATCH,
-                                .exchange_every = config->exchange_every},
-                     .unit = config->unit,
-                     .budget = node->plan.budget ? node->plan.budget : config->budget,
-                     .start = start,
-                     .memory = node->saved_memory,
-                     .site = node->index + 1,
-                     .rows = node->plan.rows,
-                     .wait_for = node->plan.wait_for,
-                     .batch = RUMOR_SIM_BATCH,
-                     .has_gradients = true};
+    rumor_job job = {
+        .description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
+        .traits = {.regime = config->unit == RUMOR_BUDGET_NONE ? RUMOR_REGIME_LOOP : config->regime,
+                   .parameters = config->parameters,
+                   .trainable = config->parameters,
+                   .optimizer = rumor_sim_optimizer_size(config->parameters),
+                   .batch = RUMOR_SIM_BATCH,
+                   .exchange_every = config->exchange_every},
+        .unit = config->unit,
+        .budget = node->plan.budget ? node->plan.budget : config->budget,
+        .start = start,
+        .memory = node->saved_memory,
+        .site = node->index + 1,
+        .rows = node->plan.rows,
+        .wait_for = node->plan.wait_for,
+        .batch = RUMOR_SIM_BATCH,
+        .has_gradients = true};
     rumor_store store = rumor_sim_store(node);
     node->replica = rumor_replica_new(&job.traits, &store);
-    node->started =
-        rumor_sim_check(node->world, node->replica && rumor_core_start(node->core, &job, &err) == RUMOR_OK,
-                        "a node could not start");
+    node->started = rumor_sim_check(
+        node->world, node->replica && rumor_core_start(node->core, &job, &err) == RUMOR_OK,
+        "a node could not start");
 }
 
 void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
@@ -165,8 +166,9 @@ void rumor_sim_poll(rumor_sim_node *node) {
     }
     node->poll_planned = node->running || rumor_sim_train(node);
     if (node->poll_planned)
-        rumor_sim_plan(node, RUMOR_SIM_POLL, now_ms + (node->work.busy_us - state->work.busy_us) / 1000,
-                       node->process, NULL);
+        rumor_sim_plan(node, RUMOR_SIM_POLL,
+                       now_ms + (node->work.busy_us - state->work.busy_us) / 1000, node->process,
+                       NULL);
 }
 
 void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
@@ -174,28 +176,28 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
     rumor_sim_end(node);
     how.step_ms = how.step_ms ? how.step_ms : 100;
     how.rows = how.rows ? how.rows : 1000;
-    *node =
-        (rumor_sim_node){.world = world,
-                         .index = (uint32_t)index,
-                         .plan = how,
-                         .process = ++world->processes,
-                         .state = {.running = true, .weights = node->state.weights},
-                         .tick_at_ms = UINT64_MAX,
-                         .model = node->model,
-.saved = node->saved,
-                         .saved_memory = node->saved_memory};
+    *node = (rumor_sim_node){.world = world,
+                             .index = (uint32_t)index,
+                             .plan = how,
+                             .process = ++world->processes,
+                             .state = {.running = true, .weights = node->state.weights},
+                             .tick_at_ms = UINT64_MAX,
+                             .model = node->model,
+                             .saved = node->saved,
+                             .saved_memory = node->saved_memory};
     char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1];
     snprintf(name, sizeof name, "n%zu", index);
     rumor_sim_address(index, address);
     rumor_sim_address(how.seed, seed);
-    node->core = rumor_core_new(
-        &(rumor_group_config){.name = name,
-                             .addresses = how.no_listen ? "" : address,
-                             .seeds = (const char *[]){seed},
-                             .seed_count = how.seed != index,
-                             .bandwidth = how.bandwidth,
-                             .context = node, .send = rumor_sim_send, .notify = on_notice}, queue_task,
-        rumor_random_next(&world->random));
+    node->core = rumor_core_new(&(rumor_group_config){.name = name,
+                                                      .addresses = how.no_listen ? "" : address,
+                                                      .seeds = (const char *[]){seed},
+                                                      .seed_count = how.seed != index,
+                                                      .bandwidth = how.bandwidth,
+                                                      .context = node,
+                                                      .send = rumor_sim_send,
+                                                      .notify = on_notice},
+                                queue_task, rumor_random_next(&world->random));
     if (!rumor_sim_check(world, node->core, "out of memory"))
         return;
     say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");

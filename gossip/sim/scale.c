@@ -46,7 +46,8 @@ static const char *measure(rumor_world *world, rumor_random *random, rumor_scale
         rumor_world_start(world, i,
                           (rumor_node_plan){.founds = i == 0,
                                             .seed = rumor_random_below(random, i / 8),
-                                            .step_ms = STEP_MS, .wait_for = i ? 1 : nodes});
+                                            .step_ms = STEP_MS,
+                                            .wait_for = i ? 1 : nodes});
         rumor_world_run_until(world, NULL, START_EVERY_MS);
     }
     uint64_t began_ms = rumor_world_look(world).now_ms;

@@ -1,5 +1,5 @@
-/* A simulated node's trainer. Its arithmetic is real and happens at once; the core learns of it only
- * when the time that it would have taken has passed. */
+/* A simulated node's trainer. Its arithmetic is real and happens at once; the core learns of it
+ * only when the time that it would have taken has passed. */
 #include <math.h>
 #include <string.h>
 
@@ -8,8 +8,8 @@
 static const double PEAK_LR = 0.01, WARM_UP = 0.03;
 enum { REWARM_STEPS = 8 };
 
-static bool access_array(void *context, rumor_array array, size_t offset, size_t count, float *values,
-                         bool writing) {
+static bool access_array(void *context, rumor_array array, size_t offset, size_t count,
+                         float *values, bool writing) {
     const rumor_sim_model *model = &((rumor_sim_node *)context)->model;
     float *own = offset + (array == RUMOR_WEIGHTS     ? model->weights
                            : array == RUMOR_GRADIENTS ? model->gradients
@@ -27,7 +27,8 @@ static bool compute_gradient(void *context, uint64_t samples) {
     rumor_world *world = node->world;
     const rumor_node_plan *plan = &node->plan;
     rumor_sim_site site = {node->index + 1, plan->rows, plan->classes};
-    double loss = rumor_sim_model_gradient(&node->model, site, rumor_random_next(&world->random), samples);
+    double loss =
+        rumor_sim_model_gradient(&node->model, site, rumor_random_next(&world->random), samples);
     for (size_t i = 0; plan->noise > 0 && i < node->model.count; i++)
         node->model.weights[i] += (float)(plan->noise * rumor_random_normal(&world->random));
     node->work.busy_us += 1000 * plan->step_ms * samples / RUMOR_SIM_BATCH;
@@ -40,7 +41,8 @@ static void update(void *context, double progress, double lr_scale) {
     rumor_sim_node *node = context;
     double steps = node->model.optimizer[2 * node->model.count];
     double schedule = fmin(fmax(0.01, progress / WARM_UP), (1 - progress) / (1 - WARM_UP));
-    rumor_sim_model_update(&node->model, PEAK_LR * lr_scale * schedule * fmin(1, (steps + 1) / REWARM_STEPS));
+    rumor_sim_model_update(&node->model,
+                           PEAK_LR * lr_scale * schedule * fmin(1, (steps + 1) / REWARM_STEPS));
     node->work.steps++;
 }
 
@@ -71,8 +73,8 @@ static bool advance_loop(rumor_sim_node *node) {
     const rumor_view *view = &node->state.view;
     rumor_work *work = &node->work;
     if (node->loop_stage == RUMOR_SIM_BEFORE_GRADIENT) {
-        if (view->phase != RUMOR_PHASE_TRAINING || work->done || work->steps >= view->pause_at_steps ||
-            work->divergences != view->seen.divergences)
+        if (view->phase != RUMOR_PHASE_TRAINING || work->done ||
+            work->steps >= view->pause_at_steps || work->divergences != view->seen.divergences)
             return false;
         if (take_gradient(node, RUMOR_SIM_BATCH))
             node->loop_stage = RUMOR_SIM_HAS_GRADIENT;

@@ -25,7 +25,8 @@ static void keep(rumor_world *world, const rumor_appointment *entry) {
     rumor_sim_node *node = &world->nodes[entry->node];
     rumor_packet *load = entry->packet;
     if (node->core && (!entry->process || entry->process == node->process)) {
-        uint64_t held_until_ms = rumor_max(node->paused_until_ms, entry->kind == RUMOR_SIM_POLL ? node->hung_until_ms : 0);
+        uint64_t held_until_ms = rumor_max(node->paused_until_ms,
+                                           entry->kind == RUMOR_SIM_POLL ? node->hung_until_ms : 0);
         if (entry->at_ms < held_until_ms) {
             rumor_sim_plan(node, entry->kind, held_until_ms, node->process, load);
             return;
@@ -78,12 +79,13 @@ rumor_world *rumor_world_new(const rumor_world_config *config) {
         .config = *config, .state.now_ms = 1, .random = {config->random_seed}, .arrays = arrays};
     world->config.parameters = count;
     for (size_t i = 0; i < config->nodes; i++, arrays += each)
-        world->nodes[i] = (rumor_sim_node){
-            .world = world,
-            .index = (uint32_t)i,
-            .state.weights = arrays,
-            .model = {count, .weights = arrays, .optimizer = arrays + count, .gradients = arrays + state},
-            .saved = arrays + state + count};
+        world->nodes[i] =
+            (rumor_sim_node){.world = world,
+                             .index = (uint32_t)i,
+                             .state.weights = arrays,
+                             .model = {count, .weights = arrays, .optimizer = arrays + count,
+                                       .gradients = arrays + state},
+                             .saved = arrays + state + count};
     return world;
 }
 

@@ -15,13 +15,13 @@ typedef struct {
     uint64_t random_seed;
     uint64_t latency_ms, jitter_ms; /* One way. Jitter reorders messages. */
     double loss;
-    double link_rate; /* Bytes per second out of each node, on each lane; 0 for no limit. */
-    size_t parameters; /* At least RUMOR_SIM_WEIGHTS, which 0 stands for. */
+    double link_rate;    /* Bytes per second out of each node, on each lane; 0 for no limit. */
+    size_t parameters;   /* At least RUMOR_SIM_WEIGHTS, which 0 stands for. */
     rumor_regime regime; /* Without a budget, the nodes are loops whatever this says. */
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
-    bool has_liars;             /* Injected frames may invent members and samples. */
-    FILE *log;                  /* Or NULL. */
+    bool has_liars; /* Injected frames may invent members and samples. */
+    FILE *log;      /* Or NULL. */
 } rumor_world_config;
 
 enum { RUMOR_SIM_BATCH = 16 };
@@ -36,7 +36,7 @@ typedef struct {
     uint64_t bandwidth;
     unsigned classes; /* A bit for each that its site has; 0 for all. */
     double noise;     /* That every step adds to its weights. */
-    uint64_t steps; /* In a job without a budget, the length of its loop. */
+    uint64_t steps;   /* In a job without a budget, the length of its loop. */
 } rumor_node_plan;
 
 typedef struct {
@@ -56,7 +56,7 @@ typedef struct {
     uint64_t trace;        /* A hash of every message and its time. */
     uint64_t samples;      /* Trained by every process so far. */
     uint64_t false_deaths; /* Times that a running process was declared dead. */
-    const char *broken; /* The first invariant that failed, or NULL. */
+    const char *broken;    /* The first invariant that failed, or NULL. */
 } rumor_world_state;
 
 rumor_world *rumor_world_new(const rumor_world_config *config); /* NULL without memory. */

@@ -67,7 +67,7 @@ typedef struct {
 typedef enum { RUMOR_ITEM_DELTA, RUMOR_ITEM_PLAN, RUMOR_ITEM_STATE } rumor_item_kind;
 
 typedef struct {
-    uint64_t kind; /* A rumor_item_kind. */
+    uint64_t kind;            /* A rumor_item_kind. */
     uint64_t history, parent; /* Of its round. */
     uint64_t low, high;       /* A delta is the mean of the members in these places of the round. */
     uint64_t is_new;          /* The member who is asked has only just been admitted to it. */

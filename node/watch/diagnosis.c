@@ -20,8 +20,6 @@ enum {
     LOSS_STEPS = 20,        /* In one reading of the loss, at least. */
     SETTLING_EXCHANGES = 8, /* After a copy, weights take this many to drift to their usual gap. */
     SLOW_S = 8,
-    SLOW_INTERVALS = 4,
-    SLOW_STEPS = 200, /* Averaging even this seldom costs little on even data. */
     /* Probes and summaries stay below this, so more means that weights are on their way. */
     BUSY_BYTES_PER_S = 16 * 1000,
 };
@@ -99,7 +97,7 @@ static void check_loss(rumor_diagnosis *d, const rumor_symptoms *now, uint64_t s
              loss, d->loss.best, now->lr);
 }
 
-/* Unrelated weights disagree by about 1.4, and sites with no class in common by up to 0.45. The gap
+/* Unrelated weights disagree by about 1.4. Only local steps let members drift apart. The gap
  * grows with the learning rate while that warms up, and weights that start near zero make any gap
  * look large, so the start is not judged. */
 static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
@@ -133,29 +131,27 @@ static void check_disagreement(rumor_diagnosis *d, const rumor_symptoms *now) {
              gap);
 }
 
-/* Between fast steps even loopback misses the interval, so the wait must be long in seconds too. */
+/* A trainer also waits for slow members, but then the link is idle. */
 static void check_link(rumor_diagnosis *d, const rumor_symptoms *now) {
-    const rumor_symptoms *then = &d->at_exchange;
-    if (!now->is_training || !now->partners || !d->last.partners) {
+    const rumor_symptoms *then = &d->last;
+    if (!now->is_training || !now->partners || !then->partners) {
         clear(d, RUMOR_SLOW_LINK);
-        d->at_exchange = *now;
+        d->link_wait_s = 0;
         return;
     }
-    double seconds = now->now_s - then->now_s,
-           rate = (double)rumor_excess(now->bytes, then->bytes) / seconds;
-    uint64_t steps = rumor_excess(now->step, then->step);
-    bool is_slow = seconds >= SLOW_S && rate >= BUSY_BYTES_PER_S &&
-                   steps >= rumor_max(SLOW_STEPS, SLOW_INTERVALS * now->exchange_every);
-    if (is_slow)
+    double rate = (double)rumor_excess(now->bytes, then->bytes) / (now->now_s - then->now_s);
+    if (rate >= BUSY_BYTES_PER_S)
+        d->link_wait_s += now->stall_s - then->stall_s;
+    bool is_slow = d->link_wait_s >= SLOW_S;
+    if (is_slow && rate >= BUSY_BYTES_PER_S)
         find(d, RUMOR_SLOW_LINK,
-             "the link is too slow for this model: at %s/s, one exchange takes over %s and %" PRIu64
-             " steps; use a faster link, a smaller model or --lora, or a "
-             "larger --batch",
-             rumor_words_bytes(rate).text, rumor_words_duration(floor(seconds)).text, steps);
+             "the link is too slow for this model: at %s/s, training waits over %s for one "
+             "exchange; use a faster link, a smaller model or --lora",
+             rumor_words_bytes(rate).text, rumor_words_duration(floor(d->link_wait_s)).text);
     if (now->exchanges != then->exchanges) {
         if (!is_slow)
             clear(d, RUMOR_SLOW_LINK);
-        d->at_exchange = *now;
+        d->link_wait_s = 0;
     }
 }
 

@@ -18,13 +18,13 @@ typedef struct {
     double now_s;
     bool is_training, is_waiting;
     uint64_t members, dead; /* The members include this node. */
-    uint64_t partners;      /* The other members that are alive, and train or catch up. */
+    uint64_t partners;      /* The other members that are alive and train. */
     uint64_t step, exchanges, bytes;
     double progress, disagreement;
-    double loss;             /* The mean since the last symptoms that had one. */
-    double untrained_loss;   /* On the evaluation data, if nobody has taken a step yet. */
-    double lr;               /* The job's... */
-    uint64_t exchange_every; /* ...and so is this. */
+    double loss;           /* The mean since the last symptoms that had one. */
+    double untrained_loss; /* On the evaluation data, if nobody has taken a step yet. */
+    double lr;             /* The job's. */
+    double stall_s;
 } rumor_symptoms;
 
 typedef struct {
@@ -50,7 +50,7 @@ typedef struct {
         uint64_t from_exchange;
         unsigned strikes;
     } disagreement;
-    rumor_symptoms at_exchange; /* When one last ended, or none could be expected. */
+    double link_wait_s; /* Since the last exchange: the trainer's wait while bytes moved. */
 } rumor_diagnosis;
 
 /* Call about once a second. */

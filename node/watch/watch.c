@@ -81,17 +81,13 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_picture *
         .loss = r->moment == RUMOR_WATCH_PROGRESS ? figures->loss : NAN,
         .untrained_loss = figures->cluster_samples ? NAN : figures->metrics.loss,
         .lr = terms->lr,
-        .exchange_every = terms->exchange_every,
+        .stall_s = figures->stall_s,
     };
     for (size_t i = 0; i < picture->count; i++) {
         rumor_member_state state = picture->nodes[i].state;
         symptoms.members += state == RUMOR_ALIVE || state == RUMOR_SUSPECT;
-        /* A slow link leaves a member so far behind that it stops to copy. A newcomer copies
-         * anyway. */
-        const rumor_summary *summary = &picture->nodes[i].summary;
-        bool trains = summary->phase == RUMOR_PHASE_TRAINING ||
-                      (summary->phase == RUMOR_PHASE_COPYING && summary->step > 0);
-        symptoms.partners += i && state == RUMOR_ALIVE && trains;
+        symptoms.partners +=
+            i && state == RUMOR_ALIVE && picture->nodes[i].summary.phase == RUMOR_PHASE_TRAINING;
         symptoms.dead += state == RUMOR_DEAD;
     }
     rumor_diagnose(&watch->diagnosis, &symptoms);

@@ -18,9 +18,9 @@
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 float __real_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count);
+                                    rumor_cursor *cursor, size_t count);
 float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count);
+                                    rumor_cursor *cursor, size_t count);
 
 static bool is(const char *oddity) {
     const char *given = getenv("RUMOR_ODDITY");
@@ -42,7 +42,7 @@ static void spoil(const float *own, size_t count, float *shown) {
 }
 
 float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,
-                                rumor_cursor *cursor, size_t count) {
+                                    rumor_cursor *cursor, size_t count) {
     static float *first;
     float *weights = rumor_learner_weights(learner);
     size_t size = rumor_learner_parameters(learner) * sizeof *first;

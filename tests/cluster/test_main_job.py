@@ -89,7 +89,7 @@ def test_pytorch_and_eval_get_the_logged_accuracy_from_the_saved_model(demo):
 
 def test_learning_travels_between_nodes_with_three_classes_each(tmp_path):
     logs = run_demo(tmp_path, "--split", "label")
-    assert min(done(log)["accuracy"] for log in logs) >= 0.83
+    assert min(done(log)["accuracy"] for log in logs) >= 0.885
 
 
 def test_a_late_joiner_starts_trained_and_the_founder_is_dispensable(cluster):
@@ -121,4 +121,4 @@ def test_a_slow_sites_classes_are_not_washed_out(cluster):
     guesses = [row["prediction"] for row in csv.DictReader(rows)]
     labels = gzip.decompress((FASHION / "t10k-labels-idx1-ubyte.gz").read_bytes())[8:]
     pairs = zip(guesses, labels, strict=True)
-    assert sum(guess == str(label) for guess, label in pairs if label % 4 == 3) > 2000 / 4
+    assert sum(guess == str(label) for guess, label in pairs if label % 4 == 3) > 2000 * 0.85

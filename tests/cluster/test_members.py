@@ -68,9 +68,9 @@ def test_a_bad_rate_says_what_is_expected():
 
 
 @pytest.mark.no_asan
-@pytest.mark.parametrize("oddity", ["noise", "huge", "stale"])
+@pytest.mark.parametrize("oddity", ["noise", "jitter", "huge", "stale"])
 def test_a_sick_member_is_named_and_the_others_learn(cluster, oddity):
-    *sound, sick = cluster.form(5, oddity=oddity, epochs=100)
+    *sound, sick = cluster.form(5, oddity=oddity, model="mlp:32", epochs=100)
     ends = finish_together(sound)
     assert ends[0]["accuracy"] > 0.76
     assert "ignore this node's weights" in sick.stderr

@@ -15,7 +15,8 @@ from strangers import pester
 from zmq.utils import z85
 
 FOREVER = {"minutes": 30, "model": "linear"}
-ASK_JOB, JOB, PING, ACK, OFFER, DELTA, FETCH, PIECE = 1, 2, 5, 6, 11, 12, 13, 14
+ASK_JOB, JOB, PING, ACK, WANT, CHUNK = 1, 2, 5, 6, 9, 10
+DELTA, PLAN, STATE = range(3)
 
 
 def curve_pair(key_file):
@@ -46,47 +47,48 @@ class Member:
         pair = curve_pair(cluster.key)
         self.link = dealer(context, pair[0], pair)
         self.link.connect(f"tcp://{node.address}")
-        self.job = self.lineage = 0
+        self.job = self.history = 0
         self.send(ASK_JOB, [b""])
         _, _, header, _, (self.description,) = self.receive(JOB)
-        self.job, self.lineage = header[0], header[3]
+        self.job = header[0]
 
     def send(self, kind, body, records=()):
-        header = [self.job, 99, 0, self.lineage, 1, 0, 0, 0, 0, 0, 0, 0]
-        self.link.send(msgpack.packb([1, kind, header, records, body]))
+        header = [self.job, 99, *[0] * 11]
+        self.link.send(msgpack.packb([2, kind, header, records, body]))
 
     def receive(self, kind):
         while (message := msgpack.unpackb(self.link.recv()))[1] != kind:
             pass
         return message
 
+    def want(self, kind, chunk=0):
+        self.send(WANT, [kind, kind, self.history, 0, 0, 0, 0, chunk, 1, 0])
+
+    def take_a_seat(self):
+        self.send(PING, [1], [record(b"client")])
+        self.want(PLAN)
+        _, _, header, _, (_, _, size, plan) = self.receive(CHUNK)
+        self.history = header[7]
+        assert size == len(plan)
+        return msgpack.unpackb(plan)
+
     def fetch_weights(self):
-        self.send(FETCH, [1, 0, 0, 0])
-        return self.receive(PIECE)[4][3]
+        self.want(STATE)
+        return self.receive(CHUNK)[4][3]
 
 
-def test_a_key_holder_reads_the_job_and_the_weights(cluster, context):
+def record(name):
+    return [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, name, b""]
+
+
+def test_a_key_holder_reads_the_job_and_takes_a_seat_and_the_weights(cluster, context):
     member = Member(context, cluster, cluster.start("a", wait_for=2, **FOREVER))
     assert json.loads(member.description)["model"] == "linear"
     digest = hashlib.blake2b(member.description, digest_size=32).digest()
     assert member.job == int.from_bytes(digest[:8], "little")
+    seats = list(struct.iter_unpack("<6Q", member.take_a_seat()[4]))
+    assert len(seats) == 2 and 99 in [seat[0] for seat in seats]
     assert len(member.fetch_weights()) == 4 * 7850
-
-
-def test_a_delta_is_half_the_gap_as_the_manual_codes_it(cluster, context):
-    member = Member(context, cluster, cluster.start("a", wait_for=2, **FOREVER))
-    before = struct.unpack("<7850f", member.fetch_weights())
-    # Every scale is 2^-8 and every code is 160, which is the cell from 32 to 33 times that.
-    offer = (struct.pack("<8Hf", *[0x3B80] * 8, 0) + bytes([160] * 512)) * 16
-    member.send(OFFER, [1, 0, 0, 0, 0, 0, 0, 0, 8, 8, offer])
-    delta = member.receive(DELTA)[4][-1]
-    after = struct.unpack("<7850f", member.fetch_weights())
-    for i in range(0, 7850, 7):
-        block, lane, row = delta[i // 512 * 532 :], i % 8, i % 512 // 8
-        (scale,) = struct.unpack("<f", b"\0\0" + block[2 * lane : 2 * lane + 2])
-        move = (block[20 + row // 4 * 32 + 4 * lane + row % 4] - 127) * scale
-        assert move == pytest.approx((32.5 / 256 - before[i]) / 2, abs=1e-3)
-        assert after[i] == pytest.approx(before[i] + move, abs=1e-7)
 
 
 def test_the_public_key_alone_admits_nobody(cluster, context):
@@ -122,11 +124,10 @@ def test_nothing_readable_crosses_the_wire(cluster):
 def test_a_members_bad_frames_change_nothing(cluster, context):
     node = cluster.start("a", wait_for=2, **FOREVER)
     member = Member(context, cluster, node)
+    member.take_a_seat()
     before = member.fetch_weights()
-    poisoned = (struct.pack("<8Hf", *[0x7FC0] * 8, 0) + bytes([1] * 512)) * 16
-    for payload in (poisoned, b"short"):
-        member.send(OFFER, [1, 0, 0, 0, 0, 0, 0, 0, 8, 4, payload])
-    member.send(FETCH, [1, 2**32 - 1, 0, 0])
+    member.send(CHUNK, [1, 2**32 - 1, 2**46, b"unasked"])
+    member.want(STATE, chunk=2**32 - 1)
     member.link.send(b"\xdd\xff\xff\xff\xff")
     member.link.send_multipart([b"x"] * 50)
     assert member.fetch_weights() == before
@@ -136,8 +137,7 @@ def test_a_members_bad_frames_change_nothing(cluster, context):
 
 def test_a_members_name_stays_text(cluster, context):
     node = cluster.start("a", wait_for=2)
-    record = [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, b'x\x1b[2J\n"}\xff%s', b""]
-    Member(context, cluster, node).send(PING, [1], [record])
+    Member(context, cluster, node).send(PING, [1], [record(b'x\x1b[2J\n"}\xff%s')])
     assert node.wait("member")["peer"] == 'x?[2J?"}?%s'
     until(lambda: 'x?[2J?"}?%s' in node.stderr, "the line for people")
 
@@ -145,14 +145,14 @@ def test_a_members_name_stays_text(cluster, context):
 def test_another_protocol_version_is_refused_both_ways(cluster, context):
     node = cluster.start("a", wait_for=2)
     member = Member(context, cluster, node)
-    member.link.send(msgpack.packb([2, ASK_JOB, "anything"]))
-    assert member.receive(0) == [1, 0]
-    node.wait_for_warning("protocol version 2")
+    member.link.send(msgpack.packb([1, ASK_JOB, "anything"]))
+    assert member.receive(0) == [2, 0]
+    node.wait_for_warning("protocol version 1")
 
-    future = context.socket(zmq.ROUTER)
-    port = future.bind_to_random_port("tcp://127.0.0.1")
+    older = context.socket(zmq.ROUTER)
+    port = older.bind_to_random_port("tcp://127.0.0.1")
     joiner = cluster.start("b", seed=f"127.0.0.1:{port}", key_file=None)
-    future.send_multipart([future.recv_multipart()[0], msgpack.packb([2, 0])])
+    older.send_multipart([older.recv_multipart()[0], msgpack.packb([1, 0])])
     assert joiner.exit_code() == 3
     assert "version 2" in joiner.stderr and "version 1" in joiner.stderr
 

@@ -45,7 +45,7 @@ int main(void) {
                                  .from = 1,
                                  .branch.lineage = 1,
                                  .item = {.history = 1, .high = 1},
-.count = 1,
+                                 .count = 1,
                                  .records = &record,
                                  .record_count = 1,
                                  .address = {"n0:1", 4},

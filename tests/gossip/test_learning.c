@@ -97,7 +97,9 @@ Test(learning, a_class_that_only_a_tiny_site_has_is_learned) {
     FOR_A_FEW_SEEDS {
         rumor_world_config config = job(2, seed);
         rumor_world *world = rumor_world_new(&config);
-        rumor_world_start(world, 0, (rumor_node_plan){.founds = true, .wait_for = 2, .rows = 5000, .classes = 0x1f});
+        rumor_world_start(
+            world, 0,
+            (rumor_node_plan){.founds = true, .wait_for = 2, .rows = 5000, .classes = 0x1f});
         rumor_world_start(world, 1, (rumor_node_plan){.rows = 50, .classes = 0x20});
         cr_assert_gt(final_accuracy(world, 0x20, seed), 0.6, "seed %u", seed);
     }
@@ -124,16 +126,37 @@ Test(learning, like_sites_on_a_slow_link_take_local_steps_and_unlike_ones_never)
         bool is_unlike = seed % 2;
         rumor_world_config config = job(4, seed);
         config.latency_ms = 100;
-        rumor_world *world = is_unlike ? split_by_label(config, by_label(3, 4))
-                                       : form(config, 4, (rumor_node_plan){.step_ms = 20, .wait_for = 4});
+        rumor_world *world = is_unlike
+                                 ? split_by_label(config, by_label(3, 4))
+                                 : form(config, 4, (rumor_node_plan){.step_ms = 20, .wait_for = 4});
         cr_assert(rumor_world_run_until(world, is_a_third_done, 10 * (uint64_t)MINUTE));
         rumor_node_state before = rumor_world_node(world, 0);
         pass(world, 5 * (uint64_t)SECOND);
         double busy = (double)(rumor_world_node(world, 0).work.busy_us - before.work.busy_us) / 5e6;
         cr_assert_eq(before.facts.rounds.is_unlike, is_unlike, "seed %u", seed);
-        cr_assert_eq(before.facts.rounds.kind, is_unlike ? RUMOR_ROUND_GRADIENT : RUMOR_ROUND_LOCAL);
+        cr_assert_eq(before.facts.rounds.kind,
+                     is_unlike ? RUMOR_ROUND_GRADIENT : RUMOR_ROUND_LOCAL);
         cr_assert(is_unlike || busy > 0.97, "busy %g, seed %u", busy, seed);
         expect_pooled_model(world, seed);
+    }
+}
+
+Test(learning, small_like_sites_do_not_count_as_unlike_though_rounds_read_all_their_rows) {
+    FOR_EACH_SEED {
+        rumor_world_config config = job(3, seed);
+        config.regime = RUMOR_REGIME_LARGE_BATCH;
+        config.exchange_every = 20;
+        rumor_world *world = rumor_world_new(&config);
+        for (size_t i = 0; i < 3; i++)
+            rumor_world_start(world, i,
+                              (rumor_node_plan){.founds = !i,
+                                                .wait_for = 3,
+                                                .rows = 200,
+                                                .classes = seed % 2 ? 0 : 3U << 2 * i});
+        expect_one_result(world, 5 * (uint64_t)MINUTE, seed);
+        cr_assert_eq(rumor_world_node(world, 0).facts.rounds.is_unlike, seed % 2 == 0, "seed %u",
+                     seed);
+        finish(world, seed);
     }
 }
 

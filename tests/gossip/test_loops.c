@@ -31,6 +31,10 @@ Test(loops, all_wait_for_the_longest_and_none_for_the_dead) {
     }
 }
 
+static bool first_is_nearly_done(const rumor_world *world) {
+    return rumor_world_node(world, 0).work.steps >= 10;
+}
+
 static bool first_is_settling(const rumor_world *world) {
     return rumor_world_node(world, 0).view.phase == RUMOR_PHASE_SETTLING;
 }
@@ -38,8 +42,9 @@ static bool first_is_settling(const rumor_world *world) {
 Test(loops, one_who_joins_while_the_others_settle_calls_them_back) {
     FOR_EACH_SEED {
         rumor_world *world = start_loops(5, seed, (uint64_t[]){20, 20, 20}, 3);
+        cr_assert(rumor_world_run_until(world, first_is_nearly_done, MINUTE), "seed %u", seed);
         rumor_world_start(world, 4, (rumor_node_plan){.wait_for = 99});
-        pass(world, 2 * SECOND);
+        pass(world, 500);
         rumor_world_crash(world, 4); /* They settle until they find it dead. */
         cr_assert(rumor_world_run_until(world, first_is_settling, MINUTE), "seed %u", seed);
         rumor_world_set_loss(world, 0);

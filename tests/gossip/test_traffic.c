@@ -50,7 +50,8 @@ Test(traffic, gradients_get_fewer_bits_on_a_narrow_link) {
         config.link_rate = cases[i][0];
         rumor_world *world = rumor_world_new(&config);
         for (unsigned k = 0; k < 2; k++)
-            rumor_world_start(world, k, (rumor_node_plan){.founds = !k, .wait_for = 2, .classes = 7U << 3 * k});
+            rumor_world_start(
+                world, k, (rumor_node_plan){.founds = !k, .wait_for = 2, .classes = 7U << 3 * k});
         pass(world, 15 * SECOND);
         double bits = measure(world, 1, 15 * SECOND).bits_per_weight;
         cr_assert_float_eq(bits, cases[i][1], 0.4, "%g bits", bits);
@@ -95,11 +96,13 @@ Test(traffic, nothing_is_sent_twice_for_being_slow) {
 
 Test(traffic, members_that_only_dial_out_reach_each_other_through_a_listener) {
     for (unsigned seed = 1; seed <= 8; seed++) {
-        rumor_world *world = form(lan(2 + seed, seed), 2 + seed, (rumor_node_plan){.no_listen = true});
+        rumor_world *world =
+            form(lan(2 + seed, seed), 2 + seed, (rumor_node_plan){.no_listen = true});
         pass(world, 10 * (uint64_t)SECOND);
         for (size_t i = 0; i < 2 + seed; i++) {
             rumor_node_state node = rumor_world_node(world, i);
-            cr_assert(node.facts.rounds.seats == 2 + seed && node.view.exchanges > 50, "seed %u", seed);
+            cr_assert(node.facts.rounds.seats == 2 + seed && node.view.exchanges > 50, "seed %u",
+                      seed);
         }
         finish(world, seed);
     }

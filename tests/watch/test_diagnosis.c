@@ -11,6 +11,7 @@ typedef struct {
     rumor_diagnosis diagnosis;
     rumor_symptoms now;
     uint64_t steps_per_s, exchanges_per_s, bytes_per_s;
+    bool is_stalled;
     unsigned said[RUMOR_AILMENT_COUNT], said_in_all;
 } run;
 
@@ -19,6 +20,7 @@ static void pass(run *r, unsigned seconds) {
         r->now.now_s++;
         r->now.step += r->steps_per_s;
         r->now.exchanges += r->exchanges_per_s;
+        r->now.stall_s += r->is_stalled;
         r->now.bytes += r->bytes_per_s;
         rumor_diagnose(&r->diagnosis, &r->now);
         r->now.untrained_loss = NAN;
@@ -41,8 +43,7 @@ static run new_run(void) {
                          .disagreement = 0.05,
                          .loss = 0.4,
                          .untrained_loss = 2.3,
-                         .lr = 0.004,
-                         .exchange_every = 10},
+                         .lr = 0.004},
                  .steps_per_s = 300,
                  .exchanges_per_s = 30,
                  .bytes_per_s = 10000000};
@@ -167,6 +168,7 @@ Test(diagnosis, waiting_is_fine_for_two_minutes) {
 Test(diagnosis, a_slow_link_stays_slow_until_an_exchange_is_quick) {
     run r = healthy_run();
     r.exchanges_per_s = 0;
+    r.is_stalled = true;
     pass(&r, 20);
     cr_assert(r.said[RUMOR_SLOW_LINK] == 1 && r.said_in_all == 1);
     r.exchanges_per_s = 1;
@@ -177,14 +179,11 @@ Test(diagnosis, a_slow_link_stays_slow_until_an_exchange_is_quick) {
 }
 
 Test(diagnosis, rare_exchanges_have_other_causes_than_the_link) {
-    for (int cause = 0; cause < 4; cause++) {
+    for (int cause = 1; cause < 4; cause++) {
         run r = healthy_run();
         r.exchanges_per_s = 0;
-        if (cause == 0) /* The steps are slow too. */
-            r.steps_per_s = 1;
-        if (cause == 1) /* It was asked for. */
-            r.now.exchange_every = 50000;
-        if (cause == 2) /* The peers are busy, and the link idle. */
+        r.is_stalled = cause != 1; /* Or its own steps fill the time. */
+        if (cause == 2)            /* The peers are busy, and the link idle. */
             r.bytes_per_s = 2000;
         if (cause == 3) /* A newcomer is fetching its files. */
             r.now.partners = 0;
