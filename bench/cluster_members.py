@@ -26,7 +26,7 @@ def sick(cluster: Cluster) -> None:
             accuracies.append(_accuracy(sound))
             for node in sound:
                 texts = [event["message"] for event in node.events("warning")]
-                accused = {text.split()[0] for text in texts if "far from the cluster's" in text}
+                accused = {text.split()[0] for text in texts if "far from the others'" in text}
                 named += bool(oddity) and "n7" in accused
                 wronged += len(accused - ({"n7"} if oddity else set()))
             clear(cluster)

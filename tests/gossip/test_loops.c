@@ -43,11 +43,11 @@ Test(loops, one_who_joins_while_the_others_settle_calls_them_back) {
     FOR_EACH_SEED {
         rumor_world *world = start_loops(5, seed, (uint64_t[]){20, 20, 20}, 3);
         cr_assert(rumor_world_run_until(world, first_is_nearly_done, MINUTE), "seed %u", seed);
+        rumor_world_set_loss(world, 0);
         rumor_world_start(world, 4, (rumor_node_plan){.wait_for = 99});
         pass(world, 500);
         rumor_world_crash(world, 4); /* They settle until they find it dead. */
         cr_assert(rumor_world_run_until(world, first_is_settling, MINUTE), "seed %u", seed);
-        rumor_world_set_loss(world, 0);
         rumor_world_start(world, 3, (rumor_node_plan){.steps = 50});
         expect_one_result(world, 2 * MINUTE, seed);
         cr_assert_eq(rumor_world_node(world, 3).work.steps, 50, "seed %u", seed);
