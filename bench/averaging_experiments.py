@@ -245,8 +245,8 @@ EXPERIMENTS = {
     "prevalence": Experiment("3 tables with 1.5%, 6% and 30% ill; each founds in turn", prevalence),
     "wrap": Experiment("an AdamW loop with `rumor.wrap`; 3 unequal sites by label", wrapped_loop),
     "gpt-bytes": Experiment(
-        "the GPT on 4 nodes, 2,000 steps each, with `--exchange-every 12`",
-        partial(gpt, steps=2000, flags={"exchange_every": 12}),
+        "the GPT on 4 nodes, 2,000 steps each, with `--exchange-every 16`",
+        partial(gpt, steps=2000, flags={"exchange_every": 16}),
         needs_text=True,
     ),
     "gpt-fast": Experiment(

@@ -212,7 +212,7 @@ EXPERIMENTS: dict[str, tuple[Job, list[Row]]] = {
         [
             *_ddp_rows([_GPT_ADAMW], [_GPT_MUON]),
             Row("DiLoCo, every 100", "diloco", [_GPT_MUON | {"every": 100, "outer": (0.7, 0.6)}]),
-            Row("rumor, every 12", "rumor", [{"exchange_every": 12}]),
+            Row("rumor, every 16", "rumor", [{"exchange_every": 16}]),
         ],
     ),
 }

@@ -28,7 +28,7 @@ const rumor_parameters rumor_rule = {
     .weights_every = 16,
 
     .density = 1.0 / 64,
-    .least_sends = 2.5,
+    .least_sends = 2,
     .outer_rate = 1.1,
     .most_outer_rate = 3,
     .inner_rate = 0.55,
