@@ -68,7 +68,8 @@ bool rumor_stepper_keeps_diverging(const rumor_stepper *stepper) {
 static void reset_optimizer(void *context, double progress) {
     rumor_node *node = context;
     rumor_learner_reset_optimizer(node->learner);
-    node->stepper.rewarm_steps = progress > 0 ? REWARM_STEPS : 0; /* Or the schedule sees to it. */
+    /* At the start of a job, the schedule has a warm-up of its own. */
+    node->stepper.rewarm_steps = progress > 0 ? REWARM_STEPS : 0;
 }
 
 static bool access_array(void *context, rumor_array array, size_t offset, size_t count,

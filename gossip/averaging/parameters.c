@@ -22,6 +22,7 @@ const rumor_parameters rumor_rule = {
     .least_steps = 10,
     .most_loop_steps = 200,
     .fewest_local_rounds = 50,
+    .least_site = 0.25,
     .link_margin = 1.5,
     .coding_share = 0.02,
     .local_bits = 4,
@@ -40,8 +41,13 @@ const rumor_parameters rumor_rule = {
     .relay_bits = 2,
 
     .skew_readings = 16,
-    .skew_threshold = 0.4,
+    .least_readings = 4,
+    .gradient_threshold = 0.1,
+    .local_threshold = 0.4,
+    .most_threshold = 0.6,
+    .least_samples = 16,
     .most_overlap = 0.25,
+    .overlap_margin = 1.5,
 
     .weights_tolerance = 0.1,
     .gradient_limit = 30,

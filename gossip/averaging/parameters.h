@@ -36,7 +36,7 @@ typedef struct {
 
 typedef struct {
     struct {
-        uint64_t fewest_rounds; /* A gradient round's batch grows no further than leaves these. */
+        uint64_t fewest_rounds; /* The batch stops growing where a job would have fewer. */
         double most_lr_scale;   /* The rate follows the square root of that batch, up to this. */
     } regimes[RUMOR_REGIMES];
 
@@ -50,14 +50,17 @@ typedef struct {
 
     /* Local rounds. */
     uint64_t least_steps, most_loop_steps, fewest_local_rounds;
+    double least_site; /* Over the mean rows. A smaller site would all but vanish in local steps. */
     double link_margin;  /* A round lasts this many exchanges... */
     double coding_share; /* ...and long enough that coding takes no more of it than this. */
     unsigned local_bits;
     uint64_t weights_every; /* Rounds, for loops that share their gradients in the others. */
 
     /* Local rounds in pretraining, which send few values and take a longer outer step. */
-    double density, least_sends;        /* The latter is of each weight in a job, on average. */
-    double outer_rate, most_outer_rate; /* The former is times the square root of the members. */
+    double density;         /* The share of the values that is sent. */
+    double least_sends;     /* In a job, of each weight on average. */
+    double outer_rate;      /* Times the square root of the members... */
+    double most_outer_rate; /* ...up to this. */
     double inner_rate, lookahead, keep;
 
     /* Coding. */
@@ -66,9 +69,15 @@ typedef struct {
     unsigned relay_bits; /* Added for a mean that is passed on, whose error is not fed back. */
 
     /* Unlike data. */
-    unsigned skew_readings;
-    double skew_threshold;
-    double most_overlap; /* Until it is known, a gradient reads no larger share of a site's rows. */
+    unsigned skew_readings, least_readings;
+    /* Momentum makes local steps persist even on like data, so they have the higher threshold. */
+    double gradient_threshold, local_threshold, most_threshold;
+    /* While the data are compared, a site's gradient has at least `least_samples`, so that it is
+     * not all noise, and at most the share `most_overlap` of its rows. */
+    uint64_t least_samples;
+    double most_overlap;
+    double overlap_margin; /* Like data persists by the overlap on average, and by chance this much
+                              more. */
 
     /* Outliers. */
     double weights_tolerance;

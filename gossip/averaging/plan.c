@@ -27,12 +27,13 @@ const rumor_seat *rumor_plan_seat_at(const rumor_round_plan *plan, size_t index)
 }
 
 rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
-    rumor_roster roster = {.all = UINT64_MAX};
+    rumor_roster roster = {.all = UINT64_MAX, .least_rows = UINT64_MAX};
     double squares = 0;
     for (size_t i = 0; i < plan->seats.count; i++) {
         const rumor_seat *seat = rumor_plan_seat_at(plan, i);
         roster.rows += seat->rows;
         roster.proven_rows += seat->flags & RUMOR_SEAT_NEW ? 0 : seat->rows;
+        roster.least_rows = rumor_min(roster.least_rows, seat->rows);
         roster.batches += seat->batch;
         roster.largest_batch = rumor_max(roster.largest_batch, seat->batch);
         roster.has_free_batch |= !seat->batch;

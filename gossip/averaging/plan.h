@@ -48,7 +48,7 @@ const rumor_seat *rumor_plan_seat_at(const rumor_round_plan *plan, size_t index)
 
 typedef struct {
     uint64_t rows, proven_rows; /* The latter leave out new members. */
-    uint64_t batches, largest_batch, wait_for;
+    uint64_t least_rows, batches, largest_batch, wait_for;
     bool has_free_batch;
     uint64_t any, all;        /* Flags that some seat has, and that all have. */
     double effective_members; /* As many equal sites would average away as much noise. */

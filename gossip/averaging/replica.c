@@ -16,6 +16,7 @@ struct rumor_replica {
     float *unsent;    /* And what coding has left out so far (error feedback). */
     rumor_sketch own; /* Of the last delta. */
     rumor_skew skew;
+    bool reads_gradients; /* The skew's readings are all of gradients. */
     bool failed;
     float *x, *sum, *sent; /* A fragment each. */
 };
@@ -123,6 +124,7 @@ static void code_progress(rumor_replica *r, const rumor_task *task, fragment f,
 static void contribute(rumor_replica *r, rumor_task *task) {
     if (task->restarts_skew)
         r->skew = (rumor_skew){0};
+    r->reads_gradients = task->is_gradient && (r->reads_gradients || !r->skew.readings);
     if (task->is_gradient && r->store.gradient)
         r->failed = !r->store.gradient(r->store.context, task->orders.samples);
     rumor_encoder out = {0};
@@ -137,7 +139,7 @@ static void contribute(rumor_replica *r, rumor_task *task) {
     finish_output(r, task, &out);
     task->norm = sqrt(rumor_sketch_dot(&r->own, &r->own));
     task->fingerprint = rumor_fingerprint_of(&weights);
-    task->is_unlike = rumor_skew_is_found(&r->skew, task->orders.overlap);
+    task->is_unlike = rumor_skew_is_found(&r->skew, r->reads_gradients, task->orders.overlap);
     r->failed |= !isfinite(task->norm + rumor_fingerprint_norm(&task->fingerprint));
 }
 

@@ -77,8 +77,12 @@ static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits
         return traits->regime == RUMOR_REGIME_LOOP;
     if (traits->exchange_every)
         return !is_unlike || traits->regime == RUMOR_REGIME_PRETRAINING;
-    if (is_unlike || head->is_local)
-        return !is_unlike;
+    bool has_small_site = (double)roster->least_rows * (double)plan->seats.count <
+                          rumor_rule.least_site * (double)roster->rows;
+    if (is_unlike || has_small_site)
+        return false;
+    if (head->is_local)
+        return true;
     return rumor_schedule_knows_skew(head) && plan->seats.count > 1 &&
            batch_for_link(plan) > roster->batches;
 }
@@ -200,6 +204,12 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
     orders->keep = (float)rumor_rule.keep;
 }
 
+static uint64_t samples_to_compare(const rumor_round_plan *plan, uint64_t samples, uint64_t rows) {
+    uint64_t least = rumor_min(rumor_rule.least_samples,
+                               rumor_ledger_samples_left(&plan->ledger) / plan->seats.count);
+    return rumor_min(rumor_max(samples, least), as_count(rumor_rule.most_overlap * (double)rows));
+}
+
 rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_traits *traits,
                                    uint64_t rows) {
     const rumor_plan_head *head = &plan->head;
@@ -218,9 +228,8 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
     if (head->kind == RUMOR_ROUND_LOCAL)
         order_local_round(plan, traits, &roster, &orders);
     else if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_schedule_knows_skew(head))
-        orders.samples =
-            rumor_min(orders.samples, as_count(rumor_rule.most_overlap * (double)rows));
-    if (traits->regime != RUMOR_REGIME_LOOP) /* Whose rows are not known. */
+        orders.samples = samples_to_compare(plan, orders.samples, rows);
+    if (traits->regime != RUMOR_REGIME_LOOP) /* A loop does not say how many rows it has. */
         orders.overlap = fmin(rumor_rule.most_overlap,
                               (double)orders.samples * (double)head->steps / (double)rows);
     if (traits->trainable <= rumor_rule.tiny_model)

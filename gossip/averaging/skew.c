@@ -29,7 +29,13 @@ double rumor_skew_persistence(const rumor_skew *skew) {
     return k < 2 ? 0 : (rumor_sketch_dot(&skew->directions, &skew->directions) - k) / (k * (k - 1));
 }
 
-bool rumor_skew_is_found(const rumor_skew *skew, double overlap) {
-    return skew->readings == rumor_rule.skew_readings &&
-           rumor_skew_persistence(skew) > overlap + (1 - overlap) * rumor_rule.skew_threshold;
+/* Chance counts for more in fewer readings, so an early verdict needs stronger evidence. */
+bool rumor_skew_is_found(const rumor_skew *skew, bool of_gradients, double overlap) {
+    if (skew->readings < rumor_rule.least_readings)
+        return false;
+    double threshold = of_gradients ? rumor_rule.gradient_threshold : rumor_rule.local_threshold;
+    threshold =
+        fmin(threshold * rumor_rule.skew_readings / skew->readings, rumor_rule.most_threshold);
+    double usual = rumor_rule.overlap_margin * overlap;
+    return rumor_skew_persistence(skew) > usual + (1 - usual) * threshold;
 }

@@ -20,4 +20,4 @@ void rumor_skew_read(rumor_skew *skew, const rumor_sketch *own, const rumor_sket
 double rumor_skew_persistence(const rumor_skew *skew);
 /* `overlap` is the share of rows that two rounds have in common. Even like data persists by that.
  */
-bool rumor_skew_is_found(const rumor_skew *skew, double overlap);
+bool rumor_skew_is_found(const rumor_skew *skew, bool of_gradients, double overlap);

@@ -80,7 +80,8 @@ static bool is_worth_switching(const rumor_admission *a, const rumor_message *me
 void rumor_admission_hear(rumor_exchange *x, const rumor_message *message) {
     rumor_admission *a = &x->admission;
     const rumor_branch *other = &message->branch;
-    /* If a member has moved on, this round must too, be it only to find that out. */
+    /* A member that has moved on will not ask for this node's delta, so the round must not wait for
+     * that. */
     if (x->tree.depth && other->lineage && other->history != x->branch.history &&
         other->round >= x->branch.round && rumor_plan_seat(&x->plan, message->from))
         x->turn.has_gap = true;

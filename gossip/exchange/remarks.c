@@ -124,10 +124,9 @@ static void remark_on_skew(rumor_exchange *x) {
 
 static void remark_on_gradient_round(rumor_exchange *x) {
     const rumor_plan_head *head = &x->plan.head;
-    const rumor_traits *traits = &x->job.traits;
     rumor_remarks *said = &x->remarks;
     double compute_us = (double)head->sample_ns * (double)head->batch / 1e3;
-    double rounds = rumor_schedule_rounds(&x->plan), exchange_us = (double)head->exchange_us;
+    double exchange_us = (double)head->exchange_us;
     if (!said->of_link && rumor_schedule_knows_skew(head) && exchange_us > compute_us &&
         matters(&x->plan, exchange_us)) {
         said->of_link = true;
@@ -136,20 +135,46 @@ static void remark_on_gradient_round(rumor_exchange *x) {
                   "fewer exchanges would give a worse model",
                   exchange_us / 1e6, compute_us / 1e6);
     }
-    if (!said->of_few_rounds && traits->exchange_every > 1 && rounds > 0 &&
-        2 * rounds < (double)rumor_rule.regimes[traits->regime].fewest_rounds) {
-        said->of_few_rounds = true;
+}
+
+static void remark_on_interval(rumor_exchange *x) {
+    const rumor_traits *traits = &x->job.traits;
+    uint64_t fewest = x->plan.head.is_local ? rumor_rule.fewest_local_rounds
+                                            : rumor_rule.regimes[traits->regime].fewest_rounds;
+    double rounds = rumor_schedule_rounds(&x->plan);
+    /* A budget of time gives no sure forecast at first. */
+    bool is_known =
+        x->job.unit != RUMOR_BUDGET_TIME || x->exchanges > 1 || x->clock_ms > x->budget / 10;
+    if (x->remarks.of_few_rounds || !is_known || rounds == 0 || 2 * rounds >= (double)fewest)
+        return;
+    x->remarks.of_few_rounds = true;
+    rumor_say(x->group, RUMOR_NOTICE_WARNING,
+              "--exchange-every %" PRIu64 " leaves the job so few exchanges that the model may be "
+              "poor; leave it out, or give a larger budget",
+              traits->exchange_every);
+}
+
+static void remark_on_loops(rumor_exchange *x) {
+    const rumor_plan_head *head = &x->plan.head;
+    rumor_remarks *said = &x->remarks;
+    if (head->kind == RUMOR_ROUND_HELD && !said->of_hold)
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
-                  "--exchange-every %" PRIu64
-                  " leaves the job only %.0f optimizer steps, which may "
-                  "give a poor model; leave it out, or give a larger budget",
-                  traits->exchange_every, rounds);
-    }
+                  "a member's loop has ended, and the sites' data differ, so the result is the "
+                  "model as it was then: later steps would erase what that site taught; start the "
+                  "loops together, with the same number of steps");
+    said->of_hold |= head->kind == RUMOR_ROUND_HELD;
+    if (head->kind == RUMOR_ROUND_LOCAL && x->turn.roster.any & RUMOR_SEAT_DONE &&
+        (said->unjudged_rounds || !rumor_schedule_knows_skew(head)) &&
+        ++said->unjudged_rounds == rumor_rule.skew_readings)
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "a member's loop ended too soon to tell whether its data is like the others'; if "
+                  "it is not, the steps since have erased what it taught");
 }
 
 void rumor_remark_on_plan(rumor_exchange *x, const rumor_plan_head *before) {
     const rumor_plan_head *head = &x->plan.head;
-    if (!x->remarks.of_skew && x->turn.roster.any & RUMOR_SEAT_UNLIKE && x->plan.seats.count > 1) {
+    bool has_exchange = head->kind == RUMOR_ROUND_GRADIENT || head->kind == RUMOR_ROUND_LOCAL;
+    if (!x->remarks.of_skew && x->turn.roster.any & RUMOR_SEAT_UNLIKE && has_exchange) {
         x->remarks.of_skew = true;
         remark_on_skew(x);
     }
@@ -158,11 +183,10 @@ void rumor_remark_on_plan(rumor_exchange *x, const rumor_plan_head *before) {
     if (head->kind == RUMOR_ROUND_LOCAL && !before->is_local)
         rumor_say(
             x->group, RUMOR_NOTICE_INFO,
-            "the sites' data are alike and exchanges are costly, so each node now takes steps "
+            "exchanges are costly and the sites' data look alike, so each node now takes steps "
             "of its own between them");
-    if (head->kind == RUMOR_ROUND_HELD && before->kind != RUMOR_ROUND_HELD)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
-                  "a member's loop has ended, and the sites' data differ, so the result is the "
-                  "model as it is now: later steps would erase what that site taught; give every "
-                  "loop the same number of steps");
+    if (rumor_is_loop(x))
+        remark_on_loops(x);
+    else if (has_exchange && x->job.traits.exchange_every > 1)
+        remark_on_interval(x);
 }

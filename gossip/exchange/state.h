@@ -15,7 +15,8 @@ typedef struct {
 } rumor_server;
 
 typedef struct {
-    bool of_skew, of_link, of_few_rounds;
+    bool of_skew, of_link, of_few_rounds, of_hold;
+    uint64_t unjudged_rounds; /* Since a loop ended whose data had not been compared. */
     uint64_t slow_member, slow_rounds;
     uint64_t clipped_member, clipped_rounds;
 } rumor_remarks;

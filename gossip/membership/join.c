@@ -259,6 +259,8 @@ static void retry_a_dead_member(rumor_group *group) {
 
 void rumor_join_tick(rumor_group *group) {
     rumor_join *join = &group->join;
+    if (group->members.ready)
+        join->alone_at_ms = group->now_ms;
     if ((group->job_digest || !join->has_offer) && rumor_due(group, join->retry_at_ms)) {
         join->retry_at_ms = rumor_after(group, RETRY_TICK_MS);
         for (size_t i = 0; i < join->seed_count; i++)

@@ -142,7 +142,10 @@ class Node:
                 raise ERRORS.get(code, Error)(self._handle.message())
         except BaseException:
             # An interrupted step leaves the node sound, as if Ctrl-C had come a moment later.
-            if call not in (self._handle.step, self._handle.average_gradients) or self._handle.message():
+            if (
+                call not in (self._handle.step, self._handle.average_gradients)
+                or self._handle.message()
+            ):
                 self.leave()
             raise
 

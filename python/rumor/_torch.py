@@ -78,7 +78,7 @@ class TensorPart(Part):
 
 
 class VariancePart(TensorPart):
-    """Travels as its square root, so that 8-bit rounding cannot make a small variance negative, and
+    """Travels as its square root, so that rounding cannot make a small variance negative, and
     harms it less beside a large one. A root, squared and stored, gives the same root again."""
 
     def __init__(self, name: str, find: Finder):

@@ -132,6 +132,15 @@ Test(budget, one_listener_settles_promptly_with_dial_out_nodes) {
     }
 }
 
+Test(budget, the_last_to_finish_does_not_wait_for_seeds_that_have_left) {
+    FOR_EACH_SEED {
+        rumor_world *world = form(job(2, seed, RUMOR_BUDGET_SAMPLES, 320), 2,
+                                  (rumor_node_plan){.step_ms = 1, .wait_for = 2});
+        expect_one_result(world, SECOND, seed);
+        finish(world, seed);
+    }
+}
+
 Test(budget, a_job_of_milliseconds_still_learns_from_a_site_that_is_slow_to_start) {
     rumor_world_config config = job(2, 1, RUMOR_BUDGET_EPOCHS, 1000);
     rumor_world *world = rumor_world_new(&config);

@@ -93,9 +93,10 @@ Test(learning, a_site_weighs_by_its_rows_whatever_its_speed_or_link) {
     }
 }
 
-Test(learning, a_class_that_only_a_tiny_site_has_is_learned) {
+Test(learning, a_class_that_only_a_tiny_site_has_is_learned_on_any_link) {
     FOR_A_FEW_SEEDS {
         rumor_world_config config = job(2, seed);
+        config.latency_ms = seed > 1 ? 100 : 1;
         rumor_world *world = rumor_world_new(&config);
         rumor_world_start(
             world, 0,
@@ -170,6 +171,15 @@ Test(learning, an_interval_that_forces_a_poor_model_is_warned_of) {
     finish(world, 1);
 }
 
+Test(learning, an_interval_too_long_to_compare_the_data_is_warned_of) {
+    rumor_world_config config = job(2, 1);
+    config.exchange_every = 500;
+    rumor_world *world = split_by_label(config, by_label(1, 2));
+    expect_one_result(world, MINUTE, 1);
+    cr_assert(strstr(rumor_world_node(world, 0).last_warning, "--exchange-every 500"));
+    finish(world, 1);
+}
+
 Test(learning, a_joiner_sets_nobody_back) {
     FOR_A_FEW_SEEDS {
         rumor_world_config config = lan(3, seed);
@@ -232,5 +242,23 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
         cr_assert_eq(rumor_world_node(world, 2).work.steps, 2700);
         cr_assert(strstr(rumor_world_node(world, 2).last_warning, "same number of steps"));
         expect_pooled_model(world, seed);
+    }
+}
+
+Test(learning, a_loop_that_ends_before_its_data_is_compared_is_kept_or_warned_of) {
+    for (unsigned seed = 1; seed <= 12; seed++) {
+        rumor_world_config config = lan(2, seed);
+        config.unit = RUMOR_BUDGET_NONE;
+        config.budget = 1;
+        rumor_world *world = rumor_world_new(&config);
+        for (size_t i = 0; i < 2; i++) {
+            rumor_node_plan plan = by_label(i, 2);
+            plan.steps = i ? 2000 : 15 * seed;
+            rumor_world_start(world, i, plan);
+        }
+        expect_one_result(world, 10 * (uint64_t)MINUTE, seed);
+        cr_assert(strstr(rumor_world_node(world, 1).last_warning, "erase"), "seed %u", seed);
+        cr_assert(seed < 8 || accuracy(world, by_label(0, 2).classes) > 0.4, "seed %u", seed);
+        finish(world, seed);
     }
 }

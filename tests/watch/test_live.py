@@ -40,7 +40,9 @@ def warm(live):
 
     def knows_all(site):
         nodes = get_json(site, "/status")["nodes"]
-        return len(nodes) == 3 and all(node["loss"] and node["disagreement"] is not None for node in nodes)
+        return len(nodes) == 3 and all(
+            node["loss"] and node["disagreement"] is not None for node in nodes
+        )
 
     until(lambda: all(map(knows_all, live.sites)), "everyone's figures")
     return live
