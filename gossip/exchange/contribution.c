@@ -29,6 +29,19 @@ static bool is_called_for(rumor_exchange *x) {
            has_gap(x);
 }
 
+/* A member of another branch is about to merge with this one, and may want more members first. */
+static bool may_begin(rumor_exchange *x) {
+    if (x->plan.seats.count < x->turn.roster.wait_for || !rumor_join_has_looked(x->group))
+        return false;
+    for (size_t i = 0, known = rumor_group_census(x->group).known; i < known; i++) {
+        const rumor_record *record = rumor_group_at(x->group, i);
+        if (rumor_record_is_live(record) && record->lineage &&
+            record->wait_for > x->plan.seats.count)
+            return false;
+    }
+    return true;
+}
+
 static uint64_t steps_in_round(const rumor_exchange *x) {
     return rumor_is_loop(x) ? x->turn.loop_steps : x->turn.orders.steps;
 }
@@ -47,9 +60,7 @@ static bool is_due(rumor_exchange *x) {
     uint64_t steps = x->work.steps - x->counted.steps;
     switch ((rumor_round_kind)head->kind) {
     case RUMOR_ROUND_WAITING:
-        return !x->origin_serial &&
-               (is_called_for(x) || (x->plan.seats.count >= x->turn.roster.wait_for &&
-                                     rumor_join_has_looked(x->group)));
+        return !x->origin_serial && (is_called_for(x) || may_begin(x));
     case RUMOR_ROUND_SOLO:
         return is_called_for(x) || solo_is_over(x);
     case RUMOR_ROUND_GRADIENT:

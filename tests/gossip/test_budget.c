@@ -122,6 +122,22 @@ Test(budget, joiners_wait_as_long_as_the_founder_and_all_start_together) {
     finish(world, 1);
 }
 
+Test(budget, a_restarted_node_waits_with_those_who_wait) {
+    FOR_EACH_SEED {
+        rumor_world *world =
+            form(job(3, seed, RUMOR_BUDGET_SAMPLES, 1000), 2, (rumor_node_plan){.wait_for = 3});
+        pass(world, 6 * SECOND);
+        rumor_world_stop(world, 0);
+        pass(world, SECOND);
+        rumor_world_start(world, 0, (rumor_node_plan){0});
+        pass(world, MINUTE);
+        cr_assert_eq(rumor_world_look(world).samples, 0, "seed %u", seed);
+        rumor_world_start(world, 2, (rumor_node_plan){0});
+        expect_one_result(world, MINUTE, seed);
+        finish(world, seed);
+    }
+}
+
 Test(budget, one_listener_settles_promptly_with_dial_out_nodes) {
     for (unsigned seed = 1; seed <= 200; seed++) {
         rumor_world *world = form(job(2, seed, RUMOR_BUDGET_SAMPLES, 900 + seed), 2,

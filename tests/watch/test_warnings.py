@@ -67,7 +67,7 @@ def runs(tmp_path_factory, sample):
             bereft=bereft[0],
             wild=cluster.start("wild", model="linear", lr=10, minutes=1),
             apart=pair(
-                "apart", model="mlp:16", split="label", lr=0.05, exchange_every=2000, minutes=1
+                "apart", model="mlp:16", split="label", lr=0.05, exchange_every=2000, epochs=100
             ),
         )
         link.close()
@@ -86,9 +86,9 @@ def test_a_diverging_loss(runs):
     assert "lower --lr than 10" in said_once(runs.wild, "diverging")
 
 
-def test_growing_disagreement(runs):
-    assert "--exchange-every" in said_once(runs.apart[0], "disagreement has grown")
-    runs.apart[1].kill()
+def test_disagreement_at_the_end(runs):
+    assert "--exchange-every" in runs.apart[0].wait_for_warning("end with a disagreement")
+    runs.apart[0].wait_for_warning("so few exchanges")
 
 
 def test_no_peers_shows_in_the_log_the_metrics_and_the_pages_data(runs):
