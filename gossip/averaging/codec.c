@@ -241,6 +241,8 @@ static void decode_gaps(rumor_decoder *in, float *sum, size_t count, float step)
     if (in->failed)
         return;
     get_numbers(in, gaps, nonzero);
+    if (in->failed)
+        return;
     get_numbers(in, numbers, nonzero);
     for (size_t i = 0, at = 0; i < nonzero && !in->failed; i++, at++) {
         at += gaps[i];

@@ -13,17 +13,17 @@ typedef void rumor_task_runner(void *context, rumor_task *task);
 /* `group` is borrowed. `*out` is NULL after a failure. */
 rumor_status rumor_exchange_new(rumor_group *group, const rumor_job *job, rumor_task_runner *run,
                                 void *context, rumor_exchange **out, rumor_error *err);
-void rumor_exchange_free(rumor_exchange *exchange); /* Accepts NULL. */
+void rumor_exchange_free(rumor_exchange *x); /* Accepts NULL. */
 
 /* These come within a step of the group: the work first, and the tick last. */
-void rumor_exchange_on_work(rumor_exchange *exchange, const rumor_work *work);
-void rumor_exchange_on_message(rumor_exchange *exchange, const rumor_inbound *in);
-void rumor_exchange_on_task(rumor_exchange *exchange, rumor_task *task); /* Does not free it. */
-void rumor_exchange_tick(rumor_exchange *exchange);
+void rumor_exchange_on_work(rumor_exchange *x, const rumor_work *work);
+void rumor_exchange_on_message(rumor_exchange *x, const rumor_inbound *in);
+void rumor_exchange_on_task(rumor_exchange *x, rumor_task *task); /* Does not free it. */
+void rumor_exchange_tick(rumor_exchange *x);
 
-rumor_view rumor_exchange_view(const rumor_exchange *exchange);
+rumor_view rumor_exchange_view(const rumor_exchange *x);
 /* For a checkpoint: see rumor_core_memory. */
-char *rumor_exchange_memory(const rumor_exchange *exchange, const rumor_work *work, size_t *size);
+char *rumor_exchange_memory(const rumor_exchange *x, const rumor_work *work, size_t *size);
 
 typedef struct {
     rumor_branch branch;
@@ -32,4 +32,4 @@ typedef struct {
     bool is_unlike; /* Some member's data is. */
 } rumor_exchange_facts;
 
-rumor_exchange_facts rumor_exchange_measure(const rumor_exchange *exchange);
+rumor_exchange_facts rumor_exchange_measure(const rumor_exchange *x);

@@ -97,7 +97,8 @@ Test(weights, a_copy_goes_on_from_where_its_donor_died) {
         cr_assert_not(rumor_world_node(world, 2).view.has_weights);
         rumor_world_crash(world, donor);
         cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE), "seed %u", seed);
-        cr_assert_lt(sent(world, other) - before, 0.7 * BIG_BYTES, "it began again, seed %u", seed);
+        cr_assert_lt(sent(world, other) - before, BIG_BYTES / 10 * 7, "it began again, seed %u",
+                     seed);
         cr_assert_arr_eq(rumor_world_node(world, 2).weights, rumor_world_node(world, other).weights,
                          BIG_BYTES);
         finish(world, seed);
