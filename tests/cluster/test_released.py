@@ -1,5 +1,5 @@
-"""What the first release stored. format-1/stopped is `--data table.csv --model mlp:8 --samples 20M`,
-stopped at 200,128 samples."""
+"""What the first release stored. format-1/stopped is a job of
+`--data table.csv --model mlp:8 --samples 20M`, stopped at 200,128 samples."""
 
 import shutil
 from pathlib import Path
