@@ -183,7 +183,8 @@ def test_a_silent_seed_is_reported_and_retried(cluster):
     address = f"127.0.0.1:{free_port()}"
     joiner = cluster.start("joiner", seed=address)
     assert "refused" in joiner.wait_for_warning(f"seed {address} does not answer")
-    finish_together([cluster.start("seed", listen=address, wait_for=2, epochs=1), joiner])
+    seed = cluster.start("seed", listen=address, wait_for=2, epochs=1, model="linear")
+    finish_together([seed, joiner])
 
 
 def test_loopback_needs_no_key(cluster):
