@@ -88,7 +88,13 @@ static msgpack_object read_value(rumor_reader *in, msgpack_object_type type) {
 }
 
 uint64_t rumor_read_number(rumor_reader *in, uint64_t most) {
-    uint64_t value = read_value(in, MSGPACK_OBJECT_POSITIVE_INTEGER).via.u64;
+    enum {
+        MOST_FIXINT = 0x7f
+    }; /* Most fields are one such byte, and msgpack-c is slow to start. */
+    bool is_fixint =
+        in->offset < in->input.size && (uint8_t)in->input.data[in->offset] <= MOST_FIXINT;
+    uint64_t value =
+        is_fixint ? next_byte(in) : read_value(in, MSGPACK_OBJECT_POSITIVE_INTEGER).via.u64;
     in->failed |= value > most;
     return in->failed ? 0 : value;
 }
