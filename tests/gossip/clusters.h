@@ -7,7 +7,14 @@
 
 enum { SECOND = 1000, MINUTE = 60 * SECOND, PARAMETERS = RUMOR_SIM_WEIGHTS };
 
-#define FOR_EACH_SEED for (unsigned seed = 1; seed <= 20; seed++)
+#ifdef __SANITIZE_ADDRESS__
+enum { SEED_STEP = 5 }; /* Each takes several times as long, and the plain build runs them all. */
+#else
+enum { SEED_STEP = 1 };
+#endif
+
+#define FOR_SEEDS_UP_TO(last) for (unsigned seed = 1; seed <= (last); seed += SEED_STEP)
+#define FOR_EACH_SEED FOR_SEEDS_UP_TO(20)
 
 /* A LAN, and a job that never ends. Change what the test needs. */
 static inline rumor_world_config lan(size_t nodes, unsigned seed) {

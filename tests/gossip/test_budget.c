@@ -86,7 +86,7 @@ static bool is_settling(const rumor_world *world) {
 }
 
 Test(budget, any_death_or_stop_while_settling_delays_the_rest_by_seconds) {
-    for (unsigned seed = 1; seed <= 800; seed++) {
+    FOR_SEEDS_UP_TO(800) {
         rumor_world_config config = job(4, seed, RUMOR_BUDGET_SAMPLES, 2000);
         config.latency_ms = 20;
         rumor_world *world = form_all(config);
@@ -139,7 +139,7 @@ Test(budget, a_restarted_node_waits_with_those_who_wait) {
 }
 
 Test(budget, one_listener_settles_promptly_with_dial_out_nodes) {
-    for (unsigned seed = 1; seed <= 200; seed++) {
+    FOR_SEEDS_UP_TO(200) {
         rumor_world *world = form(job(2, seed, RUMOR_BUDGET_SAMPLES, 900 + seed), 2,
                                   (rumor_node_plan){.no_listen = true});
         cr_assert(rumor_world_run_until(world, is_settling, MINUTE));
@@ -168,7 +168,7 @@ Test(budget, a_job_of_milliseconds_still_learns_from_a_site_that_is_slow_to_star
 }
 
 Test(budget, a_result_that_only_dial_out_nodes_hold_gives_way) {
-    for (unsigned seed = 1; seed <= 600; seed++) {
+    FOR_SEEDS_UP_TO(600) {
         rumor_world_config config = job(6, seed, RUMOR_BUDGET_SAMPLES, 3000);
         config.latency_ms = config.jitter_ms = 20;
         rumor_world *world = form(config, 3, (rumor_node_plan){0});

@@ -123,7 +123,7 @@ Test(learning, a_site_that_comes_late_or_was_away_is_learned_from) {
 }
 
 Test(learning, like_sites_on_a_slow_link_take_local_steps_and_unlike_ones_never) {
-    for (unsigned seed = 1; seed <= 10; seed++) {
+    FOR_SEEDS_UP_TO(10) {
         bool is_unlike = seed % 2;
         rumor_world_config config = job(4, seed);
         config.latency_ms = 100;
@@ -199,7 +199,7 @@ Test(learning, a_joiner_sets_nobody_back) {
 }
 
 Test(learning, a_member_with_noisy_weights_is_named_and_spoils_nothing) {
-    for (unsigned seed = 1; seed <= 12; seed++) {
+    FOR_SEEDS_UP_TO(12) {
         size_t nodes = seed <= 6 ? 3 : 8;
         rumor_world_config config = job(nodes, seed);
         config.exchange_every = seed % 2 ? 0 : 4;
@@ -246,7 +246,7 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
 }
 
 Test(learning, a_loop_that_ends_before_its_data_is_compared_is_kept_or_warned_of) {
-    for (unsigned seed = 1; seed <= 12; seed++) {
+    FOR_SEEDS_UP_TO(12) {
         rumor_world_config config = lan(2, seed);
         config.unit = RUMOR_BUDGET_NONE;
         config.budget = 1;

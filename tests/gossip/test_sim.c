@@ -5,7 +5,7 @@
 TestSuite(sim, .timeout = 600);
 
 #ifdef __SANITIZE_ADDRESS__
-enum { SCHEDULES = 40 }; /* Each takes several times as long, and the plain build runs them all. */
+enum { SCHEDULES = 20 }; /* Each takes several times as long, and the plain build runs them all. */
 #else
 enum { SCHEDULES = 150 };
 #endif

@@ -22,7 +22,7 @@ static bool all_hold_the_same(const rumor_world *world) {
 }
 
 Test(weights, members_keep_the_same_bits_without_a_copy_despite_loss_and_reordering) {
-    for (unsigned seed = 1; seed <= 12; seed++) {
+    FOR_SEEDS_UP_TO(12) {
         rumor_world_config config = lan(2 * (size_t)seed, seed);
         config.latency_ms = 10;
         config.jitter_ms = 30;
@@ -40,7 +40,7 @@ Test(weights, members_keep_the_same_bits_without_a_copy_despite_loss_and_reorder
 }
 
 Test(weights, a_death_at_any_moment_costs_the_rest_seconds_and_no_copy) {
-    for (unsigned seed = 1; seed <= 100; seed++) {
+    FOR_SEEDS_UP_TO(100) {
         rumor_world_config config = lan(seed % 2 ? 4 : 9, seed);
         config.link_rate = 50000; /* So that a delta reaches some before others. */
         rumor_world *world =
@@ -127,7 +127,7 @@ Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
 }
 
 Test(weights, a_node_that_was_dead_or_asleep_copies_rather_than_drag_the_others_back) {
-    for (unsigned seed = 1; seed <= 60; seed++) {
+    FOR_SEEDS_UP_TO(60) {
         rumor_world *world = form(lan(4, seed), 4, (rumor_node_plan){.wait_for = 4});
         pass(world, MINUTE + 13 * seed);
         if (seed % 3)
