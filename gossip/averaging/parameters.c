@@ -23,7 +23,6 @@ const rumor_parameters rumor_rule = {
     .most_loop_steps = 200,
     .fewest_local_rounds = 50,
     .least_site = 0.25,
-    .idle_share = 0.25,
     .link_margin = 1.5,
     .coding_share = 0.02,
     .local_bits = 4,

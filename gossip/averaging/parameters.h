@@ -51,7 +51,6 @@ typedef struct {
     /* Local rounds. */
     uint64_t least_steps, most_loop_steps, fewest_local_rounds;
     double least_site; /* Over the mean rows. A smaller site would all but vanish in local steps. */
-    double idle_share; /* They begin if an exchange takes this much of a step's time. */
     double link_margin;  /* A round lasts this many exchanges... */
     double coding_share; /* ...and long enough that coding takes no more of it than this. */
     unsigned local_bits;

@@ -68,12 +68,6 @@ static uint64_t gradient_bits(const rumor_plan_head *head) {
 
 /* ---- Local rounds ---- */
 
-static bool link_idles_trainer(const rumor_round_plan *plan, const rumor_roster *roster) {
-    double exchange_ms = (double)plan->head.exchange_us / 1e3;
-    return exchange_ms > rumor_rule.idle_share * compute_ms(&plan->head, roster->batches) &&
-           exchange_ms * rumor_schedule_rounds(plan) > rumor_rule.trivial_ms;
-}
-
 /* Local steps keep the trainer busy on a slow link, but give a poor model from unlike data. */
 static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits,
                         const rumor_roster *roster) {
@@ -90,7 +84,7 @@ static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits
     if (head->is_local)
         return true;
     return rumor_schedule_knows_skew(head) && plan->seats.count > 1 &&
-           (batch_for_link(plan) > roster->batches || link_idles_trainer(plan, roster));
+           batch_for_link(plan) > roster->batches;
 }
 
 static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *traits) {
