@@ -23,8 +23,9 @@ void rumor_skew_read(rumor_skew *skew, const rumor_sketch *own, const rumor_sket
         skew->directions.values[i] += (float)(across.values[i] / sqrt(across2));
 }
 
-/* The square of a sum of k unit vectors is k, plus the cosines of its k (k - 1) ordered pairs. */
-double rumor_skew_persistence(const rumor_skew *skew) {
+/* The mean cosine between two readings: near 0 for like data. The square of a sum of k unit vectors
+ * is k, plus the cosines of its k (k - 1) ordered pairs. */
+static double persistence(const rumor_skew *skew) {
     double k = skew->readings;
     return k < 2 ? 0 : (rumor_sketch_dot(&skew->directions, &skew->directions) - k) / (k * (k - 1));
 }
@@ -37,5 +38,5 @@ bool rumor_skew_is_found(const rumor_skew *skew, bool of_gradients, double overl
     threshold =
         fmin(threshold * rumor_rule.skew_readings / skew->readings, rumor_rule.most_threshold);
     double usual = rumor_rule.overlap_margin * overlap;
-    return rumor_skew_persistence(skew) > usual + (1 - usual) * threshold;
+    return persistence(skew) > usual + (1 - usual) * threshold;
 }

@@ -16,8 +16,6 @@ typedef struct {
 
 /* Takes one round's reading, unless it has enough. */
 void rumor_skew_read(rumor_skew *skew, const rumor_sketch *own, const rumor_sketch *mean);
-/* The mean cosine between two readings: near 0 for like data. */
-double rumor_skew_persistence(const rumor_skew *skew);
 /* `overlap` is the share of rows that two rounds have in common. Even like data persists by that.
  */
 bool rumor_skew_is_found(const rumor_skew *skew, bool of_gradients, double overlap);

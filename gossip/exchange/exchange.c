@@ -264,7 +264,6 @@ rumor_exchange_facts rumor_exchange_measure(const rumor_exchange *x) {
     const rumor_table *tables[] = {&x->plan.seats, &x->plan.ledger.sites, &x->server.requests};
     rumor_exchange_facts facts = {.branch = rumor_own_branch(x),
                                   .seats = x->plan.seats.count,
-                                  .sites = x->plan.ledger.sites.count,
                                   .tasks = x->tasks,
                                   .kind = (rumor_round_kind)x->plan.head.kind,
                                   .is_unlike = x->turn.roster.any & RUMOR_SEAT_UNLIKE};

@@ -27,7 +27,7 @@ char *rumor_exchange_memory(const rumor_exchange *x, const rumor_work *work, siz
 
 typedef struct {
     rumor_branch branch;
-    size_t seats, sites, tasks, table_bytes;
+    size_t seats, tasks, table_bytes;
     rumor_round_kind kind;
     bool is_unlike; /* Some member's data is. */
 } rumor_exchange_facts;

@@ -26,8 +26,7 @@ void rumor_rounds_open(rumor_exchange *x) {
     x->turn = (rumor_turn){.orders = rumor_schedule_orders(plan, &x->job.traits, x->seat.rows),
                            .roster = rumor_plan_roster(plan),
                            .loop_steps = rumor_schedule_loop_steps(plan, &x->job.traits, step_us,
-                                                                   (double)x->last_coding_us),
-                           .opened_ms = rumor_now_ms(x->group)};
+                                                                   (double)x->last_coding_us)};
     x->branch = rumor_plan_branch(plan);
     x->budget = rumor_max(x->budget, plan->ledger.budget);
     x->clock_ms = rumor_max(x->clock_ms, plan->ledger.elapsed_ms);

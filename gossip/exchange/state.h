@@ -28,7 +28,7 @@ typedef struct {
     bool is_begun;   /* Its delta is made, or being made. */
     size_t merged;   /* Levels whose merge is begun. */
     rumor_work work; /* As of its delta. */
-    uint64_t opened_ms, made_ms;
+    uint64_t made_ms;
     uint64_t loop_steps;
     uint64_t scanned_changes;
     bool has_gap; /* A member has died, left or moved on without this one. */
