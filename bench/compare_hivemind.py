@@ -115,10 +115,10 @@ class _Round:
         return all(gathered.values())
 
 
-def _start_averager(member: Member) -> Any:
-    run = member.run
+def _start_averager(member: Member, copies: int = 1) -> Any:
+    run, weights = member.run, list(member.replica.model.parameters())
     member.keep = hivemind.DecentralizedAverager(
-        [weight.detach().to("cpu", copy=True) for weight in member.replica.model.parameters()],
+        [weight.detach().to("cpu", copy=True) for weight in copies * weights],
         _join(member),
         prefix="compare",
         target_group_size=run.job.nodes,
@@ -133,22 +133,25 @@ def _start_averager(member: Member) -> Any:
 
 
 def _with_gradients(member: Member) -> Iterator[int]:
-    """Each round's group is found while its gradients are computed."""
-    replica, averager = member.replica, _start_averager(member)
+    """Each round's group is found while its gradients are computed. Every node gets the mean with
+    its own rounding, so the weights are averaged too, as hivemind's Optimizer does. Otherwise they
+    drift apart, and each copy comes to fit only its own site's classes."""
+    replica, averager = member.replica, _start_averager(member, copies=2)
     member.start_clock()
     for step in range(member.run.steps):
         control = averager.step(wait=False, require_trigger=True)
         replica.backward()
-        gradients = [w.grad for w in replica.model.parameters() if w.grad is not None]
+        weights = list(replica.model.parameters())
+        shared = [w.grad for w in weights if w.grad is not None] + [w.detach() for w in weights]
         with member.stalled():
             with averager.get_tensors() as tensors:
-                for tensor, gradient in zip(tensors, gradients, strict=True):
-                    tensor.copy_(gradient)
+                for tensor, own in zip(tensors, shared, strict=True):
+                    tensor.copy_(own)
             control.allow_allreduce()
             control.result(TIMEOUT_S)
             with averager.get_tensors() as means:
-                for mean, gradient in zip(means, gradients, strict=True):
-                    gradient.copy_(mean)
+                for mean, own in zip(means, shared, strict=True):
+                    own.copy_(mean)
         replica.optimizer.step()
         yield step + 1
 
