@@ -19,6 +19,7 @@ const rumor_parameters rumor_rule = {
     .most_bits = 6,
     .patient_ms = 500,
 
+    .exchange_share = 0.25,
     .least_steps = 10,
     .most_loop_steps = 200,
     .fewest_local_rounds = 50,
@@ -27,6 +28,7 @@ const rumor_parameters rumor_rule = {
     .coding_share = 0.02,
     .local_bits = 4,
     .weights_every = 16,
+    .most_local_rate = 2,
 
     .density = 1.0 / 64,
     .least_sends = 2,

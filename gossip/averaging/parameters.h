@@ -49,14 +49,16 @@ typedef struct {
     double patient_ms; /* An exchange that is longer, and longer than computing, loses a bit. */
 
     /* Local rounds. */
+    double exchange_share; /* Of a step. A quicker exchange costs less than local steps lose. */
     uint64_t least_steps, most_loop_steps, fewest_local_rounds;
     double least_site; /* Over the mean rows. A smaller site would all but vanish in local steps. */
     double link_margin;  /* A round lasts this many exchanges... */
     double coding_share; /* ...and long enough that coding takes no more of it than this. */
     unsigned local_bits;
     uint64_t weights_every; /* Rounds, for loops that share their gradients in the others. */
+    double most_local_rate; /* In pretraining, the rate grows as the members' root, up to this. */
 
-    /* Local rounds in pretraining, which send few values and take a longer outer step. */
+    /* Sparse local rounds in pretraining, which send few values and take a longer outer step. */
     double density;         /* The share of the values that is sent. */
     double least_sends;     /* In a job, of each weight on average. */
     double outer_rate;      /* Times the square root of the members... */

@@ -22,6 +22,7 @@ typedef struct {
     uint64_t origin;          /* While they wait untrained, the digest of the weights; else 0. */
     uint64_t kind;            /* A rumor_round_kind. */
     uint64_t is_local;        /* Each member has an optimizer state of its own. */
+    uint64_t is_sparse;       /* Local rounds send only the largest values, from now on. */
     uint64_t is_last;         /* Every loop has ended, and this round takes what they have left. */
     uint64_t admitted_round;  /* When a member was last admitted, or training began. */
 

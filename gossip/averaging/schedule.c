@@ -68,6 +68,15 @@ static uint64_t gradient_bits(const rumor_plan_head *head) {
 
 /* ---- Local rounds ---- */
 
+static bool exchanges_are_costly(const rumor_round_plan *plan, const rumor_roster *roster) {
+    const rumor_plan_head *head = &plan->head;
+    double exchange_ms = (double)head->exchange_us / 1e3;
+    double rounds = (double)rumor_ledger_expected_samples(&plan->ledger) / (double)roster->batches;
+    return batch_for_link(plan) > roster->batches ||
+           (exchange_ms > rumor_rule.exchange_share * compute_ms(head, roster->batches) &&
+            exchange_ms * rounds > rumor_rule.trivial_ms);
+}
+
 /* Local steps keep the trainer busy on a slow link, but give a poor model from unlike data. */
 static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits,
                         const rumor_roster *roster) {
@@ -84,7 +93,7 @@ static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits
     if (head->is_local)
         return true;
     return rumor_schedule_knows_skew(head) && plan->seats.count > 1 &&
-           batch_for_link(plan) > roster->batches;
+           exchanges_are_costly(plan, roster);
 }
 
 static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *traits) {
@@ -98,6 +107,13 @@ static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *tr
     uint64_t most =
         rumor_ledger_expected_samples(&plan->ledger) / head->batch / rumor_rule.fewest_local_rounds;
     return rumor_clamp(rumor_max(wanted, rumor_rule.least_steps), 1, rumor_max(1, most));
+}
+
+/* Sparse deltas give a worse model, so they are for a link that the longest round cannot hide. */
+static bool wants_sparse(const rumor_plan_head *head, const rumor_traits *traits) {
+    double round_ms = compute_ms(head, head->batch) * (double)head->steps;
+    return traits->regime == RUMOR_REGIME_PRETRAINING &&
+           (traits->exchange_every || (double)head->exchange_us / 1e3 > round_ms);
 }
 
 uint64_t rumor_schedule_loop_steps(const rumor_round_plan *plan, const rumor_traits *traits,
@@ -166,6 +182,7 @@ void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
     head->batch =
         as_count((double)(is_local ? roster.batches : gradient_batch(plan, traits, &roster)));
     head->steps = is_local && traits->regime != RUMOR_REGIME_LOOP ? local_steps(plan, traits) : 1;
+    head->is_sparse |= is_local && wants_sparse(head, traits);
 }
 
 /* ---- One member's part ---- */
@@ -192,8 +209,11 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
     orders->coding.bits = head->is_last ? rumor_rule.exact_bits : rumor_rule.local_bits;
     if (traits->regime != RUMOR_REGIME_PRETRAINING)
         return;
-    /* The members' steps are mostly noise, which their mean cancels. So each takes shorter ones,
-     * and the mean is stretched. */
+    /* The members' steps are mostly noise, which their mean cancels. So the steps are longer, or in
+     * sparse rounds they are shorter and the mean is stretched. */
+    orders->lr_scale = fmin(sqrt(roster->effective_members), rumor_rule.most_local_rate);
+    if (!head->is_sparse)
+        return;
     double rounds = rumor_schedule_rounds(plan);
     orders->coding.density =
         rounds > 0 ? fmax(rumor_rule.density, rumor_rule.least_sends / rounds) : 1;
