@@ -197,15 +197,16 @@ def busy(trial: Trial) -> Result:
     } | costs(outcome)
 
 
-def memory(trial: Trial) -> Result:
-    """The model is large and the data small, so that fixed costs do not set the peak."""
+def memory(trial: Trial, flags: Settings) -> Result:
+    """The model is large and the data small, so that fixed costs do not set the peak. Muon would
+    take minutes for matrices of this size."""
     train, held_out = data.fashion(trial.validation)
     few = data.write_images(
         trial.scratch / "few", train.take(slice(6400)), held_out.take(slice(500))
     )
-    sites, job = _shards(few, 4), {"model": "mlp:2048,2048", "epochs": 4}
+    sites, job = _shards(few, 4), {"model": "mlp:2048,2048", "epochs": 2, "lr": 1e-3}
     together, alone = PeakMemory(), PeakMemory()
-    outcome = trial.train(sites, job, watch=together)
+    outcome = trial.train(sites, job | flags, watch=together)
     trial.train(sites[:1], job, watch=alone, name="alone")
     return {
         "copies": (together.bytes - alone.bytes) / (4 * outcome.parameters),
@@ -258,5 +259,10 @@ EXPERIMENTS = {
         needs_text=True,
     ),
     "busy": Experiment("the GPT on 2 nodes at 20 Mbit/s and 50 ms", busy, needs_text=True),
-    "memory": Experiment("`mlp:2048,2048` on 4 even shards, beside a lone node", memory),
+    "memory": Experiment(
+        "`mlp:2048,2048` on 4 even shards, beside a lone node", partial(memory, flags={})
+    ),
+    "memory-local": Experiment(
+        "the same in local rounds", partial(memory, flags={"exchange_every": 2})
+    ),
 }
