@@ -1,5 +1,6 @@
 /* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
  * before anything stored is changed. */
+#include <malloc.h>
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -11,6 +12,8 @@
 #include "node/commands.h"
 #include "node/launch.h"
 #include "node/watch/watch.h"
+
+enum { LARGE_BLOCK = 1 << 20 };
 
 static atomic_bool stop_requested;
 static rumor_peer *_Atomic peer_to_stop;
@@ -31,6 +34,8 @@ static void prepare_process(void) {
         sigaction(SIGHUP, &stop, NULL);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
+    /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
         files.rlim_cur = rumor_max(files.rlim_cur, rumor_min(files.rlim_max, 16384));

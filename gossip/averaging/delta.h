@@ -35,7 +35,7 @@ typedef struct {
     uint64_t budget, elapsed_ms;  /* The largest. */
     uint64_t compute_us, slowest; /* The longest, and whose it is. */
     uint64_t coding_us;           /* The longest. */
-    /* Of the round before. The shortest, since it holds no wait for a slower member. */
+    /* Of the rounds before. The shortest, since it holds no wait for a slower member. */
     uint64_t exchange_ms;
 
     /* These are one member's, and are not merged. */

@@ -13,7 +13,8 @@ struct rumor_replica {
     rumor_store store;
     size_t averaged;  /* The trainable weights and the statistics. */
     float *shared;    /* In local rounds: the weights that all members agree on. */
-    float *unsent;    /* And what coding has left out so far (error feedback). */
+    float *unsent;    /* In sparse ones: what coding has left out so far (error feedback). */
+    bool has_unsent;  /* Or else its pages have never been touched. */
     rumor_sketch own; /* Of the last delta. */
     rumor_skew skew;
     bool reads_gradients; /* The skew's readings are all of gradients. */
@@ -102,10 +103,20 @@ static void code_gradient(rumor_replica *r, const rumor_task *task, fragment f,
     encode(out, f, r->x, task->orders.coding);
 }
 
-/* x is the shared weights, a lookahead over what is unsent, and the progress since the last round.
- */
+/* What rounding leaves out stays in x, and so goes into the next round's delta. */
 static void code_progress(rumor_replica *r, const rumor_task *task, fragment f,
                           rumor_encoder *out) {
+    for (size_t i = 0; i < f.count; i++)
+        r->x[i] -= r->shared[f.at + i];
+    if (f.is_trainable)
+        rumor_sketch_add(&r->own, r->x, f.at, f.count);
+    encode(out, f, r->x, task->orders.coding);
+}
+
+/* x is the shared weights, a lookahead over what is unsent, and the progress since the last round.
+ */
+static void code_sparse_progress(rumor_replica *r, const rumor_task *task, fragment f,
+                                 rumor_encoder *out) {
     float *x = r->x, *progress = r->sum, *unsent = r->unsent + f.at;
     const float *shared = r->shared + f.at;
     float lookahead = task->orders.lookahead, keep = task->orders.keep;
@@ -114,10 +125,9 @@ static void code_progress(rumor_replica *r, const rumor_task *task, fragment f,
         unsent[i] = keep * unsent[i] + progress[i];
         x[i] = shared[i] + lookahead * unsent[i];
     }
-    if (f.is_trainable)
-        rumor_sketch_add(&r->own, progress, f.at, f.count);
-    if (lookahead != 1 || keep != 1)
-        put(r, RUMOR_WEIGHTS, f, x);
+    r->has_unsent = true;
+    rumor_sketch_add(&r->own, progress, f.at, f.count);
+    put(r, RUMOR_WEIGHTS, f, x);
     encode(out, f, unsent, task->orders.coding);
 }
 
@@ -134,7 +144,12 @@ static void contribute(rumor_replica *r, rumor_task *task) {
         get(r, RUMOR_WEIGHTS, f, r->x);
         if (f.is_trainable)
             rumor_sketch_add(&weights, r->x, f.at, f.count);
-        (task->is_gradient ? code_gradient : code_progress)(r, task, f, &out);
+        if (task->is_gradient)
+            code_gradient(r, task, f, &out);
+        else if (task->orders.is_sparse && f.is_trainable)
+            code_sparse_progress(r, task, f, &out);
+        else
+            code_progress(r, task, f, &out);
     }
     finish_output(r, task, &out);
     task->norm = sqrt(rumor_sketch_dot(&r->own, &r->own));
@@ -189,8 +204,6 @@ static void take_outer_step(rumor_replica *r, const rumor_task *task, decoders *
         shared[i] += rate * mean[i];
         x[i] += rate * mean[i] - sent[i];
     }
-    if (!f.is_trainable)
-        memset(r->unsent + f.at, 0, f.count * sizeof *r->unsent);
     put(r, RUMOR_WEIGHTS, f, f.is_trainable ? x : shared);
 }
 
@@ -217,7 +230,8 @@ static void apply(rumor_replica *r, rumor_task *task) {
 static void copy_shared(rumor_replica *r, bool writing) {
     for (fragment f = {0}; next_fragment(r, &f);)
         (writing ? put : get)(r, RUMOR_WEIGHTS, f, r->shared + f.at);
-    memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
+    if (r->has_unsent)
+        memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
 }
 
 /* How many of a fragment's values must be finite. */

@@ -215,6 +215,7 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
     if (!head->is_sparse)
         return;
     double rounds = rumor_schedule_rounds(plan);
+    orders->is_sparse = true;
     orders->coding.density =
         rounds > 0 ? fmax(rumor_rule.density, rumor_rule.least_sends / rounds) : 1;
     orders->outer_rate = (float)fmin(rumor_rule.outer_rate * sqrt(roster->effective_members),

@@ -23,6 +23,7 @@ typedef struct {
     double lr_scale;
     rumor_coding coding, relay_coding;
     /* In a local round: see docs/averaging.md. */
+    bool is_sparse;
     float outer_rate, lookahead, keep;
 } rumor_orders;
 

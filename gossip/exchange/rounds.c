@@ -133,6 +133,15 @@ void rumor_rounds_on_merged(rumor_exchange *x, rumor_task *task) {
     rumor_rounds_fill(x, task->chunk + 1, &report, task);
 }
 
+/* Members that are out of step take turns to wait, one twice as long and the other hardly at all,
+ * so a reading covers two rounds. */
+static void time_exchange(rumor_exchange *x) {
+    uint64_t waited_ms = rumor_now_ms(x->group) - x->turn.made_ms;
+    bool is_first = x->exchange_ms == RUMOR_MAX_COUNT;
+    x->exchange_ms = is_first ? waited_ms : (x->last_wait_ms + waited_ms) / 2;
+    x->last_wait_ms = waited_ms;
+}
+
 static void advance(rumor_exchange *x, const rumor_round_report *report, rumor_task apply) {
     rumor_delta *own = rumor_tree_own(&x->tree, 0)->delta;
     rumor_plan_head before = x->plan.head;
@@ -141,7 +150,7 @@ static void advance(rumor_exchange *x, const rumor_round_report *report, rumor_t
         apply.own = own->report.head.rows ? own : NULL;
         rumor_submit(x, apply);
         x->exchanges += report->head.rows > own->report.head.rows;
-        x->exchange_ms = rumor_now_ms(x->group) - x->turn.made_ms;
+        time_exchange(x);
     }
     rumor_remark_on_report(x, report);
     x->counted = x->turn.work;

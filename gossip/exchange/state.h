@@ -77,7 +77,7 @@ struct rumor_exchange {
     rumor_work work, counted; /* The latter is what the plan includes. */
     uint64_t offers_met;
     uint64_t clock_ms, clock_read_ms; /* Time spent training. */
-    uint64_t exchange_ms, coding_us, last_coding_us;
+    uint64_t exchange_ms, last_wait_ms, coding_us, last_coding_us;
     uint64_t stirred_ms, longest_rest_ms; /* Signs of life from the trainer. */
     bool is_stuck;
 
