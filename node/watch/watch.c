@@ -7,7 +7,7 @@
 
 #include "base/util.h"
 #include "node/clock.h"
-#include "node/watch/site.h"
+#include "node/watch/dashboard.h"
 #include "node/watch/tensorboard.h"
 #include "node/worker.h"
 
@@ -22,7 +22,7 @@ typedef struct {
 struct rumor_watch {
     const rumor_node *node;
     bool wants_board;
-    rumor_site *site; /* Or NULL. */
+    rumor_dashboard *dashboard; /* Or NULL. */
     rumor_worker *worker;
     double posted_s; /* The trainer's; 0 before the first update. */
 
@@ -102,9 +102,9 @@ static void consider(void *context, void *item) {
     rumor_picture *picture = rumor_peer_picture(watch->node->peer);
     if (picture)
         diagnose(watch, r, picture);
-    if (picture && watch->site)
-        rumor_site_record(watch->site, picture, watch->node->job.terms.model,
-                          watch->diagnosis.verdicts);
+    if (picture && watch->dashboard)
+        rumor_dashboard_record(watch->dashboard, picture, watch->node->job.terms.model,
+                               watch->diagnosis.verdicts);
     if (watch->wants_board && r->moment != RUMOR_WATCH_IDLE)
         write_to_board(watch, r);
     free(picture);
@@ -133,8 +133,9 @@ void rumor_watch_update(rumor_watch *watch, rumor_watch_moment moment,
     double now_s = rumor_seconds();
     if (moment == RUMOR_WATCH_IDLE && now_s - watch->posted_s < 1)
         return;
-    if (watch->site && watch->posted_s == 0)
-        rumor_log_say(watch->node->log, "watch it at http://%s/", rumor_site_address(watch->site));
+    if (watch->dashboard && watch->posted_s == 0)
+        rumor_log_say(watch->node->log, "watch it at http://%s/",
+                      rumor_dashboard_address(watch->dashboard));
     watch->posted_s = now_s;
     publish(watch->node, moment, figures);
     reading *r = malloc(sizeof *r);
@@ -147,7 +148,7 @@ void rumor_watch_update(rumor_watch *watch, rumor_watch_moment moment,
 
 static rumor_status start(rumor_watch *watch, const rumor_flags *flags, rumor_error *err) {
     const char *where = flags->values[RUMOR_FLAG_HTTP];
-    if (where && rumor_site_open(where, watch->node->peer, &watch->site, err) != RUMOR_OK)
+    if (where && rumor_dashboard_open(where, watch->node->peer, &watch->dashboard, err) != RUMOR_OK)
         return rumor_flag_blame(flags, RUMOR_FLAG_HTTP, err);
     watch->worker = rumor_worker_new(MOST_QUEUED, consider, watch);
     return watch->worker ? RUMOR_OK : rumor_out_of_memory(err);
@@ -171,7 +172,7 @@ void rumor_watch_close(rumor_watch *watch) {
     if (!watch)
         return;
     rumor_worker_free(watch->worker);
-    rumor_site_close(watch->site);
+    rumor_dashboard_close(watch->dashboard);
     rumor_tensorboard_close(watch->board);
     free(watch);
 }
