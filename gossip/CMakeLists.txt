@@ -3,12 +3,12 @@ add_library(rumor_gossip STATIC
     membership/group.c membership/join.c membership/members.c membership/news.c membership/probe.c
     membership/reach.c membership/send.c membership/summaries.c membership/suspicion.c
     membership/throttle.c
-    progress/ledger.c progress/memory.c progress/result.c
+    progress/attendance.c progress/best.c progress/ledger.c progress/memory.c progress/result.c
     averaging/codec.c averaging/delta.c averaging/outliers.c averaging/parameters.c averaging/plan.c
     averaging/replica.c averaging/schedule.c averaging/sketch.c averaging/skew.c averaging/task.c
-    exchange/admission.c exchange/contribution.c exchange/download.c exchange/ending.c
-    exchange/exchange.c exchange/job.c exchange/remarks.c exchange/rounds.c exchange/server.c
-    exchange/tree.c
+    exchange/absence.c exchange/admission.c exchange/contribution.c exchange/download.c
+    exchange/ending.c exchange/exchange.c exchange/job.c exchange/remarks.c exchange/rounds.c
+    exchange/server.c exchange/tree.c
     core.c
     files/fetch.c files/file.c files/shelf.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c

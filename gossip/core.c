@@ -105,6 +105,10 @@ char *rumor_core_memory(const rumor_core *core, const rumor_work *work, size_t *
     return core->exchange ? rumor_exchange_memory(core->exchange, work, size) : NULL;
 }
 
+rumor_roll *rumor_core_roll(const rumor_core *core) {
+    return rumor_exchange_roll(core->exchange);
+}
+
 rumor_core_facts rumor_core_measure(const rumor_core *core) {
     rumor_core_facts facts = {.id = rumor_group_self(core->group)->id,
                               .members = rumor_group_census(core->group)};

@@ -43,6 +43,7 @@ rumor_picture *rumor_core_picture(rumor_core *core); /* NULL without memory. */
  * members' addresses. `work` is all that went into those weights. The caller frees it. NULL while
  * there are no weights, or without memory. */
 char *rumor_core_memory(const rumor_core *core, const rumor_work *work, size_t *size);
+rumor_roll *rumor_core_roll(const rumor_core *core); /* Once started. NULL without memory. */
 
 typedef struct {
     uint64_t id;

@@ -24,8 +24,8 @@ typedef struct {
     uint64_t bandwidth;   /* Bytes a second each way, or 0 for no cap. */
 
     void *context;
-    /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING and
-     * OTHER_JOB notices. */
+    /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING, DOUBT
+     * and OTHER_JOB notices. */
     void (*notify)(void *context, const rumor_notice *notice);
 } rumor_peer_config;
 
@@ -77,6 +77,7 @@ void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms);
 void rumor_peer_leave(rumor_peer *peer);
 
 char *rumor_peer_memory(rumor_peer *peer, size_t *size); /* As of the last poll. */
+rumor_roll *rumor_peer_roll(rumor_peer *peer);           /* NULL without memory. */
 
 typedef struct {
     uint64_t sent, received; /* Bytes of messages, before encryption and TCP add theirs. */

@@ -66,6 +66,14 @@ unsigned rumor_data_default_epochs(const rumor_data *data); /* The same for ever
 uint64_t rumor_data_train_count(const rumor_data *data);
 uint64_t rumor_data_eval_count(const rumor_data *data); /* May be 0. */
 uint64_t rumor_data_digest(const rumor_data *data);     /* Of the training samples. */
+
+/* The scores, on the evaluation samples, of the best answer that ignores the input. */
+typedef struct {
+    double loss, accuracy, rmse; /* As in rumor_metrics. */
+} rumor_baseline;
+
+rumor_baseline rumor_data_baseline(const rumor_data *data); /* Not for text. */
+
 /* Borrowed. One line for people: the samples, where those for evaluation come from, and the task.
  */
 const char *rumor_data_summary(const rumor_data *data);

@@ -30,6 +30,7 @@ struct rumor_learner {
     rumor_remote remote; /* Zeroed, unless it trains on a GPU. */
     rumor_network network;
     rumor_optimizer optimizer; /* Zeroed in a learner that does not train. */
+    rumor_best_weights best;
     rumor_feeder feeder;
     size_t batch, eval_batch;
     rumor_layer_time *times;
@@ -101,6 +102,8 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
                                         network, err));
     if (kind && learner->device->ops->submit)
         learner->remote.network = network;
+    if (kind && !(learner->best.values = calloc(network->weight_count, sizeof(float))))
+        return rumor_out_of_memory(err);
     learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
     return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
@@ -123,6 +126,7 @@ void rumor_learner_free(rumor_learner *learner) {
     if (!learner)
         return;
     free(learner->times);
+    free(learner->best.values);
     rumor_feeder_release(&learner->feeder);
     rumor_optimizer_release(&learner->optimizer);
     rumor_network_release(&learner->network);
@@ -211,9 +215,24 @@ bool rumor_learner_access(rumor_learner *learner, rumor_learner_array array, siz
     case RUMOR_LEARNER_OPTIMIZER:
         access_optimizer(learner, offset, count, values, writing);
         break;
+    case RUMOR_LEARNER_BEST:
+        assert(offset + count <= network->weight_count);
+        memcpy(writing ? learner->best.values + offset : values,
+               writing ? values : learner->best.values + offset, count * sizeof *values);
+        learner->best.is_written |= writing;
+        break;
     }
     rumor_error err;
     return rumor_learner_check(learner, &err) == RUMOR_OK;
+}
+
+void rumor_learner_swap_best(rumor_learner *learner) {
+    float *weights = rumor_learner_weights(learner), *best = learner->best.values;
+    for (size_t i = 0; i < learner->network.weight_count; i++) {
+        float weight = weights[i];
+        weights[i] = best[i];
+        best[i] = weight;
+    }
 }
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {
@@ -396,13 +415,14 @@ double rumor_learner_profile(rumor_learner *learner) {
     return rumor_profile(&learner->optimizer, &learner->feeder.batch, learner->times);
 }
 
-static rumor_optimizer *optimizer_in(rumor_learner *learner, rumor_state_part part) {
-    bool wanted = part == RUMOR_STATE_WITH_OPTIMIZER && learner->optimizer.kind;
-    return wanted ? &learner->optimizer : NULL;
+static rumor_state state_of(rumor_learner *learner, rumor_state_part part) {
+    bool is_whole = part == RUMOR_STATE_WITH_OPTIMIZER && learner->optimizer.kind;
+    return is_whole ? (rumor_state){&learner->network, &learner->optimizer, &learner->best}
+                    : (rumor_state){.network = &learner->network};
 }
 
 rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner, rumor_state_part part) {
-    rumor_snapshot *snapshot = rumor_state_snapshot(&learner->network, optimizer_in(learner, part));
+    rumor_snapshot *snapshot = rumor_state_snapshot(state_of(learner, part));
     rumor_error err;
     if (rumor_learner_check(learner, &err) == RUMOR_OK)
         return snapshot;
@@ -413,5 +433,5 @@ rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner, rumor_state_part 
 rumor_status rumor_learner_restore(rumor_learner *learner, const rumor_safetensors *file,
                                    rumor_state_part part, rumor_error *err) {
     rumor_remote_forget(&learner->remote);
-    return rumor_state_restore(&learner->network, optimizer_in(learner, part), file, err);
+    return rumor_state_restore(state_of(learner, part), file, err);
 }

@@ -75,6 +75,7 @@ typedef enum {
     RUMOR_LEARNER_WEIGHTS,   /* rumor_learner_parameters values. */
     RUMOR_LEARNER_GRADIENTS, /* rumor_learner_trainable values, laid out as the weights are. */
     RUMOR_LEARNER_OPTIMIZER, /* rumor_learner_optimizer_size values. */
+    RUMOR_LEARNER_BEST, /* A second set of weights, on the host, which training leaves alone. */
 } rumor_learner_array;
 
 /* In floats: the moments, then the step count in two 32-bit words, the low one first. Those two are
@@ -85,6 +86,8 @@ size_t rumor_learner_optimizer_size(const rumor_learner *learner);
  * back what was written when it next has work, so go through an array in order. */
 bool rumor_learner_access(rumor_learner *learner, rumor_learner_array array, size_t offset,
                           size_t count, float *values, bool writing);
+
+void rumor_learner_swap_best(rumor_learner *learner); /* With the weights. */
 
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
@@ -156,6 +159,7 @@ bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer
  * and spoils the state. */
 double rumor_learner_profile(rumor_learner *learner);
 
+/* The second has the best weights too, if any have been written. */
 typedef enum { RUMOR_STATE_WEIGHTS, RUMOR_STATE_WITH_OPTIMIZER } rumor_state_part;
 
 /* A copy of the state under PyTorch's names and layouts. It borrows nothing, so another thread can

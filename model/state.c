@@ -15,36 +15,47 @@ enum {
 /* The step count, as the bytes of a little-endian 64-bit number. */
 static const char STEPS_NAME[] = "optimizer.step";
 
-/* A walk over the tensors of floats: the flat weights, and then each of the optimizer's moments. */
+static const char BEST_PREFIX[] = "best.";
+
+/* A walk over the tensors of floats: the flat weights, each of the optimizer's moments, and the
+ * best weights. */
 typedef struct {
     rumor_network *network;
     rumor_optimizer *optimizer;
+    float *best; /* Or NULL. */
     size_t index;
 
     char name[NAME_SIZE];
     const rumor_parameter *parameter;
-    const rumor_moment *moment; /* NULL for the weights. */
-    rumor_buffer place;
+    const rumor_moment *moment; /* NULL for weights. */
+    rumor_buffer place;         /* On the device... */
+    float *on_host;             /* ...unless this is set. */
 } walk;
 
 static bool advance(walk *w) {
     const rumor_plan *plan = &w->network->plan;
-    size_t arrays = 1 + (w->optimizer ? w->optimizer->kind->moment_count : 0);
-    while (w->index < arrays * plan->parameter_count) {
+    size_t moments = w->optimizer ? w->optimizer->kind->moment_count : 0;
+    while (w->index < (1 + moments + (w->best != NULL)) * plan->parameter_count) {
         size_t array = w->index / plan->parameter_count;
         w->parameter = &plan->parameters[w->index++ % plan->parameter_count];
-        w->moment = w->optimizer && array > 0 ? &w->optimizer->kind->moments[array - 1] : NULL;
+        w->moment = array > 0 && array <= moments ? &w->optimizer->kind->moments[array - 1] : NULL;
         if (w->parameter->role > (w->moment ? RUMOR_PLAIN : RUMOR_STATISTIC))
             continue;
         w->place = rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : plan->weights,
                                    w->parameter->offset);
+        w->on_host = array > moments ? w->best + w->parameter->offset : NULL;
         memset(w->name, 0, sizeof w->name);
         if (w->moment)
             rumor_text_append(w->name, sizeof w->name, "optimizer.%s.", w->moment->name);
-        rumor_text_append(w->name, sizeof w->name, "%s", w->parameter->name);
+        rumor_text_append(w->name, sizeof w->name, "%s%s", w->on_host ? BEST_PREFIX : "",
+                          w->parameter->name);
         return true;
     }
     return false;
+}
+
+static walk walk_of(rumor_state state, bool with_best) {
+    return (walk){state.network, state.optimizer, .best = with_best ? state.best->values : NULL};
 }
 
 /* Copies a parameter between PyTorch's layout and its own, whichever `to_own` says. */
@@ -62,10 +73,12 @@ static inline void rearrange(const rumor_parameter *p, rumor_tensor from, float 
                 }
 }
 
-rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *optimizer) {
+rumor_snapshot *rumor_state_snapshot(rumor_state state) {
+    const rumor_optimizer *optimizer = state.optimizer;
+    const walk start = walk_of(state, state.best && state.best->is_written);
     /* The block is the table of tensors, then each one's name and values, then the step count. */
     size_t count = optimizer != NULL, size = sizeof(rumor_snapshot) + sizeof optimizer->steps;
-    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); count++)
+    for (walk w = start; advance(&w); count++)
         size += NAME_SIZE + w.parameter->count * sizeof(float);
     rumor_snapshot *snapshot = malloc(size + count * sizeof(rumor_tensor));
     if (!snapshot)
@@ -74,10 +87,11 @@ rumor_snapshot *rumor_state_snapshot(rumor_network *network, rumor_optimizer *op
 
     rumor_tensor *tensor = snapshot->tensors;
     char *next = (char *)&snapshot->tensors[count];
-    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w); tensor++) {
+    for (walk w = start; advance(&w); tensor++) {
         const rumor_parameter *p = w.parameter;
         float *values = (float *)(next + NAME_SIZE);
-        const float *own = rumor_device_view(network->device, w.place, p->count);
+        const float *own =
+            w.on_host ? w.on_host : rumor_device_view(state.network->device, w.place, p->count);
         rearrange(p, (rumor_tensor){.dtype = RUMOR_DTYPE_F32, .data = own}, values, false);
         for (size_t i = 0; p->is_variance && i < p->count; i++)
             values[i] = values[i] < 0 ? 0 : values[i]; /* As the layer reads it. */
@@ -139,21 +153,34 @@ static rumor_status read_steps(const rumor_safetensors *file, uint64_t *steps, r
     return RUMOR_OK;
 }
 
-rumor_status rumor_state_restore(rumor_network *network, rumor_optimizer *optimizer,
-                                 const rumor_safetensors *file, rumor_error *err) {
-    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
+static bool has_best(const rumor_safetensors *file) {
+    size_t count;
+    const rumor_tensor *tensors = rumor_safetensors_tensors(file, &count);
+    for (size_t i = 0; i < count; i++)
+        if (!strncmp(tensors[i].name, BEST_PREFIX, strlen(BEST_PREFIX)))
+            return true;
+    return false;
+}
+
+rumor_status rumor_state_restore(rumor_state state, const rumor_safetensors *file,
+                                 rumor_error *err) {
+    rumor_device *device = state.network->device;
+    const walk start = walk_of(state, state.best && has_best(file));
+    for (walk w = start; advance(&w);) {
         bool never_negative = w.moment && w.moment->never_negative;
         RUMOR_TRY(check_tensor(w.name, w.parameter, never_negative ? 0 : -INFINITY,
                                rumor_safetensors_find(file, w.name), err));
     }
-    if (optimizer) {
+    if (state.optimizer) {
         uint64_t steps;
         RUMOR_TRY(read_steps(file, &steps, err));
-        optimizer->steps = steps;
+        state.optimizer->steps = steps;
     }
-    for (walk w = {.network = network, .optimizer = optimizer}; advance(&w);) {
+    if (state.best)
+        state.best->is_written = start.best;
+    for (walk w = start; advance(&w);) {
         const rumor_tensor *tensor = rumor_safetensors_find(file, w.name);
-        float *own = network->device->ops->map(network->device, w.place, w.parameter->count);
+        float *own = w.on_host ? w.on_host : device->ops->map(device, w.place, w.parameter->count);
         rearrange(w.parameter, *tensor, own, true);
     }
     return RUMOR_OK;

@@ -50,7 +50,12 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     if (l->access.origin == RUMOR_KEY_NEW)
         rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
                       l->access.path.text);
-    if (l->start != RUMOR_START_JOIN && settings->listen)
+    if (l->is_unlocked)
+        rumor_log_warn(
+            node->log,
+            "%s cannot be locked on its file system, so take care that no other node uses it",
+            settings->dir);
+    if (l->start != RUMOR_START_JOIN && settings->listen && !node->was_finished)
         print_join_command(l);
     if (wait_for > 1)
         rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,
@@ -78,6 +83,8 @@ void rumor_announce_notice(void *context, const rumor_notice *notice) {
         rumor_report_member(node->log, notice);
     else if (notice->kind == RUMOR_NOTICE_OTHER_JOB)
         warn_of_other_job(node, notice);
+    else if (notice->kind == RUMOR_NOTICE_DOUBT)
+        rumor_log_doubt(node->log, "%s", notice->text);
     else if (notice->kind == RUMOR_NOTICE_WARNING)
         rumor_log_warn(node->log, "%s", notice->text);
     else

@@ -21,7 +21,8 @@ rumor_status rumor_checkpoints_recover(const char *dir, rumor_recovery *out, rum
             continue;
         if (rumor_checkpoint_read(path.text, &out->saved, err) == RUMOR_OK)
             break;
-        if (out->saved.too_new || !out->saved.bytes || err->status != RUMOR_BAD_INPUT)
+        if (out->saved.format > RUMOR_CHECKPOINT_FORMAT || !out->saved.bytes ||
+            err->status != RUMOR_BAD_INPUT)
             return err->status; /* The file may be fine. */
         out->damage[i] = *err;
         rumor_saved_free(&out->saved);

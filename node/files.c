@@ -12,6 +12,7 @@
 #include "base/encoding.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "node/descriptors.h"
 
 rumor_path rumor_model_path(const char *given) {
     struct stat info;
@@ -108,7 +109,7 @@ rumor_status rumor_file_read_text(const char *path, size_t most, char **text, ru
 static rumor_status write_durably(const char *path, mode_t mode, rumor_file_writer *writer,
                                   const void *context, rumor_error *err) {
     unlink(path); /* One left by a crash may have another mode. */
-    int descriptor = open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    int descriptor = rumor_descriptors_open(path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
     FILE *file = descriptor < 0 ? NULL : fdopen(descriptor, "wb");
     if (!file) {
         rumor_error_set(err, RUMOR_FAILED, "%s", strerror(errno));
@@ -130,7 +131,7 @@ static rumor_status move_into_place(const char *from, const char *path, const ch
         return rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
     rumor_path copy = {""};
     rumor_text_append(copy.text, sizeof copy.text, "%s", path);
-    int dir = open(dirname(copy.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    int dir = rumor_descriptors_open(dirname(copy.text), O_RDONLY | O_DIRECTORY | O_CLOEXEC, 0);
     /* Some network file systems cannot sync a directory, and say so with EINVAL. */
     int cause = dir < 0 || (fsync(dir) && errno != EINVAL) ? errno : 0;
     if (dir >= 0)
@@ -142,8 +143,10 @@ rumor_status rumor_file_replace(const char *path, const char *backup, mode_t mod
                                 rumor_file_writer *writer, const void *context, rumor_error *err) {
     rumor_path temporary = {""};
     rumor_text_append(temporary.text, sizeof temporary.text, "%s.tmp", path);
-    if (write_durably(temporary.text, mode, writer, context, err) == RUMOR_OK &&
-        move_into_place(temporary.text, path, backup, err) == RUMOR_OK)
+    bool is_written = write_durably(temporary.text, mode, writer, context, err) == RUMOR_OK &&
+                      move_into_place(temporary.text, path, backup, err) == RUMOR_OK;
+    rumor_descriptors_refill();
+    if (is_written)
         return RUMOR_OK;
     unlink(temporary.text);
     return rumor_wrap(err, "cannot write %s", path);
@@ -195,9 +198,12 @@ rumor_status rumor_dir_make(const char *dir, rumor_error *err) {
     return RUMOR_OK;
 }
 
-rumor_status rumor_dir_lock(const char *dir, int *descriptor, rumor_error *err) {
+rumor_status rumor_dir_lock(const char *dir, int *descriptor, bool *is_unlocked, rumor_error *err) {
     *descriptor = open(rumor_path_in(dir, "lock").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor >= 0 && flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
+        return RUMOR_OK;
+    *is_unlocked = *descriptor >= 0 && errno != EWOULDBLOCK;
+    if (*is_unlocked)
         return RUMOR_OK;
     if (errno == EWOULDBLOCK)
         return rumor_fail(err, RUMOR_BAD_INPUT,

@@ -47,5 +47,6 @@ rumor_status rumor_file_copy(const char *from, const char *path, rumor_error *er
 rumor_status rumor_file_link(const char *from, const char *path, rumor_error *err);
 
 rumor_status rumor_dir_make(const char *dir, rumor_error *err); /* With its parents. */
-/* Holds `dir` against other nodes until `*descriptor` is closed or the process ends. */
-rumor_status rumor_dir_lock(const char *dir, int *descriptor, rumor_error *err);
+/* Holds `dir` against other nodes until `*descriptor` is closed or the process ends. Where
+ * the file system has no locks, it only sets `*is_unlocked`. */
+rumor_status rumor_dir_lock(const char *dir, int *descriptor, bool *is_unlocked, rumor_error *err);

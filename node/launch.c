@@ -12,7 +12,7 @@ rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     const rumor_saved *saved = &l->recovery.saved;
-    RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, err));
+    RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, &l->is_unlocked, err));
     RUMOR_TRY(rumor_checkpoints_recover(settings->dir, &l->recovery, err));
     if (!saved->tensors) {
         const rumor_error *damage = l->recovery.damage;
@@ -38,6 +38,7 @@ rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
     }
     node->standing.finished &= node->standing.budget == saved->checkpoint.standing.budget &&
                                rumor_path_exists(rumor_model_path(settings->dir).text);
+    node->was_finished = node->standing.finished;
     return RUMOR_OK;
 }
 
@@ -146,25 +147,32 @@ rumor_status rumor_launch_ask_seeds(rumor_launch *l, rumor_error *err) {
     return rumor_launch_prepare_learner(l, err);
 }
 
-/* A site is its data and its --name, or else its directory and host. Two sites with the same rows
+/* A site is its data and its place: its --name, or else its directory and host. It stays the same
+ * site if only one of them changes. Two sites with the same rows
  * must not draw the same batches, but a founder's order must not depend on its name, or a lone run
  * could not be repeated. */
 void rumor_launch_identify_site(rumor_launch *l) {
     rumor_node *node = &l->node;
     rumor_standing *standing = &node->standing;
     uint64_t digest = rumor_data_digest(node->data);
-    if (l->start == RUMOR_START_RESUME && digest == standing->data_digest)
-        return;
-    if (l->start == RUMOR_START_RESUME)
-        rumor_log_warn(node->log,
-                       "the data differs from the last run's, so it counts as another site's");
     char name[PATH_MAX + HOST_NAME_MAX] = "";
     if (node->settings.name)
         rumor_text_append(name, sizeof name, "%s", node->settings.name);
     else if (realpath(node->settings.dir, name))
         gethostname(name + strlen(name), HOST_NAME_MAX);
+    uint64_t place = rumor_digest(name, strlen(name));
+    bool resumes = l->start == RUMOR_START_RESUME, has_moved = place != standing->place;
+    standing->place = place;
+    if (resumes && digest == standing->data_digest)
+        return;
+    if (resumes)
+        rumor_log_warn(node->log, "the data differs from the last run's, %s",
+                       has_moved
+                           ? "and so does the node's name or place, so it counts as another site's"
+                           : "and replaces it as this site's");
     standing->data_digest = digest;
-    standing->site = rumor_digest(name, strlen(name)) ^ digest;
+    if (!resumes || has_moved)
+        standing->site = place ^ digest;
     uint64_t salt = l->start == RUMOR_START_FOUND ? digest : standing->site;
     standing->cursor = (rumor_cursor){.random_seed = rumor_mix(node->job.terms.random_seed) ^ salt};
 }

@@ -11,6 +11,8 @@ typedef struct {
     rumor_recovery recovery;
     rumor_start start;
     int lock;
+    bool is_unlocked;
+    bool is_retry;      /* This process has run the job already. */
     bool stopped_early; /* While it waited for its job, or fetched files. */
 } rumor_launch;
 

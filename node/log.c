@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <math.h>
+#include <poll.h>
+#include <pthread.h>
 #include <stdarg.h>
 #include <stdatomic.h>
 #include <stdlib.h>
@@ -17,7 +19,7 @@
 #include "node/worker.h"
 
 /* Enough for every member of the largest cluster to appear at once. */
-enum { MOST_QUEUED = 16384, LONGEST_TEXT = 1024 };
+enum { MOST_QUEUED = 16384, LONGEST_TEXT = 1024, STDERR_PATIENCE_MS = 1000 };
 
 typedef struct {
     time_t time;
@@ -31,10 +33,12 @@ struct rumor_log {
     bool on_terminal, in_journal;
     rumor_worker *worker;
     atomic_size_t dropped;
+    pthread_mutex_t lock; /* For the doubts. */
+    rumor_doubts doubts;
 
     /* The worker's. */
     int file;
-    bool file_failing;
+    bool file_failing, stderr_is_blocked;
     char status[256];
 };
 
@@ -49,7 +53,19 @@ static bool stderr_is_journal(void) {
     return !strcmp(own, stream);
 }
 
-static void print_line(const rumor_log *log, time_t time, const char *line) {
+/* A reader that has stopped reading must hold up neither log.jsonl nor the node's exit. It is
+ * waited for once, and then loses lines until it reads again. */
+static bool may_print(rumor_log *log) {
+    struct pollfd stream = {STDERR_FILENO, POLLOUT, 0};
+    log->stderr_is_blocked = poll(&stream, 1, log->stderr_is_blocked ? 0 : STDERR_PATIENCE_MS) == 0;
+    return !log->stderr_is_blocked;
+}
+
+static void print_line(rumor_log *log, time_t time, const char *line) {
+    if (!may_print(log)) {
+        log->dropped++;
+        return;
+    }
     if (log->in_journal) { /* It has its own clock, and reads a syslog level before each line. */
         bool is_warning = !strncmp(line, "warning: ", strlen("warning: "));
         fprintf(stderr, "<%d>%s  %s\n", is_warning ? 4 : 6, log->node, line);
@@ -94,7 +110,7 @@ static void write_entry(void *context, void *pointer) {
     if (atomic_exchange(&log->dropped, 0))
         print_line(log, item->time,
                    "warning: log lines were dropped, since they could not be written in time");
-    if (*log->status)
+    if (*log->status && may_print(log))
         draw_status(log);
     free(item->json);
     free(item);
@@ -150,13 +166,51 @@ void rumor_log_say(rumor_log *log, const char *format, ...) {
     post(log, NULL, NULL, line, false);
 }
 
-void rumor_log_warn(rumor_log *log, const char *format, ...) {
+static void note_doubt(rumor_doubts *doubts, const char *message) {
+    char gist[sizeof *doubts->texts];
+    snprintf(gist, sizeof gist, "%.*s", (int)strcspn(message, ";"), message);
+    for (size_t i = 0; i < doubts->count; i++)
+        if (!strcmp(doubts->texts[i], gist))
+            return;
+    if (doubts->count == RUMOR_MOST_DOUBTS) {
+        memmove(doubts->texts, doubts->texts + 1, --doubts->count * sizeof gist);
+        doubts->other_warnings++;
+    }
+    memcpy(doubts->texts[doubts->count++], gist, sizeof gist);
+}
+
+static __attribute__((format(printf, 3, 0))) void warn(rumor_log *log, bool is_doubt,
+                                                       const char *format, va_list args) {
     char line[LONGEST_TEXT] = "warning: ", *message = line + strlen(line);
+    vsnprintf(message, sizeof line - strlen(line), format, args);
+    post(log, "warning", json_pack("{so}", "message", rumor_json_text(message)), line, false);
+    pthread_mutex_lock(&log->lock);
+    if (is_doubt)
+        note_doubt(&log->doubts, message);
+    else
+        log->doubts.other_warnings++;
+    pthread_mutex_unlock(&log->lock);
+}
+
+void rumor_log_warn(rumor_log *log, const char *format, ...) {
     va_list args;
     va_start(args, format);
-    vsnprintf(message, sizeof line - strlen(line), format, args);
+    warn(log, false, format, args);
     va_end(args);
-    post(log, "warning", json_pack("{so}", "message", rumor_json_text(message)), line, false);
+}
+
+void rumor_log_doubt(rumor_log *log, const char *format, ...) {
+    va_list args;
+    va_start(args, format);
+    warn(log, true, format, args);
+    va_end(args);
+}
+
+rumor_doubts rumor_log_doubts(rumor_log *log) {
+    pthread_mutex_lock(&log->lock);
+    rumor_doubts doubts = log->doubts;
+    pthread_mutex_unlock(&log->lock);
+    return doubts;
 }
 
 bool rumor_log_has_status_line(const rumor_log *log) {
@@ -180,6 +234,7 @@ rumor_status rumor_log_open(const char *dir, const char *node, rumor_log **out, 
     *out = NULL;
     if (!log)
         return rumor_out_of_memory(err);
+    pthread_mutex_init(&log->lock, NULL);
     snprintf(log->node, sizeof log->node, "%s", node);
     rumor_text_clean(log->node);
     const char *terminal = getenv("TERM");
@@ -201,9 +256,10 @@ void rumor_log_close(rumor_log *log) {
     if (!log)
         return;
     rumor_worker_free(log->worker);
-    if (*log->status)
+    if (*log->status && may_print(log))
         fputs("\r\033[K", stderr);
     if (log->file >= 0)
         close(log->file);
+    pthread_mutex_destroy(&log->lock);
     free(log);
 }

@@ -1,5 +1,6 @@
 /* node/log.h: both logs: lines for people on stderr, and log.jsonl for programs. Any thread may
- * write, and none waits for the disk. All text is cleaned, so a peer's words stay words. */
+ * write, and none waits for the disk or for stderr. All text is cleaned, so a peer's words stay
+ * words. */
 #pragma once
 
 #include <jansson.h>
@@ -17,6 +18,17 @@ void rumor_log_close(rumor_log *log); /* Writes out what is queued. Accepts NULL
 void rumor_log_write(rumor_log *log, const char *event, json_t *fields, const char *line);
 void rumor_log_say(rumor_log *log, const char *format, ...) RUMOR_PRINTF(2); /* To people only. */
 void rumor_log_warn(rumor_log *log, const char *format, ...) RUMOR_PRINTF(2);
+/* A warning that bears on the result. What precedes its first semicolon is kept for the verdict. */
+void rumor_log_doubt(rumor_log *log, const char *format, ...) RUMOR_PRINTF(2);
+
+enum { RUMOR_MOST_DOUBTS = 6 };
+
+typedef struct {
+    size_t count, other_warnings;
+    char texts[RUMOR_MOST_DOUBTS][384]; /* The latest, without repeats. */
+} rumor_doubts;
+
+rumor_doubts rumor_log_doubts(rumor_log *log);
 
 /* On a terminal, a last line that is drawn over in place. */
 bool rumor_log_has_status_line(const rumor_log *log);

@@ -4,6 +4,8 @@
 
 #include "gossip/peer.h"
 #include "node/checkpoints.h"
+#include "node/evaluation.h"
+#include "node/report.h"
 #include "node/settings.h"
 #include "node/stepper.h"
 
@@ -16,16 +18,24 @@ typedef struct rumor_node {
     bool has_base_file[RUMOR_HUB_MOST_FILES]; /* Checked and on offer, in the job's order. */
     rumor_learner *learner;
     rumor_stepper stepper;
+    rumor_evaluator evaluator;
+    rumor_figures figures;
     rumor_traits traits;
     uint64_t batch; /* Samples in its own steps; 0 if gossip chooses them. */
     rumor_peer *peer;
     struct rumor_watch *watch;
     rumor_standing standing;
-    bool stranded; /* Training ended so that it can be resumed from the checkpoint. */
+    bool was_finished; /* It runs only to serve the result, or to save it anew. */
+    bool stranded;     /* Training ended so that it can be resumed from the checkpoint. */
 } rumor_node;
 
 /* Trains until the job ends or the node is stopped, then saves. */
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err);
+/* Its checkpoint but for the tensors. The caller frees `cluster`, which is NULL without weights. */
+rumor_checkpoint rumor_node_describe(rumor_node *node);
+/* Saves and reports, once `view` says that the node has left the cluster. */
+rumor_status rumor_node_conclude(rumor_node *node, rumor_checkpointer *checkpointer,
+                                 const rumor_view *view, rumor_error *err);
 /* Ends the log of a node that was stopped before it had a job. */
 void rumor_node_report_idle_stop(rumor_node *node);
 /* Renames a file that is in the way, if there is one, and says so. */

@@ -8,6 +8,14 @@
 
 enum { LINE = 1024 };
 
+rumor_figures rumor_figures_unknown(void) {
+    return (rumor_figures){.members = 1,
+                           .loss = NAN,
+                           .disagreement = NAN,
+                           .seconds_left = NAN,
+                           .metrics = {.loss = NAN, .accuracy = NAN}};
+}
+
 void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner *learner) {
     char line[LINE];
     size_t parameters = rumor_learner_parameters(learner);
@@ -122,17 +130,31 @@ void rumor_report_eval(rumor_log *log, const rumor_figures *figures) {
     rumor_log_write(log, "eval", eval_fields(figures), line);
 }
 
-void rumor_report_done(rumor_log *log, const rumor_figures *figures, const char *reason,
-                       const char *model_hash, const char *path) {
+static json_t *missing_sites(const rumor_roll *roll) {
+    json_t *names = json_array();
+    for (size_t i = 0; roll && i < roll->count; i++)
+        if (roll->sites[i].flags & RUMOR_SITE_AWAY)
+            json_array_append_new(names, rumor_json_text(roll->sites[i].name));
+    return names;
+}
+
+void rumor_report_done(rumor_log *log, const rumor_figures *figures, const rumor_end *end) {
     char line[LINE];
-    if (model_hash)
-        snprintf(line, sizeof line, "%s: model %.12s is in %.900s", reason, model_hash, path);
+    if (end->model_hash)
+        snprintf(line, sizeof line, "%s: model %.12s is in %.900s", end->reason, end->model_hash,
+                 end->path);
     else
-        snprintf(line, sizeof line, "%s before it had weights to save", reason);
+        snprintf(line, sizeof line, "%s before it had weights to save", end->reason);
     json_t *fields = progress_fields(figures);
     json_object_update_new(fields, eval_fields(figures));
-    json_object_update_new(fields, json_pack("{ss ss? sf sf}", "reason", reason, "model_hash",
-                                             model_hash, "train_seconds", figures->train_s,
-                                             "stall_seconds", figures->stall_s));
+    // clang-format off
+    json_object_update_new(fields, json_pack("{ss ss? sf sf so so}",
+        "reason", end->reason,
+        "model_hash", end->model_hash,
+        "train_seconds", figures->train_s,
+        "stall_seconds", figures->stall_s,
+        "missing_sites", missing_sites(end->roll),
+        "kept_progress", rumor_json_number(end->kept_progress)));
+    // clang-format on
     rumor_log_write(log, "done", fields, line);
 }

@@ -11,13 +11,22 @@ typedef struct {
     double progress, loss, lr, samples_per_s, disagreement, seconds_left;
     rumor_traffic traffic;
     rumor_metrics metrics;
+    double evaluated_s; /* When, by rumor_seconds. */
     double train_s, stall_s;
 } rumor_figures;
+
+rumor_figures rumor_figures_unknown(void);
+
+/* How a run has ended. All but the reason may be NULL or NaN, if it had no weights to save. */
+typedef struct {
+    const char *reason, *model_hash, *path;
+    const rumor_roll *roll;
+    double kept_progress;
+} rumor_end;
 
 void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner *learner);
 void rumor_report_member(rumor_log *log, const rumor_notice *notice);
 /* A terminal gets a bar. Elsewhere people get a line only if `aloud`. */
 void rumor_report_progress(rumor_log *log, const rumor_figures *figures, bool aloud);
 void rumor_report_eval(rumor_log *log, const rumor_figures *figures);
-void rumor_report_done(rumor_log *log, const rumor_figures *figures, const char *reason,
-                       const char *model_hash, const char *path);
+void rumor_report_done(rumor_log *log, const rumor_figures *figures, const rumor_end *end);

@@ -4,12 +4,12 @@
 #include <signal.h>
 #include <stdatomic.h>
 #include <stdlib.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "node/announce.h"
 #include "node/commands.h"
+#include "node/descriptors.h"
 #include "node/launch.h"
 #include "node/watch/watch.h"
 
@@ -36,11 +36,6 @@ static void prepare_process(void) {
     signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
     /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
     mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
-        files.rlim_cur = rumor_max(files.rlim_cur, rumor_min(files.rlim_max, 16384));
-        setrlimit(RLIMIT_NOFILE, &files);
-    }
 }
 
 rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err) {
@@ -79,6 +74,8 @@ static uint64_t members_to_wait_for(const rumor_launch *l) {
     const rumor_node *node = &l->node;
     if (node->settings.wait_for)
         return node->settings.wait_for;
+    if (node->was_finished)
+        return 1;
     if (l->recovery.saved.checkpoint.standing.finished)
         return node->standing.members;
     bool is_new = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
@@ -97,7 +94,12 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
                      .rows = rumor_data_train_count(node->data),
                      .batch = node->batch,
                      .wait_for = wait_for,
-                     .has_gradients = true};
+                     .held_out = rumor_evaluation_samples(node),
+                     .has_gradients = true,
+                     .insists =
+                         l->start == RUMOR_START_RESUME && node->settings.wait_for && !l->is_retry,
+                     .spends_all = node->settings.wishes.budget || node->standing.keeps_last,
+                     .serves_result = node->was_finished && node->standing.unserved};
     rumor_store store = rumor_stepper_store(node);
     return rumor_peer_start(node->peer, &job, &store, err);
 }
@@ -129,7 +131,12 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
     RUMOR_TRY(rumor_settings_open_model(&node->settings, &node->pretrained, err));
     if (rumor_path_exists(settings->dir))
         RUMOR_TRY(rumor_launch_recall(l, err));
-    if (node->standing.finished) {
+    bool kept_last = node->standing.keeps_last;
+    if (settings->keep)
+        node->standing.keeps_last = settings->keep == RUMOR_KEEP_LAST;
+    bool has_more_to_do =
+        node->standing.keeps_last != kept_last || (node->standing.unserved && settings->data.path);
+    if (node->standing.finished && !has_more_to_do) {
         fprintf(stderr,
                 "the job in %s is finished (%s); --extend with a larger budget trains on, and a "
                 "new job needs another --dir\n",
@@ -153,7 +160,7 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
 
     if (l->lock < 0) {
         RUMOR_TRY(rumor_dir_make(settings->dir, err));
-        RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, err));
+        RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, &l->is_unlocked, err));
     }
     RUMOR_TRY(rumor_log_open(settings->dir, rumor_peer_name(node->peer), &node->log, err));
     if (!node->learner)
@@ -166,8 +173,9 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
 }
 
 static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error *err) {
-    rumor_launch l = {.start = RUMOR_START_JOIN, .lock = -1};
+    rumor_launch l = {.start = RUMOR_START_JOIN, .lock = -1, .is_retry = *again};
     rumor_node *node = &l.node;
+    rumor_descriptors_reserve();
     rumor_status status = launch_node(&l, flags, err);
     peer_to_stop = NULL;
     rumor_watch_close(node->watch);
@@ -190,7 +198,9 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
 
 rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
     prepare_process();
-    for (bool again = true; again;)
+    bool again = false;
+    do
         RUMOR_TRY(run_once(flags, &again, err));
+    while (again);
     return RUMOR_OK;
 }

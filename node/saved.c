@@ -27,7 +27,15 @@ static const struct {
     {"budget", offsetof(rumor_standing, budget)},
     {"members", offsetof(rumor_standing, members)},
     {"finished", offsetof(rumor_standing, finished)},
+    {"place", offsetof(rumor_standing, place)},
+    {"unserved", offsetof(rumor_standing, unserved)},
+    {"keeps_last", offsetof(rumor_standing, keeps_last)},
 };
+
+static size_t count_fields(uint64_t format) {
+    enum { FORMAT_1_FIELDS = 10 };
+    return format == 1 ? FORMAT_1_FIELDS : RUMOR_COUNT(standing_fields);
+}
 
 static uint64_t *standing_field(rumor_standing *standing, size_t index) {
     return (uint64_t *)((char *)standing + standing_fields[index].offset);
@@ -49,12 +57,12 @@ rumor_hash rumor_model_hash(const rumor_snapshot *weights) {
     return finish_hash(&state);
 }
 
-static rumor_hash checksum(const char *job, rumor_standing standing, const rumor_tensor *tensors,
-                           size_t count) {
+static rumor_hash checksum(uint64_t format, const char *job, rumor_standing standing,
+                           const rumor_tensor *tensors, size_t count) {
     crypto_generichash_state state;
     crypto_generichash_init(&state, NULL, 0, crypto_generichash_BYTES);
     crypto_generichash_update(&state, (const void *)job, strlen(job) + 1);
-    for (size_t i = 0; i < RUMOR_COUNT(standing_fields); i++)
+    for (size_t i = 0; i < count_fields(format); i++)
         crypto_generichash_update(&state, (const void *)standing_field(&standing, i),
                                   sizeof(uint64_t));
     for (const rumor_tensor *tensor = tensors; tensor < tensors + count; tensor++) {
@@ -72,9 +80,9 @@ static bool set_number(json_t *metadata, const char *key, uint64_t value) {
     return json_object_set_new(metadata, key, json_sprintf("%" PRIu64, value)) == 0;
 }
 
-static json_t *common_metadata(const char *job) {
-    return json_pack("{ss so ss}", "format", "pt", "rumor_format",
-                     json_sprintf("%d", RUMOR_FILE_FORMAT), "job", job);
+static json_t *common_metadata(int format, const char *job) {
+    return json_pack("{ss so ss}", "format", "pt", "rumor_format", json_sprintf("%d", format),
+                     "job", job);
 }
 
 typedef struct {
@@ -84,7 +92,7 @@ typedef struct {
 
 static rumor_status write_model(FILE *file, const void *context, rumor_error *err) {
     const model_file *model = context;
-    json_t *metadata = common_metadata(model->job);
+    json_t *metadata = common_metadata(RUMOR_MODEL_FORMAT, model->job);
     if (!metadata)
         return rumor_out_of_memory(err);
     rumor_status status = rumor_safetensors_write(file, model->weights->tensors,
@@ -110,8 +118,8 @@ rumor_status rumor_checkpoint_write(FILE *file, const rumor_checkpoint *checkpoi
                                            {cluster.size}, cluster.data,   cluster.size};
 
     rumor_standing standing = checkpoint->standing;
-    rumor_hash sum = checksum(checkpoint->job, standing, tensors, count);
-    json_t *metadata = common_metadata(checkpoint->job);
+    rumor_hash sum = checksum(RUMOR_CHECKPOINT_FORMAT, checkpoint->job, standing, tensors, count);
+    json_t *metadata = common_metadata(RUMOR_CHECKPOINT_FORMAT, checkpoint->job);
     bool whole = json_object_set_new(metadata, "checksum", json_string(sum.text)) == 0;
     for (size_t i = 0; i < RUMOR_COUNT(standing_fields); i++)
         whole &= set_number(metadata, standing_fields[i].key, *standing_field(&standing, i));
@@ -133,15 +141,14 @@ static rumor_status get_number(const rumor_saved *saved, const char *key, uint64
     return errno ? rumor_fail(err, RUMOR_BAD_INPUT, "its '%s' is out of range", key) : RUMOR_OK;
 }
 
+/* A checkpoint can be read as a model too. */
 static rumor_status parse_model(rumor_span bytes, rumor_saved *out, rumor_error *err) {
-    uint64_t format;
     RUMOR_TRY(rumor_safetensors_parse(bytes.data, bytes.size, &out->tensors, err));
-    RUMOR_TRY(get_number(out, "rumor_format", &format, err));
-    out->too_new = format > RUMOR_FILE_FORMAT;
-    if (format != RUMOR_FILE_FORMAT)
+    RUMOR_TRY(get_number(out, "rumor_format", &out->format, err));
+    if (!out->format || out->format > RUMOR_CHECKPOINT_FORMAT)
         return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "it has format %" PRIu64 ", and this rumor reads format %d", format,
-                          RUMOR_FILE_FORMAT);
+                          "it has format %" PRIu64 ", and this rumor reads formats 1 to %d",
+                          out->format, RUMOR_CHECKPOINT_FORMAT);
     const char *job = rumor_safetensors_metadata(out->tensors, "job");
     return rumor_job_parse(rumor_span_of(job ? job : ""), &out->job, err);
 }
@@ -149,7 +156,7 @@ static rumor_status parse_model(rumor_span bytes, rumor_saved *out, rumor_error 
 rumor_status rumor_checkpoint_parse(rumor_span bytes, rumor_saved *out, rumor_error *err) {
     rumor_checkpoint *checkpoint = &out->checkpoint;
     RUMOR_TRY(parse_model(bytes, out, err));
-    for (size_t i = 0; i < RUMOR_COUNT(standing_fields); i++)
+    for (size_t i = 0; i < count_fields(out->format); i++)
         RUMOR_TRY(
             get_number(out, standing_fields[i].key, standing_field(&checkpoint->standing, i), err));
     size_t count;
@@ -157,8 +164,12 @@ rumor_status rumor_checkpoint_parse(rumor_span bytes, rumor_saved *out, rumor_er
     const rumor_tensor *cluster = rumor_safetensors_find(out->tensors, cluster_tensor);
     const char *sum = rumor_safetensors_metadata(out->tensors, "checksum");
     if (!cluster || !sum ||
-        strcmp(sum, checksum(out->job.text, checkpoint->standing, tensors, count).text) != 0)
+        strcmp(sum,
+               checksum(out->format, out->job.text, checkpoint->standing, tensors, count).text) !=
+            0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "its checksum does not match");
+    if (out->format == 1) /* There a site is always named after its place and its present data. */
+        checkpoint->standing.place = checkpoint->standing.site ^ checkpoint->standing.data_digest;
     checkpoint->job = out->job.text;
     checkpoint->cluster = (rumor_span){cluster->data, cluster->bytes};
     return RUMOR_OK;

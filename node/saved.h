@@ -5,7 +5,7 @@
 #include "model/learner.h"
 #include "node/job.h"
 
-enum { RUMOR_FILE_FORMAT = 1 };
+enum { RUMOR_MODEL_FORMAT = 1, RUMOR_CHECKPOINT_FORMAT = 2 };
 
 typedef struct {
     char text[65];
@@ -20,10 +20,12 @@ rumor_status rumor_model_write(const char *path, const rumor_snapshot *weights, 
 typedef struct {
     uint64_t step, samples, cluster_samples;
     rumor_cursor cursor;
-    uint64_t site, data_digest;
+    uint64_t site, data_digest, place;
     uint64_t budget;
     uint64_t members;  /* While it last trained. */
     uint64_t finished; /* 1 once the budget is spent, the cluster settled and the model saved. */
+    uint64_t unserved; /* Sites that may then have lacked the result. */
+    uint64_t keeps_last;
 } rumor_standing;
 
 typedef struct {
@@ -41,7 +43,7 @@ typedef struct {
     rumor_safetensors *tensors;
     rumor_node_job job;
     rumor_checkpoint checkpoint; /* If it is one. Points into the rest. */
-    bool too_new;                /* Why it failed: this is not damage. */
+    uint64_t format;             /* If it failed for too high a one, that is not damage. */
 } rumor_saved;
 
 rumor_status rumor_model_read(const char *path, rumor_saved *out, rumor_error *err);

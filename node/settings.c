@@ -160,6 +160,13 @@ static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_
                                 err);
 }
 
+static rumor_status read_keep(const char *text, rumor_settings *out, rumor_error *err) {
+    out->keep = !strcasecmp(text, "best")   ? RUMOR_KEEP_BEST
+                : !strcasecmp(text, "last") ? RUMOR_KEEP_LAST
+                                            : RUMOR_KEEP_UNSET;
+    return out->keep ? RUMOR_OK : BAD("expected best or last");
+}
+
 static rumor_status read_device(const char *text, rumor_settings *out, rumor_error *err) {
     out->device = text;
     return rumor_device_check_name(text, err);
@@ -181,6 +188,7 @@ static const struct {
     {RUMOR_FLAG_DECIMAL, read_decimal},     {RUMOR_FLAG_MODEL, read_model},
     {RUMOR_FLAG_OPTIMIZER, read_optimizer}, {RUMOR_FLAG_AUGMENT, read_augment},
     {RUMOR_FLAG_DEVICE, read_device},       {RUMOR_FLAG_DIR, read_dir},
+    {RUMOR_FLAG_KEEP, read_keep},
 };
 
 static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {

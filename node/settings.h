@@ -22,6 +22,7 @@ typedef struct {
     const char *model_dir;       /* --model, if that is a folder; */
     rumor_hub_files model_files; /* and what it holds. */
     bool extend;
+    enum { RUMOR_KEEP_UNSET, RUMOR_KEEP_BEST, RUMOR_KEEP_LAST } keep;
 
     const char *dir, *device;
     uint64_t threads, accumulate;

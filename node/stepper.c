@@ -76,7 +76,8 @@ static bool access_array(void *context, rumor_array array, size_t offset, size_t
                          float *values, bool writing) {
     static const rumor_learner_array arrays[] = {[RUMOR_WEIGHTS] = RUMOR_LEARNER_WEIGHTS,
                                                  [RUMOR_GRADIENTS] = RUMOR_LEARNER_GRADIENTS,
-                                                 [RUMOR_OPTIMIZER] = RUMOR_LEARNER_OPTIMIZER};
+                                                 [RUMOR_OPTIMIZER] = RUMOR_LEARNER_OPTIMIZER,
+                                                 [RUMOR_BEST_WEIGHTS] = RUMOR_LEARNER_BEST};
     return rumor_learner_access(((rumor_node *)context)->learner, arrays[array], offset, count,
                                 values, writing);
 }
@@ -96,5 +97,6 @@ rumor_store rumor_stepper_store(rumor_node *node) {
                          .retire = keep_retired_weights,
                          .gradient = compute_gradient,
                          .update = update,
-                         .reset_optimizer = reset_optimizer};
+                         .reset_optimizer = reset_optimizer,
+                         .score = rumor_evaluation_score};
 }

@@ -4,33 +4,17 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "base/util.h"
 #include "node/clock.h"
-#include "node/export.h"
-#include "node/files.h"
 #include "node/node.h"
-#include "node/report.h"
 #include "node/watch/watch.h"
 
-enum {
-    IDLE_MS = 250,
-    /* Evaluation comes at every tenth of the job and at least once a minute, but never takes more
-     * than a tenth of the time. */
-    EVALS = 10,
-    EVAL_EVERY_S = 60,
-    EVAL_IDLE_TIMES = 9,
-    /* A language model's held-out text could take hours, so it is scored on an even spread of its
-     * samples: what a CPU does in some seconds. */
-    EVAL_GFLOP = 400,
-    FEWEST_EVAL_SAMPLES = 16,
-};
+enum { IDLE_MS = 250 };
 
 typedef struct {
     rumor_node *node;
     rumor_checkpointer *checkpointer;
     rumor_view view;
     const rumor_work *work; /* The stepper's. */
-    rumor_figures figures;
     double now_s, trained_s;
     bool warned_of_data;
 
@@ -38,15 +22,7 @@ typedef struct {
         double began_s, progress;
     } window;
     double began_s, spoke_s, progress_per_s;
-    bool has_evaluated;
-    double evaluated_s, eval_took_s, evaluated_at_progress;
 } trainer;
-
-static const rumor_figures unknown_figures = {.members = 1,
-                                              .loss = NAN,
-                                              .disagreement = NAN,
-                                              .seconds_left = NAN,
-                                              .metrics = {.loss = NAN, .accuracy = NAN}};
 
 /* The seconds since the last call. */
 static double lap(trainer *t) {
@@ -56,7 +32,7 @@ static double lap(trainer *t) {
 }
 
 static void update_figures(trainer *t) {
-    rumor_figures *figures = &t->figures;
+    rumor_figures *figures = &t->node->figures;
     rumor_standing *standing = &t->node->standing;
     standing->budget = t->view.budget;
     if (t->view.phase == RUMOR_PHASE_TRAINING)
@@ -90,7 +66,7 @@ static void warn_of_data(trainer *t) {
 }
 
 static void report_progress(trainer *t) {
-    rumor_figures *figures = &t->figures;
+    rumor_figures *figures = &t->node->figures;
     double seconds = t->now_s - t->window.began_s,
            fraction = rumor_view_fraction(&t->view, t->work);
     warn_of_data(t);
@@ -111,74 +87,41 @@ static void report_progress(trainer *t) {
     open_window(t);
 }
 
-static bool eval_is_due(const trainer *t) {
-    double since_s = t->now_s - t->evaluated_s, fraction = rumor_view_fraction(&t->view, t->work);
-    bool next_tenth =
-        floor(fraction * EVALS) > floor(t->evaluated_at_progress * EVALS) && fraction < 1;
-    return !t->has_evaluated ||
-           (t->view.phase == RUMOR_PHASE_TRAINING && since_s >= EVAL_IDLE_TIMES * t->eval_took_s &&
-            (next_tenth || since_s >= EVAL_EVERY_S));
-}
-
-static size_t most_eval_samples(const rumor_node *node) {
-    uint64_t context = node->job.terms.context, weights = 0;
-    if (!context)
-        return SIZE_MAX;
-    rumor_layer_info layer;
-    for (size_t i = 0; rumor_learner_layer(node->learner, i, &layer); i++)
-        weights += layer.parameters;
-    return rumor_max(FEWEST_EVAL_SAMPLES,
-                     EVAL_GFLOP * UINT64_C(1000000000) / (2 * weights * context + 1));
-}
-
-static void evaluate(trainer *t) {
-    update_figures(t);
-    t->figures.metrics =
-        rumor_learner_evaluate_some(t->node->learner, t->node->data, most_eval_samples(t->node));
-    warn_of_data(t);
-    if (rumor_data_eval_count(t->node->data))
-        rumor_report_eval(t->node->log, &t->figures);
-    rumor_watch_update(t->node->watch, RUMOR_WATCH_EVAL, &t->figures);
-    t->has_evaluated = true;
-    t->evaluated_s = rumor_seconds();
-    t->eval_took_s = t->evaluated_s - t->now_s;
-    t->evaluated_at_progress = rumor_view_fraction(&t->view, t->work);
-}
-
-static rumor_checkpoint describe_checkpoint(trainer *t) {
-    update_figures(t);
-    rumor_checkpoint checkpoint = {.job = t->node->job.text, .standing = t->node->standing};
-    checkpoint.cluster.data = rumor_peer_memory(t->node->peer, &checkpoint.cluster.size);
-    return checkpoint;
-}
-
 static void do_chores(trainer *t) {
+    rumor_node *node = t->node;
     rumor_phase phase = t->view.phase;
     bool is_sound = phase != RUMOR_PHASE_COPYING && t->view.has_weights &&
                     t->work->divergences == t->view.seen.divergences;
-    if (is_sound && phase != RUMOR_PHASE_SETTLING && eval_is_due(t))
-        evaluate(t);
+    if (is_sound && phase != RUMOR_PHASE_SETTLING &&
+        rumor_evaluation_is_due(node, phase == RUMOR_PHASE_TRAINING)) {
+        update_figures(t);
+        rumor_evaluate(node);
+        rumor_evaluation_report(node);
+    }
     if (is_sound && rumor_checkpointer_is_due(t->checkpointer, t->now_s)) {
-        rumor_checkpoint checkpoint = describe_checkpoint(t);
+        update_figures(t);
+        rumor_checkpoint checkpoint = rumor_node_describe(node);
         if (checkpoint.cluster.data) /* Or the weights were lost a moment ago. */
             rumor_checkpointer_post(
                 t->checkpointer, checkpoint,
-                rumor_learner_snapshot(t->node->learner, RUMOR_STATE_WITH_OPTIMIZER), t->now_s);
+                rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER), t->now_s);
     }
     if (phase != RUMOR_PHASE_TRAINING && !t->node->stepper.loss_samples)
         open_window(t);
     else if (t->now_s - t->window.began_s >= 1 || phase != RUMOR_PHASE_TRAINING)
         report_progress(t);
     if (phase != RUMOR_PHASE_TRAINING)
-        rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->figures);
+        rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->node->figures);
 }
 
 static void take_orders(trainer *t) {
     rumor_view before = t->view;
     t->view = rumor_peer_poll(t->node->peer, t->work);
+    if (t->view.copies != before.copies)
+        t->node->evaluator.is_of_final = false;
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
         t->view.members > 1)
-        rumor_log_say(t->node->log, "the budget is spent; settling on one model");
+        rumor_log_say(t->node->log, "training is over; settling on one model");
 }
 
 static bool can_go_on(const trainer *t) {
@@ -194,7 +137,7 @@ static void train(trainer *t) {
                                               t->view.phase == RUMOR_PHASE_COPYING);
         lap(t);
         do_chores(t);
-        double chores_s = lap(t);
+        double chores_s = lap(t), scored_s = t->node->evaluator.total_s;
         uint64_t samples = rumor_view_allowance(&t->view, t->work), busy_us = t->work->busy_us;
         if (samples)
             rumor_stepper_step(t->node, samples, rumor_view_fraction(&t->view, t->work),
@@ -203,68 +146,10 @@ static void train(trainer *t) {
             rumor_peer_wait(t->node->peer, IDLE_MS);
         take_orders(t);
         double turn_s = lap(t), busy_s = (double)(t->work->busy_us - busy_us) / 1e6;
-        t->figures.stall_s += may_stall ? fmax(0, turn_s - busy_s) : 0;
+        scored_s = t->node->evaluator.total_s - scored_s;
+        t->node->figures.stall_s += may_stall ? fmax(0, turn_s - busy_s - scored_s) : 0;
         t->trained_s += may_stall ? chores_s + turn_s : busy_s;
     }
-}
-
-rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
-                                   rumor_error *err) {
-    rumor_snapshot *weights = rumor_learner_snapshot(node->learner, RUMOR_STATE_WEIGHTS);
-    if (!weights) {
-        RUMOR_TRY(rumor_learner_check(node->learner, err));
-        return rumor_out_of_memory(err);
-    }
-    if (hash)
-        *hash = rumor_model_hash(weights);
-    rumor_status status = rumor_model_write(path, weights, node->job.text, err);
-    free(weights);
-    return status;
-}
-
-void rumor_node_report_idle_stop(rumor_node *node) {
-    rumor_report_done(node->log, &unknown_figures, "stopped", NULL, NULL);
-}
-
-static rumor_status save_and_report(trainer *t, rumor_error *err) {
-    rumor_node *node = t->node;
-    rumor_phase phase = t->view.phase;
-    const char *reason = phase == RUMOR_PHASE_FINISHED  ? "finished"
-                         : phase == RUMOR_PHASE_STOPPED ? "stopped"
-                                                        : "unsettled";
-    if (phase != RUMOR_PHASE_STOPPED)
-        t->figures.progress = 1;
-    if (phase == RUMOR_PHASE_UNSETTLED)
-        rumor_log_warn(
-            node->log,
-            "the cluster's result could not be fetched, so other nodes' models may differ");
-    if (!t->view.has_weights) {
-        update_figures(t);
-        rumor_report_done(node->log, &t->figures, reason, NULL, NULL);
-        return phase == RUMOR_PHASE_STOPPED
-                   ? RUMOR_OK
-                   : rumor_fail(err, RUMOR_FAILED, "no member gave this node any weights");
-    }
-    /* The model goes first: a checkpoint that says "finished" promises that it is there. If it
-     * cannot be written, the checkpoint may still be. */
-    rumor_hash hash;
-    rumor_error second;
-    rumor_path path = rumor_model_path(node->settings.dir);
-    rumor_status status = rumor_node_save_model(node, path.text, &hash, err);
-    if (status == RUMOR_OK)
-        status = rumor_export(node, err);
-    node->standing.finished = phase == RUMOR_PHASE_FINISHED && status == RUMOR_OK;
-    if (rumor_checkpointer_finish(t->checkpointer, describe_checkpoint(t),
-                                  rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER),
-                                  &second) != RUMOR_OK)
-        rumor_log_warn(node->log, "%s; a restart would resume from the last good checkpoint",
-                       second.message);
-    RUMOR_TRY(status);
-    evaluate(t);
-    if (t->figures.train_s > 0)
-        t->figures.samples_per_s = (double)t->work->samples / t->trained_s;
-    rumor_report_done(node->log, &t->figures, reason, hash.text, path.text);
-    return RUMOR_OK;
 }
 
 static rumor_status train_and_save(trainer *t, rumor_error *err) {
@@ -274,6 +159,10 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
     lap(t);
     if (t->node->stepper.loss_samples)
         report_progress(t);
+    warn_of_data(t);
+    update_figures(t);
+    if (t->node->figures.train_s > 0)
+        t->node->figures.samples_per_s = (double)t->work->samples / t->trained_s;
     t->node->stranded = t->view.phase == RUMOR_PHASE_STRANDED;
     if (t->node->stranded) {
         rumor_log_warn(t->node->log,
@@ -281,7 +170,7 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
         return RUMOR_OK;
     }
     if (rumor_phase_is_over(t->view.phase) && t->view.phase != RUMOR_PHASE_DIVERGED)
-        return save_and_report(t, err);
+        return rumor_node_conclude(t->node, t->checkpointer, &t->view, err);
     return rumor_fail(
         err, RUMOR_FAILED,
         "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g, in a new --dir",
@@ -294,9 +183,9 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
 rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
-                 .work = &node->stepper.work,
-                 .figures = unknown_figures};
-    t.figures.metrics.language = node->job.terms.context;
+                 .work = &node->stepper.work};
+    node->figures = rumor_figures_unknown();
+    node->figures.metrics.language = node->job.terms.context;
     rumor_status status = t.checkpointer ? train_and_save(&t, err) : rumor_out_of_memory(err);
     rumor_checkpointer_free(t.checkpointer);
     return status;

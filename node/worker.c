@@ -8,7 +8,7 @@ struct rumor_worker {
     void *context;
     uv_thread_t thread;
     uv_mutex_t lock;
-    uv_cond_t posted;
+    uv_cond_t posted, emptied;
     bool closing;
     size_t capacity, first, count;
     void *items[]; /* A ring. An item stays in it until it has been handled. */
@@ -27,13 +27,15 @@ static void work(void *context) {
         worker->handle(worker->context, item);
         uv_mutex_lock(&worker->lock);
         worker->first = (worker->first + 1) % worker->capacity;
-        worker->count--;
+        if (--worker->count == 0)
+            uv_cond_broadcast(&worker->emptied);
     }
     uv_mutex_unlock(&worker->lock);
 }
 
 static void release(rumor_worker *worker) {
     uv_cond_destroy(&worker->posted);
+    uv_cond_destroy(&worker->emptied);
     uv_mutex_destroy(&worker->lock);
     free(worker);
 }
@@ -46,6 +48,7 @@ rumor_worker *rumor_worker_new(size_t capacity, void (*handle)(void *context, vo
     *worker = (rumor_worker){.handle = handle, .context = context, .capacity = capacity};
     uv_mutex_init(&worker->lock);
     uv_cond_init(&worker->posted);
+    uv_cond_init(&worker->emptied);
     if (uv_thread_create(&worker->thread, work, worker) == 0)
         return worker;
     release(worker);
@@ -78,4 +81,11 @@ bool rumor_worker_is_idle(rumor_worker *worker) {
     bool idle = worker->count == 0;
     uv_mutex_unlock(&worker->lock);
     return idle;
+}
+
+void rumor_worker_wait(rumor_worker *worker) {
+    uv_mutex_lock(&worker->lock);
+    while (worker->count)
+        uv_cond_wait(&worker->emptied, &worker->lock);
+    uv_mutex_unlock(&worker->lock);
 }

@@ -15,3 +15,4 @@ void rumor_worker_free(rumor_worker *worker);
 /* Any thread; never waits. False if `capacity` items are unfinished: the caller keeps this one. */
 bool rumor_worker_post(rumor_worker *worker, void *item);
 bool rumor_worker_is_idle(rumor_worker *worker);
+void rumor_worker_wait(rumor_worker *worker); /* Until it is idle. */

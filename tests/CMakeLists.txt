@@ -12,7 +12,8 @@ add_subdirectory(model)
 rumor_add_suite(gossip rumor_gossip
     gossip/test_budget.c gossip/test_loops.c gossip/test_membership.c gossip/test_net.c
     gossip/test_sim.c gossip/test_summaries.c gossip/test_codec.c gossip/test_traffic.c
-    gossip/test_learning.c gossip/test_visitors.c gossip/test_weights.c gossip/test_wire.c)
+    gossip/test_learning.c gossip/test_outages.c gossip/test_best.c
+    gossip/test_visitors.c gossip/test_weights.c gossip/test_wire.c)
 rumor_add_suite(node rumor_node node/test_saved.c)
 add_subdirectory(fuzz)
 foreach(folder api data gpu hub watch)
@@ -22,7 +23,7 @@ endforeach()
 add_executable(odd_rumor ../node/main.c cluster/odd_rumor.c)
 target_compile_definitions(odd_rumor PRIVATE RUMOR_VERSION="${PROJECT_VERSION}")
 target_link_libraries(odd_rumor PRIVATE rumor_node)
-target_link_options(odd_rumor PRIVATE LINKER:--wrap=rumor_learner_gradient)
+target_link_options(odd_rumor PRIVATE LINKER:--wrap=rumor_learner_gradient,--wrap=flock)
 
 # What ThreadSanitizer runs.
 add_custom_target(threaded DEPENDS rumor check_threads)

@@ -1,6 +1,7 @@
 /* A delta's bytes are its values, its changes, its head, and the number of changes. */
 #include "gossip/averaging/delta.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -9,12 +10,16 @@
 #include "base/util.h"
 
 rumor_seat rumor_seat_of(const rumor_record *record) {
-    return (rumor_seat){.id = record->id,
-                        .flags = record->gradients ? RUMOR_SEAT_GRADIENTS : 0,
-                        .site = record->site,
-                        .rows = record->rows,
-                        .batch = record->batch,
-                        .wait_for = record->wait_for};
+    enum { OWN_FLAGS = RUMOR_SEAT_GRADIENTS | RUMOR_SEAT_INSISTS | RUMOR_SEAT_SPENDS_ALL };
+    rumor_seat seat = {.id = record->id,
+                       .flags = record->seat & OWN_FLAGS,
+                       .site = record->site,
+                       .rows = record->rows,
+                       .held_out = record->held_out,
+                       .batch = record->batch,
+                       .wait_for = record->wait_for};
+    rumor_span_copy(record->name, seat.name, sizeof seat.name);
+    return seat;
 }
 
 rumor_table rumor_seats_empty(void) {
@@ -26,7 +31,8 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes) {
         rumor_seat seat;
         memcpy(&seat, bytes.data + at, sizeof seat);
         rumor_seat *place = rumor_table_put(seats, seat.id);
-        if (!place || !seat.id || (seat.rows | seat.batch | seat.wait_for) >= 2 * RUMOR_MAX_COUNT ||
+        if (!place || !seat.id || seat.name[RUMOR_MAX_NAME] ||
+            (seat.rows | seat.held_out | seat.batch | seat.wait_for) >= 2 * RUMOR_MAX_COUNT ||
             ((seat.flags & RUMOR_SEAT_NEW) && !seat.rows))
             return false;
         *place = seat;
@@ -46,6 +52,8 @@ void rumor_report_amend(rumor_round_report *report, rumor_seat change) {
     uint64_t flags = known->flags | change.flags;
     if (change.flags & RUMOR_SEAT_NEW)
         *known = change;
+    if (change.flags & RUMOR_SEAT_UNLIKE)
+        known->signature = change.signature;
     known->flags = flags;
 }
 
@@ -55,6 +63,10 @@ void rumor_report_merge(rumor_round_report *into, const rumor_round_report *part
     a->checksum = rumor_mix(a->checksum + b->checksum);
     a->rows = rumor_min(a->rows + b->rows, RUMOR_MAX_COUNT);
     a->samples = rumor_min(a->samples + b->samples, RUMOR_MAX_COUNT);
+    a->held_out = rumor_min(a->held_out + b->held_out, RUMOR_MAX_COUNT);
+    a->loss = fmin(a->loss + b->loss, DBL_MAX);
+    a->best_loss = fmin(a->best_loss + b->best_loss, DBL_MAX);
+    a->waited_ms = rumor_max(a->waited_ms, b->waited_ms);
     a->budget = rumor_max(a->budget, b->budget);
     a->elapsed_ms = rumor_max(a->elapsed_ms, b->elapsed_ms);
     a->slowest = b->compute_us > a->compute_us ? b->slowest : a->slowest;
@@ -93,8 +105,10 @@ rumor_delta *rumor_delta_make(rumor_round_report *report, char *values, size_t s
 
 static bool is_sound(const rumor_report_head *head) {
     uint64_t counts[] = {head->rows,       head->samples,   head->budget,      head->elapsed_ms,
-                         head->compute_us, head->coding_us, head->exchange_ms, head->steps};
-    bool sound = isfinite(head->norm + rumor_fingerprint_norm(&head->weights)) && head->norm >= 0;
+                         head->compute_us, head->coding_us, head->exchange_ms, head->steps,
+                         head->held_out,   head->waited_ms};
+    bool sound = isfinite(head->norm + rumor_fingerprint_norm(&head->weights)) && head->norm >= 0 &&
+                 isfinite(head->loss) && isfinite(head->best_loss);
     for (size_t i = 0; i < RUMOR_COUNT(counts); i++)
         sound &= counts[i] <= RUMOR_MAX_COUNT;
     return sound;

@@ -4,7 +4,7 @@
 
 #include "base/table.h"
 #include "gossip/averaging/sketch.h"
-#include "gossip/wire/wire.h"
+#include "gossip/progress/site.h"
 
 enum { RUMOR_MOST_DELTAS = 5 }; /* Deltas that are merged at once. */
 
@@ -15,12 +15,18 @@ enum {
     RUMOR_SEAT_NEW = 8,       /* It has just been admitted, and must first copy the weights. */
     RUMOR_SEAT_ABSENT = 16,   /* Only in reports: it brought nothing... */
     RUMOR_SEAT_OUTLIER = 32,  /* ...or its weights are not the others'. */
+    RUMOR_SEAT_INSISTS = 64, /* Its user wants to go on with `wait_for` members, whoever is away. */
+    RUMOR_SEAT_SPENDS_ALL = 128, /* Its user wants the whole budget spent. */
+    RUMOR_SEAT_ACQUITTED = 256,  /* Only in reports: more readings show its data to be alike. */
 };
 
-/* A member's place in the rounds. In a report that does not admit it, only id and flags count. */
+/* A member's place in the rounds. In a report that does not admit it, only id and flags count, and
+ * the signature that comes with UNLIKE. */
 typedef struct {
     uint64_t id, flags;
-    uint64_t site, rows, batch, wait_for;
+    uint64_t site, rows, held_out, batch, wait_for;
+    rumor_signature signature;
+    char name[RUMOR_MAX_NAME + 1];
 } rumor_seat;
 
 rumor_seat rumor_seat_of(const rumor_record *record);
@@ -32,9 +38,11 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes);
 typedef struct {
     uint64_t checksum;      /* Random in one member's. Hashed. */
     uint64_t rows, samples; /* Added. Values weigh by `rows`, and without rows there are none. */
-    uint64_t budget, elapsed_ms;  /* The largest. */
-    uint64_t compute_us, slowest; /* The longest, and whose it is. */
-    uint64_t coding_us;           /* The longest. */
+    uint64_t held_out;      /* Added, in a round that scores the weights... */
+    double loss, best_loss; /* ...as are the sums of its losses, and of the best weights'. */
+    uint64_t budget, elapsed_ms, waited_ms; /* The largest. */
+    uint64_t compute_us, slowest;           /* The longest, and whose it is. */
+    uint64_t coding_us;                     /* The longest. */
     /* Of the rounds before. The shortest, since it holds no wait for a slower member. */
     uint64_t exchange_ms;
 

@@ -47,6 +47,7 @@ const rumor_parameters rumor_rule = {
     .gradient_threshold = 0.1,
     .local_threshold = 0.4,
     .most_threshold = 0.6,
+    .drowned_share = 0.25,
     .least_samples = 16,
     .most_overlap = 0.25,
     .overlap_margin = 1.5,

@@ -74,6 +74,7 @@ typedef struct {
     unsigned skew_readings, least_readings;
     /* Momentum makes local steps persist even on like data, so they have the higher threshold. */
     double gradient_threshold, local_threshold, most_threshold;
+    double drowned_share; /* Of their weight: other sites that add less to the mean are drowned. */
     /* While the data are compared, a site's gradient has at least `least_samples`, so that it is
      * not all noise, and at most the share `most_overlap` of its rows. */
     uint64_t least_samples;

@@ -27,7 +27,7 @@ const rumor_seat *rumor_plan_seat_at(const rumor_round_plan *plan, size_t index)
 }
 
 rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
-    rumor_roster roster = {.all = UINT64_MAX, .least_rows = UINT64_MAX};
+    rumor_roster roster = {.all = UINT64_MAX, .least_rows = UINT64_MAX, .insisted = UINT64_MAX};
     double squares = 0;
     for (size_t i = 0; i < plan->seats.count; i++) {
         const rumor_seat *seat = rumor_plan_seat_at(plan, i);
@@ -38,6 +38,10 @@ rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
         roster.largest_batch = rumor_max(roster.largest_batch, seat->batch);
         roster.has_free_batch |= !seat->batch;
         roster.wait_for = rumor_max(roster.wait_for, seat->wait_for);
+        if (seat->flags & RUMOR_SEAT_INSISTS)
+            roster.insisted = rumor_min(roster.insisted, seat->wait_for);
+        roster.held_out += seat->held_out;
+        roster.panel += rumor_mix(seat->site + seat->held_out);
         roster.any |= seat->flags;
         roster.all &= seat->flags;
         squares += (double)seat->rows * (double)seat->rows;
@@ -47,21 +51,35 @@ rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
     return roster;
 }
 
+/* A result stands for the sites that made it, whoever still holds it. */
 rumor_branch rumor_plan_branch(const rumor_round_plan *plan) {
     const rumor_plan_head *head = &plan->head;
+    bool has_ended = head->kind == RUMOR_ROUND_ENDED;
     return (rumor_branch){.lineage = head->lineage,
                           .round = head->round,
                           .history = head->history,
                           .parent = head->parent,
-                          .rows = rumor_plan_roster(plan).proven_rows,
+                          .rows = has_ended ? rumor_attendance_of(&plan->ledger).present_rows
+                                            : rumor_plan_roster(plan).proven_rows,
                           .samples = plan->ledger.samples,
-                          .waiting = head->kind == RUMOR_ROUND_WAITING,
-                          .ended = head->kind == RUMOR_ROUND_ENDED ? plan->ledger.budget : 0};
+                          .waiting = rumor_plan_waits(head),
+                          .ended = has_ended ? plan->ledger.budget : 0};
+}
+
+bool rumor_plan_waits(const rumor_plan_head *head) {
+    return head->kind == RUMOR_ROUND_WAITING || head->kind == RUMOR_ROUND_PAUSED;
+}
+
+/* A verdict is reported in the round after its last reading. */
+bool rumor_plan_knows_skew(const rumor_plan_head *head) {
+    return head->round > head->admitted_round + 1 + rumor_rule.skew_readings;
 }
 
 bool rumor_plan_keeps_shared(const rumor_plan_head *head) {
     return head->is_local && head->kind >= RUMOR_ROUND_GRADIENT && head->kind <= RUMOR_ROUND_HELD;
 }
+
+/* ---- Seats and sites ---- */
 
 static bool admit(rumor_round_plan *plan, rumor_seat seat) {
     rumor_seat *place = rumor_table_put(&plan->seats, seat.id);
@@ -69,9 +87,82 @@ static bool admit(rumor_round_plan *plan, rumor_seat seat) {
         return false;
     *place = seat;
     place->flags &= ~(uint64_t)(RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER);
-    rumor_ledger_enrol(&plan->ledger, (rumor_site_rows){seat.site, seat.rows});
+    rumor_site *site = rumor_ledger_enrol(&plan->ledger, seat.site, seat.rows);
+    if (site)
+        memcpy(site->name, seat.name, sizeof site->name);
+    if (site && site->flags & RUMOR_SITE_UNLIKE) { /* A trained model may no longer show it. */
+        place->flags |= RUMOR_SEAT_UNLIKE;
+        place->signature = site->signature;
+    }
+    plan->ledger.best.spends_all |= (seat.flags & RUMOR_SEAT_SPENDS_ALL) != 0;
     plan->head.admitted_round = plan->head.round;
+    plan->head.waited_ms = 0;
     return true;
+}
+
+/* True if a member has lost its seat. */
+static bool change_seats(rumor_round_plan *plan, const rumor_table *changes) {
+    uint64_t passing = RUMOR_SEAT_NEW | (rumor_plan_waits(&plan->head) ? 0 : RUMOR_SEAT_INSISTS);
+    bool has_lost = false;
+    for (size_t i = 0; i < plan->seats.count; i++)
+        ((rumor_seat *)rumor_table_at(&plan->seats, i))->flags &= ~passing;
+    for (size_t i = 0; i < changes->count; i++) {
+        const rumor_seat *change = rumor_table_at(changes, i);
+        rumor_seat *seat = rumor_table_find(&plan->seats, change->id);
+        if (change->flags & RUMOR_SEAT_NEW) {
+            admit(plan, *change);
+        } else if (change->flags & (RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER)) {
+            rumor_table_remove(&plan->seats, change->id);
+            has_lost = true;
+        } else if (seat && change->flags & RUMOR_SEAT_ACQUITTED) {
+            seat->flags &= ~(uint64_t)RUMOR_SEAT_UNLIKE;
+        } else if (seat) {
+            seat->flags |= change->flags;
+            if (change->flags & RUMOR_SEAT_UNLIKE)
+                seat->signature = change->signature;
+        }
+    }
+    return has_lost;
+}
+
+/* Once the budget is spent, the sites stay as they were at that moment. */
+static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
+    rumor_ledger *ledger = &plan->ledger;
+    if (rumor_ledger_is_spent(ledger))
+        return;
+    for (size_t i = 0; i < ledger->sites.count; i++) {
+        rumor_site *site = rumor_table_at(&ledger->sites, i);
+        if (!(site->flags & RUMOR_SITE_AWAY))
+            site->seen_ms = elapsed_ms;
+        site->flags = (site->flags | RUMOR_SITE_AWAY) & ~(uint64_t)RUMOR_SITE_SERVED;
+    }
+    bool is_compared = rumor_plan_knows_skew(&plan->head) && plan->seats.count > 1;
+    for (size_t i = 0; i < plan->seats.count; i++) {
+        const rumor_seat *seat = rumor_plan_seat_at(plan, i);
+        rumor_site *site = rumor_table_find(&ledger->sites, seat->site);
+        if (!site)
+            continue;
+        site->flags &= RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE;
+        if (seat->flags & RUMOR_SEAT_UNLIKE) {
+            site->flags = RUMOR_SITE_UNLIKE;
+            site->signature = seat->signature;
+        } else if (is_compared) {
+            site->flags = RUMOR_SITE_ALIKE;
+        }
+    }
+}
+
+/* A report has only the sum of its members' samples, but they go by rows. */
+static void count_samples(rumor_round_plan *plan, uint64_t samples) {
+    rumor_ledger *ledger = &plan->ledger;
+    double rows = (double)rumor_plan_roster(plan).proven_rows;
+    ledger->samples = rumor_min(ledger->samples + samples, RUMOR_MAX_COUNT);
+    for (size_t i = 0; i < plan->seats.count; i++) {
+        const rumor_seat *seat = rumor_plan_seat_at(plan, i);
+        rumor_site *site = rumor_table_find(&ledger->sites, seat->site);
+        if (site && !(seat->flags & RUMOR_SEAT_NEW))
+            site->samples += (double)samples * (double)seat->rows / rows;
+    }
 }
 
 bool rumor_plan_secede(rumor_round_plan *plan, rumor_seat seat, uint64_t random) {
@@ -79,8 +170,13 @@ bool rumor_plan_secede(rumor_round_plan *plan, rumor_seat seat, uint64_t random)
     plan->head.round++;
     plan->head.history = random;
     plan->head.parent = ~random;
-    return admit(plan, seat);
+    if (!admit(plan, seat))
+        return false;
+    take_attendance(plan, plan->ledger.elapsed_ms);
+    return true;
 }
+
+/* ---- A round's report ---- */
 
 static void smooth(uint64_t *mean, double latest) {
     double weight = *mean ? rumor_rule.smoothing : 1;
@@ -89,6 +185,7 @@ static void smooth(uint64_t *mean, double latest) {
 }
 
 static void record_timings(rumor_plan_head *head, const rumor_report_head *report) {
+    head->waited_ms = report->waited_ms;
     if (!report->rows || !report->samples)
         return;
     smooth(&head->sample_ns, 1e3 * (double)report->compute_us / (double)report->samples);
@@ -99,52 +196,70 @@ static void record_timings(rumor_plan_head *head, const rumor_report_head *repor
         smooth(&head->exchange_us, fmin(1e3 * (double)report->exchange_ms, most_us));
 }
 
-void rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report) {
+/* `score` has all but its losses. One that lacks a member's is comparable with no other. */
+static bool record_score(rumor_ledger *ledger, rumor_pooled_score score,
+                         const rumor_report_head *report, bool is_whole) {
+    rumor_best *best = &ledger->best;
+    best->scored_samples = score.samples;
+    if (!is_whole || !report->held_out || !score.samples)
+        return false;
+    score.loss = report->loss / (double)report->held_out;
+    score.best_loss = report->best_loss / (double)report->held_out;
+    bool is_best = rumor_best_record(best, &score);
+    if (!best->spends_all && !rumor_ledger_is_spent(ledger) &&
+        rumor_best_shows_overfitting(best, rumor_ledger_expected_samples(ledger)))
+        ledger->closed_budget = best->overfitted_budget = ledger->budget;
+    return is_best;
+}
+
+rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report) {
     rumor_plan_head *head = &plan->head;
     rumor_ledger *ledger = &plan->ledger;
+    rumor_pooled_score score = {ledger->samples, ledger->elapsed_ms,
+                                .panel = rumor_plan_roster(plan).panel};
     head->round++;
     head->parent = head->history;
     head->history = rumor_mix(head->history + report->head.checksum);
     record_timings(head, &report->head);
-    ledger->samples = rumor_min(ledger->samples + report->head.samples, RUMOR_MAX_COUNT);
     ledger->budget = rumor_max(ledger->budget, report->head.budget);
-    ledger->elapsed_ms = rumor_max(ledger->elapsed_ms, report->head.elapsed_ms);
+    bool has_lost = change_seats(plan, &report->changes);
+    uint64_t elapsed_ms = rumor_max(ledger->elapsed_ms, report->head.elapsed_ms);
+    take_attendance(plan, elapsed_ms);
+    ledger->elapsed_ms = elapsed_ms;
 
-    for (size_t i = 0; i < plan->seats.count; i++)
-        ((rumor_seat *)rumor_table_at(&plan->seats, i))->flags &= ~(uint64_t)RUMOR_SEAT_NEW;
-    for (size_t i = 0; i < report->changes.count; i++) {
-        const rumor_seat *change = rumor_table_at(&report->changes, i);
-        rumor_seat *seat = rumor_table_find(&plan->seats, change->id);
-        if (change->flags & RUMOR_SEAT_NEW)
-            admit(plan, *change);
-        else if (change->flags & (RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER))
-            rumor_table_remove(&plan->seats, change->id);
-        else if (seat)
-            seat->flags |= change->flags;
+    rumor_round_outcome outcome = {
+        .counts = !has_lost || !rumor_attendance_is_short(rumor_attendance_of(ledger))};
+    if (outcome.counts)
+        count_samples(plan, report->head.samples);
+    if (head->kind == RUMOR_ROUND_SCORING) { /* It takes no step, so its weights are the last. */
+        score.samples = ledger->samples;
+        score.is_final = rumor_ledger_is_spent(ledger);
     }
+    if (head->is_scored)
+        outcome.is_best = record_score(ledger, score, &report->head, !has_lost);
+    return outcome;
 }
 
-/* ---- As msgpack: [head, budget, samples, elapsed_ms, seats, sites] ---- */
+/* ---- As msgpack: [head, budget, closed_budget, samples, elapsed_ms, seats, sites, best] ---- */
 
-enum { FIELDS = 6 };
-
-static rumor_span bytes_of(const rumor_table *table) {
-    return (rumor_span){table->items, table->count * table->item_size};
-}
+enum { FIELDS = 8 };
 
 char *rumor_plan_write(const rumor_round_plan *plan, size_t *size) {
     const rumor_ledger *ledger = &plan->ledger;
-    rumor_span seats = bytes_of(&plan->seats), sites = bytes_of(&ledger->sites);
-    rumor_writer out = {.capacity = 2 * sizeof plan->head + seats.size + sites.size};
+    rumor_span seats = {plan->seats.items, plan->seats.count * sizeof(rumor_seat)};
+    rumor_span sites = rumor_ledger_sites(ledger);
+    rumor_writer out = {.capacity = 2 * sizeof *plan + seats.size + sites.size};
     if (!(out.data = malloc(out.capacity)))
         return NULL;
     rumor_write_array(&out, FIELDS);
     rumor_write_bytes(&out, (rumor_span){(const char *)&plan->head, sizeof plan->head});
     rumor_write_number(&out, ledger->budget);
+    rumor_write_number(&out, ledger->closed_budget);
     rumor_write_number(&out, ledger->samples);
     rumor_write_number(&out, ledger->elapsed_ms);
     rumor_write_bytes(&out, seats);
     rumor_write_bytes(&out, sites);
+    rumor_write_bytes(&out, (rumor_span){(const char *)&ledger->best, sizeof ledger->best});
     *size = out.size;
     return out.data;
 }
@@ -156,18 +271,7 @@ static bool read_head(rumor_plan_head *head, rumor_span bytes) {
     return head->lineage && head->kind <= RUMOR_ROUND_ENDED && head->batch && head->steps &&
            head->bits >= rumor_rule.least_bits && head->bits <= rumor_rule.most_bits &&
            (head->round | head->batch | head->steps | head->sample_ns | head->coding_us |
-            head->exchange_us) < 2 * RUMOR_MAX_COUNT;
-}
-
-static bool read_sites(rumor_ledger *ledger, rumor_span bytes) {
-    for (size_t at = 0; at + sizeof(rumor_site_rows) <= bytes.size; at += sizeof(rumor_site_rows)) {
-        rumor_site_rows site;
-        memcpy(&site, bytes.data + at, sizeof site);
-        if (site.rows > RUMOR_MAX_COUNT)
-            return false;
-        rumor_ledger_enrol(ledger, site);
-    }
-    return bytes.size % sizeof(rumor_site_rows) == 0 && ledger->rows;
+            head->exchange_us | head->waited_ms) < 2 * RUMOR_MAX_COUNT;
 }
 
 bool rumor_plan_read(rumor_round_plan *plan, rumor_span bytes) {
@@ -177,10 +281,12 @@ bool rumor_plan_read(rumor_round_plan *plan, rumor_span bytes) {
     in.failed |= rumor_read_array(&in, FIELDS) != FIELDS;
     bool sound = read_head(&plan->head, rumor_read_bytes(&in, sizeof plan->head));
     ledger->budget = rumor_read_number(&in, RUMOR_MAX_COUNT);
+    ledger->closed_budget = rumor_read_number(&in, ledger->budget);
     ledger->samples = rumor_read_number(&in, RUMOR_MAX_COUNT);
     ledger->elapsed_ms = rumor_read_number(&in, RUMOR_MAX_COUNT);
     sound &= rumor_seats_read(&plan->seats, rumor_read_bytes(&in, RUMOR_MAX_PLAN_BYTES));
-    sound &= read_sites(ledger, rumor_read_bytes(&in, RUMOR_MAX_PLAN_BYTES));
+    rumor_span sites = rumor_read_bytes(&in, RUMOR_MAX_PLAN_BYTES);
+    sound &= rumor_ledger_read(ledger, sites, rumor_read_bytes(&in, sizeof ledger->best));
     for (size_t i = 0; i < plan->seats.count; i++)
         sound &= rumor_plan_seat_at(plan, i)->rows > 0;
     return rumor_reader_close(&in) && sound && ledger->budget && plan->seats.count;

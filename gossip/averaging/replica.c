@@ -155,6 +155,7 @@ static void contribute(rumor_replica *r, rumor_task *task) {
     task->norm = sqrt(rumor_sketch_dot(&r->own, &r->own));
     task->fingerprint = rumor_fingerprint_of(&weights);
     task->is_unlike = rumor_skew_is_found(&r->skew, r->reads_gradients, task->orders.overlap);
+    task->signature = rumor_skew_signature(&r->skew);
     r->failed |= !isfinite(task->norm + rumor_fingerprint_norm(&task->fingerprint));
 }
 
@@ -220,7 +221,7 @@ static void apply(rumor_replica *r, rumor_task *task) {
             take_outer_step(r, task, &in, f);
     }
     if (task->own)
-        rumor_skew_read(&r->skew, &r->own, &mean);
+        rumor_skew_read(&r->skew, &r->own, &mean, 1 / task->orders.multiple);
     if (task->is_gradient && r->store.update && !r->failed)
         r->store.update(r->store.context, task->progress, task->orders.lr_scale);
 }
@@ -234,6 +235,51 @@ static void copy_shared(rumor_replica *r, bool writing) {
         memset(r->unsent, 0, r->averaged * sizeof *r->unsent);
 }
 
+/* Calling it again undoes it. */
+static void swap_with_shared(rumor_replica *r) {
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        get(r, RUMOR_WEIGHTS, f, r->x);
+        put(r, RUMOR_WEIGHTS, f, r->shared + f.at);
+        memcpy(r->shared + f.at, r->x, f.count * sizeof *r->x);
+    }
+}
+
+static void swap_with_best(rumor_replica *r) {
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        get(r, RUMOR_WEIGHTS, f, r->x);
+        get(r, RUMOR_BEST_WEIGHTS, f, r->sum);
+        put(r, RUMOR_WEIGHTS, f, r->sum);
+        put(r, RUMOR_BEST_WEIGHTS, f, r->x);
+    }
+}
+
+static void score(rumor_replica *r, rumor_task *task) {
+    if (task->from_shared)
+        swap_with_shared(r);
+    task->loss = r->store.score(r->store.context, task);
+    if (task->from_shared)
+        swap_with_shared(r);
+    if (!task->with_best)
+        return;
+    swap_with_best(r);
+    task->best_loss = r->store.score(r->store.context, NULL);
+    swap_with_best(r);
+}
+
+static void keep(rumor_replica *r, const rumor_task *task) {
+    for (fragment f = {0}; next_fragment(r, &f);) {
+        float *values = task->from_shared ? r->shared + f.at : r->x;
+        if (!task->from_shared)
+            get(r, RUMOR_WEIGHTS, f, values);
+        r->failed |= !all_finite(values, f.count);
+        put(r, RUMOR_BEST_WEIGHTS, f, values);
+    }
+}
+
+static bool holds_weights(rumor_array array) {
+    return array == RUMOR_WEIGHTS || array == RUMOR_BEST_WEIGHTS;
+}
+
 /* How many of a fragment's values must be finite. */
 static size_t averaged_in(const rumor_replica *r, fragment f) {
     return rumor_min(f.count, rumor_excess(r->averaged, f.at));
@@ -241,7 +287,8 @@ static size_t averaged_in(const rumor_replica *r, fragment f) {
 
 static void read_fragment(rumor_replica *r, rumor_task *task) {
     fragment f = {task->offset, task->count, false};
-    size_t size = f.count * sizeof *r->x, averaged = task->array ? 0 : averaged_in(r, f);
+    size_t size = f.count * sizeof *r->x,
+           averaged = holds_weights(task->array) ? averaged_in(r, f) : 0;
     if (!task->from_shared || averaged < f.count)
         get(r, task->array, f, r->x);
     if (task->from_shared && averaged)
@@ -261,20 +308,26 @@ static void write_fragment(rumor_replica *r, rumor_task *task) {
         memcpy(r->x, task->output, task->output_size);
     else
         memset(r->x, 0, f.count * sizeof *r->x);
-    task->met_malformed = !task->array && !all_finite(r->x, averaged_in(r, f));
+    task->met_malformed = holds_weights(task->array) && !all_finite(r->x, averaged_in(r, f));
     if (!task->met_malformed)
         put(r, task->array, f, r->x);
+}
+
+static void digest_array(rumor_replica *r, rumor_array array, rumor_digester *state) {
+    for (fragment f = {0}; f.at < r->traits.parameters && !r->failed; f.at += f.count) {
+        f.count = rumor_min(RUMOR_FRAGMENT, r->traits.parameters - f.at);
+        get(r, array, f, r->x);
+        r->failed |= !all_finite(r->x, averaged_in(r, f));
+        rumor_digest_add(state, r->x, f.count * sizeof *r->x);
+    }
 }
 
 static void digest(rumor_replica *r, rumor_task *task) {
     rumor_digester state;
     rumor_digest_begin(&state);
-    for (fragment f = {0}; f.at < r->traits.parameters && !r->failed; f.at += f.count) {
-        f.count = rumor_min(RUMOR_FRAGMENT, r->traits.parameters - f.at);
-        get(r, RUMOR_WEIGHTS, f, r->x);
-        r->failed |= !all_finite(r->x, averaged_in(r, f));
-        rumor_digest_add(&state, r->x, f.count * sizeof *r->x);
-    }
+    digest_array(r, RUMOR_WEIGHTS, &state);
+    if (task->with_best)
+        digest_array(r, RUMOR_BEST_WEIGHTS, &state);
     task->digest = rumor_digest_end(&state);
 }
 
@@ -297,6 +350,12 @@ void rumor_replica_run(rumor_replica *r, rumor_task *task) {
     case RUMOR_TASK_RESET:
         if (r->store.reset_optimizer)
             r->store.reset_optimizer(r->store.context, task->progress);
+        break;
+    case RUMOR_TASK_SCORE:
+        score(r, task);
+        break;
+    case RUMOR_TASK_KEEP:
+        keep(r, task);
         break;
     case RUMOR_TASK_READ:
         read_fragment(r, task);

@@ -17,6 +17,8 @@ typedef struct {
     bool (*gradient)(void *context, uint64_t samples);
     void (*update)(void *context, double progress, double lr_scale);
     void (*reset_optimizer)(void *context, double progress);
+    /* The mean loss on the held-out samples. `task` is NULL if the weights are old ones. */
+    double (*score)(void *context, const rumor_task *task);
 } rumor_store;
 
 typedef struct rumor_replica rumor_replica;

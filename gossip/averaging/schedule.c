@@ -16,11 +16,6 @@ static double compute_ms(const rumor_plan_head *head, uint64_t samples) {
     return (double)head->sample_ns * (double)samples / 1e6;
 }
 
-/* A verdict is reported in the round after its last reading. */
-bool rumor_schedule_knows_skew(const rumor_plan_head *head) {
-    return head->round > head->admitted_round + 1 + rumor_rule.skew_readings;
-}
-
 double rumor_schedule_rounds(const rumor_round_plan *plan) {
     return (double)rumor_ledger_expected_samples(&plan->ledger) /
            ((double)plan->head.batch * (double)plan->head.steps);
@@ -92,7 +87,7 @@ static bool wants_local(const rumor_round_plan *plan, const rumor_traits *traits
         return false;
     if (head->is_local)
         return true;
-    return rumor_schedule_knows_skew(head) && plan->seats.count > 1 &&
+    return rumor_plan_knows_skew(head) && plan->seats.count > 1 &&
            exchanges_are_costly(plan, roster);
 }
 
@@ -122,7 +117,7 @@ uint64_t rumor_schedule_loop_steps(const rumor_round_plan *plan, const rumor_tra
         return traits->exchange_every;
     if (rumor_plan_roster(plan).any & RUMOR_SEAT_UNLIKE)
         return 1;
-    if (!rumor_schedule_knows_skew(&plan->head) || !(step_us > 0))
+    if (!rumor_plan_knows_skew(&plan->head) || !(step_us > 0))
         return rumor_rule.least_steps;
     return rumor_clamp(as_count(coding_us / rumor_rule.coding_share / step_us),
                        rumor_rule.least_steps, rumor_rule.most_loop_steps);
@@ -152,30 +147,65 @@ static rumor_round_kind kind_for_loops(rumor_round_plan *plan, const rumor_trait
     return shares_gradients ? RUMOR_ROUND_GRADIENT : RUMOR_ROUND_LOCAL;
 }
 
+bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *roster,
+                              uint64_t waited_ms) {
+    rumor_attendance attendance = rumor_attendance_of(&plan->ledger);
+    return plan->seats.count >= roster->wait_for &&
+           (!attendance.away || plan->seats.count >= roster->insisted ||
+            (waited_ms >= RUMOR_RESUME_PATIENCE_MS && attendance.is_majority &&
+             !attendance.needed));
+}
+
+uint64_t rumor_schedule_next_score(const rumor_round_plan *plan, const rumor_roster *roster) {
+    return rumor_best_next_score(&plan->ledger.best, rumor_ledger_expected_samples(&plan->ledger),
+                                 roster->held_out);
+}
+
+static void excuse_those_away(rumor_ledger *ledger) {
+    for (size_t i = 0; i < ledger->sites.count; i++) {
+        rumor_site *site = rumor_table_at(&ledger->sites, i);
+        if (site->flags & RUMOR_SITE_AWAY)
+            site->flags |= RUMOR_SITE_EXCUSED;
+    }
+}
+
 static rumor_round_kind choose_kind(rumor_round_plan *plan, const rumor_traits *traits,
-                                    const rumor_roster *roster) {
+                                    const rumor_roster *roster, bool is_score_due) {
     const rumor_plan_head *head = &plan->head;
-    if (rumor_ledger_is_spent(&plan->ledger))
-        return RUMOR_ROUND_ENDED;
+    if (rumor_ledger_is_spent(&plan->ledger)) {
+        bool is_scored = head->kind == RUMOR_ROUND_SCORING || head->kind == RUMOR_ROUND_ENDED;
+        return roster->held_out && !is_scored ? RUMOR_ROUND_SCORING : RUMOR_ROUND_ENDED;
+    }
     if (head->kind == RUMOR_ROUND_WAITING &&
-        (plan->seats.count < roster->wait_for || (roster->any & RUMOR_SEAT_NEW)))
+        (roster->any & RUMOR_SEAT_NEW || !rumor_schedule_may_start(plan, roster, head->waited_ms)))
         return RUMOR_ROUND_WAITING;
     if (traits->regime == RUMOR_REGIME_LOOP)
         return kind_for_loops(plan, traits, roster);
+    if (plan->seats.count >= roster->insisted)
+        excuse_those_away(&plan->ledger);
+    rumor_attendance attendance = rumor_attendance_of(&plan->ledger);
+    if (rumor_attendance_is_short(attendance))
+        return attendance.is_minority || head->waited_ms < RUMOR_SITE_PATIENCE_MS
+                   ? RUMOR_ROUND_PAUSED
+                   : RUMOR_ROUND_ENDED;
     if (plan->seats.count == 1)
-        return RUMOR_ROUND_SOLO;
+        return is_score_due ? RUMOR_ROUND_SCORING : RUMOR_ROUND_SOLO;
     return head->is_local ? RUMOR_ROUND_LOCAL : RUMOR_ROUND_GRADIENT;
 }
 
 void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
     rumor_plan_head *head = &plan->head;
     rumor_roster roster = rumor_plan_roster(plan);
-    if (head->kind == RUMOR_ROUND_WAITING)
+    if (rumor_plan_waits(head))
         head->admitted_round = head->round;
     if (head->kind == RUMOR_ROUND_GRADIENT)
         head->bits = gradient_bits(head);
+    bool is_score_due = plan->ledger.samples >= rumor_schedule_next_score(plan, &roster);
     head->is_local = wants_local(plan, traits, &roster);
-    head->kind = choose_kind(plan, traits, &roster);
+    head->kind = choose_kind(plan, traits, &roster, is_score_due);
+    head->is_scored =
+        head->kind == RUMOR_ROUND_SCORING ||
+        (is_score_due && (head->kind == RUMOR_ROUND_GRADIENT || head->kind == RUMOR_ROUND_LOCAL));
     if (head->kind != RUMOR_ROUND_WAITING)
         head->origin = 0;
     bool is_local = head->kind == RUMOR_ROUND_LOCAL;
@@ -248,7 +278,7 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
         .keep = 1};
     if (head->kind == RUMOR_ROUND_LOCAL)
         order_local_round(plan, traits, &roster, &orders);
-    else if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_schedule_knows_skew(head))
+    else if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_plan_knows_skew(head))
         orders.samples = samples_to_compare(plan, orders.samples, rows);
     if (traits->regime != RUMOR_REGIME_LOOP) /* A loop does not say how many rows it has. */
         orders.overlap = fmin(rumor_rule.most_overlap,

@@ -8,8 +8,11 @@
 /* Fills in the round that follows what the plan has recorded. */
 void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits);
 
-/* True once every member has had time to find its data unlike the others'. */
-bool rumor_schedule_knows_skew(const rumor_plan_head *head);
+/* True if members that have just started may take their first step, after so long a wait. */
+bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *roster,
+                              uint64_t waited_ms);
+/* The job's samples at which the weights are next scored. */
+uint64_t rumor_schedule_next_score(const rumor_round_plan *plan, const rumor_roster *roster);
 /* How many rounds of this size make the whole job; 0 if that is not known. */
 double rumor_schedule_rounds(const rumor_round_plan *plan);
 

@@ -17,7 +17,7 @@ typedef struct {
     bool done;       /* It will take no more steps. */
 } rumor_work;
 
-typedef enum { RUMOR_WEIGHTS, RUMOR_GRADIENTS, RUMOR_OPTIMIZER } rumor_array;
+typedef enum { RUMOR_WEIGHTS, RUMOR_GRADIENTS, RUMOR_OPTIMIZER, RUMOR_BEST_WEIGHTS } rumor_array;
 
 /* x is the weights that this member trains, and the shared ones are what local rounds agree on. */
 typedef enum {
@@ -27,6 +27,8 @@ typedef enum {
     RUMOR_TASK_BRANCH,     /* shared = x, as local rounds begin. */
     RUMOR_TASK_RETURN,     /* x = shared, as they end. */
     RUMOR_TASK_RESET,      /* Clears the optimizer's state. */
+    RUMOR_TASK_SCORE,      /* Gives the held-out loss of the shared weights. */
+    RUMOR_TASK_KEEP,       /* The best weights = the shared ones. */
     RUMOR_TASK_READ,       /* output = a fragment of an array */
     RUMOR_TASK_WRITE,      /* The reverse. */
     RUMOR_TASK_DIGEST,     /* digest = hash(x) */
@@ -36,12 +38,15 @@ typedef enum {
 typedef struct rumor_task {
     struct rumor_task *next; /* For whoever queues it. */
     rumor_task_kind kind;
+    double progress;          /* Of the budget: for APPLY, RESET and SCORE. */
+    uint64_t cluster_samples; /* For SCORE. */
+    bool from_shared;         /* The shared weights are not x. */
+    bool with_best;           /* SCORE and DIGEST cover the best weights too. */
 
     /* The first three kinds. */
     bool is_gradient;   /* Or else the round is a local one. */
     bool restarts_skew; /* The members have changed, so the data is compared afresh. */
     rumor_orders orders;
-    double progress; /* Of the budget, for the learning rate. */
     size_t input_count;
     rumor_delta *inputs[RUMOR_MOST_DELTAS];
     float weights[RUMOR_MOST_DELTAS];
@@ -50,7 +55,6 @@ typedef struct rumor_task {
     /* READ and WRITE. No bytes stand for zeros. */
     rumor_array array;
     size_t offset, count;
-    bool from_shared;
 
     /* The protocol's notes. */
     uint64_t history, copies, serial, peer, chunk;
@@ -64,6 +68,8 @@ typedef struct rumor_task {
     double norm;
     rumor_fingerprint fingerprint;
     bool is_unlike;
+    rumor_signature signature;
+    double loss, best_loss;
     uint64_t digest;
     rumor_work work;    /* As the task ended. */
     uint64_t coding_us; /* Its time, less what `work` counts. */
@@ -72,6 +78,10 @@ typedef struct rumor_task {
 /* Takes `output`, and holds the deltas. NULL without memory. */
 rumor_task *rumor_task_new(const rumor_task *model);
 void rumor_task_free(rumor_task *task);
+
+static inline bool rumor_task_may_take_long(const rumor_task *task) {
+    return task->kind == RUMOR_TASK_CONTRIBUTE || task->kind == RUMOR_TASK_SCORE;
+}
 
 /* First in, first out. All zeros is empty. */
 typedef struct {

@@ -6,7 +6,10 @@
 #include "gossip/exchange/rounds.h"
 #include "gossip/exchange/server.h"
 
-enum { MOST_SWITCHES = 3 }; /* Of donor, before the node applies afresh. */
+enum {
+    MOST_SWITCHES = 3, /* Of donor, before the node applies afresh. */
+    REMARK_EVERY_MS = 5000,
+};
 
 /* ---- Whom to follow ---- */
 
@@ -16,9 +19,17 @@ static double merit(const rumor_branch *branch) {
     return (double)branch->rows * (double)branch->rows * ((double)branch->samples + 1);
 }
 
+/* Members that wait have made nothing since, so they take a result that had about as many rows. */
+static bool is_result_for(const rumor_branch *a, const rumor_branch *b) {
+    return a->ended && b->waiting && a->lineage == b->lineage && a->samples >= b->samples &&
+           5 * a->rows >= 4 * b->rows;
+}
+
 /* Merits change as branches train, so two may apply to each other. But a branch stands still once
  * it has admitted a member, so both come to see the same two numbers, and one withdraws. */
 static bool is_better(const rumor_branch *a, const rumor_branch *b) {
+    if (is_result_for(a, b) || is_result_for(b, a))
+        return a->ended;
     return merit(a) != merit(b) ? merit(a) > merit(b) : a->history > b->history;
 }
 
@@ -99,6 +110,10 @@ void rumor_admission_hear(rumor_exchange *x, const rumor_message *message) {
 
 /* ---- The copy ---- */
 
+static const rumor_round_plan *plan_of_copy(const rumor_exchange *x) {
+    return x->admission.is_adopted ? &x->plan : &x->admission.plan;
+}
+
 static void adopt(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     a->is_adopted = true;
@@ -117,10 +132,14 @@ static void adopt(rumor_exchange *x) {
 static void finish(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     const rumor_plan_head *head = &x->plan.head;
+    const rumor_ledger *ledger = &x->plan.ledger;
     x->copies++;
     x->spared += a->stage == RUMOR_COMPARING;
-    if (!a->has_optimizer && !(a->had_weights && head->kind == RUMOR_ROUND_ENDED))
-        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RESET});
+    if (!rumor_state_has_optimizer(head) && !(a->had_weights && head->kind == RUMOR_ROUND_ENDED))
+        rumor_submit(
+            x, (rumor_task){.kind = RUMOR_TASK_RESET, .progress = rumor_ledger_fraction(ledger)});
+    if (ledger->best.samples && !rumor_ledger_has_older_best(ledger) && !rumor_is_loop(x))
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_KEEP});
     if (rumor_plan_keeps_shared(head))
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_BRANCH});
     x->has_weights = true;
@@ -152,11 +171,11 @@ static void begin_copy(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     const rumor_plan_head *head = &a->plan.head;
     a->stage = RUMOR_COPYING;
-    a->has_optimizer = !head->is_local && head->kind != RUMOR_ROUND_ENDED && !head->origin;
+    a->remark_at_ms = rumor_after(x->group, REMARK_EVERY_MS);
     rumor_download_begin(
         &a->download, x->group, choose_donor(x, &a->plan, 0),
         (rumor_item){.kind = RUMOR_ITEM_STATE, .history = head->history, .parent = head->parent},
-        rumor_state_chunks(&x->job.traits, a->has_optimizer));
+        rumor_state_chunks(&x->job.traits, &a->plan));
 }
 
 static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
@@ -181,7 +200,7 @@ static void take_fragment(rumor_exchange *x, const rumor_inbound *in) {
     rumor_admission *a = &x->admission;
     rumor_span bytes = in->message.payload;
     rumor_task task = {.kind = RUMOR_TASK_WRITE, .serial = a->serial, .output_size = bytes.size};
-    rumor_state_locate(&x->job.traits, in->message.chunk, &task);
+    rumor_state_locate(&x->job.traits, plan_of_copy(x), in->message.chunk, &task);
     if (bytes.size &&
         (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
         rumor_warn_malformed(x->group, in->origin);
@@ -222,13 +241,25 @@ void rumor_admission_on_task(rumor_exchange *x, const rumor_task *task) {
     }
 }
 
+static void remark_on_copy(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    double chunks = (double)a->download.chunks;
+    a->remark_at_ms = rumor_after(x->group, REMARK_EVERY_MS);
+    rumor_say(x->group, RUMOR_NOTICE_INFO, "copying the model from %s: %.0f%% of %.3g MB",
+              rumor_group_name(x->group, a->download.source).text,
+              100 * (double)a->download.received / chunks,
+              chunks * RUMOR_FRAGMENT * sizeof(float) / 1e6);
+}
+
 void rumor_admission_tick(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
+    if (a->stage == RUMOR_COPYING && rumor_due(x->group, a->remark_at_ms))
+        remark_on_copy(x);
     rumor_download_tick(&a->download, x->group, a->unwritten);
     if (!a->download.failed)
         return;
     uint64_t donor = a->stage == RUMOR_COPYING && a->switches++ < MOST_SWITCHES
-                         ? choose_donor(x, a->is_adopted ? &x->plan : &a->plan, a->download.source)
+                         ? choose_donor(x, plan_of_copy(x), a->download.source)
                          : 0;
     if (donor)
         rumor_download_switch(&a->download, x->group, donor);

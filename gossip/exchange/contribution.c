@@ -1,5 +1,7 @@
 #include "gossip/exchange/contribution.h"
 
+#include <math.h>
+
 #include "gossip/exchange/rounds.h"
 #include "gossip/exchange/server.h"
 
@@ -23,15 +25,19 @@ static bool has_gap(rumor_exchange *x) {
     return x->turn.has_gap;
 }
 
-/* Most kinds of round take place only when there is something to agree on. */
+/* Most kinds of round take place only when there is something to agree on. A wait for missing sites
+ * may be long, so it must not count on an applicant that has since withdrawn. */
 static bool is_called_for(rumor_exchange *x) {
-    return rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) ||
+    return (x->turn.attendance.away && x->turn.roster.any & RUMOR_SEAT_NEW) ||
+           rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) ||
            has_gap(x);
 }
 
 /* A member of another branch is about to merge with this one, and may want more members first. */
 static bool may_begin(rumor_exchange *x) {
-    if (x->plan.seats.count < x->turn.roster.wait_for || !rumor_join_has_looked(x->group))
+    rumor_has_waited(x, RUMOR_RESUME_PATIENCE_MS); /* For its alarm. */
+    if (!rumor_schedule_may_start(&x->plan, &x->turn.roster, x->waited_ms) ||
+        !rumor_join_has_looked(x->group))
         return false;
     for (size_t i = 0, known = rumor_group_census(x->group).known; i < known; i++) {
         const rumor_record *record = rumor_group_at(x->group, i);
@@ -46,9 +52,15 @@ static uint64_t steps_in_round(const rumor_exchange *x) {
     return rumor_is_loop(x) ? x->turn.loop_steps : x->turn.orders.steps;
 }
 
+static uint64_t samples_before_score(const rumor_exchange *x) {
+    uint64_t next = rumor_schedule_next_score(&x->plan, &x->turn.roster);
+    return rumor_min(rumor_excess(next, x->plan.ledger.samples), RUMOR_MAX_COUNT);
+}
+
 static bool solo_is_over(rumor_exchange *x) {
     const rumor_ledger *ledger = &x->plan.ledger;
-    if (x->budget > ledger->budget)
+    if (x->budget > ledger->budget ||
+        x->work.samples - x->counted.samples >= samples_before_score(x))
         return true;
     if (ledger->unit == RUMOR_BUDGET_TIME)
         return x->clock_ms >= rumor_min(ledger->budget, ledger->elapsed_ms + SOLO_ROUND_MS);
@@ -61,6 +73,11 @@ static bool is_due(rumor_exchange *x) {
     switch ((rumor_round_kind)head->kind) {
     case RUMOR_ROUND_WAITING:
         return !x->origin_serial && (is_called_for(x) || may_begin(x));
+    case RUMOR_ROUND_PAUSED:
+        return is_called_for(x) ||
+               (!x->turn.attendance.is_minority && rumor_has_waited(x, RUMOR_SITE_PATIENCE_MS));
+    case RUMOR_ROUND_SCORING:
+        return true;
     case RUMOR_ROUND_SOLO:
         return is_called_for(x) || solo_is_over(x);
     case RUMOR_ROUND_GRADIENT:
@@ -85,7 +102,28 @@ static bool has_values(const rumor_exchange *x) {
     return head->kind == RUMOR_ROUND_LOCAL && (head->is_last || !has_flag(x, RUMOR_SEAT_DONE));
 }
 
-static void publish(rumor_exchange *x, rumor_task *task) {
+/* A loss that is not finite still has to be added up. It is worse than any other. */
+static double sum_of(double loss, uint64_t count) {
+    static const double worst = 1e30;
+    return (loss < worst ? fmax(0, loss) : worst) * (double)count;
+}
+
+/* A site is reported unlike at the first sign of it, which may be chance. So when all its readings
+ * are in, it withdraws that report or gives its full signature. */
+static uint64_t skew_news(rumor_exchange *x, const rumor_task *task) {
+    const rumor_plan_head *head = &x->plan.head;
+    bool is_known = has_flag(x, RUMOR_SEAT_UNLIKE);
+    if (task->is_unlike && !is_known &&
+        task->is_gradient) /* Or later readings are of another kind. */
+        x->found_unlike_in = head->admitted_round;
+    if (rumor_is_loop(x) || head->round != head->admitted_round + 1 + rumor_rule.skew_readings)
+        return task->is_unlike && !is_known ? RUMOR_SEAT_UNLIKE : 0;
+    if (task->is_unlike)
+        return RUMOR_SEAT_UNLIKE;
+    return is_known && x->found_unlike_in == head->admitted_round ? RUMOR_SEAT_ACQUITTED : 0;
+}
+
+void rumor_contribution_publish(rumor_exchange *x, rumor_task *task) {
     const rumor_work *work = task ? &task->work : &x->work;
     rumor_round_report report = rumor_report_empty();
     rumor_report_head *head = &report.head;
@@ -93,6 +131,12 @@ static void publish(rumor_exchange *x, rumor_task *task) {
     head->samples = work->samples - x->counted.samples;
     head->budget = x->budget;
     head->elapsed_ms = x->clock_ms;
+    head->waited_ms = rumor_plan_waits(&x->plan.head) ? x->waited_ms : 0;
+    if (x->plan.head.is_scored) {
+        head->held_out = x->seat.held_out;
+        head->loss = sum_of(x->turn.loss, head->held_out);
+        head->best_loss = sum_of(x->turn.best_loss, head->held_out);
+    }
     if (task) {
         head->rows = x->seat.rows;
         head->compute_us = work->busy_us - x->counted.busy_us;
@@ -104,18 +148,34 @@ static void publish(rumor_exchange *x, rumor_task *task) {
         head->weights = task->fingerprint;
         x->coding_us = 0;
     }
-    uint64_t flags =
-        (work->done ? RUMOR_SEAT_DONE : 0) | (task && task->is_unlike ? RUMOR_SEAT_UNLIKE : 0);
-    if (flags & ~rumor_plan_seat(&x->plan, x->seat.id)->flags)
-        rumor_report_amend(&report, (rumor_seat){.id = x->seat.id, .flags = flags});
+    rumor_seat change = {.id = x->seat.id, .flags = task ? skew_news(x, task) : 0};
+    if (task)
+        change.signature = task->signature;
+    if (work->done && !has_flag(x, RUMOR_SEAT_DONE))
+        change.flags |= RUMOR_SEAT_DONE;
+    if (change.flags)
+        rumor_report_amend(&report, change);
     rumor_server_admit_applicants(x, &report);
     x->turn.work = *work;
     x->turn.made_ms = rumor_now_ms(x->group);
     rumor_rounds_fill(x, 0, &report, task);
 }
 
-void rumor_contribution_on_made(rumor_exchange *x, rumor_task *task) {
-    publish(x, task);
+void rumor_contribution_on_scored(rumor_exchange *x, const rumor_task *task) {
+    x->turn.loss = task->loss;
+    x->turn.best_loss = task->best_loss;
+    if (!has_values(x))
+        rumor_contribution_publish(x, NULL);
+}
+
+static void begin_scoring(rumor_exchange *x) {
+    const rumor_ledger *ledger = &x->plan.ledger;
+    rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_SCORE,
+                                 .progress = rumor_ledger_fraction(ledger),
+                                 .cluster_samples = ledger->samples,
+                                 .from_shared = rumor_plan_keeps_shared(&x->plan.head),
+                                 .with_best = rumor_best_needs_rescoring(&ledger->best,
+                                                                         x->turn.roster.panel)});
 }
 
 void rumor_contribution_tick(rumor_exchange *x) {
@@ -125,20 +185,23 @@ void rumor_contribution_tick(rumor_exchange *x) {
         return;
     x->turn.is_begun = true;
     const rumor_plan_head *head = &x->plan.head;
+    bool scores = head->is_scored && x->seat.held_out;
+    if (scores)
+        begin_scoring(x);
     if (has_values(x))
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_CONTRIBUTE,
                                      .is_gradient = head->kind == RUMOR_ROUND_GRADIENT,
                                      .restarts_skew = head->round <= head->admitted_round + 1,
                                      .orders = x->turn.orders});
-    else
-        publish(x, NULL);
+    else if (!scores)
+        rumor_contribution_publish(x, NULL);
 }
 
 /* Until it is known that the data are alike, a loop must not run far ahead of the rounds. */
 static void pace_loop(const rumor_exchange *x, rumor_view *view) {
     if (x->turn.roster.any & RUMOR_SEAT_UNLIKE) {
         view->pause_at_steps = x->counted.steps + x->turn.loop_steps;
-    } else if (!rumor_schedule_knows_skew(&x->plan.head)) {
+    } else if (!rumor_plan_knows_skew(&x->plan.head)) {
         view->pause_at_steps = x->counted.steps + 2 * x->turn.loop_steps;
         view->may_overrun = true;
     }
@@ -161,10 +224,12 @@ void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
     }
     if (kind == RUMOR_ROUND_SOLO) {
         view->pause_at_samples =
-            x->counted.samples +
-            rumor_min(rumor_ledger_samples_left(&x->plan.ledger), RUMOR_MAX_COUNT);
+            x->counted.samples + rumor_min(rumor_ledger_samples_left(&x->plan.ledger),
+                                           rumor_round_up(samples_before_score(x), orders->samples));
         return;
     }
+    if (x->server.is_donating && !rumor_is_loop(x))
+        view->step_samples = 0;
     bool is_made = x->tree.depth && x->tree.levels[0].parts[x->tree.levels[0].own].delta;
     if (!x->turn.is_begun)
         view->report_at_steps = x->counted.steps + steps_in_round(x);

@@ -2,11 +2,13 @@
  * leaves once every live member has it. */
 #include "gossip/exchange/ending.h"
 
+#include "gossip/exchange/absence.h"
 #include "gossip/exchange/admission.h"
 
 enum {
     VOTE_MS = 10000,    /* The longest wait for the others' digests before a copy. */
     GIVE_UP_MS = 60000, /* Without any sign of progress. */
+    SERVE_MS = 90000,   /* A node that waits dials the members that it lost every minute. */
     MOST_COPIES = 5,    /* Then it is this node that spoils what it copies. */
 };
 
@@ -18,13 +20,49 @@ static void publish(rumor_exchange *x, rumor_result result) {
 
 void rumor_ending_on_digest(rumor_exchange *x, const rumor_task *task) {
     if (task->serial == x->ending.serial && x->has_weights)
-        publish(x, (rumor_result){x->plan.ledger.budget, x->turn.roster.rows, task->digest});
+        publish(x, (rumor_result){x->plan.ledger.budget, x->branch.rows, task->digest});
+}
+
+/* Notes the sites that hold this node's result, and returns how many do not. */
+static size_t count_unserved(rumor_exchange *x) {
+    rumor_table *sites = &x->plan.ledger.sites;
+    const rumor_record *self = rumor_group_self(x->group);
+    for (size_t i = 0, known = rumor_group_census(x->group).known; i <= known; i++) {
+        const rumor_record *record = i < known ? rumor_group_at(x->group, i) : self;
+        rumor_site *site = rumor_table_find(sites, record->site);
+        if (site && record->result.digest == self->result.digest)
+            site->flags |= RUMOR_SITE_SERVED;
+    }
+    size_t unserved = 0;
+    for (size_t i = 0; i < sites->count; i++)
+        unserved += !(((const rumor_site *)rumor_table_at(sites, i))->flags & RUMOR_SITE_SERVED);
+    return unserved;
+}
+
+static bool is_serving(rumor_exchange *x) {
+    rumor_ending *ending = &x->ending;
+    if (!x->job.serves_result || !ending->unserved)
+        return false;
+    if (!ending->serves_until_ms) {
+        ending->serves_until_ms = rumor_after(x->group, SERVE_MS);
+        rumor_say(x->group, RUMOR_NOTICE_INFO,
+                  "the job is finished; staying for up to %d s, so that sites that were away can "
+                  "take its model",
+                  SERVE_MS / 1000);
+    }
+    return !rumor_due(x->group, ending->serves_until_ms);
 }
 
 static void finish(rumor_exchange *x) {
     const rumor_tally *tally = &x->ending.tally;
-    if (!tally->any_left && !rumor_group_census(x->group).live &&
-        rumor_join_knows_of_others(x->group))
+    if (rumor_ledger_has_overfitted(&x->plan.ledger))
+        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                  "the model overfits, so the job ends early: its held-out loss has been far above "
+                  "that at %.0f%% of the budget; a budget that you give is spent in full",
+                  100 * rumor_ledger_best_fraction(&x->plan.ledger));
+    if (!rumor_absence_on_result(x) && !tally->any_left && !rumor_group_census(x->group).live &&
+        (x->plan.ledger.sites.count > 1 ? x->ending.unserved
+                                        : rumor_join_knows_of_others(x->group)))
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
                   "finished with no other member in reach, so other nodes' models may differ");
     x->outcome = tally->is_outdone || tally->holder ? RUMOR_PHASE_UNSETTLED : RUMOR_PHASE_FINISHED;
@@ -36,6 +74,7 @@ static void settle(rumor_exchange *x) {
     if (ending->scanned_changes != changes) {
         ending->scanned_changes = changes;
         ending->tally = rumor_result_tally(x->group);
+        ending->unserved = count_unserved(x);
     }
     ending->moved_ms = rumor_max(ending->moved_ms + rumor_late_ms(x->group), x->server.served_ms);
     const rumor_tally *tally = &ending->tally;
@@ -45,6 +84,8 @@ static void settle(rumor_exchange *x) {
             rumor_admission_copy_result(x, tally->holder);
         else
             finish(x);
+    } else if (is_serving(x)) {
+        ending->moved_ms = rumor_now_ms(x->group);
     } else if ((tally->all_agree && rumor_join_has_looked(x->group)) ||
                rumor_due(x->group, ending->moved_ms + GIVE_UP_MS)) {
         finish(x);
@@ -75,7 +116,10 @@ void rumor_ending_tick(rumor_exchange *x) {
             ending->copies = 0;
     } else if (!ending->serial) {
         ending->serial = ++x->serial;
-        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_DIGEST, .serial = ending->serial});
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_DIGEST,
+                                     .serial = ending->serial,
+                                     .with_best = !rumor_is_loop(x) &&
+                                                  rumor_ledger_has_older_best(&x->plan.ledger)});
     } else if (has_result && !x->admission.stage) {
         settle(x);
     }

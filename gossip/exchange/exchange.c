@@ -1,7 +1,9 @@
 /* The exchange's life cycle, and the dispatch of events to its mechanisms. */
 #include <math.h>
 #include <stdlib.h>
+#include <string.h>
 
+#include "gossip/exchange/absence.h"
 #include "gossip/exchange/admission.h"
 #include "gossip/exchange/contribution.h"
 #include "gossip/exchange/ending.h"
@@ -22,12 +24,16 @@ static rumor_status begin_alone(rumor_exchange *x, rumor_error *err) {
         RUMOR_TRY(rumor_memory_read(x->job.memory, &memory, &plan->ledger, x->group, err));
     plan->head.lineage = memory.lineage;
     plan->head.round = memory.rounds;
+    if (plan->ledger.closed_budget == plan->ledger.budget)
+        plan->head.kind = RUMOR_ROUND_ENDED;
     if (!rumor_plan_secede(plan, x->seat, rumor_group_random(x->group)))
         return rumor_out_of_memory(err);
     rumor_schedule_round(plan, &x->job.traits);
-    /* Even a lone member first waits, for its seeds. */
-    if (plan->head.kind != RUMOR_ROUND_ENDED)
-        plan->head.kind = memory.has_ended ? RUMOR_ROUND_ENDED : RUMOR_ROUND_WAITING;
+    if (!rumor_ledger_is_spent(
+            &plan->ledger)) { /* Even a lone member first waits, for its seeds. */
+        plan->head.kind = RUMOR_ROUND_WAITING;
+        plan->head.is_scored = false;
+    }
     x->has_weights = true;
     rumor_rounds_open(x);
     if (x->job.start == RUMOR_START_FOUND && x->job.wait_for > 1) {
@@ -52,7 +58,10 @@ rumor_status rumor_exchange_new(rumor_group *group, const rumor_job *job, rumor_
     self->rows = job->rows;
     self->batch = job->batch;
     self->wait_for = job->wait_for;
-    self->gradients = job->has_gradients;
+    self->held_out = job->held_out;
+    self->seat = (job->has_gradients ? RUMOR_SEAT_GRADIENTS : 0) |
+                 (job->insists ? RUMOR_SEAT_INSISTS : 0) |
+                 (job->spends_all ? RUMOR_SEAT_SPENDS_ALL : 0);
     *x = (rumor_exchange){.group = group,
                           .run = run,
                           .context = context,
@@ -68,6 +77,7 @@ rumor_status rumor_exchange_new(rumor_group *group, const rumor_job *job, rumor_
         *out = NULL;
         return err->status;
     }
+    x->job.serves_result &= x->plan.head.kind == RUMOR_ROUND_ENDED;
     x->job.description = x->job.memory = (rumor_span){0};
     update_header(x);
     return RUMOR_OK;
@@ -89,7 +99,7 @@ static rumor_phase phase_of(const rumor_exchange *x) {
     if (rumor_phase_is_over(x->outcome))
         return x->outcome;
     if (rumor_takes_part(x) || admission->is_for_result)
-        return x->plan.head.kind == RUMOR_ROUND_WAITING ? RUMOR_PHASE_WAITING
+        return rumor_plan_waits(&x->plan.head)          ? RUMOR_PHASE_WAITING
                : x->plan.head.kind == RUMOR_ROUND_ENDED ? RUMOR_PHASE_SETTLING
                                                         : RUMOR_PHASE_TRAINING;
     return rumor_admission_lacks_members(x) ? RUMOR_PHASE_WAITING : RUMOR_PHASE_COPYING;
@@ -135,9 +145,13 @@ static void watch_trainer(rumor_exchange *x) {
 
 void rumor_exchange_on_work(rumor_exchange *x, const rumor_work *work) {
     uint64_t now_ms = rumor_now_ms(x->group);
+    uint64_t passed_ms =
+        x->clock_read_ms ? rumor_excess(now_ms - x->clock_read_ms, rumor_late_ms(x->group)) : 0;
     /* What comes before the first step must not use up a budget of time, nor must a pause. */
     if (phase_of(x) == RUMOR_PHASE_TRAINING && x->work.samples)
-        x->clock_ms += rumor_excess(now_ms - x->clock_read_ms, rumor_late_ms(x->group));
+        x->clock_ms += passed_ms;
+    if (rumor_plan_waits(&x->plan.head))
+        x->waited_ms += passed_ms;
     x->clock_read_ms = now_ms;
     if (!x->stirred_ms)
         x->stirred_ms = now_ms;
@@ -166,7 +180,9 @@ void rumor_exchange_on_task(rumor_exchange *x, rumor_task *task) {
     if (task->failed && is_current) {
         diverge(x);
     } else if (task->kind == RUMOR_TASK_CONTRIBUTE && is_of_round) {
-        rumor_contribution_on_made(x, task);
+        rumor_contribution_publish(x, task);
+    } else if (task->kind == RUMOR_TASK_SCORE && is_of_round) {
+        rumor_contribution_on_scored(x, task);
     } else if (task->kind == RUMOR_TASK_MERGE && is_of_round) {
         rumor_rounds_on_merged(x, task);
     } else if (task->kind == RUMOR_TASK_DIGEST && task->serial == x->origin_serial) {
@@ -217,6 +233,7 @@ void rumor_exchange_tick(rumor_exchange *x) {
     if (!x->outcome)
         rumor_ending_tick(x);
     rumor_admission_tick(x);
+    rumor_absence_tick(x);
     update_header(x);
     rumor_server_tick(x);
 }
@@ -256,8 +273,28 @@ char *rumor_exchange_memory(const rumor_exchange *x, const rumor_work *work, siz
         ledger.samples += work->samples - x->counted.samples;
     ledger.elapsed_ms = x->clock_ms;
     ledger.budget = x->budget;
-    rumor_memory memory = {head->lineage, head->round, x->branch.ended == x->budget};
-    return rumor_memory_write(memory, &ledger, x->group, size);
+    if (head->kind == RUMOR_ROUND_ENDED && rumor_ledger_is_spent(&x->plan.ledger))
+        ledger.closed_budget = x->plan.ledger.budget;
+    return rumor_memory_write((rumor_memory){head->lineage, head->round}, &ledger, x->group, size);
+}
+
+rumor_roll *rumor_exchange_roll(const rumor_exchange *x) {
+    const rumor_ledger *ledger = &x->plan.ledger;
+    rumor_span sites = rumor_ledger_sites(ledger);
+    rumor_roll *roll = malloc(sizeof *roll + sites.size);
+    if (!roll)
+        return NULL;
+    bool has_ended = x->plan.head.kind == RUMOR_ROUND_ENDED;
+    *roll = (rumor_roll){.has_ended = has_ended,
+                         .is_cut_short = has_ended && !rumor_ledger_is_spent(ledger),
+                         .has_overfitted = has_ended && rumor_ledger_has_overfitted(ledger),
+                         .prefers_best = ledger->best.is_result,
+                         .progress = rumor_ledger_fraction(ledger),
+                         .best_progress = rumor_ledger_best_fraction(ledger),
+                         .count = ledger->sites.count};
+    if (sites.size)
+        memcpy(roll->sites, sites.data, sites.size);
+    return roll;
 }
 
 rumor_exchange_facts rumor_exchange_measure(const rumor_exchange *x) {

@@ -24,6 +24,7 @@ void rumor_exchange_tick(rumor_exchange *x);
 rumor_view rumor_exchange_view(const rumor_exchange *x);
 /* For a checkpoint: see rumor_core_memory. */
 char *rumor_exchange_memory(const rumor_exchange *x, const rumor_work *work, size_t *size);
+rumor_roll *rumor_exchange_roll(const rumor_exchange *x); /* NULL without memory. */
 
 typedef struct {
     rumor_branch branch;

@@ -23,7 +23,11 @@ typedef struct {
     uint64_t rows;      /* At least 1. */
     uint64_t batch;     /* Samples in one of its steps; 0 lets the cluster choose. */
     uint64_t wait_for;  /* Hold the first step until this many members have weights. */
+    uint64_t held_out;  /* Samples that its store scores the weights on; may be 0. */
     bool has_gradients; /* Its store can share them. */
+    bool insists;       /* Go on with `wait_for` members, even if the job needs another site. */
+    bool spends_all;    /* Never end the job early for overfitting. */
+    bool serves_result; /* If the job has ended, stay a while for sites that may lack the result. */
 } rumor_job;
 
 /* The core's orders for the trainer. They stay safe to follow for any time, so the trainer reads
@@ -54,6 +58,17 @@ typedef struct {
     bool wants_gradients; /* It is to offer them before its next step... */
     uint64_t offers_met;  /* ...and wait until this counts that offer. */
 } rumor_view;
+
+/* The job's sites, and what it has come to. One allocation: release it with `free`. */
+typedef struct {
+    bool has_ended;
+    bool is_cut_short;   /* It has ended for lack of a site, and can be resumed. */
+    bool has_overfitted; /* It has ended early for that. */
+    bool prefers_best;   /* The best weights are older than the last, and are the result. */
+    double progress, best_progress;
+    size_t count;
+    rumor_site sites[];
+} rumor_roll;
 
 /* These bring a view up to date with the work done since. */
 uint64_t rumor_view_cluster_samples(const rumor_view *view, const rumor_work *work);

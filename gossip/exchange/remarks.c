@@ -14,11 +14,11 @@ static rumor_name name_of(const rumor_exchange *x, uint64_t id) {
 
 static void warn_of_clipping(rumor_exchange *x, uint64_t id) {
     if (id == x->seat.id)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "the other members all but ignore this node's weights, which change far more "
                   "than theirs; check its data, its device and its memory");
     else
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "%s sends updates that are far from the others', so they are scaled down; check "
                   "its data, its device and its memory",
                   name_of(x, id).text);
@@ -65,18 +65,6 @@ static void remark_on_speed(rumor_exchange *x, const rumor_report_head *report) 
                   (double)own_us / 1e6);
 }
 
-static bool site_stays(const rumor_exchange *x, const rumor_round_report *report,
-                       const rumor_seat *lost) {
-    for (size_t i = 0; i < x->plan.seats.count + report->changes.count; i++) {
-        const rumor_seat *seat = i < x->plan.seats.count
-                                     ? rumor_plan_seat_at(&x->plan, i)
-                                     : rumor_table_at(&report->changes, i - x->plan.seats.count);
-        if (seat != lost && seat->site == lost->site)
-            return true;
-    }
-    return false;
-}
-
 void rumor_remark_on_report(rumor_exchange *x, const rumor_round_report *report) {
     remark_on_speed(x, &report->head);
     for (size_t i = 0; i < report->changes.count; i++) {
@@ -86,13 +74,13 @@ void rumor_remark_on_report(rumor_exchange *x, const rumor_round_report *report)
             continue;
         if (change->flags & RUMOR_SEAT_OUTLIER) {
             if (rumor_may_warn(x->group))
-                rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                           "%s has weights that are far from the others', so it is left out until "
                           "it has copied theirs",
                           name_of(x, seat->id).text);
         } else if (change->flags & RUMOR_SEAT_ABSENT && seat->flags & RUMOR_SEAT_UNLIKE &&
-                   !site_stays(x, report, seat)) {
-            rumor_say(x->group, RUMOR_NOTICE_WARNING,
+                   rumor_is_loop(x)) {
+            rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                       "training goes on without %s, whose data is unlike the others'; until it is "
                       "back, the model will forget what only it can teach",
                       name_of(x, seat->id).text);
@@ -104,12 +92,12 @@ static void remark_on_skew(rumor_exchange *x) {
     const rumor_traits *traits = &x->job.traits;
     bool shares_gradients = x->turn.roster.all & RUMOR_SEAT_GRADIENTS;
     if (x->plan.head.is_local && traits->exchange_every > 1)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "the sites' data differ, so averaging only every %" PRIu64
                   " steps may give a poor model; leave exchange-every unset",
                   traits->exchange_every);
     else if (!shares_gradients || (rumor_is_loop(x) && traits->exchange_every))
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "the sites' data differ, so weights are now averaged after every step; with an "
                   "adaptive optimizer such as Adam, that may still give a poor model");
     else
@@ -117,7 +105,7 @@ static void remark_on_skew(rumor_exchange *x) {
                   "the sites' data differ, so every step waits for every site's gradient");
     if (traits->parameters - traits->fixed > traits->trainable)
         rumor_say(
-            x->group, RUMOR_NOTICE_WARNING,
+            x->group, RUMOR_NOTICE_DOUBT,
             "the sites' data differ, and batch normalisation sees one site's at a time, which "
             "may give a poor model; prefer one without it, such as cnn:32,64");
 }
@@ -127,7 +115,7 @@ static void remark_on_gradient_round(rumor_exchange *x) {
     rumor_remarks *said = &x->remarks;
     double compute_us = (double)head->sample_ns * (double)head->batch / 1e3;
     double exchange_us = (double)head->exchange_us;
-    if (!said->of_link && rumor_schedule_knows_skew(head) && exchange_us > compute_us &&
+    if (!said->of_link && rumor_plan_knows_skew(head) && exchange_us > compute_us &&
         matters(&x->plan, exchange_us)) {
         said->of_link = true;
         rumor_say(x->group, RUMOR_NOTICE_INFO,
@@ -148,7 +136,7 @@ static void remark_on_interval(rumor_exchange *x) {
     if (x->remarks.of_few_rounds || !is_known || rounds == 0 || 2 * rounds >= (double)fewest)
         return;
     x->remarks.of_few_rounds = true;
-    rumor_say(x->group, RUMOR_NOTICE_WARNING,
+    rumor_say(x->group, RUMOR_NOTICE_DOUBT,
               "--exchange-every %" PRIu64 " leaves the job so few exchanges that the model may be "
               "poor; leave it out, or give a larger budget",
               traits->exchange_every);
@@ -158,15 +146,15 @@ static void remark_on_loops(rumor_exchange *x) {
     const rumor_plan_head *head = &x->plan.head;
     rumor_remarks *said = &x->remarks;
     if (head->kind == RUMOR_ROUND_HELD && !said->of_hold)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "a member's loop has ended, and the sites' data differ, so the result is the "
                   "model as it was then: later steps would erase what that site taught; start the "
                   "loops together, with the same number of steps");
     said->of_hold |= head->kind == RUMOR_ROUND_HELD;
     if (head->kind == RUMOR_ROUND_LOCAL && x->turn.roster.any & RUMOR_SEAT_DONE &&
-        (said->unjudged_rounds || !rumor_schedule_knows_skew(head)) &&
+        (said->unjudged_rounds || !rumor_plan_knows_skew(head)) &&
         ++said->unjudged_rounds == rumor_rule.skew_readings)
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
+        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "a member's loop ended too soon to tell whether its data is like the others'; if "
                   "it is not, the steps since have erased what it taught");
 }

@@ -2,12 +2,20 @@
 
 #include <math.h>
 
+#include "gossip/exchange/absence.h"
 #include "gossip/exchange/remarks.h"
 
 enum { FIRST_BAN_MS = 1000, LONGEST_BAN_DOUBLINGS = 8 };
 
 static void submit_plain(rumor_exchange *x, rumor_task_kind kind) {
-    rumor_submit(x, (rumor_task){.kind = kind});
+    rumor_submit(x, (rumor_task){.kind = kind, .progress = rumor_ledger_fraction(&x->plan.ledger)});
+}
+
+/* A user insists on going on without those who are away now, and not those who may be later. */
+static void stop_insisting(rumor_exchange *x) {
+    x->seat.flags &= ~(uint64_t)RUMOR_SEAT_INSISTS;
+    rumor_group_self(x->group)->seat = x->seat.flags;
+    rumor_members_announce(x->group);
 }
 
 void rumor_rounds_open(rumor_exchange *x) {
@@ -25,6 +33,7 @@ void rumor_rounds_open(rumor_exchange *x) {
     double step_us = x->work.steps ? (double)x->work.busy_us / (double)x->work.steps : 0;
     x->turn = (rumor_turn){.orders = rumor_schedule_orders(plan, &x->job.traits, x->seat.rows),
                            .roster = rumor_plan_roster(plan),
+                           .attendance = rumor_attendance_of(&plan->ledger),
                            .loop_steps = rumor_schedule_loop_steps(plan, &x->job.traits, step_us,
                                                                    (double)x->last_coding_us)};
     x->branch = rumor_plan_branch(plan);
@@ -32,6 +41,10 @@ void rumor_rounds_open(rumor_exchange *x) {
     x->clock_ms = rumor_max(x->clock_ms, plan->ledger.elapsed_ms);
     if (plan->head.kind != RUMOR_ROUND_GRADIENT)
         x->offers_met = x->work.offers;
+    x->waited_ms = plan->head.waited_ms;
+    if (x->seat.flags & RUMOR_SEAT_INSISTS && !rumor_plan_waits(&plan->head))
+        stop_insisting(x);
+    rumor_absence_on_plan(x);
     x->changes++;
 }
 
@@ -145,17 +158,21 @@ static void time_exchange(rumor_exchange *x) {
 static void advance(rumor_exchange *x, const rumor_round_report *report, rumor_task apply) {
     rumor_delta *own = rumor_tree_own(&x->tree, 0)->delta;
     rumor_plan_head before = x->plan.head;
-    if (apply.input_count) {
+    apply.progress = rumor_ledger_fraction(&x->plan.ledger);
+    rumor_remark_on_report(x, report);
+    rumor_round_outcome outcome = rumor_plan_record(&x->plan, report);
+    if (outcome.is_best)
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_KEEP,
+                                     .from_shared = rumor_plan_keeps_shared(&before)});
+    if (apply.input_count && outcome.counts) {
         apply.kind = RUMOR_TASK_APPLY;
         apply.own = own->report.head.rows ? own : NULL;
         rumor_submit(x, apply);
         x->exchanges += report->head.rows > own->report.head.rows;
         time_exchange(x);
     }
-    rumor_remark_on_report(x, report);
     x->counted = x->turn.work;
     x->offers_met = x->counted.offers;
-    rumor_plan_record(&x->plan, report);
     if (!rumor_plan_seat(&x->plan, x->seat.id)) {
         rumor_tree_close(&x->last_tree); /* The others may still need this round's deltas. */
         x->last_tree = x->tree;

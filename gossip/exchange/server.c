@@ -15,18 +15,39 @@ rumor_server rumor_server_empty(void) {
     return (rumor_server){.requests = {.item_size = sizeof(request), .limit = MOST_REQUESTS}};
 }
 
-size_t rumor_state_chunks(const rumor_traits *traits, bool with_optimizer) {
-    return rumor_divide_up(traits->parameters, RUMOR_FRAGMENT) +
-           (with_optimizer ? rumor_divide_up(traits->optimizer, RUMOR_FRAGMENT) : 0);
+/* ---- A member's state ---- */
+
+bool rumor_state_has_optimizer(const rumor_plan_head *head) {
+    return !head->is_local && head->kind != RUMOR_ROUND_ENDED && !head->origin;
 }
 
-void rumor_state_locate(const rumor_traits *traits, size_t chunk, rumor_task *task) {
-    size_t weights = rumor_state_chunks(traits, false);
-    bool of_weights = chunk < weights;
-    task->array = of_weights ? RUMOR_WEIGHTS : RUMOR_OPTIMIZER;
-    task->offset = (of_weights ? chunk : chunk - weights) * RUMOR_FRAGMENT;
-    task->count = rumor_min(RUMOR_FRAGMENT,
-                            (of_weights ? traits->parameters : traits->optimizer) - task->offset);
+static const rumor_array state_arrays[] = {RUMOR_WEIGHTS, RUMOR_BEST_WEIGHTS, RUMOR_OPTIMIZER};
+
+static size_t values_of(const rumor_traits *traits, const rumor_round_plan *plan,
+                        rumor_array array) {
+    if (array == RUMOR_OPTIMIZER)
+        return rumor_state_has_optimizer(&plan->head) ? traits->optimizer : 0;
+    bool has_best =
+        traits->regime != RUMOR_REGIME_LOOP && rumor_ledger_has_older_best(&plan->ledger);
+    return array == RUMOR_WEIGHTS || has_best ? traits->parameters : 0;
+}
+
+size_t rumor_state_chunks(const rumor_traits *traits, const rumor_round_plan *plan) {
+    size_t chunks = 0;
+    for (size_t i = 0; i < RUMOR_COUNT(state_arrays); i++)
+        chunks += rumor_divide_up(values_of(traits, plan, state_arrays[i]), RUMOR_FRAGMENT);
+    return chunks;
+}
+
+void rumor_state_locate(const rumor_traits *traits, const rumor_round_plan *plan, size_t chunk,
+                        rumor_task *task) {
+    for (size_t i = 0; i < RUMOR_COUNT(state_arrays) && !task->count; i++) {
+        size_t values = values_of(traits, plan, state_arrays[i]);
+        task->array = state_arrays[i];
+        task->offset = chunk * RUMOR_FRAGMENT;
+        task->count = rumor_min(RUMOR_FRAGMENT, rumor_excess(values, task->offset));
+        chunk -= rumor_divide_up(values, RUMOR_FRAGMENT);
+    }
 }
 
 /* ---- What there is ---- */
@@ -97,14 +118,14 @@ static void send_bytes(rumor_exchange *x, const request *r, rumor_span bytes) {
 
 /* What does not fit in the trainer's queue is asked for again. */
 static void read_state(rumor_exchange *x, const request *r) {
-    size_t end = rumor_min(r->first + r->count, rumor_state_chunks(&x->job.traits, true));
+    size_t end = rumor_min(r->first + r->count, rumor_state_chunks(&x->job.traits, &x->plan));
     for (size_t i = r->first; i < end && x->server.reads < MOST_READS; i++) {
         rumor_task task = {.kind = RUMOR_TASK_READ,
                            .serial = r->serial,
                            .peer = r->asker,
                            .chunk = i,
                            .reply = r->route};
-        rumor_state_locate(&x->job.traits, i, &task);
+        rumor_state_locate(&x->job.traits, &x->plan, i, &task);
         task.from_shared = task.array == RUMOR_WEIGHTS && rumor_plan_keeps_shared(&x->plan.head);
         x->server.reads++;
         rumor_submit(x, task);
@@ -113,6 +134,7 @@ static void read_state(rumor_exchange *x, const request *r) {
 
 void rumor_server_on_read(rumor_exchange *x, const rumor_task *task) {
     x->server.reads--;
+    x->server.read_ms = rumor_now_ms(x->group);
     if (!task->failed)
         reply(x, task->peer, &task->reply,
               (rumor_message){.type = RUMOR_MSG_CHUNK,
@@ -167,6 +189,9 @@ static bool is_gone(const rumor_exchange *x, uint64_t id) {
 
 void rumor_server_tick(rumor_exchange *x) {
     rumor_table *requests = &x->server.requests;
+    x->server.is_donating =
+        x->server.reads ||
+        (x->server.read_ms && !rumor_due(x->group, x->server.read_ms + rumor_timeout_ms(x->group)));
     if (x->server.changes == x->changes)
         return;
     x->server.changes = x->changes;

@@ -13,7 +13,10 @@ void rumor_server_tick(rumor_exchange *x);
 bool rumor_server_is_awaited(const rumor_exchange *x);
 void rumor_server_admit_applicants(const rumor_exchange *x, rumor_round_report *report);
 
-/* A member's state is its weights and then its optimizer's, in fragments. */
-size_t rumor_state_chunks(const rumor_traits *traits, bool with_optimizer);
-/* Sets the task's array, offset and count. */
-void rumor_state_locate(const rumor_traits *traits, size_t chunk, rumor_task *task);
+/* A member's state is fragments of its weights, then of the best weights if those are others, and
+ * then of the optimizer's values if the members share those. */
+bool rumor_state_has_optimizer(const rumor_plan_head *head);
+size_t rumor_state_chunks(const rumor_traits *traits, const rumor_round_plan *plan);
+/* Sets a new task's array, offset and count. */
+void rumor_state_locate(const rumor_traits *traits, const rumor_round_plan *plan, size_t chunk,
+                        rumor_task *task);

@@ -190,8 +190,7 @@ static void on_notice(void *context, const rumor_notice *notice) {
         rumor_journal_write(&node->journal, true, "%s runs another job, so the two stay apart: %s",
                             notice->address, why.message);
     } else {
-        rumor_journal_write(&node->journal, notice->kind == RUMOR_NOTICE_WARNING, "%s",
-                            notice->text);
+        rumor_journal_write(&node->journal, notice->kind != RUMOR_NOTICE_INFO, "%s", notice->text);
     }
 }
 

@@ -136,6 +136,7 @@ typedef struct {
 } rumor_live_figures;
 
 void rumor_group_set_figures(rumor_group *group, rumor_live_figures figures);
+rumor_absence *rumor_group_absence(rumor_group *group); /* It goes into every picture. */
 /* Until its first summary, a node only passes on the others' when asked. */
 void rumor_group_publish(rumor_group *group, const rumor_summary *summary);
 rumor_picture *rumor_group_picture(rumor_group *group); /* NULL without memory. */

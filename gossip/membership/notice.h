@@ -7,6 +7,7 @@ typedef enum {
     RUMOR_NOTICE_MEMBER,      /* `name` at `address` is now in `state`. */
     RUMOR_NOTICE_INFO,        /* `text` */
     RUMOR_NOTICE_WARNING,     /* `text` */
+    RUMOR_NOTICE_DOUBT,       /* A warning that the result may be poor. */
     RUMOR_NOTICE_REFUSED,     /* `address` will not have this node, because of `text`. */
     RUMOR_NOTICE_SEED_SILENT, /* The seed at `address` has not answered for `silent_ms`. */
     RUMOR_NOTICE_SEED_IS_ME,  /* The first seed is this node, which has no job yet. */

@@ -203,6 +203,7 @@ struct rumor_group {
     uint64_t budget;
     rumor_branch branch;
     rumor_live_figures figures;
+    rumor_absence absence;
 
     rumor_members members;
     rumor_table suspicions;

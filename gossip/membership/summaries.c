@@ -8,6 +8,10 @@
 
 enum { SWAP_MS = 1000, PER_SWAP = 32 };
 
+rumor_absence *rumor_group_absence(rumor_group *group) {
+    return &group->absence;
+}
+
 void rumor_group_publish(rumor_group *group, const rumor_summary *summary) {
     group->summaries.own.dated.summary = *summary;
     group->summaries.own.held_since_ms = group->now_ms;
@@ -131,7 +135,8 @@ void rumor_summaries_on_ask_picture(rumor_group *group, const rumor_inbound *in)
                                 .records = records,
                                 .record_count = count,
                                 .subject = next_page,
-                                .payload = {buffer, out.size}});
+                                .payload = {buffer, out.size},
+                                .absence = {(const char *)&group->absence, sizeof group->absence}});
 }
 
 rumor_picture *rumor_group_picture(rumor_group *group) {
@@ -139,6 +144,7 @@ rumor_picture *rumor_group_picture(rumor_group *group) {
     rumor_picture *picture = malloc(sizeof *picture + (total + 1) * sizeof(rumor_portrait));
     if (!picture)
         return NULL;
+    picture->absence = group->absence;
     picture->count = 1;
     picture->nodes[0] = rumor_portrait_of(&group->self);
     if (group->summaries.published) {

@@ -1,6 +1,7 @@
 #include "gossip/net/address.h"
 
 #include <arpa/inet.h>
+#include <errno.h>
 #include <ifaddrs.h>
 #include <net/if.h>
 #include <stdio.h>
@@ -146,4 +147,9 @@ void rumor_address_interfaces(const rumor_address *wildcard, char out[RUMOR_MAX_
         rumor_text_append(out, RUMOR_MAX_ADDRESSES + 1, "127.0.0.1:%u", wildcard->port);
     if (interfaces)
         freeifaddrs(interfaces);
+}
+
+rumor_status rumor_address_failure(int cause) {
+    bool may_pass = cause == EADDRINUSE || cause == EADDRNOTAVAIL || cause == ENODEV;
+    return may_pass ? RUMOR_FAILED : RUMOR_BAD_INPUT;
 }

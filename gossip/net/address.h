@@ -35,3 +35,7 @@ rumor_status rumor_address_resolve(const rumor_address *address, rumor_address *
 /* Where other machines may find a listener on `wildcard`: its port on each interface, joined by
  * commas. Loopback only if there is nothing else. */
 void rumor_address_interfaces(const rumor_address *wildcard, char out[RUMOR_MAX_ADDRESSES + 1]);
+
+/* The status for a failure to bind. A port or an address may yet become free, as while a machine
+ * starts, so that is no fault of the input, and whoever supervises the node should try again. */
+rumor_status rumor_address_failure(int cause);

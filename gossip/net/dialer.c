@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/util.h"
 #include "gossip/net/address.h"
@@ -15,6 +16,8 @@ enum {
     MOST_HELD = 32, /* Frames that wait for a name to be looked up. */
     MOST_LOOKUPS = 16,
     MOST_ANSWERS = 16,
+    OTHER_DESCRIPTORS = 31,   /* That a node holds with no connection. */
+    DESCRIPTORS_PER_LINK = 3, /* Its own two, and the peer's connection to this node. */
 };
 
 typedef struct lookup lookup;
@@ -43,6 +46,9 @@ struct rumor_dialer {
     rumor_transport *transport;
     uv_timer_t sweeper;
     peer_link control[RUMOR_CONTROL_LINKS], bulk[RUMOR_BULK_LINKS];
+    /* With too few descriptors for all those, both lanes share so many links; or else it is 0. */
+    size_t shared_links;
+    bool has_warned;
     size_t lookups;
     uint64_t failed_names[RUMOR_CONTROL_LINKS]; /* Silent links, counted by a hash of the name. */
 };
@@ -52,6 +58,10 @@ static uint64_t now_ms(const rumor_dialer *dialer) {
 }
 
 static peer_link *lane_links(rumor_dialer *dialer, rumor_lane lane, size_t *count) {
+    if (dialer->shared_links) {
+        *count = dialer->shared_links;
+        return dialer->control;
+    }
     *count = lane == RUMOR_LANE_BULK ? RUMOR_BULK_LINKS : RUMOR_CONTROL_LINKS;
     return lane == RUMOR_LANE_BULK ? dialer->bulk : dialer->control;
 }
@@ -160,6 +170,12 @@ static peer_link *new_link(rumor_dialer *dialer, const rumor_route *route) {
     for (size_t i = 1; i < count; i++)
         if (links[i].used_ms < link->used_ms)
             link = &links[i];
+    if (link->dialer && dialer->shared_links && !dialer->has_warned) {
+        dialer->has_warned = true;
+        dialer->transport->warn(dialer->transport->context,
+                                "the limit on open files is too low for a connection to every "
+                                "member, which slows training; raise it with ulimit -n");
+    }
     close_link(link, 0);
     link->dialer = dialer;
     link->route = *route;
@@ -208,11 +224,22 @@ static void sweep(uv_timer_t *timer) {
             close_link(&dialer->bulk[i], 0);
 }
 
+static size_t count_shared_links(void) {
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files))
+        return 0;
+    uint64_t links = rumor_excess(files.rlim_cur, OTHER_DESCRIPTORS) / DESCRIPTORS_PER_LINK;
+    return links >= RUMOR_CONTROL_LINKS + RUMOR_BULK_LINKS
+               ? 0
+               : rumor_clamp(links, 2, RUMOR_CONTROL_LINKS);
+}
+
 rumor_dialer *rumor_dialer_new(rumor_transport *transport) {
     rumor_dialer *dialer = calloc(1, sizeof *dialer);
     if (!dialer)
         return NULL;
     dialer->transport = transport;
+    dialer->shared_links = count_shared_links();
     uv_timer_init(transport->pump.loop, &dialer->sweeper);
     dialer->sweeper.data = dialer;
     uv_timer_start(&dialer->sweeper, sweep, SWEEP_MS, SWEEP_MS);

@@ -194,7 +194,8 @@ static rumor_status bind_port(rumor_listener *listener, rumor_address *address, 
                             : errno == EADDRNOTAVAIL || errno == ENODEV
                                 ? "this machine has no such address"
                                 : zmq_strerror(errno);
-        return rumor_fail(err, RUMOR_BAD_INPUT, "cannot listen on %s: %s", text, cause);
+        return rumor_fail(err, rumor_address_failure(errno), "cannot listen on %s: %s", text,
+                          cause);
     }
     zmq_getsockopt(router, ZMQ_LAST_ENDPOINT, endpoint, &(size_t){sizeof endpoint});
     address->port = listener->port = (unsigned)strtoul(strrchr(endpoint, ':') + 1, NULL, 10);

@@ -75,6 +75,7 @@ static rumor_status add_page(rumor_picture **picture, const rumor_message *page,
     if (!grown)
         return rumor_out_of_memory(err);
     *picture = grown;
+    grown->absence = rumor_absence_read(page->absence);
     grown->count = count;
     for (size_t i = known; i < count; i++)
         grown->nodes[i] = rumor_portrait_of(&page->records[i - known + skipped]);

@@ -80,7 +80,7 @@ rumor_view rumor_peer_poll(rumor_peer *peer, const rumor_work *work) {
     bool wake = tasks.first || rumor_view_wants_report(&view, work);
     for (rumor_task *task; (task = rumor_task_pop(&tasks));) {
         run_task(peer, task, work);
-        if (tasks.first && tasks.first->kind == RUMOR_TASK_CONTRIBUTE) /* That may take long. */
+        if (tasks.first && rumor_task_may_take_long(tasks.first))
             uv_async_send(&peer->wake);
     }
     if (wake)
@@ -122,4 +122,11 @@ char *rumor_peer_memory(rumor_peer *peer, size_t *size) {
     char *memory = rumor_core_memory(peer->core, &work, size);
     uv_mutex_unlock(&peer->core_lock);
     return memory;
+}
+
+rumor_roll *rumor_peer_roll(rumor_peer *peer) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_roll *roll = rumor_core_roll(peer->core);
+    uv_mutex_unlock(&peer->core_lock);
+    return roll;
 }

@@ -1,26 +1,47 @@
 #include "gossip/progress/ledger.h"
 
 #include <math.h>
+#include <string.h>
 
 #include "base/util.h"
 
 rumor_ledger rumor_ledger_empty(rumor_budget_unit unit, uint64_t budget) {
-    return (rumor_ledger){
-        .unit = unit,
-        .budget = budget,
-        .sites = {.item_size = sizeof(rumor_site_rows), .limit = RUMOR_MAX_SITES}};
+    return (rumor_ledger){.unit = unit,
+                          .budget = budget,
+                          .sites = {.item_size = sizeof(rumor_site), .limit = RUMOR_MAX_SITES}};
 }
 
 void rumor_ledger_free(rumor_ledger *ledger) {
     rumor_table_clear(&ledger->sites);
 }
 
-void rumor_ledger_enrol(rumor_ledger *ledger, rumor_site_rows site) {
-    rumor_site_rows *known = rumor_table_put(&ledger->sites, site.id);
-    if (known && site.rows > known->rows) {
-        ledger->rows += site.rows - known->rows;
-        known->rows = site.rows;
+rumor_site *rumor_ledger_enrol(rumor_ledger *ledger, uint64_t site, uint64_t rows) {
+    rumor_site *known = rumor_table_put(&ledger->sites, site);
+    if (known) {
+        ledger->rows += rows - known->rows;
+        known->rows = rows;
     }
+    return known;
+}
+
+rumor_span rumor_ledger_sites(const rumor_ledger *ledger) {
+    return (rumor_span){ledger->sites.items, ledger->sites.count * sizeof(rumor_site)};
+}
+
+bool rumor_ledger_read(rumor_ledger *ledger, rumor_span sites, rumor_span best) {
+    for (size_t at = 0; at + sizeof(rumor_site) <= sites.size; at += sizeof(rumor_site)) {
+        rumor_site site, *place;
+        memcpy(&site, sites.data + at, sizeof site);
+        if (site.rows > RUMOR_MAX_COUNT || !(site.samples >= 0 && site.samples < INFINITY) ||
+            site.name[RUMOR_MAX_NAME] || !(place = rumor_ledger_enrol(ledger, site.id, site.rows)))
+            return false;
+        *place = site;
+    }
+    if (best.size != sizeof ledger->best)
+        return false;
+    memcpy(&ledger->best, best.data, best.size);
+    return sites.size % sizeof(rumor_site) == 0 && ledger->rows && isfinite(ledger->best.loss) &&
+           rumor_max(ledger->best.samples, ledger->best.scored_samples) <= RUMOR_MAX_COUNT;
 }
 
 static uint64_t as_count(double samples) {
@@ -40,11 +61,26 @@ static uint64_t spent(const rumor_ledger *ledger) {
 }
 
 bool rumor_ledger_is_spent(const rumor_ledger *ledger) {
-    return spent(ledger) >= rumor_ledger_goal(ledger);
+    return spent(ledger) >= rumor_ledger_goal(ledger) || ledger->closed_budget >= ledger->budget;
+}
+
+bool rumor_ledger_has_overfitted(const rumor_ledger *ledger) {
+    return ledger->best.overfitted_budget == ledger->budget;
 }
 
 double rumor_ledger_fraction(const rumor_ledger *ledger) {
     return fmin(1, (double)spent(ledger) / (double)rumor_ledger_goal(ledger));
+}
+
+double rumor_ledger_best_fraction(const rumor_ledger *ledger) {
+    rumor_ledger then = *ledger;
+    then.samples = ledger->best.samples;
+    then.elapsed_ms = ledger->best.elapsed_ms;
+    return rumor_ledger_fraction(&then);
+}
+
+bool rumor_ledger_has_older_best(const rumor_ledger *ledger) {
+    return ledger->best.samples && ledger->best.samples != ledger->samples;
 }
 
 uint64_t rumor_ledger_expected_samples(const rumor_ledger *ledger) {

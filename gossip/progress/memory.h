@@ -7,7 +7,6 @@
 
 typedef struct {
     uint64_t lineage, rounds;
-    bool has_ended;
 } rumor_memory;
 
 /* The caller frees it. NULL without memory. */

@@ -10,11 +10,16 @@ enum {
     INPUTS = RUMOR_SIM_INPUTS,
     HIDDEN = RUMOR_SIM_HIDDEN,
     CLASSES = RUMOR_SIM_CLASSES,
-    HELD_OUT = RUMOR_SIM_POINTS / 6,
+    POINTS = 1200,                        /* Of each class. */
+    HELD_OUT = 200,                       /* The first of them, for judging a result. */
     SECOND_LAYER = (INPUTS + 1) * HIDDEN, /* Each layer is [inputs + 1][outputs], biases last. */
 };
 
-static rumor_sim_data data;
+typedef struct {
+    float points[CLASSES][POINTS][INPUTS];
+} rumor_sim_data;
+
+static rumor_sim_data data; /* The same in every run. */
 
 /* A class is two clusters on opposite sides of the origin, so no linear model can learn it. */
 static void make_data(void) {
@@ -23,14 +28,14 @@ static void make_data(void) {
         double centre[INPUTS];
         for (size_t k = 0; k < INPUTS; k++)
             centre[k] = rumor_random_normal(&random);
-        for (size_t i = 0; i < RUMOR_SIM_POINTS; i++)
+        for (size_t i = 0; i < POINTS; i++)
             for (size_t k = 0; k < INPUTS; k++)
                 data.points[class][i][k] =
                     (float)((i % 2 ? centre[k] : -centre[k]) + 0.6 * rumor_random_normal(&random));
     }
 }
 
-const rumor_sim_data *rumor_sim_data_get(void) {
+static const rumor_sim_data *get_data(void) {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
     pthread_once(&once, make_data);
     return &data;
@@ -83,20 +88,37 @@ static double add_gradient(rumor_sim_model *model, const float *x, size_t class,
     return logf(sum) + largest - logits[class];
 }
 
+/* A site's rows from `site.rows` on are those that it holds out. */
+static const float *row_of(rumor_sim_site site, uint64_t index, size_t *class) {
+    rumor_random row = {rumor_mix(site.id) + index};
+    do
+        *class = rumor_random_below(&row, CLASSES);
+    while (site.classes && !(site.classes >> *class & 1));
+    return get_data()->points[*class][HELD_OUT + rumor_random_below(&row, POINTS - HELD_OUT)];
+}
+
+double rumor_sim_model_loss(const rumor_sim_model *model, rumor_sim_site site) {
+    double loss = 0;
+    for (size_t i = 0, class; i < RUMOR_SIM_HELD_OUT; i++) {
+        float hidden[HIDDEN], logits[CLASSES], sum = 0;
+        const float *x = row_of(site, site.rows + i, &class);
+        float largest = logits[forward(model->weights, x, hidden, logits)];
+        for (size_t k = 0; k < CLASSES; k++)
+            sum += expf(logits[k] - largest);
+        loss += logf(sum) + largest - logits[class];
+    }
+    return loss / RUMOR_SIM_HELD_OUT;
+}
+
 double rumor_sim_model_gradient(rumor_sim_model *model, rumor_sim_site site, uint64_t random_seed,
                                 size_t count) {
-    const rumor_sim_data *all = rumor_sim_data_get();
     rumor_random random = {random_seed};
     double loss = 0;
     memset(model->gradients, 0, RUMOR_SIM_WEIGHTS * sizeof(float));
     for (size_t i = 0; i < count; i++) {
-        rumor_random row = {rumor_mix(site.id) + rumor_random_below(&random, site.rows)};
         size_t class;
-        do
-            class = rumor_random_below(&row, CLASSES);
-        while (site.classes && !(site.classes >> class & 1));
-        size_t point = HELD_OUT + rumor_random_below(&row, RUMOR_SIM_POINTS - HELD_OUT);
-        loss += add_gradient(model, all->points[class][point], class, 1 / (float)count);
+        const float *x = row_of(site, rumor_random_below(&random, site.rows), &class);
+        loss += add_gradient(model, x, class, 1 / (float)count);
     }
     for (size_t i = RUMOR_SIM_WEIGHTS; i < model->count; i++)
         model->gradients[i] =
@@ -117,7 +139,7 @@ void rumor_sim_model_update(rumor_sim_model *model, double lr) {
 }
 
 double rumor_sim_accuracy(const float *weights, unsigned classes) {
-    const rumor_sim_data *all = rumor_sim_data_get();
+    const rumor_sim_data *all = get_data();
     size_t right = 0, asked = 0;
     for (size_t class = 0; class < CLASSES; class ++) {
         for (size_t i = 0; i < HELD_OUT && (!classes || classes >> class & 1); i++, asked++) {

@@ -12,20 +12,13 @@ enum {
     RUMOR_SIM_CLASSES = 6,
     RUMOR_SIM_WEIGHTS =
         (RUMOR_SIM_INPUTS + 1) * RUMOR_SIM_HIDDEN + (RUMOR_SIM_HIDDEN + 1) * RUMOR_SIM_CLASSES,
-    RUMOR_SIM_POINTS = 1200, /* Of each class. The first sixth are held out. */
 };
-
-typedef struct {
-    float points[RUMOR_SIM_CLASSES][RUMOR_SIM_POINTS][RUMOR_SIM_INPUTS];
-} rumor_sim_data;
-
-const rumor_sim_data *rumor_sim_data_get(void); /* The same in every run. Any thread. */
 
 /* Weights past RUMOR_SIM_WEIGHTS make it as large as a test needs. They have noisy gradients that
  * pull them to zero, and no part in its answers. */
 typedef struct {
     size_t count;
-    float *weights, *gradients;
+    float *weights, *gradients, *best;
     float *optimizer; /* Two moments for each weight, then the count of steps. */
 } rumor_sim_model;
 
@@ -43,5 +36,8 @@ void rumor_sim_model_initialize(rumor_sim_model *model, uint64_t random_seed);
 double rumor_sim_model_gradient(rumor_sim_model *model, rumor_sim_site site, uint64_t random_seed,
                                 size_t count);
 void rumor_sim_model_update(rumor_sim_model *model, double lr);
+enum { RUMOR_SIM_HELD_OUT = 120 }; /* Samples that a site scores on. */
+
+double rumor_sim_model_loss(const rumor_sim_model *model, rumor_sim_site site);
 /* On the held-out points of those classes, or with 0 of all. */
 double rumor_sim_accuracy(const float *weights, unsigned classes);

@@ -22,10 +22,11 @@ static void on_notice(void *context, const rumor_notice *notice) {
     rumor_sim_node *node = context;
     rumor_world *world = node->world;
     node->has_offer |= notice->kind == RUMOR_NOTICE_JOB;
-    node->state.warnings +=
-        notice->kind == RUMOR_NOTICE_WARNING || notice->kind == RUMOR_NOTICE_OTHER_JOB;
-    if (notice->kind == RUMOR_NOTICE_WARNING)
+    bool is_warning = notice->kind == RUMOR_NOTICE_WARNING || notice->kind == RUMOR_NOTICE_DOUBT;
+    node->state.warnings += is_warning || notice->kind == RUMOR_NOTICE_OTHER_JOB;
+    if (is_warning)
         snprintf(node->state.last_warning, sizeof node->state.last_warning, "%s", notice->text);
+    node->state.has_doubts |= notice->kind == RUMOR_NOTICE_DOUBT;
     if (notice->text)
         say(node, "", notice->text);
     if (notice->kind != RUMOR_NOTICE_MEMBER)
@@ -37,7 +38,7 @@ static void on_notice(void *context, const rumor_notice *notice) {
 }
 
 static size_t state_size(const rumor_sim_node *node) {
-    return node->model.count + rumor_sim_optimizer_size(node->model.count);
+    return 2 * node->model.count + rumor_sim_optimizer_size(node->model.count);
 }
 
 static void save_checkpoint(rumor_sim_node *node) {
@@ -93,7 +94,11 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
         .rows = node->plan.rows,
         .wait_for = node->plan.wait_for,
         .batch = RUMOR_SIM_BATCH,
-        .has_gradients = true};
+        .held_out = config->unit == RUMOR_BUDGET_NONE ? 0 : RUMOR_SIM_HELD_OUT,
+        .has_gradients = true,
+        .insists = node->plan.insists,
+        .spends_all = !config->may_end_early,
+        .serves_result = true};
     rumor_store store = rumor_sim_store(node);
     node->replica = rumor_replica_new(&job.traits, &store);
     node->started = rumor_sim_check(
@@ -134,11 +139,25 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
     }
 }
 
+static void save_model(rumor_sim_node *node) {
+    rumor_roll *roll = rumor_core_roll(node->core);
+    if (!rumor_sim_check(node->world, roll, "out of memory"))
+        return;
+    if (roll->prefers_best)
+        memcpy(node->model.weights, node->model.best, node->model.count * sizeof(float));
+    node->state.is_cut_short = roll->is_cut_short;
+    node->state.kept_progress = roll->prefers_best ? roll->best_progress : roll->progress;
+    free(roll);
+}
+
 static void end_process(rumor_sim_node *node) {
     static const char *const ends[] = {"finished", "unsettled", "stopped", "diverged", "stranded"};
     save_checkpoint(node);
+    if (node->state.view.has_weights)
+        save_model(node);
     say(node, "ends: ", ends[node->state.view.phase - RUMOR_PHASE_FINISHED]);
     rumor_sim_end(node);
+    node->plan.insists = false;
     if (node->state.view.phase == RUMOR_PHASE_STRANDED)
         rumor_world_start(node->world, node->index, node->plan);
 }
@@ -202,7 +221,9 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
         return;
     say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
     for (size_t i = 0; i < state_size(node); i++) /* A joiner's are junk until it copies. */
-        node->state.weights[i] = node->saved_memory.data ? node->saved[i] : how.founds ? 0 : NAN;
+        node->state.weights[i] = node->saved_memory.data                ? node->saved[i]
+                                 : how.founds || i >= node->model.count ? 0
+                                                                        : NAN;
     if (how.founds && !node->saved_memory.data)
         rumor_sim_model_initialize(&node->model, rumor_random_next(&world->random));
     if (node->saved_memory.data || how.founds)

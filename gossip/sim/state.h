@@ -34,7 +34,7 @@ typedef struct {
     enum { RUMOR_SIM_BEFORE_GRADIENT, RUMOR_SIM_HAS_GRADIENT, RUMOR_SIM_HAS_OFFERED } loop_stage;
     bool poll_planned;
 
-    float *saved; /* The weights, and then the optimizer. */
+    float *saved; /* The weights, the best weights, and then the optimizer. */
     rumor_span saved_memory;
     uint64_t save_at_ms;
 } rumor_sim_node;

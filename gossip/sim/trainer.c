@@ -11,9 +11,11 @@ enum { REWARM_STEPS = 8 };
 static bool access_array(void *context, rumor_array array, size_t offset, size_t count,
                          float *values, bool writing) {
     const rumor_sim_model *model = &((rumor_sim_node *)context)->model;
-    float *own = offset + (array == RUMOR_WEIGHTS     ? model->weights
-                           : array == RUMOR_GRADIENTS ? model->gradients
-                                                      : model->optimizer);
+    float *const arrays[] = {[RUMOR_WEIGHTS] = model->weights,
+                             [RUMOR_GRADIENTS] = model->gradients,
+                             [RUMOR_OPTIMIZER] = model->optimizer,
+                             [RUMOR_BEST_WEIGHTS] = model->best};
+    float *own = arrays[array] + offset;
     memcpy(writing ? own : values, writing ? values : own, count * sizeof *own);
     return true;
 }
@@ -22,13 +24,22 @@ static void retire(void *context) {
     ((rumor_sim_node *)context)->state.retirements++;
 }
 
+static rumor_sim_site site_of(const rumor_sim_node *node) {
+    return (rumor_sim_site){node->index + 1, node->plan.rows, node->plan.classes};
+}
+
+static double score(void *context, const rumor_task *task) {
+    (void)task;
+    const rumor_sim_node *node = context;
+    return rumor_sim_model_loss(&node->model, site_of(node));
+}
+
 static bool compute_gradient(void *context, uint64_t samples) {
     rumor_sim_node *node = context;
     rumor_world *world = node->world;
     const rumor_node_plan *plan = &node->plan;
-    rumor_sim_site site = {node->index + 1, plan->rows, plan->classes};
-    double loss =
-        rumor_sim_model_gradient(&node->model, site, rumor_random_next(&world->random), samples);
+    double loss = rumor_sim_model_gradient(&node->model, site_of(node),
+                                           rumor_random_next(&world->random), samples);
     for (size_t i = 0; plan->noise > 0 && i < node->model.count; i++)
         node->model.weights[i] += (float)(plan->noise * rumor_random_normal(&world->random));
     node->work.busy_us += 1000 * plan->step_ms * samples / RUMOR_SIM_BATCH;
@@ -59,7 +70,8 @@ static bool is_loop(const rumor_sim_node *node) {
 rumor_store rumor_sim_store(rumor_sim_node *node) {
     if (is_loop(node))
         return (rumor_store){node, access_array, retire, .reset_optimizer = reset_optimizer};
-    return (rumor_store){node, access_array, retire, compute_gradient, update, reset_optimizer};
+    return (rumor_store){node,   access_array,    retire, compute_gradient,
+                         update, reset_optimizer, score};
 }
 
 static bool take_gradient(rumor_sim_node *node, uint64_t samples) {

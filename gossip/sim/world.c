@@ -68,7 +68,7 @@ bool rumor_world_run_until(rumor_world *world, rumor_world_condition *condition,
 rumor_world *rumor_world_new(const rumor_world_config *config) {
     rumor_world *world = calloc(1, sizeof *world + config->nodes * sizeof(rumor_sim_node));
     size_t count = rumor_max(config->parameters, RUMOR_SIM_WEIGHTS);
-    size_t state = count + rumor_sim_optimizer_size(count), each = 2 * state + count;
+    size_t state = 2 * count + rumor_sim_optimizer_size(count), each = 2 * state + count;
     float *arrays = calloc(config->nodes * each, sizeof *arrays);
     if (!world || !arrays) {
         free(world);
@@ -79,13 +79,13 @@ rumor_world *rumor_world_new(const rumor_world_config *config) {
         .config = *config, .state.now_ms = 1, .random = {config->random_seed}, .arrays = arrays};
     world->config.parameters = count;
     for (size_t i = 0; i < config->nodes; i++, arrays += each)
-        world->nodes[i] =
-            (rumor_sim_node){.world = world,
-                             .index = (uint32_t)i,
-                             .state.weights = arrays,
-                             .model = {count, .weights = arrays, .optimizer = arrays + count,
-                                       .gradients = arrays + state},
-                             .saved = arrays + state + count};
+        world->nodes[i] = (rumor_sim_node){
+            .world = world,
+            .index = (uint32_t)i,
+            .state.weights = arrays,
+            .model = {count, .weights = arrays, .best = arrays + count,
+                      .optimizer = arrays + 2 * count, .gradients = arrays + state},
+            .saved = arrays + state + count};
     return world;
 }
 

@@ -20,8 +20,9 @@ typedef struct {
     rumor_regime regime; /* Without a budget, the nodes are loops whatever this says. */
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
-    bool has_liars; /* Injected frames may invent members and samples. */
-    FILE *log;      /* Or NULL. */
+    bool may_end_early; /* As a job with a default budget may. */
+    bool has_liars;     /* Injected frames may invent members and samples. */
+    FILE *log;          /* Or NULL. */
 } rumor_world_config;
 
 enum { RUMOR_SIM_BATCH = 16 };
@@ -32,6 +33,7 @@ typedef struct {
     size_t seed; /* A node's index; its own for none. */
     bool no_listen, firewalled;
     bool other_job;
+    bool insists;                             /* On going on with `wait_for` members. */
     uint64_t step_ms, rows, wait_for, budget; /* 0 for 100 ms, 1,000 rows, 1, the world's. */
     uint64_t bandwidth;
     unsigned classes; /* A bit for each that its site has; 0 for all. */
@@ -44,9 +46,13 @@ typedef struct {
     rumor_view view; /* The last, if it has ended. */
     rumor_work work;
     rumor_core_facts facts;
-    float *weights; /* Borrowed, and may be changed. */
+    float *weights; /* Borrowed, and may be changed. Once it has ended, they are its model. */
     uint64_t warnings, retirements, alarms;
-    char last_warning[256];
+    char last_warning[512];
+    bool has_doubts; /* It has given a warning that a real node's verdict would repeat. */
+    /* Once it has ended: */
+    bool is_cut_short;
+    double kept_progress;
     uint64_t weight_bytes, control_bytes; /* Sent. */
     uint64_t summary_bytes;               /* Of the control bytes. */
 } rumor_node_state;

@@ -1,6 +1,7 @@
 #include "gossip/wire/summary.h"
 
 #include <math.h>
+#include <string.h>
 
 rumor_summary rumor_summary_blank(void) {
     return (rumor_summary){.samples_per_s = NAN,
@@ -9,9 +10,20 @@ rumor_summary rumor_summary_blank(void) {
                            .eval_loss = NAN,
                            .accuracy = NAN,
                            .rmse = NAN,
+                           .eval_age_s = NAN,
                            .progress = NAN,
                            .seconds_left = NAN,
                            .disagreement = NAN};
+}
+
+rumor_absence rumor_absence_read(rumor_span bytes) {
+    rumor_absence absence = {0};
+    if (bytes.size == sizeof absence)
+        memcpy(&absence, bytes.data, bytes.size);
+    for (size_t i = 0; i < RUMOR_NAMED_SITES; i++)
+        absence.names[i][RUMOR_MAX_NAME] = '\0';
+    absence.wait[sizeof absence.wait - 1] = '\0';
+    return absence;
 }
 
 rumor_portrait rumor_portrait_of(const rumor_record *record) {

@@ -8,7 +8,7 @@ enum { RUMOR_MAX_DEVICE = 47 };
 typedef enum {
     RUMOR_PHASE_JOINING, /* No job yet. */
     RUMOR_PHASE_COPYING, /* Weights are coming from members. */
-    RUMOR_PHASE_WAITING, /* For `wait_for` members. */
+    RUMOR_PHASE_WAITING, /* For more members, or for sites that are missing. */
     RUMOR_PHASE_TRAINING,
     RUMOR_PHASE_SETTLING,
     /* The node has left the cluster, and the weights will not change again. */
@@ -23,12 +23,17 @@ static inline bool rumor_phase_is_over(rumor_phase phase) {
     return phase >= RUMOR_PHASE_FINISHED;
 }
 
+/* What a node makes of its disagreement. */
+enum { RUMOR_AGREEMENT_UNKNOWN, RUMOR_AGREEMENT_HEALTHY, RUMOR_AGREEMENT_POOR };
+
 /* A figure that is not known is NaN. The doubles travel as 32-bit floats. */
 typedef struct {
     char device[RUMOR_MAX_DEVICE + 1];
     uint64_t step, samples; /* This node's. */
     double samples_per_s, loss, lr;
     double eval_loss, accuracy, rmse;
+    double eval_age_s; /* Of those three, when this was published. */
+    uint64_t agreement;
     double progress, seconds_left; /* The cluster's, as this node sees them. */
 
     /* Gossip fills these in, whatever is published. */
@@ -69,9 +74,21 @@ typedef struct {
 rumor_portrait rumor_portrait_of(const rumor_record *record); /* Without a summary. */
 void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summary *dated);
 
+enum { RUMOR_NAMED_SITES = 16 };
+
+/* The sites that a member misses. It travels as it is, and its texts are a peer's bytes. */
+typedef struct {
+    uint64_t count;
+    char names[RUMOR_NAMED_SITES][RUMOR_MAX_NAME + 1]; /* Of the first. */
+    char wait[448];                                    /* What it waits for, in words; or "". */
+} rumor_absence;
+
+rumor_absence rumor_absence_read(rumor_span bytes); /* Empty if they are malformed. */
+
 /* One allocation: release it with `free`. The first node is the member whose picture it is, and the
  * rest are in order of id. The departed are there too, unless their site runs again. */
 typedef struct {
+    rumor_absence absence;
     size_t count;
     rumor_portrait nodes[];
 } rumor_picture;

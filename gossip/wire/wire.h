@@ -54,7 +54,8 @@ typedef struct {
     uint64_t lineage;   /* Of its weights; 0 while it has none. */
     uint64_t wait_for;  /* Members that it wants before the first step. */
     uint64_t batch;     /* Samples in one of its steps; 0 if the cluster may choose. */
-    uint64_t gradients; /* It can share gradients, and not only weights. */
+    uint64_t held_out;  /* Samples on which it scores the model. */
+    uint64_t seat;      /* The flags that its seat begins with. */
     uint64_t bandwidth; /* Its cap in bytes a second, or 0. */
     rumor_result result;
     uint64_t dial_out;               /* Nobody can dial it... */
@@ -115,7 +116,7 @@ typedef struct {
     uint64_t stamp_ms, wait_ms, digest, subject, answered, offset;
     uint64_t serial, chunk, count, again, size, availability;
     rumor_item item;
-    rumor_span address, hash, payload;
+    rumor_span address, hash, payload, absence;
 } rumor_message;
 
 /* Returns the size, or 0 if the message does not fit. Always writes this build's version. */

@@ -300,6 +300,10 @@ uint64_t rumor_data_digest(const rumor_data *data) {
     return data->digest;
 }
 
+rumor_baseline rumor_data_baseline(const rumor_data *data) {
+    return rumor_selection_baseline(eval_part(data), rumor_data_job(data));
+}
+
 const char *rumor_data_summary(const rumor_data *data) {
     return data->summary;
 }

@@ -20,6 +20,32 @@ static void release_arrays(rumor_selection *s) {
     *s = (rumor_selection){.loader = s->loader};
 }
 
+static rumor_baseline mean_baseline(const rumor_selection *selection, const rumor_schema *job) {
+    const rumor_subset *eval = &selection->eval;
+    double mean = 0, variance = 0;
+    for (size_t i = 0; i < eval->count; i++)
+        mean += selection->targets[eval->samples[i]];
+    mean /= (double)eval->count;
+    for (size_t i = 0; i < eval->count; i++)
+        variance += pow(selection->targets[eval->samples[i]] - mean, 2) / (double)eval->count;
+    return (rumor_baseline){variance, NAN, sqrt(variance) * job->target.scale};
+}
+
+rumor_baseline rumor_selection_baseline(const rumor_selection *selection, const rumor_schema *job) {
+    if (job->classes.count == 0)
+        return mean_baseline(selection, job);
+    size_t counts[UINT8_MAX + 1] = {0};
+    for (size_t i = 0; i < selection->eval.count; i++)
+        counts[selection->classes[selection->eval.samples[i]]]++;
+    rumor_baseline baseline = {.rmse = NAN};
+    for (size_t i = 0; i < job->classes.count; i++) {
+        double share = (double)counts[i] / (double)selection->eval.count;
+        baseline.loss -= counts[i] ? share * log(share) : 0;
+        baseline.accuracy = fmax(baseline.accuracy, share);
+    }
+    return baseline;
+}
+
 void rumor_selection_free(rumor_selection *selection) {
     release_arrays(selection);
     rumor_loader_close(selection->loader);

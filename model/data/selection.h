@@ -39,4 +39,5 @@ rumor_status rumor_selection_label(rumor_selection *selection, const rumor_data_
 /* Tells loaded sets of training samples apart. It is not a cryptographic hash. */
 rumor_status rumor_selection_digest(const rumor_selection *selection, const rumor_schema *job,
                                     uint64_t *out, rumor_error *err);
+rumor_baseline rumor_selection_baseline(const rumor_selection *selection, const rumor_schema *job);
 void rumor_selection_free(rumor_selection *selection);

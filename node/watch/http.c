@@ -120,7 +120,8 @@ static rumor_status listen_on(rumor_address *address, int *out, rumor_error *err
     }
     if (*out >= 0)
         close(*out);
-    return rumor_fail(err, RUMOR_BAD_INPUT, "cannot listen there: %s", strerror(failure));
+    return rumor_fail(err, rumor_address_failure(failure), "cannot listen there: %s",
+                      strerror(failure));
 }
 
 static rumor_status start(rumor_http *http, const char *where, rumor_error *err) {

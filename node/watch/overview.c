@@ -47,9 +47,11 @@ static const char *phase_name(uint64_t phase) {
 }
 
 static json_t *describe_summary(const rumor_portrait *node) {
+    static const char *const agreements[] = {
+        [RUMOR_AGREEMENT_HEALTHY] = "healthy", [RUMOR_AGREEMENT_POOR] = "poor"};
     const rumor_summary *summary = &node->summary;
     // clang-format off
-    json_t *fields = json_pack("{ss? so so so so so so so so so so so so so so}",
+    json_t *fields = json_pack("{ss? so so so so so so so so so so so ss? so so so so}",
         "phase", phase_name(summary->phase),
         "device", *summary->device ? rumor_json_text(summary->device) : json_null(),
         "step", count_of(summary->step),
@@ -60,7 +62,9 @@ static json_t *describe_summary(const rumor_portrait *node) {
         "eval_loss", rumor_json_number(summary->eval_loss),
         "accuracy", rumor_json_number(summary->accuracy),
         "rmse", rumor_json_number(summary->rmse),
+        "eval_age_seconds", rumor_json_number(summary->eval_age_s + (double)node->age_ms / 1000),
         "disagreement", rumor_json_number(summary->disagreement),
+        "agreement", agreements[summary->agreement],
         "exchanges", count_of(summary->exchanges),
         "bytes_sent", count_of(summary->bytes_sent),
         "bytes_received", count_of(summary->bytes_received),
@@ -110,6 +114,13 @@ static bool list_nodes(const rumor_picture *picture, json_t *overview) {
     return !json_object_set_new(overview, "nodes", nodes) && is_whole;
 }
 
+static json_t *missing_sites(const rumor_absence *absence) {
+    json_t *names = json_array();
+    for (size_t i = 0; i < rumor_min(absence->count, RUMOR_NAMED_SITES); i++)
+        json_array_append_new(names, rumor_json_text(absence->names[i]));
+    return names;
+}
+
 json_t *rumor_overview(const rumor_picture *picture) {
     assert(picture->count > 0);
     const rumor_summary *own = &picture->nodes[0].summary;
@@ -128,13 +139,16 @@ json_t *rumor_overview(const rumor_picture *picture) {
         }
     }
     // clang-format off
-    json_t *overview = json_pack("{sn so so so so so}",
+    json_t *overview = json_pack("{sn so so so so so so so so}",
         "node",
         "members", count_of(members),
         "progress", rumor_json_number(progress),
         "seconds_left", rumor_json_number(seconds_left),
         "cluster_samples", count_of(own->cluster_samples),
-        "samples_per_s", rumor_json_number(speed));
+        "samples_per_s", rumor_json_number(speed),
+        "missing", count_of(picture->absence.count),
+        "missing_sites", missing_sites(&picture->absence),
+        "wait", *picture->absence.wait ? rumor_json_text(picture->absence.wait) : json_null());
     // clang-format on
     if (overview && list_nodes(picture, overview))
         return overview;

@@ -8,6 +8,13 @@
 #include "node/watch/overview.h"
 #include "node/watch/words.h"
 
+static rumor_words words_ago(double seconds) {
+    rumor_words words = rumor_words_duration(seconds);
+    if (strcmp(words.text, "-") != 0)
+        rumor_text_append(words.text, sizeof words.text, " ago");
+    return words;
+}
+
 /* Text has no wording. A column in which no node has a value is left out. */
 static const struct {
     const char *title, *field;
@@ -21,6 +28,7 @@ static const struct {
     {"eval loss", "eval_loss", rumor_words_number},
     {"accuracy", "accuracy", rumor_words_percent},
     {"rmse", "rmse", rumor_words_number},
+    {"scored", "eval_age_seconds", words_ago},
     {"disagree", "disagreement", rumor_words_number},
     {"sent", "bytes_sent", rumor_words_bytes},
     {"received", "bytes_received", rumor_words_bytes},
@@ -129,6 +137,34 @@ static void print_headline(const json_t *overview, const rumor_terminal *termina
     fputs("\n\n", stdout);
 }
 
+static void print_agreement(const json_t *nodes, const rumor_terminal *terminal) {
+    size_t healthy = 0, poor = 0;
+    for (size_t i = 0; i < json_array_size(nodes); i++) {
+        const json_t *node = json_array_get(nodes, i);
+        healthy += rumor_overview_is_live(node) && rumor_field_is(node, "agreement", "healthy");
+        poor += rumor_overview_is_live(node) && rumor_field_is(node, "agreement", "poor");
+    }
+    if (poor)
+        rumor_terminal_print(terminal, "31", "the disagreement is too high; see the logs\n");
+    else if (healthy)
+        puts("the disagreement is healthy");
+}
+
+static void print_absence(const json_t *overview, const rumor_terminal *terminal) {
+    const json_t *names = json_object_get(overview, "missing_sites");
+    double unnamed = rumor_field_number(overview, "missing") - (double)json_array_size(names);
+    for (size_t i = 0; i < json_array_size(names); i++)
+        printf("%s%s", i ? ", " : "missing: ", json_string_value(json_array_get(names, i)));
+    if (unnamed > 0)
+        printf(" and %.0f more", unnamed);
+    if (json_array_size(names))
+        putchar('\n');
+    if (*rumor_field_text(overview, "wait")) {
+        rumor_terminal_print(terminal, "33", rumor_field_text(overview, "wait"));
+        putchar('\n');
+    }
+}
+
 void rumor_roster_print(const json_t *overview, const rumor_terminal *terminal, size_t most_nodes) {
     const json_t *nodes = json_object_get(overview, "nodes");
     size_t count = rumor_min(json_array_size(nodes), most_nodes), widths[COLUMNS];
@@ -139,4 +175,6 @@ void rumor_roster_print(const json_t *overview, const rumor_terminal *terminal, 
         print_row(json_array_get(nodes, i), widths, terminal);
     if (count < json_array_size(nodes))
         printf("and %zu more\n", json_array_size(nodes) - count);
+    print_agreement(nodes, terminal);
+    print_absence(overview, terminal);
 }

@@ -65,7 +65,7 @@ static rumor_status print_json(const json_t *overview, rumor_error *err) {
 }
 
 static void print_table(const json_t *overview, bool is_watching) {
-    enum { OTHER_LINES = 5 };
+    enum { OTHER_LINES = 8 };
     rumor_terminal terminal = rumor_terminal_of_stdout();
     bool in_place = is_watching && terminal.can_redraw;
     if (in_place) /* Clears the screen, and cuts long lines rather than wrap them. */

@@ -3,6 +3,7 @@
 #include "node/watch/watch.h"
 
 #include <math.h>
+#include <stdatomic.h>
 #include <stdlib.h>
 
 #include "base/util.h"
@@ -24,7 +25,8 @@ struct rumor_watch {
     bool wants_board;
     rumor_dashboard *dashboard; /* Or NULL. */
     rumor_worker *worker;
-    double posted_s; /* The trainer's; 0 before the first update. */
+    double posted_s;       /* The trainer's; 0 before the first update. */
+    atomic_bool disagrees; /* The worker's finding, for the trainer's summaries. */
 
     /* The worker's. */
     rumor_diagnosis diagnosis;
@@ -72,7 +74,8 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_picture *
     rumor_symptoms symptoms = {
         .now_s = r->now_s,
         .is_training = own->phase == RUMOR_PHASE_TRAINING,
-        .is_waiting = own->phase == RUMOR_PHASE_WAITING,
+        /* Gossip has explained a wait for missing sites. */
+        .is_waiting = own->phase == RUMOR_PHASE_WAITING && !picture->absence.count,
         .step = figures->step,
         .exchanges = figures->exchanges,
         .bytes = figures->traffic.sent + figures->traffic.received,
@@ -91,9 +94,13 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_picture *
         symptoms.dead += state == RUMOR_DEAD;
     }
     rumor_diagnose(&watch->diagnosis, &symptoms);
-    for (size_t i = 0; i < RUMOR_AILMENT_COUNT; i++)
+    for (size_t i = 0; i < RUMOR_AILMENT_COUNT; i++) {
+        bool spoils_result = i == RUMOR_DIVERGING || i == RUMOR_DISAGREEING;
         if (watch->diagnosis.verdicts[i].is_news)
-            rumor_log_warn(watch->node->log, "%s", watch->diagnosis.verdicts[i].advice);
+            (spoils_result ? rumor_log_doubt : rumor_log_warn)(watch->node->log, "%s",
+                                                               watch->diagnosis.verdicts[i].advice);
+    }
+    watch->disagrees = *watch->diagnosis.verdicts[RUMOR_DISAGREEING].advice;
 }
 
 static void consider(void *context, void *item) {
@@ -111,7 +118,8 @@ static void consider(void *context, void *item) {
     free(r);
 }
 
-static void publish(const rumor_node *node, rumor_watch_moment moment, const rumor_figures *f) {
+static void publish(const rumor_watch *watch, rumor_watch_moment moment, const rumor_figures *f) {
+    const rumor_node *node = watch->node;
     bool is_idle = moment == RUMOR_WATCH_IDLE;
     rumor_summary summary = rumor_summary_blank();
     snprintf(summary.device, sizeof summary.device, "%s", rumor_learner_device(node->learner));
@@ -123,6 +131,9 @@ static void publish(const rumor_node *node, rumor_watch_moment moment, const rum
     summary.eval_loss = f->metrics.loss;
     summary.accuracy = f->metrics.regression ? NAN : f->metrics.accuracy;
     summary.rmse = f->metrics.regression ? f->metrics.rmse : NAN;
+    summary.eval_age_s = isnan(f->metrics.loss) ? NAN : rumor_seconds() - f->evaluated_s;
+    if (!isnan(f->disagreement))
+        summary.agreement = watch->disagrees ? RUMOR_AGREEMENT_POOR : RUMOR_AGREEMENT_HEALTHY;
     summary.progress = f->progress;
     summary.seconds_left = is_idle ? NAN : f->seconds_left;
     rumor_peer_publish(node->peer, &summary);
@@ -137,7 +148,7 @@ void rumor_watch_update(rumor_watch *watch, rumor_watch_moment moment,
         rumor_log_say(watch->node->log, "watch it at http://%s/",
                       rumor_dashboard_address(watch->dashboard));
     watch->posted_s = now_s;
-    publish(watch->node, moment, figures);
+    publish(watch, moment, figures);
     reading *r = malloc(sizeof *r);
     if (!r)
         return;
@@ -166,6 +177,10 @@ rumor_status rumor_watch_open(const rumor_flags *flags, const rumor_node *node, 
         *out = NULL;
     }
     return status;
+}
+
+void rumor_watch_flush(rumor_watch *watch) {
+    rumor_worker_wait(watch->worker);
 }
 
 void rumor_watch_close(rumor_watch *watch) {

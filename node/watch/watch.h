@@ -19,6 +19,7 @@ typedef enum {
 rumor_status rumor_watch_open(const rumor_flags *flags, const rumor_node *node, rumor_watch **out,
                               rumor_error *err);
 void rumor_watch_close(rumor_watch *watch); /* Before the node's peer and log. Accepts NULL. */
+void rumor_watch_flush(rumor_watch *watch); /* Waits until every update has been considered. */
 
 /* The node must have its log, job and learner by now. */
 void rumor_watch_update(rumor_watch *watch, rumor_watch_moment moment,

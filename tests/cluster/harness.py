@@ -163,7 +163,7 @@ class Node:
 class Cluster:
     """Starts nodes with a shared key, on loopback unless told otherwise, and kills what is left."""
 
-    def __init__(self, folder: Path, data: Path | str):
+    def __init__(self, folder: Path, data: Path | str, **flags: object):
         self.folder = folder
         self.key = folder / "shared.key"
         self.nodes: list[Node] = []
@@ -172,6 +172,7 @@ class Cluster:
             "listen": "127.0.0.1:0",
             "key_file": self.key,
             "threads": 1,
+            **flags,
         }
         rumor("keygen", "--key-file", self.key).check_returncode()
 

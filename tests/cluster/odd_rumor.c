@@ -6,7 +6,8 @@
  *   huge    the weights become the first ones times 1,000
  *   stale   the weights become the first ones
  *
- * CPU only. */
+ * With no-locks the gradients are sound, but the file system has no flock. CPU only. */
+#include <errno.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -25,6 +26,14 @@ float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *da
 static bool is(const char *oddity) {
     const char *given = getenv("RUMOR_ODDITY");
     return given && !strcmp(given, oddity);
+}
+
+int __real_flock(int descriptor, int operation);
+int __wrap_flock(int descriptor, int operation);
+
+int __wrap_flock(int descriptor, int operation) {
+    errno = ENOLCK;
+    return is("no-locks") ? -1 : __real_flock(descriptor, operation);
 }
 
 static void spoil(const float *own, size_t count, float *shown) {
@@ -57,7 +66,7 @@ float __wrap_rumor_learner_gradient(rumor_learner *learner, const rumor_data *da
     if (is("slow")) {
         double rest_s = 9 * (rumor_seconds() - began_s);
         nanosleep(&(struct timespec){(time_t)rest_s, (long)(1e9 * fmod(rest_s, 1))}, NULL);
-    } else {
+    } else if (!is("no-locks")) {
         spoil(is("jitter") ? weights : first, size / sizeof *first, weights);
     }
     return loss;

@@ -78,7 +78,7 @@ class Member:
 
 
 def record(name):
-    return [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, name, b""]
+    return [99, 0, 0, 0, 1, 1, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, name, b""]
 
 
 def test_a_key_holder_reads_the_job_and_takes_a_seat_and_the_weights(cluster, context):
@@ -86,7 +86,7 @@ def test_a_key_holder_reads_the_job_and_takes_a_seat_and_the_weights(cluster, co
     assert json.loads(member.description)["model"] == "linear"
     digest = hashlib.blake2b(member.description, digest_size=32).digest()
     assert member.job == int.from_bytes(digest[:8], "little")
-    seats = list(struct.iter_unpack("<6Q", member.take_a_seat()[4]))
+    seats = list(struct.iter_unpack("<7Q64s64s", member.take_a_seat()[5]))
     assert len(seats) == 2 and 99 in [seat[0] for seat in seats]
     assert len(member.fetch_weights()) == 4 * 7850
 

@@ -55,7 +55,7 @@ def test_a_cluster_restarts_after_a_power_cut_without_its_seed(cluster):
     for node in (seed, *nodes):
         node.kill()
     spent = max(int(stored(node)["cluster_samples"]) for node in nodes)
-    nodes = [cluster.start(name, key_file=None, **flags[name]) for name in flags]
+    nodes = [cluster.start(name, key_file=None, wait_for=2, **flags[name]) for name in flags]
     wait_for_members(nodes, 2)
     for node in nodes:
         node.wait_for_exchanges()
@@ -148,8 +148,8 @@ def test_with_no_sound_checkpoint_or_a_newer_format_nothing_is_touched(cluster):
         assert again.exit_code() == 2 and words in again.stderr
         assert contents(node.dir) == before
 
-    latest.write_bytes(sound.replace(b'"rumor_format":"1"', b'"rumor_format":"2"'))
-    expect_refusal("format 2")
+    latest.write_bytes(sound.replace(b'"rumor_format":"2"', b'"rumor_format":"3"'))
+    expect_refusal("format 3")
     latest.write_bytes(sound[:1000])
     flip_a_bit(node.dir / "checkpoint-previous.safetensors")
     expect_refusal("no sound checkpoint")

@@ -92,9 +92,9 @@ def test_a_bad_idx_file_is_named(run, tmp_path, sample, damage):
     assert_one_line(run("--data", labels.parent), 2, "train-labels")
 
 
-def test_a_port_or_directory_in_use_exits_2(cluster, run):
+def test_a_directory_in_use_exits_2_and_a_port_that_may_yet_be_free_exits_1(cluster, run):
     holder = cluster.start("holder", wait_for=2)
-    assert_one_line(run("--listen", holder.address), 2, holder.address, "in use")
+    assert_one_line(run("--listen", holder.address), 1, holder.address, "in use")
     assert_one_line(run("--dir", holder.dir), 2, str(holder.dir), "another node")
 
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <criterion/criterion.h>
+#include <stdlib.h>
 
 #include "gossip/sim/world.h"
 
@@ -16,10 +17,12 @@ enum { SEED_STEP = 1 };
 #define FOR_SEEDS_UP_TO(last) for (unsigned seed = 1; seed <= (last); seed += SEED_STEP)
 #define FOR_EACH_SEED FOR_SEEDS_UP_TO(20)
 
-/* A LAN, and a job that never ends. Change what the test needs. */
+/* A LAN, and a job that never ends. Change what the test needs. SIM_LOG=1 shows what the nodes say.
+ */
 static inline rumor_world_config lan(size_t nodes, unsigned seed) {
     return (rumor_world_config){.nodes = nodes,
                                 .random_seed = seed,
+                                .log = getenv("SIM_LOG") ? stderr : NULL,
                                 .latency_ms = 1,
                                 .jitter_ms = 1,
                                 .unit = RUMOR_BUDGET_SAMPLES,
@@ -42,6 +45,16 @@ static inline rumor_world *form(rumor_world_config config, size_t count, rumor_n
 
 static inline rumor_world *form_all(rumor_world_config config) {
     return form(config, config.nodes, (rumor_node_plan){0});
+}
+
+/* Deals the classes out in turn. */
+static inline rumor_node_plan by_label(size_t index, size_t nodes) {
+    rumor_node_plan plan = {.founds = !index, .wait_for = nodes, .step_ms = 10, .rows = 0};
+    for (size_t class = index % RUMOR_SIM_CLASSES; class < RUMOR_SIM_CLASSES; class += nodes) {
+        plan.classes |= 1U << class;
+        plan.rows += 1000;
+    }
+    return plan;
 }
 
 static inline void pass(rumor_world *world, uint64_t duration_ms) {

@@ -98,13 +98,13 @@ Test(budget, any_death_or_stop_while_settling_delays_the_rest_by_seconds) {
     }
 }
 
-Test(budget, minutes_end_on_time_when_only_a_resting_site_is_left) {
-    rumor_world *world =
-        form(job(2, 1, RUMOR_BUDGET_TIME, 10 * MINUTE), 2, (rumor_node_plan){.rows = 10});
-    pass(world, 9 * MINUTE);
-    rumor_world_crash(world, 0);
-    expect_one_result(world, MINUTE + 15 * SECOND, 1);
-    cr_assert_eq(rumor_world_node(world, 1).warnings, 1, "it should say that it finished alone");
+Test(budget, minutes_do_not_pass_while_every_member_is_stopped) {
+    rumor_world *world = form_all(job(3, 1, RUMOR_BUDGET_TIME, MINUTE));
+    pass(world, 10 * SECOND);
+    for (size_t i = 0; i < 3; i++)
+        rumor_world_pause(world, i, 10 * MINUTE);
+    cr_assert_not(rumor_world_run_until(world, rumor_world_all_ended, 10 * MINUTE + 48 * SECOND));
+    expect_one_result(world, 4 * SECOND, 1);
     finish(world, 1);
 }
 

@@ -91,6 +91,7 @@ Test(summaries, the_largest_fits_its_bound_and_survives_the_wire) {
     rumor_dated_summary sent, got;
     memset(&sent, 0xfe, sizeof sent); /* Counts past their limits, and a name without an end. */
     sent.summary.phase = RUMOR_PHASE_STRANDED;
+    sent.summary.agreement = RUMOR_AGREEMENT_POOR;
     sent.summary.loss = 0.25;
     char buffer[RUMOR_MAX_SUMMARY_BYTES];
     rumor_writer out = {.data = buffer, .capacity = sizeof buffer};

@@ -26,6 +26,7 @@ Test(weights, members_keep_the_same_bits_without_a_copy_despite_loss_and_reorder
         rumor_world_config config = lan(2 * (size_t)seed, seed);
         config.latency_ms = 10;
         config.jitter_ms = 30;
+        config.regime = RUMOR_REGIME_LARGE_BATCH; /* It keeps to gradient rounds. */
         rumor_world *world = form(config, config.nodes,
                                   (rumor_node_plan){.wait_for = config.nodes, .step_ms = 1000});
         rumor_world_set_loss(world, 0.01);
@@ -43,6 +44,7 @@ Test(weights, a_death_at_any_moment_costs_the_rest_seconds_and_no_copy) {
     FOR_SEEDS_UP_TO(100) {
         rumor_world_config config = lan(seed % 2 ? 4 : 9, seed);
         config.link_rate = 50000; /* So that a delta reaches some before others. */
+        config.regime = RUMOR_REGIME_LARGE_BATCH;
         rumor_world *world =
             form(config, config.nodes, (rumor_node_plan){.wait_for = config.nodes});
         pass(world, 3 * SECOND + 7 * seed);
@@ -195,7 +197,7 @@ Test(weights, a_loser_goes_back_to_its_checkpoint_if_the_winner_dies_in_the_copy
     finish(world, 1);
 }
 
-Test(weights, when_a_partition_heals_a_quick_minority_follows_the_rest) {
+Test(weights, when_a_partition_heals_a_quick_minority_has_waited_and_follows_the_rest) {
     FOR_EACH_SEED {
         rumor_world_config config = lan(4, seed);
         rumor_world *world = rumor_world_new(&config);
@@ -204,7 +206,7 @@ Test(weights, when_a_partition_heals_a_quick_minority_follows_the_rest) {
         pass(world, 30 * SECOND);
         rumor_world_split(world, 1, false);
         pass(world, 30 * SECOND);
-        cr_assert_gt(branch(world, 0).samples, branch(world, 1).samples);
+        cr_assert_eq(rumor_world_node(world, 0).view.phase, RUMOR_PHASE_WAITING, "seed %u", seed);
         rumor_world_split(world, 0, false);
         cr_assert(rumor_world_run_until(world, all_hold_the_same, 30 * SECOND), "seed %u", seed);
         for (size_t i = 0; i < 4; i++)

@@ -95,6 +95,7 @@ def test_status_gives_each_nodes_own_figures_through_any_member(warm):
             assert shown["accuracy"] in [
                 pytest.approx(e["accuracy"], 1e-5) for e in node.events("eval")
             ]
+            assert 0 <= shown["eval_age_seconds"] < 120
             assert shown["bytes_sent"] > 0 and shown["bytes_received"] > 0
     served = get_json(warm.site, "/status")
     assert list(served) == list(seen) and list(served["nodes"][0]) == list(seen["nodes"][0])
@@ -103,7 +104,8 @@ def test_status_gives_each_nodes_own_figures_through_any_member(warm):
 def test_the_table_is_aligned_and_coloured_only_where_that_is_wanted(warm):
     args = ("status", "--dir", warm.n1.dir)  # Which gives both the address and the key.
     piped = rumor(*args, env={"TERM": "xterm"}).stdout
-    headline, _, *rows = piped.splitlines()
+    headline, _, *rows, health = piped.splitlines()
+    assert health == "the disagreement is healthy" and all(" ago " in row for row in rows[1:])
     assert re.fullmatch(r"[\d.]+% done, \w+ left; 3 members, \S+ samples at \S+/s", headline)
     assert "accuracy" in rows[0] and "rmse" not in rows[0]
     assert [row[: rows[0].index("state")].rstrip() for row in rows[1:]] == NAMES

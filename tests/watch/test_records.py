@@ -166,9 +166,10 @@ def test_plot_names_what_it_cannot_use(tmp_path):
 
 def test_a_bad_http_address_is_refused_before_anything_is_written(cluster):
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        for where, words in [(taken.getsockname()[1], "in use"), ("localhost", "[HOST]:PORT")]:
+        port = taken.getsockname()[1]
+        for where, code, words in [(port, 1, "in use"), ("localhost", 2, "[HOST]:PORT")]:
             node = cluster.start("a", http=where)
-            assert node.exit_code() == 2 and not node.dir.exists()
+            assert node.exit_code() == code and not node.dir.exists()
             assert f"--http {where}" in node.stderr and words in node.stderr
 
 

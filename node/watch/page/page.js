@@ -35,6 +35,7 @@ function duration(seconds) {
   return h ? pair(h, "h", m % 60, "m") : m ? pair(m, "m", s % 60, "s") : s + "s";
 }
 
+const ago = (seconds) => `${duration(seconds)} ago`;
 const say = (value, wording) => (known(value) ? wording(value) : "–");
 
 // Elements.
@@ -68,7 +69,8 @@ const CHARTS = [
 const COLUMNS = [
   ["Address", "address"], ["Device", "device"], ["Samples/s", "samples_per_s", count],
   ["Loss", "loss", number], ["Eval loss", "eval_loss", number], ["Accuracy", "accuracy", percent],
-  ["RMSE", "rmse", number], ["Disagreement", "disagreement", number],
+  ["RMSE", "rmse", number], ["Scored", "eval_age_seconds", ago],
+  ["Disagreement", "disagreement", number],
   ["Sent", "bytes_sent", bytes], ["Received", "bytes_received", bytes],
 ];
 
@@ -88,15 +90,29 @@ function meanOf(field) {
   return values.length ? values.reduce((a, b) => a + b) / values.length : null;
 }
 
+function agreement() {
+  const verdicts = liveNodes().map((node) => node.agreement);
+  return verdicts.includes("poor") ? "too high" : verdicts.includes("healthy") ? "healthy" : "–";
+}
+
+function alerts() {
+  const { missing, missing_sites: names, wait } = data.status;
+  const more = missing > names.length ? ` and ${missing - names.length} more` : "";
+  return [missing && `missing: ${names.join(", ")}${more}`, wait, ...data.warnings].filter(Boolean);
+}
+
 function drawSummary() {
   const { status } = data, done = say(status.progress, (p) => (100 * p).toFixed(1) + "%");
   const [score, field, wording] = [
     ["Mean accuracy", "accuracy", percent], ["Mean RMSE", "rmse", number],
     ["Mean evaluation loss", "eval_loss", number],
   ].find(([, name]) => known(meanOf(name))) ?? ["Mean loss", "loss", number];
+  const ages = liveNodes().map((node) => node.eval_age_seconds).filter(known);
+  const scored = field !== "loss" && ages.length ? `, ${ago(Math.max(...ages))}` : "";
   const tiles = [
     ["Progress", done], ["Time left", say(status.seconds_left, duration)],
-    [score, say(meanOf(field), wording)], ["Members", String(status.members)],
+    [score + scored, say(meanOf(field), wording)], ["Members", String(status.members)],
+    ["Disagreement", agreement()],
     ["Samples", count(status.cluster_samples)], ["Samples per second", say(status.samples_per_s, count)],
   ];
   byId("tiles").replaceChildren(
@@ -104,8 +120,8 @@ function drawSummary() {
   byId("progress").hidden = !known(status.progress);
   byId("progress").value = status.progress ?? 0;
   byId("job").textContent = [data.job, `seen from ${status.node}`].filter(Boolean).join(" · ");
-  if (byId("warnings").textContent !== data.warnings.join("")) // Or it would be read out again.
-    byId("warnings").replaceChildren(...data.warnings.map((text) => html("p", {}, text)));
+  if (byId("warnings").textContent !== alerts().join("")) // Or it would be read out again.
+    byId("warnings").replaceChildren(...alerts().map((text) => html("p", {}, text)));
   document.title = known(status.progress) ? `${done} · rumor` : "rumor";
 }
 
