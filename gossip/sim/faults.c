@@ -1,8 +1,9 @@
 /* A fault schedule. Nodes start in any order; then come crashes, restarts, pauses, partitions, loss
  * and divergence; then the faults stop, and the cluster must mend itself and finish with one
  * result. Some schedules kill or stop nodes while it settles. A fifth are calm, and must keep the
- * promises that faults excuse: no false death, and a budget overshot by 5% at most. Their sites may
- * each lack most classes. In every schedule the model must have learned. */
+ * promises that faults excuse: no false death, and a budget overshot by 5% at most. In half of all
+ * schedules each site lacks most classes. A node that finishes must have a model about as good as
+ * the same cluster gets without faults, or else say that it is in doubt. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -18,14 +19,14 @@ enum {
     END_MS = 7200000,
 };
 
-static const double LEAST_ACCURACY = 0.85; /* A lone node with all the data gets about 0.9. */
+static const double LEAST_ACCURACY = 0.85, MOST_SILENT_LOSS = 0.03;
 
 typedef struct {
     rumor_world *world;
     rumor_random random;
     rumor_world_config config;
     rumor_node_plan plans[MOST_NODES];
-    bool calm;
+    bool calm, is_skewed;
 } schedule;
 
 static uint64_t draw(schedule *s, uint64_t bound) {
@@ -39,7 +40,7 @@ static void draw_cluster(schedule *s) {
     config->latency_ms = 1 + draw(s, draw(s, 2) ? 5 : 150);
     config->jitter_ms = draw(s, 2 + config->latency_ms);
     config->link_rate = draw(s, 3) ? 0 : 20000 + (double)draw(s, 100000);
-    bool is_skewed = s->calm && draw(s, 2);
+    bool is_skewed = s->is_skewed = draw(s, 2);
     config->exchange_every = is_skewed || draw(s, 2) ? 0 : 1 + draw(s, 20);
     config->unit = RUMOR_BUDGET_SAMPLES;
     uint64_t job_ms = s->calm ? 60000 + draw(s, 30000) : JOB_MS;
@@ -58,9 +59,18 @@ static void draw_cluster(schedule *s) {
              class += config->nodes)
             plan->classes |= 1U << class;
         plan->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
-        plan->wait_for = s->calm ? config->nodes : 1;
+        plan->wait_for = s->calm || is_skewed ? config->nodes : 1;
         config->budget += 1 + RUMOR_SIM_BATCH * job_ms / plan->step_ms;
     }
+}
+
+/* Its world is NULL without memory. */
+static schedule draw_schedule(uint64_t random_seed, FILE *log) {
+    schedule s = {.random = {rumor_mix(random_seed)},
+                  .config = {.random_seed = random_seed, .log = log}};
+    draw_cluster(&s);
+    s.world = rumor_world_new(&s.config);
+    return s;
 }
 
 static void start_in_any_order(schedule *s) {
@@ -72,12 +82,19 @@ static void start_in_any_order(schedule *s) {
     }
 }
 
+/* Once training has begun, a user who restarts a node leaves its waiting to the node. */
+static void restart(schedule *s, size_t index) {
+    if (rumor_world_look(s->world).samples)
+        s->plans[index].wait_for = 1;
+    rumor_world_start(s->world, index, s->plans[index]);
+}
+
 static void inflict_a_fault(schedule *s) {
     size_t index = draw(s, s->config.nodes);
     rumor_node_state node = rumor_world_node(s->world, index);
     uint64_t fault = draw(s, 8);
     if (!node.running)
-        rumor_world_start(s->world, index, s->plans[index]);
+        restart(s, index);
     else if (fault < 2)
         rumor_world_crash(s->world, index);
     else if (fault == 2)
@@ -99,8 +116,42 @@ static void revive(schedule *s) {
         for (size_t other = 0; other < s->config.nodes; other++)
             returns |= s->plans[other].seed == i;
         if (returns && !rumor_world_node(s->world, i).running)
-            rumor_world_start(s->world, i, s->plans[i]);
+            restart(s, i);
     }
+}
+
+static size_t find_waiting(const rumor_world *world) {
+    for (size_t i = 0; i < rumor_world_size(world); i++) {
+        rumor_node_state node = rumor_world_node(world, i);
+        if (node.running && node.view.phase == RUMOR_PHASE_WAITING)
+            return i;
+    }
+    return SIZE_MAX;
+}
+
+static void bring_back_the_awaited(schedule *s) {
+    if (find_waiting(s->world) != SIZE_MAX)
+        for (size_t i = 0; i < s->config.nodes; i++)
+            if (!rumor_world_node(s->world, i).running)
+                restart(s, i);
+}
+
+/* A user lets the wait run out, or insists on going on, or at last brings every site back. */
+static void answer_a_wait(schedule *s) {
+    size_t index = find_waiting(s->world);
+    uint64_t answer = draw(s, 3);
+    if (index != SIZE_MAX && answer == 0) {
+        rumor_world_run_until(s->world, NULL, RUMOR_SITE_PATIENCE_MS + 30000);
+    } else if (index != SIZE_MAX && answer == 1) {
+        rumor_node_plan plan = s->plans[index];
+        plan.insists = true;
+        plan.wait_for = 1;
+        rumor_world_stop(s->world, index);
+        rumor_world_run_until(s->world, NULL, 5000);
+        rumor_world_start(s->world, index, plan);
+        rumor_world_run_until(s->world, NULL, 30000);
+    }
+    bring_back_the_awaited(s);
 }
 
 /* A node with nobody to exchange with may not have come across its bad weight yet. */
@@ -123,9 +174,11 @@ static bool all_train_together(const rumor_world *world) {
 }
 
 static bool one_is_settling(const rumor_world *world) {
-    for (size_t i = 0; i < rumor_world_size(world); i++)
-        if (rumor_world_node(world, i).view.phase >= RUMOR_PHASE_SETTLING)
+    for (size_t i = 0; i < rumor_world_size(world); i++) {
+        rumor_phase phase = rumor_world_node(world, i).view.phase;
+        if (phase == RUMOR_PHASE_SETTLING || phase == RUMOR_PHASE_FINISHED)
             return true;
+    }
     return false;
 }
 
@@ -143,6 +196,8 @@ static const char *weather_the_storm(schedule *s) {
     revive(s);
     if (!rumor_world_run_until(world, rumor_world_all_see_all, MEND_MS))
         return "membership did not converge";
+    rumor_world_run_until(world, all_train_together, MEND_MS);
+    answer_a_wait(s);
     if (!rumor_world_run_until(world, all_train_together, MEND_MS))
         return "the nodes did not come to train together";
     rumor_world_run_until(world, one_is_settling, END_MS);
@@ -151,6 +206,8 @@ static const char *weather_the_storm(schedule *s) {
         (draw(s, 2) ? rumor_world_crash : rumor_world_stop)(world,
                                                             1 + draw(s, s->config.nodes - 1));
     }
+    rumor_world_run_until(world, rumor_world_all_ended, MEND_MS);
+    bring_back_the_awaited(s);
     return NULL;
 }
 
@@ -163,6 +220,37 @@ static const char *check_calm(const schedule *s) {
     if ((double)state.samples >
         1.05 * (double)s->config.budget + (double)(s->config.nodes * RUMOR_SIM_BATCH))
         return "the budget was overshot by more than 5%";
+    return NULL;
+}
+
+static double undisturbed_accuracy(uint64_t random_seed) {
+    schedule s = draw_schedule(random_seed, NULL);
+    if (!s.world)
+        return NAN;
+    for (size_t i = 0; i < s.config.nodes; i++)
+        rumor_world_start(s.world, i, s.plans[i]);
+    rumor_world_run_until(s.world, rumor_world_all_ended, END_MS);
+    double accuracy = rumor_sim_accuracy(rumor_world_node(s.world, 0).weights, 0);
+    rumor_world_free(s.world);
+    return accuracy;
+}
+
+/* The nodes that have finished hold one model. */
+static const char *check_model(const schedule *s) {
+    double accuracy = NAN;
+    bool is_vouched_for = false;
+    for (size_t i = 0; i < s->config.nodes; i++) {
+        rumor_node_state node = rumor_world_node(s->world, i);
+        if (node.view.phase == RUMOR_PHASE_FINISHED) {
+            accuracy = rumor_sim_accuracy(node.weights, 0);
+            is_vouched_for |= !node.has_doubts;
+        }
+    }
+    if (accuracy < LEAST_ACCURACY && (is_vouched_for || !s->is_skewed))
+        return "the model did not learn";
+    if (is_vouched_for && !s->calm && accuracy + MOST_SILENT_LOSS < 1 &&
+        !(accuracy + MOST_SILENT_LOSS >= undisturbed_accuracy(s->config.random_seed)))
+        return "a node finished with a poor model, and did not warn";
     return NULL;
 }
 
@@ -180,10 +268,8 @@ static void log_nodes(const rumor_world *world, FILE *log) {
 }
 
 rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
-    schedule s = {.random = {rumor_mix(random_seed)},
-                  .config = {.random_seed = random_seed, .log = log}};
-    draw_cluster(&s);
-    if (!(s.world = rumor_world_new(&s.config)))
+    schedule s = draw_schedule(random_seed, log);
+    if (!s.world)
         return (rumor_world_state){.broken = "out of memory"};
     start_in_any_order(&s);
     const char *broken = s.calm ? NULL : weather_the_storm(&s);
@@ -191,8 +277,8 @@ rumor_world_state rumor_sim_faults(uint64_t random_seed, FILE *log) {
         broken = "the job did not end";
     if (!broken && !rumor_world_one_result(s.world))
         broken = "the nodes ended with different weights";
-    if (!broken && rumor_sim_accuracy(rumor_world_node(s.world, 0).weights, 0) < LEAST_ACCURACY)
-        broken = "the model did not learn";
+    if (!broken)
+        broken = check_model(&s);
     if (!broken && s.calm)
         broken = check_calm(&s);
     if (log)
