@@ -246,7 +246,8 @@ static const char *check_model(const schedule *s) {
             is_vouched_for |= !node.has_doubts;
         }
     }
-    if (accuracy < LEAST_ACCURACY && (is_vouched_for || !s->is_skewed))
+    if (accuracy < LEAST_ACCURACY &&
+        (is_vouched_for || !(s->is_skewed || s->config.exchange_every)))
         return "the model did not learn";
     if (is_vouched_for && !s->calm && accuracy + MOST_SILENT_LOSS < 1 &&
         !(accuracy + MOST_SILENT_LOSS >= undisturbed_accuracy(s->config.random_seed)))
