@@ -16,6 +16,7 @@ from typing import NamedTuple
 
 import averaging_data as data
 import numpy as np
+from averaging_outages import half_killed, site_dies
 from averaging_trial import Outcome, PeakMemory, Trial, costs, slow_down_last, tally
 from compare_network import connect
 from compare_plan import GPT, HOME, MLP, TARGET_LOSS, Link, Result, Settings
@@ -258,6 +259,8 @@ EXPERIMENTS = {
         prose_and_code,
         needs_text=True,
     ),
+    "half-killed": Experiment("8 even shards, of which 4 are killed at 60%", half_killed),
+    "site-dies": Experiment("3 sites by label; one dies at 60%, and all restart later", site_dies),
     "busy": Experiment("the GPT on 2 nodes at 20 Mbit/s and 50 ms", busy, needs_text=True),
     "memory": Experiment(
         "`mlp:2048,2048` on 4 even shards, beside a lone node", partial(memory, flags={})

@@ -16,6 +16,8 @@ WARNINGS_SHOWN = 3
 
 # For each figure: the words around it, its format, and a factor into its unit.
 FIGURES: dict[str, tuple[str, str, float]] = {
+    "accuracy_before": ("{} at the last score before", ".2%", 1),
+    "accuracy_held": ("{} saved without it", ".2%", 1),
     "accuracy": ("accuracy {}", ".2%", 1),
     "loss": ("loss {}", ".3f", 1),
     "seconds_to_loss": (f"seconds to a loss of {TARGET_LOSS}: {{}}", ".1f", 1),

@@ -134,7 +134,7 @@ class Trial:
         ended, and must take a moment."""
         folder = self.logs / name
         folder.mkdir(parents=True)
-        with connect(len(sites), link) as network, Cluster(folder, FASHION) as cluster:
+        with connect(len(sites), link) as network, Cluster(folder, FASHION, keep="last") as cluster:
             began = time.monotonic()
             own = [{"device": "cpu"} | site | self.flags for site in sites]
             nodes = start_nodes(cluster, network, own, job | {"random_seed": self.seed})

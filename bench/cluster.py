@@ -41,7 +41,7 @@ def main() -> None:
         print(f"== {name}: {EXPERIMENTS[name].__doc__}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             sample = write_fashion_sample(Path(folder) / "sample", 6400, 500)
-            with Cluster(Path(folder), sample) as cluster:
+            with Cluster(Path(folder), sample, keep="last") as cluster:
                 EXPERIMENTS[name](cluster)
 
 

@@ -105,7 +105,7 @@ def _run_rumor(run: Run, network: Network, log: Path) -> Result:
     terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed}
     own = {"device": run.device} | run.settings
     sites = [own | {"shard": f"{i}/{job.nodes}", "split": job.split} for i in range(job.nodes)]
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data) as cluster:
+    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data, keep="last") as cluster:
         try:
             return _rumor_result(start_nodes(cluster, network, sites, terms))
         finally:
