@@ -87,7 +87,7 @@ class Run:
 
 
 def held_out_bytes(size: int) -> int:
-    """Of a text, as in model/data/corpus.c."""
+    """Of a text, as in model/data/text/corpus.c."""
     return min(size // 10, 160_000)
 
 

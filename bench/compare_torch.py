@@ -60,7 +60,7 @@ class Images:
 
 
 class Text:
-    """As in model/data/corpus.c: the last tenth is held out, and a shard is one stretch of the
+    """As in model/data/text/corpus.c: the last tenth is held out, and a shard is one stretch of the
     rest, cut into sequences at a new offset on each pass."""
 
     def __init__(self, path: Path, validation: bool):
@@ -95,7 +95,7 @@ def load(run: Run, validation: bool = False) -> Data:
 
 
 def build(run: Run) -> nn.Module:
-    """rumor's classifiers start as PyTorch's do. Its GPT is in model/architectures.c."""
+    """rumor's classifiers start as PyTorch's do. Its GPT is in model/families/architectures.c."""
     torch.manual_seed(run.seed)
     if not run.job.is_language:
         return speed_torch.mlp() if run.job.model.startswith("mlp") else speed_torch.cnn()
@@ -136,7 +136,7 @@ def parameter_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any
 
 
 class Optimizer(torch.optim.AdamW):
-    """model/optimizer.c. The rate is a tensor, so that a CUDA graph can follow the schedule."""
+    """model/optimizers/optimizer.c. The rate is a tensor, so that a CUDA graph can follow the schedule."""
 
     def __init__(self, groups: list[dict[str, Any]], run: Run):
         device = groups[0]["params"][0].device

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "bench/speed_timing.h"
-#include "model/learner.h"
+#include "model/learner/learner.h"
 
 static rumor_error err;
 

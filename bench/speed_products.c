@@ -1,5 +1,5 @@
 /* Times our product kernel beside BLIS, shape by shape. The table is what the choice between them
- * in model/cpu/backend.c rests on. Run it with `bench/speed --products`. */
+ * in model/compute/cpu/backend.c rests on. Run it with `bench/speed --products`. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "bench/speed_timing.h"
-#include "model/cpu/blis_product.h"
+#include "model/compute/cpu/blis_product.h"
 
 enum { LONGEST_SIDE = 2048, ROUNDS = 7, FLOPS_PER_TIMING = 200 * 1000 * 1000 };
 

@@ -3,26 +3,48 @@ find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
 find_library(BLIS_LIBRARY blis REQUIRED)
 
 add_library(rumor_model STATIC
-    cpu/backend.c cpu/blis_product.c cpu/cpus.c cpu/crew.c cpu/isa.c cpu/pool.c
-    layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/pointwise.c
-    layers/position.c
-    architectures.c defaults.c feeder.c learner.c network.c newton_schulz.c optimizer.c plan.c
-    profile.c remote.c safetensors.c spec.c state.c)
+    compute/cpu/backend.c compute/cpu/blis_product.c compute/cpu/cpus.c compute/cpu/crew.c
+    compute/cpu/isa.c compute/cpu/pool.c
+    compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
+    compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
+    compute/gpu/memory.c compute/gpu/norms.c compute/gpu/product.c compute/gpu/queue.c
+    compute/gpu/self_test.c
+    compute/gpu/cuda/compile.c compute/gpu/cuda/driver.c compute/gpu/cuda/graphs.c
+    compute/gpu/cuda/libraries.c compute/gpu/cuda/products.c
+    compute/gpu/opencl/driver.c compute/gpu/opencl/platforms.c
+    data/data.c data/labels.c data/selection.c data/wishes.c
+    data/array/array_loader.c data/array/npy.c data/array/npy_file.c
+    data/common/listing.c data/common/loader.c data/common/name.c data/common/number.c
+    data/common/permutation.c data/common/scaling.c data/common/schema.c data/common/schema_json.c
+    data/common/shard.c data/common/text_file.c data/common/warnings.c
+    data/image/idx.c data/image/idx_folder.c data/image/idx_loader.c data/image/image.c
+    data/image/image_loader.c
+    data/table/columns.c data/table/csv.c data/table/csv_scan.c data/table/survey.c
+    data/table/table_loader.c
+    data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/text_source.c
+    data/text/token_file.c data/text/token_stream.c data/text/tokenizer.c
+    data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/splitter.c data/text/bpe/vocabulary.c
+    families/architectures.c families/network.c families/spec.c
+    hub/config.c hub/export.c hub/folder.c hub/safetensors.c hub/weights.c
+    layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/plan.c
+    layers/pointwise.c layers/position.c
+    learner/defaults.c learner/feeder.c learner/learner.c learner/profile.c learner/remote.c
+    learner/state.c
+    optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
     PUBLIC rumor_base PkgConfig::jansson Threads::Threads
     PRIVATE ${BLIS_LIBRARY})
 add_subdirectory(data)
-add_subdirectory(hub)
-add_subdirectory(gpu)
+add_subdirectory(compute/gpu)
 
 set(kernels attention.c convolution.c norm.c product.c rows.c table.c values.c)
-list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/cpu/kernels/)
+list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/compute/cpu/kernels/)
 set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
 # Without traps, the compiler may compute both sides of a choice, and so vectorise it.
 set(RUMOR_KERNEL_FLAGS -O3 -ffp-contract=fast -fno-trapping-math CACHE INTERNAL "")
 
-# Compiles cpu/kernels/ into `target` as the table rumor_kernels_<isa>, for vectors of `lanes` floats
+# Compiles compute/cpu/kernels/ into `target` as the table rumor_kernels_<isa>, for vectors of `lanes` floats
 # and tiles `tile_vectors` wide. Further arguments are compiler flags.
 function(rumor_add_kernels target isa lanes tile_vectors)
     add_library(kernels_${isa} OBJECT ${RUMOR_KERNEL_SOURCES})

@@ -1,8 +1,16 @@
 add_library(rumor_node STATIC
-    access.c announce.c base_files.c checkpoints.c config.c demo.c descriptors.c devices.c eval.c
-    evaluation.c export.c files.c flags.c generate.c inspect.c inspect_layers.c job.c keygen.c
-    launch.c log.c manifest.c predict.c pretrained.c printer.c report.c result.c run.c sampler.c
-    saved.c settings.c simulate.c spelling.c stepper.c trained.c trainer.c verdict.c worker.c)
+    commands/demo.c commands/devices.c commands/eval.c commands/generate.c commands/inspect.c
+    commands/inspect_layers.c commands/keygen.c commands/plot.c commands/predict.c
+    commands/printer.c commands/run.c commands/sampler.c commands/sim.c commands/status.c
+    commands/trained.c
+    run/announce.c run/base_files.c run/evaluation.c run/export.c run/launch.c run/monitor.c
+    run/report.c run/result.c run/stepper.c run/trainer.c run/verdict.c
+    settings/access.c settings/config.c settings/flags.c settings/settings.c settings/spelling.c
+    store/checkpoints.c store/job.c store/manifest.c store/pretrained.c store/saved.c
+    system/descriptors.c system/files.c system/log.c system/worker.c
+    watch/chart.c watch/chart_svg.c watch/chart_text.c watch/curve.c watch/dashboard.c
+    watch/diagnosis.c watch/history.c watch/http.c watch/metrics.c watch/overview.c watch/replay.c
+    watch/status_table.c watch/tensorboard.c watch/terminal.c watch/words.c)
 target_link_libraries(rumor_node PUBLIC rumor_gossip rumor_model)
 add_subdirectory(watch)
 

@@ -8,8 +8,8 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "gossip/net/key.h"
-#include "node/commands.h"
-#include "node/spelling.h"
+#include "node/commands/commands.h"
+#include "node/settings/spelling.h"
 #include "node/watch/commands.h"
 
 typedef struct {

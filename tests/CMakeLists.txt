@@ -16,7 +16,7 @@ rumor_add_suite(gossip rumor_gossip
     gossip/test_visitors.c gossip/test_weights.c gossip/test_wire.c)
 rumor_add_suite(node rumor_node node/test_saved.c)
 add_subdirectory(fuzz)
-foreach(folder api data gpu hub watch)
+foreach(folder api model/data model/gpu model/hub node/watch)
     add_subdirectory(${folder})
 endforeach()
 

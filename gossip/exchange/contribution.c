@@ -224,8 +224,9 @@ void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
     }
     if (kind == RUMOR_ROUND_SOLO) {
         view->pause_at_samples =
-            x->counted.samples + rumor_min(rumor_ledger_samples_left(&x->plan.ledger),
-                                           rumor_round_up(samples_before_score(x), orders->samples));
+            x->counted.samples +
+            rumor_min(rumor_ledger_samples_left(&x->plan.ledger),
+                      rumor_round_up(samples_before_score(x), orders->samples));
         return;
     }
     if (x->server.is_donating && !rumor_is_loop(x))

@@ -1,5 +1,5 @@
-/* Implements model/data.h and model/data/batch.h. */
-#include "model/data.h"
+/* Implements model/data/data.h and model/data/common/batch.h. */
+#include "model/data/data.h"
 
 #include <assert.h>
 #include <stdlib.h>
@@ -8,11 +8,11 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/util.h"
-#include "model/data/batch.h"
-#include "model/data/corpus.h"
+#include "model/data/common/batch.h"
+#include "model/data/common/permutation.h"
 #include "model/data/labels.h"
-#include "model/data/permutation.h"
 #include "model/data/selection.h"
+#include "model/data/text/corpus.h"
 #include "model/data/wishes.h"
 
 struct rumor_data {

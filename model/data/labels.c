@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/data/name.h"
+#include "model/data/common/name.h"
 
 enum {
     MOST_NUMBERED_CLASSES = 20, /* More whole numbers than this are amounts, such as ages. */

@@ -2,7 +2,7 @@
  * of the number that it predicts. Any thread. */
 #pragma once
 
-#include "model/data/loader.h"
+#include "model/data/common/loader.h"
 
 /* Fills in the classes or the target of `out`, to which the loaders are fitted. */
 rumor_status rumor_labels_describe(rumor_loader *const *loaders, size_t count,

@@ -6,8 +6,8 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "model/data/common/shard.h"
 #include "model/data/labels.h"
-#include "model/data/shard.h"
 
 enum { MOST_DIGESTED_BYTES = 1 << 26 }; /* A mapped array may take hours to read in full. */
 

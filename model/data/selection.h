@@ -2,7 +2,7 @@
  * model should say for it. One thread uses a selection at a time. */
 #pragma once
 
-#include "model/data/loader.h"
+#include "model/data/common/loader.h"
 
 enum {
     RUMOR_HOLD_OUT_ONE_IN = 10,

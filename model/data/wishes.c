@@ -1,7 +1,7 @@
 #include "model/data/wishes.h"
 
-#include "model/data/name.h"
-#include "model/data/shard.h"
+#include "model/data/common/name.h"
+#include "model/data/common/shard.h"
 
 rumor_status rumor_wishes_check(const rumor_data_config *config, rumor_error *err) {
     rumor_classes classes;

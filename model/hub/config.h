@@ -2,7 +2,7 @@
 #pragma once
 
 #include "model/hub/folder.h"
-#include "model/learner.h"
+#include "model/learner/learner.h"
 
 enum { RUMOR_HUB_MOST_ENDS = 8 };
 

@@ -4,7 +4,7 @@
 
 #include <jansson.h>
 
-#include "model/spec.h"
+#include "model/families/spec.h"
 
 /* config.json for a gpt or llama. `vocabulary` counts only if the spec has none. */
 json_t *rumor_hub_export_config(const rumor_spec *spec, size_t vocabulary);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "model/hub/folder.h"
-#include "model/learner.h"
+#include "model/learner/learner.h"
 
 typedef struct rumor_hub_weights rumor_hub_weights;
 

@@ -11,8 +11,5 @@ string(HEX "${page}" page)
 string(REGEX REPLACE "(..)" "0x\\1," page "${page}")
 file(CONFIGURE OUTPUT page.c CONTENT "const unsigned char rumor_page[] = {${page}0};\n")
 
-target_sources(rumor_node PRIVATE
-    chart.c chart_svg.c chart_text.c curve.c diagnosis.c history.c http.c metrics.c overview.c
-    plot.c replay.c roster.c dashboard.c status.c tensorboard.c terminal.c watch.c words.c
-    ${CMAKE_CURRENT_BINARY_DIR}/page.c)
+target_sources(rumor_node PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(rumor_node PRIVATE PkgConfig::microhttpd PkgConfig::utf8proc)

@@ -4,8 +4,8 @@
 #include <string.h>
 #include <uv.h>
 
-#include "node/clock.h"
-#include "node/log.h"
+#include "node/system/clock.h"
+#include "node/system/log.h"
 #include "node/watch/history.h"
 #include "node/watch/http.h"
 #include "node/watch/metrics.h"

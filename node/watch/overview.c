@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "gossip/exchange/job.h"
-#include "node/log.h"
+#include "node/system/log.h"
 #include "node/watch/fields.h"
 
 typedef struct {

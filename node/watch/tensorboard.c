@@ -15,7 +15,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "node/files.h"
+#include "node/system/files.h"
 
 struct rumor_tensorboard {
     rumor_path path;

@@ -25,7 +25,7 @@ def flags():
     listing = rumor("--help").stdout.split("Commands:\n")[1].split("\n\n")[0]
     commands = [line.split()[0] for line in listing.splitlines()]
     found = {c: set(re.findall(r"^\s+(--\S+)", rumor(c, "--help").stdout, re.M)) for c in commands}
-    table = re.findall(r'\] = \{"([a-z-]+)",', (ROOT / "node/flags.c").read_text())
+    table = re.findall(r'\] = \{"([a-z-]+)",', (ROOT / "node/settings/flags.c").read_text())
     assert set().union(*found.values()) == {f"--{name}" for name in table}
     return found
 

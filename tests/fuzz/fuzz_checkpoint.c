@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "gossip/core.h"
-#include "node/saved.h"
+#include "node/store/saved.h"
 
 static void ignore(void *context, const rumor_notice *notice) {
     (void)context, (void)notice;

@@ -3,9 +3,9 @@
 #include <assert.h>
 #include <string.h>
 
-#include "model/feeder.h"
 #include "model/hub/config.h"
-#include "node/job.h"
+#include "model/learner/feeder.h"
+#include "node/store/job.h"
 
 static void plan(const rumor_node_job *job) {
     static rumor_schema schema;

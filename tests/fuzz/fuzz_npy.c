@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/data/npy.h"
+#include "model/data/array/npy.h"
 
 static void read_all(const uint8_t *bytes, size_t size) {
     rumor_error err;

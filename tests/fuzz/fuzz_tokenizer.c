@@ -7,7 +7,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "model/data/tokenizer.h"
+#include "model/data/text/tokenizer.h"
 
 static void encode(const char *path, const char *text, size_t size) {
     rumor_error err;

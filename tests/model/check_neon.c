@@ -1,7 +1,7 @@
 /* Cross-compiled for 64-bit Arm and run under QEMU: the NEON kernels match their formulas. */
 #include <stdlib.h>
 
-#include "model/cpu/float_mode.h"
+#include "model/compute/cpu/float_mode.h"
 #include "tests/model/kernel_checks.h"
 
 extern const rumor_kernels rumor_kernels_neon;

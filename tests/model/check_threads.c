@@ -4,8 +4,8 @@
 #include <stdatomic.h>
 #include <unistd.h>
 
-#include "model/cpu/float_mode.h"
-#include "model/cpu/pool.h"
+#include "model/compute/cpu/float_mode.h"
+#include "model/compute/cpu/pool.h"
 #include "tests/model/fixtures.h"
 #include "tests/model/kernel_checks.h"
 

@@ -2,7 +2,7 @@
  * programs can use it. Whatever fails in here ends the process. */
 #pragma once
 
-#include "model/learner.h"
+#include "model/learner/learner.h"
 
 enum { IMAGE_ROWS = 4, IMAGE_COLUMNS = 5, IMAGE_BYTES = IMAGE_ROWS * IMAGE_COLUMNS };
 

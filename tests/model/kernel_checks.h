@@ -3,7 +3,7 @@
  * standard error. */
 #pragma once
 
-#include "model/cpu/kernels.h"
+#include "model/compute/cpu/kernels.h"
 
 bool check_products(const rumor_kernels *kernels);
 bool check_symmetric_products(const rumor_kernels *kernels);

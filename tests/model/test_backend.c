@@ -2,7 +2,7 @@
 #include <math.h>
 #include <string.h>
 
-#include "model/backend.h"
+#include "model/compute/backend.h"
 #include "tests/model/kernel_checks.h"
 
 static const rumor_backend *const ops = &rumor_backend_cpu;

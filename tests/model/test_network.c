@@ -5,7 +5,7 @@
 
 #include "base/random.h"
 #include "base/util.h"
-#include "model/feeder.h"
+#include "model/learner/feeder.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(network, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "model/newton_schulz.h"
+#include "model/optimizers/newton_schulz.h"
 
 TestSuite(newton_schulz, .timeout = 60);
 

@@ -1,0 +1,46 @@
+/* model/compute/cpu/crew.h: the CPU as a device: its threads, their working memory, and the two
+ * ways in which they share a kernel's work. No result depends on the number of threads. */
+#pragma once
+
+#include "model/compute/backend.h"
+#include "model/compute/cpu/kernels.h"
+#include "model/compute/cpu/pool.h"
+
+typedef struct {
+    float *values;
+    size_t count;
+} rumor_reserve;
+
+typedef struct {
+    rumor_device device;
+    const rumor_kernels *kernels;
+    unsigned threads;
+    rumor_pool *pool;
+    rumor_reserve scratch; /* An equal part for each thread. */
+    rumor_reserve shared, sums;
+    uint64_t callers_float_mode;
+    uint64_t buffer_bytes; /* Ever handed out. */
+} rumor_crew;
+
+/* `items` to go through, at a cost of about `flops` in all. */
+typedef struct {
+    rumor_kernel *kernel;
+    const void *op;
+    size_t items;
+    uint64_t flops;
+    const float *shared;
+} rumor_work_order;
+
+/* The caller owns `*out`, a rumor_crew; it is NULL after a failure. */
+rumor_status rumor_crew_open(const rumor_device_config *config, rumor_device **out,
+                             rumor_error *err);
+void rumor_crew_close(rumor_device *device);
+/* Grows the working memory, if need be. */
+rumor_status rumor_crew_reserve(rumor_crew *crew, rumor_needs needs, rumor_error *err);
+/* Zeroed, and aligned to a cache line. Free it. */
+rumor_status rumor_crew_alloc(size_t count, float **out, rumor_error *err);
+
+/* Each task gets a run of items that starts at a multiple of `unit`. */
+void rumor_crew_share(const rumor_crew *crew, rumor_work_order order, size_t unit);
+/* Returns the `width` sums over all items, which are valid until the next reduction. */
+const float *rumor_crew_reduce(const rumor_crew *crew, rumor_work_order order, size_t width);

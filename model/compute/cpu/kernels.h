@@ -1,0 +1,129 @@
+/* model/compute/cpu/kernels.h: the CPU's inner loops, on host pointers and one thread. The files in
+ * kernels/ are compiled once for each instruction set, and each time they yield one table. The
+ * formulas are in model/compute/operations.h. */
+#pragma once
+
+#include "model/compute/operations.h"
+
+enum {
+    RUMOR_TILE_ROWS = 6,     /* A product is fastest if m is a multiple of this, */
+    RUMOR_TILE_COLUMNS = 64, /* and n of this, with every instruction set. */
+    RUMOR_LINE_FLOATS = 16,  /* In a cache line. */
+    RUMOR_PACK_FLOATS = 80 << 10,
+    RUMOR_QUERY_BLOCK = 48, /* Rows of the attention scores that exist at a time. */
+};
+
+static inline float *rumor_floats(rumor_buffer buffer) {
+    return buffer.memory ? (float *)buffer.memory + buffer.offset : NULL;
+}
+
+static inline const uint32_t *rumor_indices(rumor_buffer buffer) {
+    return (const uint32_t *)buffer.memory + buffer.offset;
+}
+
+/* Element (i, j) is at values[i * row_stride + j * column_stride]. One of the strides is 1. */
+typedef struct {
+    const float *values;
+    size_t row_stride, column_stride;
+} rumor_matrix;
+
+/* A rumor_matmul, or a block of one. What is optional there may be NULL here. */
+typedef struct {
+    size_t m, n, k;
+    rumor_matrix a, b;
+    float *c;
+    size_t c_stride; /* Between rows, of the addend, the memo and the gate too. */
+    const float *addend, *bias;
+    rumor_activation activation;
+    float *memo; /* The GELU's slope. */
+    const float *gate;
+    bool thin;  /* A row or two of an a that is not transposed: too few to repay packing b. */
+    bool lower; /* Only the elements (i, j) with j <= i + diagonal are wanted. */
+    ptrdiff_t diagonal;
+} rumor_product;
+
+/* One task's share of an operation. */
+typedef struct {
+    size_t first, end;   /* Of the items that the kernel's comment names. */
+    float *scratch;      /* The thread's own, aligned to 64 bytes. */
+    float *sums;         /* In a reduction: the task's own, to add to. */
+    const float *shared; /* What an earlier stage of the operation left. */
+} rumor_part;
+
+/* `op` is the operation that the kernel is named after. */
+typedef void rumor_kernel(const void *op, rumor_part part);
+
+/* Floats that a convolution needs. */
+typedef struct {
+    size_t scratch, shared, sums;
+} rumor_needs;
+
+typedef struct {
+    const char *name;
+    /* `pack` is scratch space of RUMOR_PACK_FLOATS, aligned to 64 bytes. */
+    void (*product)(const rumor_product *product, float *pack);
+    /* Only the bias, activation and gate, for a `c` that was multiplied elsewhere. */
+    void (*finish_product)(const rumor_product *product);
+    void (*load_pixels)(size_t rows, size_t features, const uint8_t *const *pixels, float *out);
+
+    /* By samples. The weights are packed into `shared` once, and the sums become the gradients. */
+    rumor_needs (*convolution_needs)(const rumor_convolution *op);
+    void (*pack_filters)(const rumor_convolution *op, bool backwards, float *shared);
+    void (*unpack_filter_sums)(const rumor_convolution *op, const float *sums);
+    rumor_kernel *convolution, *convolution_back, *average, *average_back;
+
+    /* By samples times key/value heads. The scratch space is a pack and two blocks of scores. */
+    rumor_kernel *attention, *attention_back;
+
+    /* By rows. */
+    rumor_kernel *sum_rows;        /* Sums [columns]. */
+    rumor_kernel *channel_moments; /* Of a batch norm. Sums [2, channels] about the first row. */
+    rumor_kernel *batch_norm;
+    rumor_kernel *channel_slopes;  /* Of a batch norm. Sums its d_weight and d_bias, */
+    rumor_kernel *batch_norm_back; /* which are shared here. */
+    rumor_kernel *layer_norm;
+    rumor_kernel *layer_norm_back; /* Sums d_weight and d_bias. */
+    rumor_kernel *rotate, *cross_entropy;
+    rumor_kernel *mirror; /* Of a symmetric matmul: copies the lower triangle of c to the upper. */
+
+    /* By values. */
+    rumor_kernel *swiglu, *swiglu_back, *dropout, *blend, *adamw;
+    rumor_kernel *sum_squares; /* Of a rescale's x. Sums [1]. */
+} rumor_kernels;
+
+/* The tables that this CPU can run, fastest first, and then NULL. Rank 0 always exists. */
+const rumor_kernels *rumor_kernels_supported(size_t rank);
+
+static inline size_t rumor_attention_scratch(const rumor_attention *op) {
+    return RUMOR_PACK_FLOATS + 2 * RUMOR_QUERY_BLOCK * (op->past + op->length + RUMOR_TILE_COLUMNS);
+}
+
+/* A dense [rows, columns], which is stored as [columns, rows] if `transposed`. */
+static inline rumor_matrix rumor_matrix_dense(const float *values, size_t rows, size_t columns,
+                                              bool transposed) {
+    return (rumor_matrix){.values = values,
+                          .row_stride = transposed ? 1 : columns,
+                          .column_stride = transposed ? rows : 1};
+}
+
+/* Rows [row, row + m) and columns [column, column + n) of `whole`. */
+static inline rumor_product rumor_product_block(const rumor_product *whole, size_t row, size_t m,
+                                                size_t column, size_t n) {
+    size_t corner = row * whole->c_stride + column;
+    rumor_product block = *whole;
+    block.m = m;
+    block.n = n;
+    block.a.values += row * whole->a.row_stride;
+    block.b.values += column * whole->b.column_stride;
+    block.c += corner;
+    block.diagonal += (ptrdiff_t)row - (ptrdiff_t)column;
+    if (block.addend)
+        block.addend += corner;
+    if (block.bias)
+        block.bias += column;
+    if (block.memo)
+        block.memo += corner;
+    if (block.gate)
+        block.gate += corner;
+    return block;
+}

@@ -1,0 +1,273 @@
+/* Matrix products. A block of b is packed once and stays in L2 while strips of a, which stay in L1,
+ * pass over it. Unlike a general BLAS this packs a only when it is transposed. */
+#include "model/compute/cpu/kernels/vector.h"
+
+enum {
+    BLOCK_COLUMNS = 256,
+    BLOCK_DEPTH = 256,
+    ROWS_AHEAD = 8,
+    BAND_ROWS = 48, /* Whole strips, and whole cache lines of a transposed a. */
+};
+_Static_assert(RUMOR_TILE_COLUMNS % TILE_COLUMNS == 0 && BLOCK_COLUMNS % TILE_COLUMNS == 0,
+               "blocks are made of whole tiles");
+_Static_assert((BLOCK_COLUMNS + BAND_ROWS) * BLOCK_DEPTH <= RUMOR_PACK_FLOATS, "both packs fit");
+
+typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
+
+INLINE void transpose_4x4(const float *from, size_t stride, float *to, size_t to_stride) {
+    quad a = *(const quad *)from, b = *(const quad *)(from + stride);
+    quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
+#ifdef __clang__
+#define PICK __builtin_shufflevector
+#else
+    typedef int picks __attribute__((vector_size(16)));
+#define PICK(x, y, ...) __builtin_shuffle(x, y, (picks){__VA_ARGS__})
+#endif
+    quad ab_low = PICK(a, b, 0, 4, 1, 5), ab_high = PICK(a, b, 2, 6, 3, 7);
+    quad cd_low = PICK(c, d, 0, 4, 1, 5), cd_high = PICK(c, d, 2, 6, 3, 7);
+    *(quad *)to = PICK(ab_low, cd_low, 0, 1, 4, 5);
+    *(quad *)(to + to_stride) = PICK(ab_low, cd_low, 2, 3, 6, 7);
+    *(quad *)(to + 2 * to_stride) = PICK(ab_high, cd_high, 0, 1, 4, 5);
+    *(quad *)(to + 3 * to_stride) = PICK(ab_high, cd_high, 2, 3, 6, 7);
+}
+
+/* Copies part of a row, and asks for the same part of a later one. */
+INLINE void copy_ahead(size_t count, const float *from, size_t stride, float *restrict to) {
+    for (size_t j = 0; j < count; j += RUMOR_LINE_FLOATS)
+        __builtin_prefetch(from + ROWS_AHEAD * stride + j);
+    for (size_t v = 0; v < count / LANES; v++)
+        ((vector *)to)[v] = ((const vector *)from)[v];
+}
+
+/* One panel of a b that is transposed, or that ends within it. */
+static void pack_panel(rumor_matrix b, size_t k, size_t width, float *restrict panel) {
+    if (width < TILE_COLUMNS)
+        memset(panel, 0, k * TILE_COLUMNS * sizeof(float));
+    size_t done_rows = b.row_stride == 1 ? k - k % 4 : 0, done_columns = width - width % 4;
+    for (size_t j = 0; j < done_columns; j += 4)
+        for (size_t p = 0; p < done_rows; p += 4) {
+            __builtin_prefetch(b.values + (j + ROWS_AHEAD + p / 4 % 4) * b.column_stride + p);
+            transpose_4x4(b.values + j * b.column_stride + p, b.column_stride,
+                          panel + p * TILE_COLUMNS + j, TILE_COLUMNS);
+        }
+    for (size_t j = 0; j < width; j++)
+        for (size_t p = j < done_columns ? done_rows : 0; p < k; p++)
+            panel[p * TILE_COLUMNS + j] = b.values[p * b.row_stride + j * b.column_stride];
+}
+
+/* Copies b[k, n] into panels of [k, TILE_COLUMNS], one after another, with zeros past column n.
+ * A tile then reads its panel straight through, whatever the strides were. */
+static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack) {
+    size_t whole = b.column_stride == 1 ? n - n % TILE_COLUMNS : 0;
+    for (size_t p = 0; p < k; p++)
+        for (size_t j = 0; j < whole; j += TILE_COLUMNS)
+            copy_ahead(TILE_COLUMNS, b.values + p * b.row_stride + j, b.row_stride,
+                       pack + j * k + p * TILE_COLUMNS);
+    for (size_t j = whole; j < n; j += TILE_COLUMNS) {
+        rumor_matrix rest = {b.values + j * b.column_stride, b.row_stride, b.column_stride};
+        pack_panel(rest, k, rumor_min(TILE_COLUMNS, n - j), pack + j * k);
+    }
+}
+
+/* Columns that lie a power of two apart would evict each other from L1. */
+static rumor_matrix pack_band(rumor_matrix a, size_t k, float *restrict band) {
+    for (size_t p = 0; p < k; p++)
+        copy_ahead(BAND_ROWS, a.values + p * a.column_stride, a.column_stride,
+                   band + p * BAND_ROWS);
+    return (rumor_matrix){.values = band, .row_stride = 1, .column_stride = BAND_ROWS};
+}
+
+__attribute__((noinline)) static void put_edge(const rumor_product *strip, size_t first,
+                                               const float *edge) {
+    for (size_t i = 0; i < strip->m; i++)
+        for (size_t j = first; j < strip->n; j++) {
+            size_t at = i * strip->c_stride + j;
+            strip->c[at] =
+                edge[i * TILE_COLUMNS + j - first] + (strip->addend ? strip->addend[at] : 0);
+        }
+}
+
+/* Asks for the tile below this one, and for its share of the next strip of a. Six short rows at a
+ * time are no pattern that the hardware follows. */
+INLINE void prefetch_below(const rumor_product *strip, size_t column) {
+    const float *extra = strip->gate ? strip->gate : strip->memo ? strip->memo : strip->addend;
+    for (size_t i = TILE_ROWS; i < 2 * TILE_ROWS; i++) {
+        for (size_t j = column; j < column + TILE_COLUMNS; j += RUMOR_LINE_FLOATS) {
+            __builtin_prefetch(strip->c + i * strip->c_stride + j);
+            if (extra)
+                __builtin_prefetch(extra + i * strip->c_stride + j);
+        }
+        for (size_t p = column; strip->a.column_stride == 1 && p < strip->k; p += strip->n)
+            __builtin_prefetch(strip->a.values + i * strip->a.row_stride + p);
+    }
+}
+
+/* One row of tiles. A last tile that would reach past column n is computed on the side. */
+INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const float *pack) {
+    size_t k = strip->k, stride = strip->c_stride, step = strip->a.column_stride;
+    const float *a[TILE_ROWS], *addend = strip->addend;
+    for (size_t i = 0; i < rows; i++)
+        a[i] = strip->a.values + i * strip->a.row_stride;
+
+    tile t;
+    size_t j = 0;
+    for (; j + TILE_COLUMNS <= strip->n; j += TILE_COLUMNS) {
+        if (rows == TILE_ROWS)
+            prefetch_below(strip, j);
+        tile_load(&t, rows, addend ? addend + j : NULL, stride);
+        /* Unrolling pays here; in the convolutions it leaves GCC short of registers. */
+#pragma GCC unroll 4
+        for (size_t p = 0; p < k; p++)
+            tile_step(&t, rows, a, p * step, pack + j * k + p * TILE_COLUMNS);
+        tile_store(&t, rows, strip->c + j, stride);
+    }
+    if (j == strip->n)
+        return;
+
+    float edge[TILE_ROWS * TILE_COLUMNS] = {0};
+    tile_load(&t, rows, NULL, 0);
+    tile_add(&t, rows, k, a, step, pack + j * k, TILE_COLUMNS);
+    tile_store(&t, rows, edge, TILE_COLUMNS);
+    put_edge(strip, j, edge);
+}
+
+/* Turns the number of rows into a constant. */
+__attribute__((noinline)) static void multiply_strip(const rumor_product *strip,
+                                                     const float *pack) {
+    _Static_assert(TILE_ROWS == 6, "one case for each height");
+    switch (strip->m) {
+    case 1:
+        multiply_strip_of(1, strip, pack);
+        break;
+    case 2:
+        multiply_strip_of(2, strip, pack);
+        break;
+    case 3:
+        multiply_strip_of(3, strip, pack);
+        break;
+    case 4:
+        multiply_strip_of(4, strip, pack);
+        break;
+    case 5:
+        multiply_strip_of(5, strip, pack);
+        break;
+    default:
+        multiply_strip_of(6, strip, pack);
+    }
+}
+
+/* x (1 + tanh u) / 2 is x sigmoid(2 u). */
+INLINE void gelu(size_t n, float *restrict c, float *restrict slopes) {
+    const float linear = 1.59576912F, cubic = 0.044715F * linear; /* 2 sqrt(2 / pi) */
+    for (size_t j = 0; j < n; j++) {
+        float x = c[j], s = sigmoid(x * (linear + cubic * x * x));
+        c[j] = x * s;
+        if (slopes)
+            slopes[j] = s + x * s * (1 - s) * (linear + 3 * cubic * x * x);
+    }
+}
+
+void KERNEL(finish_product)(const rumor_product *product) {
+    size_t n = product->n;
+    for (size_t i = 0; i < product->m; i++) {
+        size_t row = i * product->c_stride;
+        float *restrict c = product->c + row;
+        const float *gate = product->gate ? product->gate + row : NULL;
+        if (product->bias)
+            for (size_t j = 0; j < n; j++)
+                c[j] += product->bias[j];
+        if (product->activation == RUMOR_RELU && gate)
+            for (size_t j = 0; j < n; j++)
+                c[j] = gate[j] > 0 ? c[j] : 0;
+        else if (product->activation == RUMOR_RELU)
+            for (size_t j = 0; j < n; j++)
+                c[j] = c[j] < 0 ? 0 : c[j];
+        else if (product->activation == RUMOR_GELU && gate)
+            for (size_t j = 0; j < n; j++)
+                c[j] *= gate[j];
+        else if (product->activation == RUMOR_GELU && product->memo)
+            gelu(n, c, product->memo + row);
+        else if (product->activation == RUMOR_GELU)
+            gelu(n, c, NULL);
+    }
+}
+
+static void multiply_row(const rumor_product *row) {
+    const float *a = row->a.values;
+    float *c = row->c;
+    for (size_t j = 0; j < row->n; j++)
+        c[j] = row->addend ? row->addend[j] : 0;
+    if (row->b.row_stride == 1)
+        for (size_t j = 0; j < row->n; j++)
+            c[j] += dot(row->k, a, row->b.values + j * row->b.column_stride);
+    else
+        for (size_t p = 0; p < row->k; p++)
+            for (size_t j = 0; j < row->n; j++)
+                c[j] += a[p] * row->b.values[p * row->b.row_stride + j];
+    KERNEL(finish_product)(row);
+}
+
+/* Rows [first, first + most) of `whole`, as far as it has them, without the tiles on their right
+ * that are not wanted. Dropping only whole tiles leaves every sum in the same order. */
+INLINE rumor_product wanted_rows(const rumor_product *whole, size_t first, size_t most) {
+    rumor_product rows =
+        rumor_product_block(whole, first, rumor_min(most, whole->m - first), 0, whole->n);
+    ptrdiff_t wanted = (ptrdiff_t)rows.m + rows.diagonal;
+    if (rows.lower)
+        rows.n = wanted > 0 ? rumor_min(rows.n, rumor_round_up((size_t)wanted, TILE_COLUMNS)) : 0;
+    return rows;
+}
+
+/* All rows of a over one packed block of b. */
+static void multiply_block(const rumor_product *block, bool is_last, float *pack) {
+    for (size_t first = 0; first < block->m; first += BAND_ROWS) {
+        rumor_product band = wanted_rows(block, first, BAND_ROWS);
+        if (band.m == BAND_ROWS && band.a.column_stride > BAND_ROWS && band.n > 2 * TILE_COLUMNS)
+            band.a = pack_band(band.a, band.k, pack + BLOCK_COLUMNS * BLOCK_DEPTH);
+        for (size_t i = 0; i < band.m; i += TILE_ROWS) {
+            rumor_product strip = wanted_rows(&band, i, TILE_ROWS);
+            multiply_strip(&strip, pack);
+            if (is_last)
+                KERNEL(finish_product)(&strip);
+        }
+    }
+}
+
+void KERNEL(product)(const rumor_product *product, float *pack) {
+    if (product->thin) {
+        for (size_t i = 0; i < product->m; i++) {
+            rumor_product row = rumor_product_block(product, i, 1, 0, product->n);
+            multiply_row(&row);
+        }
+        return;
+    }
+    size_t blocks = rumor_divide_up(product->k, BLOCK_DEPTH);
+    size_t depth = rumor_round_up(rumor_divide_up(product->k, blocks), 4);
+    for (size_t j = 0; j < product->n; j += BLOCK_COLUMNS) {
+        size_t n = rumor_min(BLOCK_COLUMNS, product->n - j);
+        for (size_t p = 0; p < product->k; p += depth) {
+            rumor_product block = rumor_product_block(product, 0, product->m, j, n);
+            block.k = rumor_min(depth, product->k - p);
+            block.a.values += p * block.a.column_stride;
+            block.b.values += p * block.b.row_stride;
+            block.addend = p > 0 ? block.c : block.addend;
+            pack_panels(block.b, block.k, n, pack);
+            multiply_block(&block, p + block.k == product->k, pack);
+        }
+    }
+}
+
+void KERNEL(mirror)(const void *operation, rumor_part part) {
+    const rumor_matmul *op = operation;
+    float *c = rumor_floats(op->c);
+    size_t n = op->n;
+    for (size_t i = part.first; i < part.end; i += 4) {
+        size_t end = rumor_min(i + 4, part.end);
+        size_t blocks = end == i + 4 ? (n - end) / 4 : 0, rest = n - 4 * blocks;
+        for (size_t row = i; row < end; row++)
+            for (size_t j = row + 1; j < rest; j++)
+                c[row * n + j] = c[j * n + row];
+        for (size_t j = rest; j < n; j += 4)
+            transpose_4x4(c + j * n + i, n, c + i * n + j, n);
+    }
+}

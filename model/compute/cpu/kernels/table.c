@@ -1,0 +1,7 @@
+#include "model/compute/cpu/kernels/vector.h"
+
+#define QUOTE_(word) #word
+#define QUOTE(word) QUOTE_(word)
+#define ENTRY(name) .name = KERNEL(name),
+
+const rumor_kernels KERNEL(kernels) = {.name = QUOTE(ISA), EACH_KERNEL(ENTRY)};

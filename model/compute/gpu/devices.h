@@ -1,0 +1,53 @@
+/* model/compute/gpu/devices.h: finding devices by name, choosing one, and checking one against the
+ * CPU. A name is auto, cpu, cuda[:N] or opencl[:N]. */
+#pragma once
+
+#include "model/compute/backend.h"
+
+enum { RUMOR_MAX_DEVICES = 33, RUMOR_GPU_KINDS = 2 };
+
+typedef struct {
+    char name[16];      /* "cuda:0" */
+    char details[96];   /* "NVIDIA H100 80GB HBM3, sm_90" */
+    uint64_t memory;    /* Bytes. */
+    bool is_gpu;        /* OpenCL also runs on processors, which `auto` does not take. */
+    bool is_integrated; /* It shares the memory of the host. */
+} rumor_device_info;
+
+typedef struct {
+    size_t count;
+    rumor_device_info items[RUMOR_MAX_DEVICES]; /* The CPU is not among them. */
+    size_t absent_count;
+    char absent[RUMOR_GPU_KINDS][256]; /* "cuda: no NVIDIA driver (libcuda.so.1)" */
+} rumor_device_list;
+
+/* With `only_gpus`, those that `auto` would try, best first, and without starting drivers that
+ * cannot have one. Otherwise all, in order of name. */
+void rumor_devices_list(bool only_gpus, rumor_device_list *out);
+
+/* Checks the spelling alone. */
+rumor_status rumor_device_check_name(const char *name, rumor_error *err);
+
+typedef struct {
+    char name[16];     /* "cpu" or "cuda:0" */
+    char reason[640];  /* Why `auto` took it; "" if it was named. */
+    char warning[768]; /* What failed and what is used instead, or "". */
+} rumor_device_choice;
+
+/* A GPU is opened only if it passes a quick self-test. The caller owns `*out`. */
+rumor_status rumor_device_open(const char *name, const rumor_device_config *config,
+                               rumor_device **out, rumor_device_choice *choice, rumor_error *err);
+
+typedef struct {
+    const char *operation; /* "attention" */
+    char shape[96];
+    double error, limit; /* The worst |device - cpu| / |cpu| over the outputs. */
+    bool passed;
+} rumor_comparison;
+
+typedef void rumor_comparison_report(void *context, const rumor_comparison *comparison);
+
+/* Compares every operation of the named GPU with the CPU's, on many shapes, with all its fast
+ * paths on. RUMOR_FAILED if any differs. */
+rumor_status rumor_device_check(const char *name, rumor_comparison_report *report, void *context,
+                                rumor_error *err);

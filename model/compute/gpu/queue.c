@@ -1,0 +1,140 @@
+/* Building flights, sending them, and handing out what they bring back. */
+#include <assert.h>
+#include <math.h>
+#include <string.h>
+
+#include "model/compute/gpu/gpu.h"
+
+enum {
+    ALIGNMENT = RUMOR_RUN * sizeof(float),
+    SHAPE_BYTES = 64, /* The most. */
+};
+
+/* Kernels count threads in 32 bits. */
+static const size_t MOST_THREADS = UINT32_MAX - RUMOR_GROUP;
+
+static size_t aligned(size_t bytes) {
+    return rumor_round_up(bytes, ALIGNMENT);
+}
+
+static void land(rumor_gpu *gpu) {
+    size_t box = gpu->landed++ % RUMOR_FLIGHTS;
+    rumor_error err;
+    if (gpu->driver->wait(gpu->link, box, &err) != RUMOR_OK && !gpu->failure.status)
+        gpu->failure = err;
+    const char *downloads = gpu->link->boxes[box].host + RUMOR_HALF_BOX;
+    for (size_t i = 0; i < gpu->boxes[box].count; i++) {
+        const rumor_delivery *delivery = &gpu->boxes[box].deliveries[i];
+        if (gpu->failure.status)
+            for (size_t j = 0; j < delivery->count; j++)
+                delivery->to[j] = NAN;
+        else
+            memcpy(delivery->to, downloads + delivery->at, delivery->count * sizeof(float));
+    }
+    gpu->boxes[box].count = 0;
+}
+
+static void send(rumor_gpu *gpu) {
+    if (!gpu->flight.count)
+        return;
+    gpu->flight.commands = gpu->commands;
+    rumor_error err;
+    if (!gpu->failure.status && gpu->driver->send(gpu->link, &gpu->flight, &err) != RUMOR_OK)
+        gpu->failure = err;
+    gpu->flight = (rumor_flight){.box = ++gpu->sent % RUMOR_FLIGHTS};
+    if (gpu->sent - gpu->landed == RUMOR_FLIGHTS)
+        land(gpu);
+}
+
+uint64_t rumor_gpu_submit(rumor_device *device) {
+    rumor_gpu *gpu = rumor_gpu_of(device);
+    send(gpu);
+    return gpu->sent;
+}
+
+void rumor_gpu_await(rumor_device *device, uint64_t ticket) {
+    rumor_gpu *gpu = rumor_gpu_of(device);
+    if (ticket > gpu->sent)
+        send(gpu);
+    while (gpu->landed < rumor_min(ticket, gpu->sent))
+        land(gpu);
+}
+
+void rumor_gpu_drain(rumor_gpu *gpu) {
+    rumor_gpu_await(&gpu->device, UINT64_MAX);
+}
+
+/* It leaves room for a command with its shape. */
+static bool has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                     bool delivers) {
+    const rumor_flight *flight = &gpu->flight;
+    return flight->count < RUMOR_MAX_COMMANDS &&
+           (!delivers || gpu->boxes[flight->box].count < RUMOR_MAX_DELIVERIES) &&
+           flight->upload_bytes + aligned(upload_bytes) + SHAPE_BYTES <= RUMOR_HALF_BOX &&
+           flight->download_bytes + aligned(download_bytes) <= RUMOR_HALF_BOX;
+}
+
+static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                            const rumor_delivery *delivery) {
+    rumor_flight *flight = &gpu->flight;
+    if (delivery) {
+        rumor_delivery *kept = &gpu->boxes[flight->box].deliveries[gpu->boxes[flight->box].count++];
+        *kept = *delivery;
+        kept->at = flight->download_bytes;
+    }
+    rumor_gpu_memory *box = &gpu->boxes[flight->box].memory;
+    rumor_room room = {
+        .host = gpu->link->boxes[flight->box].host + flight->upload_bytes,
+        .upload = {box, flight->upload_bytes / sizeof(float)},
+        .download = {box, (RUMOR_HALF_BOX + flight->download_bytes) / sizeof(float)},
+    };
+    flight->upload_bytes += aligned(upload_bytes);
+    flight->download_bytes += aligned(download_bytes);
+    return room;
+}
+
+static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool delivers) {
+    rumor_gpu_unmap(gpu);
+    if (!has_room(gpu, upload_bytes, download_bytes, delivers))
+        send(gpu);
+}
+
+rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
+                          const rumor_delivery *delivery) {
+    assert(upload_bytes <= RUMOR_MOST_BYTES && download_bytes <= RUMOR_MOST_BYTES);
+    make_room(gpu, upload_bytes, download_bytes, delivery);
+    return take_room(gpu, upload_bytes, download_bytes, delivery);
+}
+
+rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
+    const rumor_gpu_memory *memory = buffer.memory;
+    return memory ? (rumor_gpu_array){memory->handle, 2 * buffer.offset + memory->narrow}
+                  : (rumor_gpu_array){0};
+}
+
+void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command) {
+    make_room(gpu, 0, 0, false);
+    gpu->commands[gpu->flight.count++] = *command;
+}
+
+void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, const void *shape,
+                      size_t shape_size, const rumor_buffer *arrays, size_t count) {
+    assert(shape_size <= SHAPE_BYTES && count < RUMOR_MAX_ARRAYS);
+    if (threads == 0)
+        return;
+    if (threads > MOST_THREADS && !gpu->failure.status)
+        rumor_error_set(&gpu->failure, RUMOR_FAILED,
+                        "an operation has %zu values, and the most is %zu; lower --batch", threads,
+                        MOST_THREADS);
+    make_room(gpu, 0, 0, false);
+    rumor_room room = take_room(gpu, shape_size, 0, NULL);
+    memcpy(room.host, shape, shape_size);
+
+    rumor_command *command = &gpu->commands[gpu->flight.count++];
+    *command = (rumor_command){.kernel = kernel,
+                               .groups = (uint32_t)rumor_divide_up(threads, RUMOR_GROUP),
+                               .array_count = (uint32_t)count + 1,
+                               .arrays = {rumor_gpu_array_of(room.upload)}};
+    for (size_t i = 0; i < count; i++)
+        command->arrays[i + 1] = rumor_gpu_array_of(arrays[i]);
+}

@@ -1,0 +1,208 @@
+/* model/compute/operations.h: the arithmetic that layers and optimizers ask of a device, as
+ * formulas. Arrays are row-major and dense, and images are [height, width, channels].
+ *
+ * An operation with a gradient has one description for both directions. A name that starts with
+ * `d_` is the gradient of the loss by that array, and counts only on the way back. */
+#pragma once
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+/* A place in a device's memory, which holds 32-bit values. It is not a pointer, because not every
+ * device has addresses. A zeroed buffer means "none". */
+typedef struct {
+    void *memory;
+    size_t offset;
+} rumor_buffer;
+
+/* None stays none. */
+static inline rumor_buffer rumor_buffer_at(rumor_buffer buffer, size_t offset) {
+    return (rumor_buffer){buffer.memory, buffer.offset + offset};
+}
+
+typedef enum {
+    RUMOR_IDENTITY,
+    RUMOR_RELU, /* Negative values become 0; NaN stays. */
+    RUMOR_GELU, /* The tanh form. */
+} rumor_activation;
+
+/* c[m, n] = activation(a[m, k] b[k, n] + addend + bias). With a `gate`, the sum is instead
+ * multiplied by the slope that the activation had in an earlier product. */
+typedef struct {
+    size_t m, n, k;
+    rumor_buffer a, b, c;
+    bool a_transposed;   /* a is stored as [k, m]. */
+    bool b_transposed;   /* b is stored as [n, k]. */
+    rumor_buffer addend; /* Optional, [m, n]. It may be c. */
+    rumor_buffer bias;   /* Optional, [n]. */
+    rumor_activation activation;
+    rumor_buffer memo; /* Optional, out, [m, n]: what a GELU's gate needs, in the device's form. */
+    rumor_buffer gate; /* Optional, [m, n]: the c of a ReLU, or the memo of a GELU. */
+    bool symmetric;    /* c will be, up to rounding, so a device may compute half and mirror it. */
+} rumor_matmul;
+
+/* sums[columns] += the rows of x[rows, columns]. */
+typedef struct {
+    size_t rows, columns;
+    rumor_buffer x, sums;
+} rumor_row_sum;
+
+/* A square convolution, with size / 2 zeros around the image. */
+typedef struct {
+    size_t samples, height, width, inputs, outputs;
+    size_t size, stride;  /* 1 or 3, and 1 or 2. */
+    rumor_buffer x, y;    /* [samples, height, width, inputs], and as rumor_convolved says. */
+    rumor_buffer weight;  /* [outputs, size, size, inputs] */
+    bool pooled;          /* A bias, a ReLU and a 2x2 max-pool follow; size is 3 and stride 1. */
+    rumor_buffer bias;    /* Pooled only, [outputs]. */
+    rumor_buffer choices; /* Pooled only, out, like y: which of four won, in the device's form. */
+
+    rumor_buffer d_y, d_x; /* d_x is optional. */
+    rumor_buffer d_weight, d_bias;
+    bool adds_to_d_x, adds_to_d_weight; /* Else they are replaced. d_bias is always added to. */
+} rumor_convolution;
+
+/* The height of y, given that of x; or the width. */
+static inline size_t rumor_convolved(const rumor_convolution *op, size_t length) {
+    return op->pooled ? length / 2 : (length - 1) / op->stride + 1;
+}
+
+/* y = relu(weight (x - mean) / sqrt(variance + epsilon) + bias + addend), for each channel.
+ * Training takes the batch's own statistics, and moves the running ones as torch.nn.BatchNorm2d
+ * does. A negative running variance, which rounding can leave, counts as zero. */
+typedef struct {
+    size_t rows, channels;
+    bool training, relu;
+    float epsilon, momentum;
+    rumor_buffer x, y, addend; /* [rows, channels]; the addend is optional. */
+    rumor_buffer weight, bias, running_mean, running_variance; /* [channels] */
+    rumor_buffer statistics; /* Out, [2, channels]: the mean, and 1 / sqrt(variance + epsilon). */
+
+    rumor_buffer d_y; /* Becomes the addend's gradient. */
+    rumor_buffer d_x;
+    rumor_buffer d_weight, d_bias; /* Added to. */
+} rumor_batch_norm;
+
+/* y[samples, channels] = the mean over the pixels of x[samples, pixels, channels]. */
+typedef struct {
+    size_t samples, pixels, channels;
+    rumor_buffer x, y, d_y, d_x;
+} rumor_average;
+
+/* For each row, y = weight (x - mean) / sqrt(variance + epsilon) + bias. Without a bias it is
+ * RMSNorm, which takes the mean to be 0. */
+typedef struct {
+    size_t rows, width;
+    float epsilon;
+    rumor_buffer x, y;         /* [rows, width] */
+    rumor_buffer weight, bias; /* [width] */
+    rumor_buffer statistics;   /* Out, [rows, 2]: the mean, and 1 / sqrt(variance + epsilon). */
+
+    rumor_buffer d_y, d_x;
+    bool adds_to_d_x;
+    rumor_buffer d_weight, d_bias; /* Optional; added to. */
+} rumor_layer_norm;
+
+/* y[i] = words[tokens[i]] + places[past + i % length] */
+typedef struct {
+    size_t rows, width, length, past;
+    rumor_buffer tokens;        /* [rows], from `load_indices`. */
+    rumor_buffer words, places; /* [vocabulary, width], and optional [context, width]. */
+    rumor_buffer y;             /* [rows, width] */
+    rumor_buffer d_y;
+    rumor_buffer d_words, d_places; /* Added to. */
+} rumor_embedding;
+
+/* RoPE, in place: turns values j and j + head_size / 2 of each head in row i by the angle for j at
+ * place past + i % length. Turning backwards is its gradient. */
+typedef struct {
+    size_t rows, heads, head_size, length, past;
+    bool backwards;
+    rumor_buffer x;      /* [rows, heads, head_size] */
+    rumor_buffer angles; /* [context, 2, head_size / 2]: cosines, then sines. */
+} rumor_rotation;
+
+/* For each sample and head, y = softmax(q k' / sqrt(head_size)) v, where query i sees keys 0 to
+ * past + i. Runs of heads / kv_heads query heads share their keys and values. With a past there is
+ * one sample and no gradient. */
+typedef struct {
+    size_t samples, length, past, heads, kv_heads, head_size;
+    size_t q_stride, kv_stride; /* From one row to the next, in the gradients too. */
+    rumor_buffer q;             /* [samples, length] rows of [heads, head_size] */
+    rumor_buffer k, v;          /* [samples, past + length] rows of [kv_heads, head_size] */
+    rumor_buffer y;             /* [samples, length, heads, head_size] */
+    rumor_buffer log_sums;      /* Out, [samples, heads, length]: of each softmax's divisor. */
+    rumor_buffer d_y, d_q, d_k, d_v;
+} rumor_attention;
+
+/* y = gate sigmoid(gate) up */
+typedef struct {
+    size_t count;
+    rumor_buffer gate, up, y, d_y, d_gate, d_up;
+} rumor_swiglu;
+
+/* y[i] = addend[i] + (rumor_dropout_keeps(key, i, threshold) ? scale x[i] : 0). Without the addend
+ * it is its own gradient. */
+typedef struct {
+    size_t count;
+    uint32_t key, threshold;
+    float scale;
+    rumor_buffer x, y, addend; /* The addend is optional, and may be y. */
+} rumor_dropout;
+
+static inline bool rumor_dropout_keeps(uint32_t key, uint32_t index, uint32_t threshold) {
+    uint32_t bits = index * 0x9e3779b9U + key;
+    bits = (bits ^ bits >> 16) * 0x85ebca6bU;
+    bits = (bits ^ bits >> 13) * 0xc2b2ae35U;
+    return bits >= threshold;
+}
+
+/* to[rows, width] = rows that lie `stride` apart in `from`. */
+typedef struct {
+    size_t rows, width, stride;
+    rumor_buffer from, to;
+} rumor_row_copy;
+
+typedef struct {
+    size_t rows, classes;
+    float share;           /* Of each row in the loss. */
+    rumor_buffer logits;   /* [rows, classes] */
+    rumor_buffer targets;  /* [rows], from `load_indices`. */
+    rumor_buffer losses;   /* Out, [rows]. */
+    rumor_buffer hits;     /* Out, [rows]: 1 if the first largest logit is the target's, else 0. */
+    rumor_buffer d_logits; /* Optional, out. It may be the logits. */
+} rumor_cross_entropy;
+
+typedef struct {
+    size_t rows;
+    float share;                   /* Of each row in the loss. */
+    rumor_buffer outputs, targets; /* [rows] */
+    rumor_buffer losses;           /* Out, [rows]: (output - target)^2. */
+    rumor_buffer d_outputs;        /* Optional, out. It may be the outputs. */
+} rumor_squared_error;
+
+/* out = a x + b y. `out` may be either. */
+typedef struct {
+    size_t count;
+    float a, b;
+    rumor_buffer x, y, out;
+} rumor_blend;
+
+/* x = x norm / max(|x|, 1e-7), unless `only_down` and that would make it longer. */
+typedef struct {
+    size_t count;
+    float norm;
+    bool only_down;
+    rumor_buffer x;
+} rumor_rescale;
+
+/* One step of AdamW, with the learning rate and bias corrections folded in:
+ *     m = beta1 m + (1 - beta1) g
+ *     v = beta2 v + (1 - beta2) g g
+ *     w = keep w - step m / (sqrt(v) + epsilon) */
+typedef struct {
+    size_t count;
+    float beta1, beta2, keep, step, epsilon;
+    rumor_buffer w, g, m, v;
+} rumor_adamw;

@@ -1,7 +1,0 @@
-#include "model/cpu/kernels/vector.h"
-
-#define QUOTE_(word) #word
-#define QUOTE(word) QUOTE_(word)
-#define ENTRY(name) .name = KERNEL(name),
-
-const rumor_kernels KERNEL(kernels) = {.name = QUOTE(ISA), EACH_KERNEL(ENTRY)};

@@ -1,0 +1,241 @@
+#include "model/data/table/columns.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/path.h"
+#include "base/text.h"
+#include "base/util.h"
+#include "model/data/common/name.h"
+
+enum {
+    FEWEST_TO_JUDGE = 10, /* In fewer rows, any column may hold only distinct values. */
+    NUMERIC_PERCENT = 90, /* From here on, the rest of a column are mistakes and not categories. */
+};
+
+typedef struct {
+    uint32_t hash, rows;
+} category;
+
+typedef struct {
+    category *items; /* The caller frees them. */
+    size_t count;
+} categories;
+
+static rumor_status count_categories(const rumor_survey *table, size_t column, categories *out,
+                                     rumor_error *err) {
+    size_t slots = 2 * table->csv.rows; /* Open addressing, at most half full. */
+    category *items = calloc(slots, sizeof *items);
+    *out = (categories){.items = items};
+    if (!items)
+        return rumor_out_of_memory(err);
+    for (size_t row = 0; row < table->csv.rows; row++) {
+        uint32_t hash = rumor_survey_category(table, row, column);
+        size_t slot = hash % slots;
+        while (items[slot].rows > 0 && items[slot].hash != hash)
+            slot = (slot + 1) % slots;
+        items[slot] = (category){hash, items[slot].rows + 1};
+    }
+    for (size_t slot = 0; slot < slots; slot++)
+        if (items[slot].rows > 0)
+            items[out->count++] = items[slot];
+    return RUMOR_OK;
+}
+
+static bool is_all_distinct(const categories *found, size_t rows) {
+    return 100 * found->count > 99 * rows; /* Of many hashes, a few collide. */
+}
+
+/* "id", "patient_id" and "PassengerId", but not "humid" or "PAID". */
+static bool is_named_id(const char *name) {
+    size_t length = strlen(name);
+    if (rumor_name_in_list(name, "id,index,idx,row,rowid,row number,rownames,#,unnamed: 0"))
+        return true;
+    if (length < 3 || strcasecmp(name + length - 2, "id") != 0)
+        return false;
+    char before = name[length - 3];
+    return strchr("_-. ", before) || (name[length - 2] == 'I' && before >= 'a' && before <= 'z');
+}
+
+static bool is_mostly_numeric(const rumor_profile *profile) {
+    return profile->present > 0 &&
+           100 * profile->numbers.count >= NUMERIC_PERCENT * profile->present;
+}
+
+rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, const char **why,
+                                     rumor_error *err) {
+    const char *name = rumor_csv_name(&table->csv, column);
+    const rumor_profile *profile = &table->profiles[column];
+    const rumor_tally *numbers = &profile->numbers;
+    size_t rows = table->csv.rows;
+    *why = !*name ? "it has no name" : profile->present == 0 ? "it is empty" : NULL;
+    bool spans_rows = rows >= FEWEST_TO_JUDGE && numbers->count == rows && !numbers->fractional &&
+                      numbers->most - numbers->least + 1 == (double)rows;
+    if (*why || (is_mostly_numeric(profile) && !spans_rows && !is_named_id(name)))
+        return RUMOR_OK;
+
+    categories found;
+    RUMOR_TRY(count_categories(table, column, &found, err));
+    free(found.items);
+    bool mostly_distinct = 2 * found.count > profile->present;
+    if (spans_rows && is_all_distinct(&found, rows))
+        *why = "it numbers the rows";
+    else if (mostly_distinct && is_named_id(name))
+        *why = "it looks like an ID";
+    else if (mostly_distinct && !is_mostly_numeric(profile) && found.count >= FEWEST_TO_JUDGE)
+        *why = "most rows have a value of their own, as with IDs, dates or free text";
+    return RUMOR_OK;
+}
+
+static bool rises(const rumor_survey *table, size_t column) {
+    for (size_t row = 1; row < table->csv.rows; row++)
+        if (rumor_survey_number(table, row, column) <= rumor_survey_number(table, row - 1, column))
+            return false;
+    return true;
+}
+
+rumor_status rumor_columns_doubt(const rumor_survey *table, size_t column, const char **why,
+                                 rumor_error *err) {
+    static const char *const endings[] = {"id", "no", "no.", "nr", "nr.", "number", "code", "key"};
+    const rumor_tally *numbers = &table->profiles[column].numbers;
+    size_t rows = table->csv.rows;
+    *why = NULL;
+    if (rows < FEWEST_TO_JUDGE || numbers->count < rows || numbers->fractional)
+        return RUMOR_OK;
+    if (rises(table, column))
+        *why = "it rises from each row to the next, as row numbers and dates do";
+    for (size_t i = 0; i < RUMOR_COUNT(endings) && !*why; i++) {
+        if (!rumor_path_ends_with(rumor_csv_name(&table->csv, column), endings[i]))
+            continue;
+        categories found;
+        RUMOR_TRY(count_categories(table, column, &found, err));
+        free(found.items);
+        if (is_all_distinct(&found, rows))
+            *why = "each row has a number of its own, as with IDs";
+    }
+    return RUMOR_OK;
+}
+
+static int by_hash(const void *a, const void *b) {
+    const category *x = a, *y = b;
+    return (x->hash > y->hash) - (x->hash < y->hash);
+}
+
+static int commonest_first(const void *a, const void *b) {
+    const category *x = a, *y = b;
+    return x->rows == y->rows ? by_hash(a, b) : x->rows > y->rows ? -1 : 1;
+}
+
+static rumor_status add_categories(const rumor_survey *table, size_t column, rumor_schema *out,
+                                   rumor_error *err) {
+    categories found;
+    RUMOR_TRY(count_categories(table, column, &found, err));
+    qsort(found.items, found.count, sizeof *found.items, commonest_first);
+    size_t kept = rumor_min(found.count, RUMOR_MAX_COLUMN_CATEGORIES);
+    qsort(found.items, kept, sizeof *found.items, by_hash);
+    rumor_status status = RUMOR_OK;
+    for (size_t i = 0; i < kept && status == RUMOR_OK; i++)
+        status = rumor_schema_add_category(out, found.items[i].hash, err);
+    free(found.items);
+    return status;
+}
+
+static rumor_status add_column(const rumor_survey *table, size_t column, rumor_schema *out,
+                               rumor_error *err) {
+    const char *name = rumor_csv_name(&table->csv, column);
+    const rumor_profile *profile = &table->profiles[column];
+    /* An ID that rows share, such as a shop's, names a group. Its size means nothing. */
+    bool numeric = is_mostly_numeric(profile) && !is_named_id(name);
+    if (numeric)
+        RUMOR_TRY(rumor_survey_check_numbers(table, column, err));
+    rumor_column *added;
+    if (rumor_schema_add_column(out, name, &added, err) != RUMOR_OK ||
+        (!numeric && add_categories(table, column, out, err) != RUMOR_OK))
+        return rumor_wrap(err, "%s", table->csv.path);
+    if (numeric) {
+        added->scaling = rumor_tally_scaling(&profile->numbers);
+        added->gaps = profile->present < table->csv.rows;
+    }
+    return RUMOR_OK;
+}
+
+rumor_status rumor_columns_require(const rumor_csv *csv, const char *name, const char *whose,
+                                   size_t *column, rumor_error *err) {
+    int found = rumor_csv_find(csv, name);
+    *column = found < 0 ? 0 : (size_t)found;
+    if (found >= 0)
+        return RUMOR_OK;
+    rumor_error_set(err, RUMOR_BAD_INPUT, "%s:%zu: no column '%.100s', which %s; there are",
+                    csv->path, csv->header_line, name, whose);
+    for (size_t i = 0; i < csv->columns; i++)
+        rumor_text_append(err->message, sizeof err->message, "%s %s", i ? "," : "",
+                          rumor_csv_name(csv, i));
+    return RUMOR_BAD_INPUT;
+}
+
+static rumor_status check_list(const rumor_csv *csv, const char *list, const char *whose,
+                               rumor_error *err) {
+    while (list) {
+        char name[RUMOR_COLUMN_NAME_SIZE];
+        size_t column;
+        rumor_name_next(&list, name, sizeof name);
+        RUMOR_TRY(rumor_columns_require(csv, name, whose, &column, err));
+    }
+    return RUMOR_OK;
+}
+
+static rumor_status choose_label(const rumor_survey *table, const rumor_data_config *config,
+                                 size_t *column, rumor_error *err) {
+    const rumor_csv *csv = &table->csv;
+    const char *name = config->label;
+    if (!name && rumor_csv_find(csv, "label") >= 0)
+        name = "label";
+    if (!name && rumor_csv_find(csv, "target") >= 0)
+        name = "target";
+    if (name)
+        return rumor_columns_require(csv, name, "--label names", column, err);
+
+    const char *objection;
+    *column = csv->columns - 1;
+    RUMOR_TRY(rumor_columns_objection(table, *column, &objection, err));
+    if (!objection)
+        return RUMOR_OK;
+    return rumor_fail(err, RUMOR_BAD_INPUT,
+                      "%s: the last column, '%.100s', makes no label: %s; name one with --label",
+                      csv->path, rumor_csv_name(csv, *column), objection);
+}
+
+static int by_name(const void *a, const void *b) {
+    return rumor_name_compare(((const rumor_column *)a)->name, ((const rumor_column *)b)->name);
+}
+
+rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_config *config,
+                                  rumor_schema *out, rumor_error *err) {
+    const rumor_csv *csv = &table->csv;
+    size_t label;
+    RUMOR_TRY(choose_label(table, config, &label, err));
+    RUMOR_TRY(check_list(csv, config->columns, "--columns names", err));
+    RUMOR_TRY(check_list(csv, config->ignore, "--ignore names", err));
+    out->input = RUMOR_INPUT_COLUMNS;
+    if (rumor_column_name(rumor_csv_name(csv, label), out->label, err) != RUMOR_OK)
+        return rumor_wrap(err, "%s", csv->path);
+
+    for (size_t i = 0; i < csv->columns; i++) {
+        const char *name = rumor_csv_name(csv, i), *objection = NULL;
+        if (i == label || rumor_name_in_list(name, config->ignore) ||
+            (config->columns && !rumor_name_in_list(name, config->columns)))
+            continue;
+        if (!config->columns)
+            RUMOR_TRY(rumor_columns_objection(table, i, &objection, err));
+        if (!objection)
+            RUMOR_TRY(add_column(table, i, out, err));
+    }
+    if (out->column_count == 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s: no column to learn '%s' from; row numbers, IDs and free text count "
+                          "only if --columns names them",
+                          csv->path, out->label);
+    /* So that the order of a file's columns does not change the job. */
+    qsort(out->columns, out->column_count, sizeof *out->columns, by_name);
+    return rumor_schema_measure_columns(out, err);
+}

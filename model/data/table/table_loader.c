@@ -1,0 +1,260 @@
+/* Reads a CSV or TSV file. A loaded sample takes four bytes for each of the job's columns, and a
+ * category becomes one-hot only as it enters a batch. */
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/util.h"
+#include "model/data/common/loader.h"
+#include "model/data/common/name.h"
+#include "model/data/common/number.h"
+#include "model/data/table/columns.h"
+
+typedef union {
+    float number;      /* Scaled; NaN if missing. */
+    uint32_t category; /* Which of its column's inputs is 1. */
+} cell;
+
+/* One of the job's columns, in this file. */
+typedef struct {
+    size_t column;
+    size_t strangers, first_stranger; /* Rows with a category that the job lacks. */
+} match;
+
+typedef struct {
+    rumor_loader loader;
+    rumor_survey survey;
+    const rumor_schema *job;
+    size_t label;
+    match matches[RUMOR_MAX_COLUMNS];
+    cell *samples; /* [loaded, job->column_count] */
+} table;
+
+static rumor_status table_describe(rumor_loader *loader, const rumor_data_config *config,
+                                   rumor_schema *out, rumor_error *err) {
+    return rumor_columns_choose(&((table *)loader)->survey, config, out, err);
+}
+
+static rumor_status match_column(table *t, size_t index, rumor_warnings *warnings,
+                                 rumor_error *err) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_column *wanted = &t->job->columns[index];
+    size_t *column = &t->matches[index].column;
+    RUMOR_TRY(rumor_columns_require(csv, wanted->name, "the job learns from", column, err));
+    const rumor_profile *profile = &t->survey.profiles[*column];
+    const rumor_tally *numbers = &profile->numbers;
+    if (wanted->category_count > 0) {
+        if (2 * numbers->count > profile->present && numbers->count < profile->present)
+            rumor_warn(warnings, "%s: column '%s' mixes numbers and text; each value is a category",
+                       csv->path, wanted->name);
+        return RUMOR_OK;
+    }
+    RUMOR_TRY(rumor_survey_check_numbers(&t->survey, *column, err));
+    size_t missing = csv->rows - numbers->count;
+    if (missing > 0 && !wanted->gaps)
+        rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
+                   csv->path, wanted->name, missing, rumor_plural(missing), wanted->scaling.mean);
+    if (rumor_tally_is_far(numbers, wanted->scaling))
+        rumor_warn(warnings, "%s: column '%s' averages %g here and %g at the founder; same units?",
+                   csv->path, wanted->name, numbers->mean, wanted->scaling.mean);
+    return RUMOR_OK;
+}
+
+static bool is_learned(const table *t, size_t column) {
+    for (size_t i = 0; i < t->job->column_count; i++)
+        if (t->matches[i].column == column)
+            return true;
+    return false;
+}
+
+static rumor_status warn_of_choices(const table *t, const rumor_data_config *config,
+                                    rumor_warnings *warnings, rumor_error *err) {
+    const rumor_csv *csv = &t->survey.csv;
+    for (size_t i = 0; i < csv->columns; i++) {
+        const char *name = rumor_csv_name(csv, i), *why;
+        if (i == t->label || rumor_name_in_list(name, config->ignore))
+            continue;
+        if (is_learned(t, i)) {
+            RUMOR_TRY(rumor_columns_doubt(&t->survey, i, &why, err));
+            if (why)
+                rumor_warn(warnings,
+                           "%s: column '%.100s' is learned, but %s; --ignore leaves it out",
+                           csv->path, name, why);
+            continue;
+        }
+        RUMOR_TRY(rumor_columns_objection(&t->survey, i, &why, err));
+        if (*name)
+            rumor_warn(warnings, "%s: column '%.100s' is not learned: %s", csv->path, name,
+                       why ? why : "the job does not have it");
+        else if (t->survey.profiles[i].present > 0)
+            rumor_warn(warnings, "%s: column %zu is not learned: %s", csv->path, i + 1, why);
+    }
+    return RUMOR_OK;
+}
+
+static void warn_of_guesses(const rumor_csv *csv, rumor_warnings *warnings) {
+    if (csv->text.guessed)
+        rumor_warn(warnings, "%s is not Unicode, so it is read as Windows-1252", csv->path);
+    if (csv->titles > 0)
+        rumor_warn(warnings, "%s:%zu: taken as the header; what is above it is left out", csv->path,
+                   csv->header_line);
+    if (csv->units_line > 0)
+        rumor_warn(warnings, "%s:%zu: left out as a row of units", csv->path, csv->units_line);
+    if (csv->totals_line > 0)
+        rumor_warn(warnings, "%s:%zu: left out as a row of totals", csv->path, csv->totals_line);
+}
+
+/* People paste predictions beside their table. */
+static void warn_of_gap(const rumor_csv *csv, rumor_warnings *warnings) {
+    if (csv->gap_line > 0 && csv->gap_line < csv->lines[csv->rows - 1])
+        rumor_warn(warnings,
+                   "%s:%zu: a blank row or repeated header gets no prediction, so those below it "
+                   "do not line up with the file's rows",
+                   csv->path, csv->gap_line);
+}
+
+static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *config,
+                              const rumor_schema *job, rumor_warnings *warnings, rumor_error *err) {
+    table *t = (table *)loader;
+    const rumor_csv *csv = &t->survey.csv;
+    RUMOR_TRY(rumor_loader_expect(loader, job, RUMOR_INPUT_COLUMNS, NULL, err));
+    t->job = job;
+    warn_of_guesses(csv, warnings);
+    for (size_t i = 0; i < job->column_count; i++)
+        RUMOR_TRY(match_column(t, i, warnings, err));
+    if (config->unlabelled) {
+        warn_of_gap(csv, warnings);
+        return RUMOR_OK;
+    }
+
+    RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
+    if (rumor_survey_is_numeric(&t->survey, t->label))
+        RUMOR_TRY(rumor_survey_check_numbers(&t->survey, t->label, err));
+    bool choices_matter = warnings && !config->eval_only && !config->columns;
+    return choices_matter ? warn_of_choices(t, config, warnings, err) : RUMOR_OK;
+}
+
+static rumor_label table_label(rumor_loader *loader, size_t row) {
+    const table *t = (const table *)loader;
+    const char *text = rumor_csv_cell(&t->survey.csv, row, t->label);
+    rumor_label label = {.text = text, .number = rumor_survey_number(&t->survey, row, t->label)};
+    /* Among numbers, 1.0 and 1,0 are the class 1. But 01 keeps its spelling. */
+    bool by_value =
+        rumor_survey_is_numeric(&t->survey, t->label) && text[strspn(text, "0123456789")];
+    if (by_value || rumor_is_missing(text))
+        label.text = NULL;
+    return label;
+}
+
+static cell encode(table *t, size_t row, size_t index) {
+    const rumor_column *column = &t->job->columns[index];
+    match *found = &t->matches[index];
+    if (column->category_count == 0) {
+        double value = rumor_survey_number(&t->survey, row, found->column);
+        return (cell){.number = isnan(value) ? NAN : rumor_scale(column->scaling, value)};
+    }
+    uint32_t hash = rumor_survey_category(&t->survey, row, found->column);
+    uint32_t place = rumor_schema_category_place(t->job, column, hash);
+    if (place >= column->category_count && found->strangers++ == 0)
+        found->first_stranger = row;
+    return (cell){.category = place};
+}
+
+static void warn_of_strangers(const table *t, size_t index, rumor_warnings *warnings) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_column *column = &t->job->columns[index];
+    const match *found = &t->matches[index];
+    bool full = column->category_count == RUMOR_MAX_COLUMN_CATEGORIES;
+    rumor_warn(warnings,
+               "%s:%u: column '%s' has '%.100s', a category that the founder %s; in %zu row%s, "
+               "such categories go to reserved buckets",
+               csv->path, csv->lines[found->first_stranger], column->name,
+               rumor_csv_cell(csv, found->first_stranger, found->column),
+               full ? "saw rarely or never" : "never saw", found->strangers,
+               rumor_plural(found->strangers));
+}
+
+static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_t count,
+                               rumor_warnings *warnings, rumor_error *err) {
+    table *t = (table *)loader;
+    size_t columns = t->job->column_count;
+    free(t->samples);
+    t->samples = calloc(count, columns * sizeof *t->samples);
+    if (!t->samples)
+        return rumor_out_of_memory(err);
+    for (size_t j = 0; j < columns; j++)
+        t->matches[j].strangers = 0;
+    for (size_t i = 0; i < count; i++)
+        for (size_t j = 0; j < columns; j++)
+            t->samples[i * columns + j] = encode(t, rows[i], j);
+    for (size_t j = 0; j < columns; j++)
+        if (t->matches[j].strangers > 0)
+            warn_of_strangers(t, j, warnings);
+    return RUMOR_OK;
+}
+
+static void table_values(const rumor_loader *loader, size_t sample, float *out) {
+    const table *t = (const table *)loader;
+    const cell *cells = t->samples + sample * t->job->column_count;
+    memset(out, 0, rumor_shape_features(&t->job->shape) * sizeof *out);
+    for (size_t i = 0; i < t->job->column_count; i++) {
+        const rumor_column *column = &t->job->columns[i];
+        if (column->category_count > 0)
+            out[cells[i].category] = 1;
+        else if (!isnan(cells[i].number))
+            out[0] = cells[i].number;
+        else if (column->gaps)
+            out[1] = 1;
+        out += rumor_column_width(column);
+    }
+}
+
+static void table_close(rumor_loader *loader) {
+    table *t = (table *)loader;
+    rumor_survey_free(&t->survey);
+    free(t->samples);
+    free(t);
+}
+
+static const rumor_format TABLE = {
+    .describe = table_describe,
+    .fit = table_fit,
+    .label = table_label,
+    .load = table_load,
+    .values = table_values,
+    .close = table_close,
+};
+
+/* Any file without a known name is taken for a table, so say what the usual mistakes are. */
+static rumor_status refuse_other_formats(const rumor_text_file *file, const char *path,
+                                         rumor_error *err) {
+    static const struct {
+        const char *start, *what;
+    } others[] = {{"PK\3\4", "a workbook or a zip archive; export it as CSV, or unpack it"},
+                  {"\xd0\xcf\x11\xe0", "a workbook; export it as CSV"},
+                  {"PAR1\x15", "Parquet; export it as CSV or JSONL"}};
+    for (size_t i = 0; i < RUMOR_COUNT(others); i++)
+        if (file->size >= strlen(others[i].start) &&
+            !memcmp(file->bytes, others[i].start, strlen(others[i].start)))
+            return rumor_fail(err, RUMOR_BAD_INPUT, "%s: not a text file, but %s", path,
+                              others[i].what);
+    if (strcasestr(path, "-ubyte") && file->size > 0 && file->bytes[0] == 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s: not a text file; for IDX files give their folder", path);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_table_open(const char *path, const rumor_data_config *config, rumor_loaders *out,
+                              rumor_error *err) {
+    table *t = rumor_loader_new(&TABLE, sizeof *t, path);
+    if (!t)
+        return rumor_out_of_memory(err);
+    out->train = &t->loader;
+    rumor_csv *csv = &t->survey.csv;
+    RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, &csv->text, err));
+    RUMOR_TRY(refuse_other_formats(&csv->text, path, err));
+    RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, csv, err));
+    t->loader.rows = csv->rows;
+    t->loader.lines = csv->lines;
+    return rumor_survey_take(&t->survey, config->decimal, err);
+}

@@ -1,0 +1,31 @@
+/* model/data/text/tokenizer.h: byte-level BPE, from a tokenizer.json. One thread uses it at a time.
+ */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+typedef struct rumor_tokenizer rumor_tokenizer;
+
+/* All zeros is an empty list. Release `ids` with `free`, even after a failure. */
+typedef struct {
+    uint32_t *ids;
+    size_t count, capacity;
+} rumor_tokens;
+
+/* Refuses other kinds of tokenizer by name. The caller owns `*out`; it is NULL after a failure. */
+rumor_status rumor_tokenizer_open(const char *path, rumor_tokenizer **out, rumor_error *err);
+void rumor_tokenizer_close(rumor_tokenizer *tokenizer); /* Accepts NULL. */
+
+size_t rumor_tokenizer_size(const rumor_tokenizer *tokenizer); /* The largest id + 1. */
+/* The id that `tokenizers` would put before a text, as Llama 3 asks for, or -1. */
+int64_t rumor_tokenizer_start(const rumor_tokenizer *tokenizer);
+/* Appends the ids of UTF-8 text, as `tokenizers` does with add_special_tokens=False. */
+rumor_status rumor_tokenizer_encode(rumor_tokenizer *tokenizer, const char *text, size_t size,
+                                    rumor_tokens *out, rumor_error *err);
+/* Borrowed: the bytes that `id` stands for, perhaps part of a character. NULL if it is no token. */
+const char *rumor_tokenizer_bytes(const rumor_tokenizer *tokenizer, uint32_t id, size_t *size);
+
+rumor_status rumor_tokens_append(rumor_tokens *tokens, uint32_t id, rumor_error *err);

@@ -1,0 +1,251 @@
+#include "model/families/network.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdlib.h>
+
+#include "base/random.h"
+#include "base/util.h"
+#include "model/families/architectures.h"
+
+/* Runs the model's code over the plan, with whatever memory that has. */
+static void lay_out(rumor_network *network) {
+    const rumor_design *design = &network->design;
+    rumor_plan *plan = &network->plan;
+    plan->rows = design->samples * design->length;
+    plan->context = rumor_max(design->length, design->cache);
+    plan->training = design->training;
+    plan->generating = design->cache > 0;
+    plan->lora = design->lora;
+    plan->dropout = design->training ? design->dropout : 0;
+    plan->next[RUMOR_PLAIN] = network->counts[RUMOR_MATRIX];
+    plan->next[RUMOR_STATISTIC] = network->trainable;
+
+    network->targets = rumor_plan_keep(plan, plan->rows);
+    network->losses = rumor_plan_keep(plan, plan->rows);
+    network->hits = rumor_plan_keep(plan, plan->rows);
+    network->total = rumor_plan_keep(plan, 1);
+    network->x = (rumor_flow){
+        .height = design->height, .width = design->width, .channels = design->channels};
+    network->x.values = design->input == RUMOR_INPUT_TOKENS
+                            ? rumor_plan_keep(plan, plan->rows)
+                            : rumor_plan_values(plan, rumor_flow_size(network->x));
+    network->y = rumor_add_model(plan, &design->spec, network->x, rumor_max(design->outputs, 1));
+}
+
+rumor_status rumor_network_plan(rumor_network *network, const rumor_design *design,
+                                rumor_error *err) {
+    *network = (rumor_network){.design = *design};
+    lay_out(network);
+    const rumor_plan *plan = &network->plan;
+    for (rumor_role role = 0; role < RUMOR_ROLES; role++)
+        network->counts[role] = plan->next[role];
+    network->trainable = plan->next[RUMOR_MATRIX] + plan->next[RUMOR_PLAIN];
+    network->weight_count = network->trainable + plan->next[RUMOR_STATISTIC];
+
+    size_t all = network->weight_count + plan->next[RUMOR_FROZEN];
+    if (all > RUMOR_MAX_FROZEN && !(design->training && !design->lora))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the model has %zu parameters, but the limit is %" PRIu64, all,
+                          RUMOR_MAX_FROZEN);
+    if (network->weight_count > RUMOR_MAX_PARAMETERS && design->training)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the model has %zu parameters to train, but the limit is %" PRIu64 "%s",
+                          network->weight_count, RUMOR_MAX_PARAMETERS,
+                          design->input == RUMOR_INPUT_TOKENS ? "; a pretrained one can take --lora"
+                                                              : "");
+    if (plan->largest_array / design->samples > RUMOR_MAX_RESULTS)
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "one sequence of %zu tokens is too long for this model; give a shorter --context",
+            design->length);
+    if (plan->largest_array > RUMOR_MAX_RESULTS)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "a batch of %zu is too large for this model; the limit is %" PRIu64,
+                          design->samples,
+                          RUMOR_MAX_RESULTS / (plan->largest_array / design->samples));
+    return RUMOR_OK;
+}
+
+static rumor_status alloc_unless_empty(rumor_device *device, size_t count, rumor_buffer *out,
+                                       rumor_error *err) {
+    return count ? device->ops->alloc(device, count, out, err) : RUMOR_OK;
+}
+
+/* bf16 is for training language models. The others are small or have few digits to spare, and
+ * generating would spend more on rounding the weights than it saved. */
+static bool is_narrow(const rumor_network *network) {
+    return network->device->narrows && network->design.training &&
+           network->design.input == RUMOR_INPUT_TOKENS;
+}
+
+static rumor_status alloc_results(const rumor_network *network, size_t count, rumor_buffer *out,
+                                  rumor_error *err) {
+    rumor_device *device = network->device;
+    return is_narrow(network) ? device->ops->alloc_narrow(device, count, out, err)
+                              : alloc_unless_empty(device, count, out, err);
+}
+
+rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
+    const rumor_plan counted = network->plan;
+    rumor_plan *plan = &network->plan;
+    network->device = device;
+    *plan = (rumor_plan){.layers = calloc(counted.layer_count, sizeof *plan->layers),
+                         .parameters = calloc(counted.parameter_count, sizeof *plan->parameters),
+                         .states = malloc(counted.state_bytes)};
+    if (!plan->layers || !plan->parameters || !plan->states)
+        return rumor_out_of_memory(err);
+    RUMOR_TRY(alloc_results(network, counted.values.size, &plan->values.memory, err));
+    RUMOR_TRY(alloc_results(network, counted.slopes.size, &plan->slopes.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &plan->kept.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &plan->frozen, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &plan->weights, err));
+    if (counted.training)
+        RUMOR_TRY(alloc_unless_empty(device, network->trainable, &plan->gradients, err));
+    if (is_narrow(network))
+        RUMOR_TRY(device->ops->alloc_narrow(device, network->weight_count, &plan->rounded, err));
+    lay_out(network);
+
+    const rumor_design *design = &network->design;
+    rumor_pass longest = {.samples = design->samples,
+                          .length = design->length,
+                          .past = plan->context - design->length,
+                          .training = design->training};
+    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+        if (layer->kind->prepare)
+            RUMOR_TRY(layer->kind->prepare(layer->state, device, &longest, err));
+    return RUMOR_OK;
+}
+
+void rumor_network_release(rumor_network *network) {
+    rumor_device *device = network->device;
+    rumor_plan *plan = &network->plan;
+    if (!device)
+        return;
+    rumor_buffer buffers[] = {plan->values.memory, plan->slopes.memory, plan->kept.memory,
+                              plan->frozen,        plan->weights,       plan->gradients,
+                              plan->rounded};
+    for (size_t i = 0; i < RUMOR_COUNT(buffers); i++)
+        device->ops->release(device, buffers[i]);
+    free(plan->layers);
+    free(plan->parameters);
+    free(plan->states);
+}
+
+float *rumor_network_weights(rumor_network *network) {
+    return network->device->ops->map(network->device, network->plan.weights, network->weight_count);
+}
+
+float *rumor_network_values(rumor_network *network, const rumor_parameter *of) {
+    rumor_buffer home = of->role == RUMOR_FROZEN ? network->plan.frozen : network->plan.weights;
+    return network->device->ops->map(network->device, rumor_buffer_at(home, of->offset), of->count);
+}
+
+void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
+    const rumor_plan *plan = &network->plan;
+    float *weights = rumor_network_weights(network);
+    rumor_random rng = {random_seed};
+    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
+         p++)
+        for (size_t i = 0; p->role != RUMOR_FROZEN && i < p->count; i++)
+            weights[p->offset + i] =
+                p->centre + (float)((2 * rumor_random_uniform(&rng) - 1) * p->spread);
+}
+
+void rumor_network_load(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass) {
+    rumor_device *device = network->device;
+    size_t rows = rumor_pass_rows(pass), features = rumor_flow_size(network->x);
+    assert(rows >= 1 && rows <= network->plan.rows);
+    if (network->design.input == RUMOR_INPUT_TOKENS)
+        device->ops->load_indices(device, rows, batch->tokens, network->x.values);
+    else if (network->design.input == RUMOR_INPUT_PIXELS)
+        device->ops->load_pixels(device, rows, features, batch->pixels, network->x.values);
+    else
+        device->ops->load_values(device, rows * features, batch->values, network->x.values);
+}
+
+void rumor_network_round_weights(rumor_network *network) {
+    const rumor_plan *plan = &network->plan;
+    rumor_row_copy copy = {.rows = 1,
+                           .width = network->weight_count,
+                           .stride = network->weight_count,
+                           .from = plan->weights,
+                           .to = plan->rounded};
+    if (copy.to.memory)
+        network->device->ops->copy_rows(network->device, &copy);
+}
+
+void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
+    const rumor_plan *plan = &network->plan;
+    rumor_network_round_weights(network);
+    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+        layer->kind->forward(layer->state, network->device, pass);
+}
+
+const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
+    size_t width = network->y.channels;
+    return rumor_device_view(network->device, rumor_buffer_at(network->y.values, first_row * width),
+                             rows * width);
+}
+
+void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass,
+                        double share) {
+    rumor_device *device = network->device;
+    size_t rows = rumor_pass_rows(pass);
+    rumor_buffer gradient = pass->training ? network->y.gradient : (rumor_buffer){0};
+    if (network->design.outputs == 0) {
+        device->ops->load_values(device, rows, batch->targets, network->targets);
+        device->ops->squared_error(device,
+                                   &(rumor_squared_error){.rows = rows,
+                                                          .share = (float)(share / (double)rows),
+                                                          .outputs = network->y.values,
+                                                          .targets = network->targets,
+                                                          .losses = network->losses,
+                                                          .d_outputs = gradient});
+        return;
+    }
+    device->ops->load_indices(device, rows, batch->classes, network->targets);
+    device->ops->cross_entropy(device,
+                               &(rumor_cross_entropy){.rows = rows,
+                                                      .classes = network->y.channels,
+                                                      .share = (float)(share / (double)rows),
+                                                      .logits = network->y.values,
+                                                      .targets = network->targets,
+                                                      .losses = network->losses,
+                                                      .hits = network->hits,
+                                                      .d_logits = gradient});
+}
+
+void rumor_network_backward(rumor_network *network, const rumor_pass *pass) {
+    const rumor_plan *plan = &network->plan;
+    rumor_device *device = network->device;
+    assert(plan->training && pass->training);
+    if (!pass->accumulates && network->counts[RUMOR_PLAIN] > 0)
+        device->ops->zero(device, network->counts[RUMOR_PLAIN],
+                          rumor_buffer_at(plan->gradients, network->counts[RUMOR_MATRIX]));
+    for (size_t i = plan->layer_count; i-- > 0;)
+        plan->layers[i].kind->backward(plan->layers[i].state, device, pass);
+}
+
+rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) {
+    rumor_device *device = network->device;
+    size_t rows = rumor_pass_rows(pass);
+    rumor_score score = {0};
+    const float *losses = rumor_device_view(device, network->losses, rows);
+    for (size_t i = 0; i < rows; i++)
+        score.loss += losses[i];
+    const float *hits = pass->training ? NULL : rumor_device_view(device, network->hits, rows);
+    for (size_t i = 0; hits && i < rows; i++)
+        score.hits += hits[i] != 0;
+    return score;
+}
+
+void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass) {
+    rumor_device *device = network->device;
+    if (!pass->accumulates)
+        device->ops->zero(device, 1, network->total);
+    device->ops->sum_rows(device, &(rumor_row_sum){.rows = rumor_pass_rows(pass),
+                                                   .columns = 1,
+                                                   .x = network->losses,
+                                                   .sums = network->total});
+}

@@ -1,0 +1,145 @@
+/* model/layers/plan.h: a network as a list of layers, with a place for each weight and each result.
+ *
+ * A model's code (architectures.c) runs twice. The first time the plan has no memory and only
+ * counts; the second time it hands out real places. So adding a layer cannot fail. */
+#pragma once
+
+#include "model/compute/backend.h"
+
+enum { RUMOR_NAME_SIZE = 96 };
+
+/* Where a tensor lives. The first three make up the flat weights, in this order. */
+typedef enum {
+    RUMOR_MATRIX,    /* A hidden layer's, which Muon may train. A step replaces its gradient. */
+    RUMOR_PLAIN,     /* Its gradient starts each step at zero, and layers add to it. */
+    RUMOR_STATISTIC, /* It has no gradient. */
+    RUMOR_FROZEN,    /* Neither trained nor exchanged. */
+    RUMOR_ROLES,
+} rumor_role;
+
+typedef struct {
+    char name[RUMOR_NAME_SIZE]; /* PyTorch's, */
+    size_t rank, shape[4];      /* and so is the shape. */
+    /* Seen as [sizes[0], sizes[1], sizes[2]], PyTorch's tensor lies with these strides in memory.
+     * All zeros means that it lies as it is. */
+    size_t sizes[3], strides[3];
+    float centre, spread; /* It starts uniform, at most `spread` from `centre`. */
+    bool is_adapter, is_variance;
+
+    rumor_role role;
+    size_t rows, columns; /* A matrix's, as it lies in memory. */
+    size_t outputs;       /* A matrix's: one of those two. */
+    size_t offset, count; /* Within the flat or the frozen weights. */
+} rumor_parameter;
+
+typedef struct {
+    rumor_buffer values, gradient; /* No gradient, unless it is trained. */
+    rumor_buffer operand;          /* For products: the values, or the pass's bf16 copy. */
+    bool replaced;                 /* The first pass of a step must replace the gradient. */
+} rumor_weight;
+
+/* What one layer hands to the next: an image or a vector for each sample, or for each token. */
+typedef struct {
+    size_t height, width, channels;
+    rumor_buffer values;
+    rumor_buffer gradient; /* The next layer fills it in, unless there is none. */
+    bool adds;             /* A later layer has filled it in already, so add to it. */
+    /* The gradient is by the values before this activation, so the next layer applies its gate. */
+    rumor_activation activation;
+    rumor_buffer gate;
+} rumor_flow;
+
+static inline size_t rumor_flow_size(rumor_flow flow) {
+    return flow.height * flow.width * flow.channels;
+}
+
+/* For a flow that a later layer takes too. */
+static inline rumor_flow rumor_flow_shared(rumor_flow flow) {
+    flow.adds = true;
+    return flow;
+}
+
+/* One run through the layers. */
+typedef struct {
+    size_t samples, length; /* Tokens in a sample, or 1. */
+    size_t past;            /* Tokens that came before, and are in the cache. */
+    bool training;
+    bool accumulates;     /* An earlier pass of this step left gradients to add to. */
+    uint64_t random_seed; /* For dropout. */
+} rumor_pass;
+
+static inline size_t rumor_pass_rows(const rumor_pass *pass) {
+    return pass->samples * pass->length;
+}
+
+typedef struct {
+    const char *name;
+    /* Optional. `pass` is the longest that will come. */
+    rumor_status (*prepare)(const void *state, rumor_device *device, const rumor_pass *pass,
+                            rumor_error *err);
+    void (*forward)(const void *state, rumor_device *device, const rumor_pass *pass);
+    void (*backward)(const void *state, rumor_device *device, const rumor_pass *pass);
+} rumor_layer_kind;
+
+typedef struct {
+    const rumor_layer_kind *kind;
+    char name[RUMOR_NAME_SIZE];
+    const void *state;
+    rumor_flow y;
+    size_t parameters;
+} rumor_layer;
+
+typedef struct {
+    rumor_buffer memory;
+    size_t used, size; /* The size is the most that was ever in use. */
+} rumor_arena;
+
+typedef struct {
+    size_t rows;     /* The most in a pass. */
+    size_t context;  /* The most tokens that one sees. */
+    bool training;   /* So every result is kept for the way back. */
+    bool generating; /* So attention has a cache. */
+    size_t lora;     /* The adapters' rank; with them, the rest is frozen. */
+    float dropout;   /* The share of values that a dropout layer zeroes. */
+    char prefix[48]; /* Of the names of the next layers, as in "model.layers.3.". */
+
+    rumor_buffer weights, gradients, frozen;
+    rumor_buffer rounded;       /* Optional: the weights as bf16, made anew for each pass. */
+    size_t next[RUMOR_ROLES];   /* Offsets. */
+    rumor_arena values, slopes; /* Results and their gradients, which may be held as bf16. */
+    rumor_arena kept;           /* What lasts from pass to pass, or must be exact. */
+
+    rumor_layer *layers; /* These three are NULL while counting. */
+    rumor_parameter *parameters;
+    char *states;
+    size_t layer_count, parameter_count, state_bytes;
+
+    size_t unclaimed;     /* Weights since the last layer. */
+    size_t largest_array; /* Of the results. */
+    uint64_t row_flops;   /* Roughly, on the way forward. */
+} rumor_plan;
+
+/* `parameter.name` is the part after the prefix and the layer's name. */
+rumor_weight rumor_plan_weight(rumor_plan *plan, const char *layer, rumor_parameter parameter);
+/* A plain vector, whose values all start the same. */
+rumor_weight rumor_plan_vector(rumor_plan *plan, const char *layer, const char *name, size_t count,
+                               float start);
+/* Room for `width` values in each row. There is none for a gradient unless the plan trains. */
+rumor_buffer rumor_plan_values(rumor_plan *plan, size_t width);
+rumor_buffer rumor_plan_gradient(rumor_plan *plan, size_t width);
+rumor_buffer rumor_plan_keep(rumor_plan *plan, size_t count);
+/* A layer's result. If it adds a `residual`, whose shape it has, the two share a gradient, and
+ * their values too unless those must be kept. */
+rumor_flow rumor_plan_flow(rumor_plan *plan, size_t height, size_t width, size_t channels,
+                           const rumor_flow *residual);
+/* Copies the layer's state, which its kind's functions will be given, and returns `y`. */
+rumor_flow rumor_plan_layer(rumor_plan *plan, const rumor_layer_kind *kind, const char *name,
+                            const void *state, size_t size, rumor_flow y);
+
+/* What is planned between these two is needed by those layers alone, so later ones reuse it. */
+typedef struct {
+    size_t values, slopes;
+} rumor_block;
+
+rumor_block rumor_plan_begin_block(const rumor_plan *plan);
+void rumor_plan_end_block(rumor_plan *plan, rumor_block block);

@@ -1,0 +1,165 @@
+#include "model/learner/feeder.h"
+
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/random.h"
+#include "base/util.h"
+
+#define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
+
+enum { SHIFT_ONE_IN = 10 }; /* Of an image's side, at most. */
+
+/* As PyTorch's users save arrays. Of the two outer sides, the shorter is the channels. */
+static bool has_channels_first(const rumor_shape *shape) {
+    return shape->rank == 3 && shape->sizes[0] < shape->sizes[2] &&
+           shape->sizes[0] < shape->sizes[1];
+}
+
+static rumor_status fit_images(rumor_design *design, const rumor_schema *schema, rumor_error *err) {
+    const rumor_shape *shape = &schema->shape;
+    if (shape->rank < 2)
+        return BAD("the model takes images, but a sample is a row of %zu values; try mlp:256,128",
+                   shape->sizes[0]);
+    bool first = has_channels_first(shape);
+    design->height = shape->sizes[first];
+    design->width = shape->sizes[first + 1];
+    design->channels = shape->rank == 2 ? 1 : shape->sizes[first ? 0 : 2];
+    if (design->spec.family == RUMOR_CNN &&
+        rumor_min(design->height, design->width) >> design->spec.count == 0)
+        return BAD("images of %zux%zu are too small to be halved %zu times", design->height,
+                   design->width, design->spec.count);
+    return RUMOR_OK;
+}
+
+static rumor_status fit_tokens(rumor_design *design, const rumor_schema *schema, rumor_error *err) {
+    const rumor_transformer *t = &design->spec.transformer;
+    design->channels = 1;
+    design->length = schema->shape.sizes[0];
+    design->outputs = t->vocab ? t->vocab : schema->vocabulary;
+    if (design->length > t->context)
+        return BAD("sequences of %zu tokens are longer than the model's context of %zu",
+                   design->length, t->context);
+    if (schema->vocabulary > design->outputs)
+        return BAD("the data needs a vocabulary of %zu, but the model has %zu", schema->vocabulary,
+                   design->outputs);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_design_fit(rumor_design *design, const rumor_schema *schema, rumor_error *err) {
+    design->input = schema->input;
+    design->height = design->width = design->length = 1;
+    design->channels = rumor_shape_features(&schema->shape);
+    design->outputs = schema->classes.count;
+    bool is_text = schema->input == RUMOR_INPUT_TOKENS;
+    if (is_text != rumor_spec_is_language(&design->spec))
+        return is_text ? BAD("the data is text, which needs a language model, such as gpt or llama")
+                       : BAD("a language model needs text or tokens as its data");
+    if (is_text)
+        return fit_tokens(design, schema, err);
+    return rumor_spec_is_visual(&design->spec) ? fit_images(design, schema, err) : RUMOR_OK;
+}
+
+static size_t image_values(const rumor_design *design) {
+    return design->height * design->width * design->channels;
+}
+
+static size_t value_bytes(const rumor_design *design) {
+    return design->input == RUMOR_INPUT_PIXELS ? 1 : sizeof(float);
+}
+
+rumor_status rumor_feeder_alloc(rumor_feeder *feeder, const rumor_design *design,
+                                const rumor_schema *schema, unsigned augment, rumor_error *err) {
+    bool is_visual = rumor_spec_is_visual(&design->spec);
+    *feeder = (rumor_feeder){.design = design,
+                             .channels_first = is_visual && has_channels_first(&schema->shape),
+                             .augment = augment};
+    if (augment && !is_visual)
+        return BAD("--augment is for the models cnn and resnet");
+    rumor_batch *batch = &feeder->batch;
+    size_t rows = design->samples * design->length;
+    if (design->input == RUMOR_INPUT_TOKENS)
+        batch->tokens = calloc(rows, sizeof *batch->tokens);
+    else if (design->input == RUMOR_INPUT_PIXELS)
+        batch->pixels = calloc(rows, sizeof *batch->pixels);
+    else
+        batch->values = calloc(rows * image_values(design), sizeof *batch->values);
+    if (design->outputs == 0)
+        batch->targets = calloc(rows, sizeof *batch->targets);
+    else
+        batch->classes = calloc(rows, sizeof *batch->classes);
+    bool changes = augment || feeder->channels_first;
+    if (changes)
+        feeder->images = calloc(rows * image_values(design), value_bytes(design));
+    bool whole = (batch->tokens || batch->pixels || batch->values) &&
+                 (batch->targets || batch->classes) && (feeder->images || !changes);
+    return whole ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
+void rumor_feeder_release(rumor_feeder *feeder) {
+    free(feeder->batch.tokens);
+    free(feeder->batch.pixels);
+    free(feeder->batch.values);
+    free(feeder->batch.classes);
+    free(feeder->batch.targets);
+    free(feeder->images);
+}
+
+/* Modulo 2^64, so that it can be negative. */
+static size_t draw_shift(rumor_random *rng, size_t side) {
+    size_t most = rumor_max(side / SHIFT_ONE_IN, 1);
+    return rumor_random_below(rng, 2 * most + 1) - most;
+}
+
+/* What a shift uncovers is zero. */
+static void redraw(const rumor_feeder *feeder, unsigned augment, rumor_random rng,
+                   const uint8_t *from, uint8_t *to) {
+    const rumor_design *d = feeder->design;
+    size_t bytes = value_bytes(d);
+    size_t down = augment & RUMOR_AUGMENT_SHIFT ? draw_shift(&rng, d->height) : 0;
+    size_t across = augment & RUMOR_AUGMENT_SHIFT ? draw_shift(&rng, d->width) : 0;
+    bool flipped = augment & RUMOR_AUGMENT_FLIP && rumor_random_below(&rng, 2);
+    size_t pixel_step = feeder->channels_first ? 1 : d->channels;
+    size_t channel_step = feeder->channels_first ? d->height * d->width : 1;
+    for (size_t y = 0; y < d->height; y++)
+        for (size_t x = 0; x < d->width; x++) {
+            size_t row = y + down, column = (flipped ? d->width - 1 - x : x) + across;
+            size_t pixel = (row * d->width + column) * pixel_step;
+            bool inside = row < d->height && column < d->width;
+            for (size_t c = 0; c < d->channels; c++)
+                for (size_t i = 0; i < bytes; i++)
+                    *to++ = inside ? from[(pixel + c * channel_step) * bytes + i] : 0;
+        }
+}
+
+static const rumor_batch *arrange(rumor_feeder *feeder, unsigned augment, uint64_t random_seed) {
+    rumor_batch *batch = &feeder->batch;
+    size_t values = image_values(feeder->design), bytes = values * value_bytes(feeder->design);
+    for (size_t i = 0; (augment || feeder->channels_first) && i < batch->count; i++) {
+        uint8_t *image = (uint8_t *)feeder->images + i * bytes;
+        const void *from =
+            batch->pixels ? (const void *)batch->pixels[i] : batch->values + i * values;
+        redraw(feeder, augment, (rumor_random){rumor_mix(random_seed + i)}, from, image);
+        if (batch->pixels)
+            batch->pixels[i] = image;
+        else
+            memcpy(batch->values + i * values, image, bytes);
+    }
+    return batch;
+}
+
+const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *data,
+                                      rumor_cursor *cursor, size_t count) {
+    uint64_t position = cursor->position;
+    feeder->batch.count = count;
+    rumor_data_train_batch(data, cursor->random_seed, position, &feeder->batch);
+    cursor->position += count;
+    return arrange(feeder, feeder->augment, rumor_mix(~cursor->random_seed) + position);
+}
+
+const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
+                                     size_t count) {
+    feeder->batch.count = count;
+    rumor_data_eval_batch(data, first, &feeder->batch);
+    return arrange(feeder, 0, 0);
+}

@@ -1,0 +1,30 @@
+/* model/learner/feeder.h: brings samples from a site's data into the form that a network takes:
+ * images with their channels last, and shifted and flipped at random for training. One thread uses
+ * it. */
+#pragma once
+
+#include "model/families/network.h"
+#include "model/learner/learner.h"
+
+/* All zeros is empty. */
+typedef struct {
+    const rumor_design *design; /* Borrowed. */
+    bool channels_first;        /* In the data. */
+    unsigned augment;
+    rumor_batch batch;
+    void *images; /* Room for a batch of them, if any need changing. */
+} rumor_feeder;
+
+/* Fills in what `design` takes from the schema, and checks that its spec suits that. */
+rumor_status rumor_design_fit(rumor_design *design, const rumor_schema *schema, rumor_error *err);
+
+/* Release it afterwards, even if this fails. */
+rumor_status rumor_feeder_alloc(rumor_feeder *feeder, const rumor_design *design,
+                                const rumor_schema *schema, unsigned augment, rumor_error *err);
+void rumor_feeder_release(rumor_feeder *feeder);
+
+/* Both results are valid until the next call. The first moves the cursor on. */
+const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *data,
+                                      rumor_cursor *cursor, size_t count);
+const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
+                                     size_t count);

@@ -1,0 +1,206 @@
+/* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
+ * before anything stored is changed. */
+#include <malloc.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/util.h"
+#include "node/commands/commands.h"
+#include "node/run/announce.h"
+#include "node/run/launch.h"
+#include "node/run/monitor.h"
+#include "node/system/descriptors.h"
+
+enum { LARGE_BLOCK = 1 << 20 };
+
+static atomic_bool stop_requested;
+static rumor_peer *_Atomic peer_to_stop;
+
+static void on_signal(int number) {
+    (void)number;
+    stop_requested = true;
+    rumor_peer *peer = peer_to_stop;
+    if (peer)
+        rumor_peer_leave(peer);
+}
+
+static void prepare_process(void) {
+    struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
+    sigaction(SIGINT, &stop, NULL);
+    sigaction(SIGTERM, &stop, NULL);
+    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* As it is under nohup. */
+        sigaction(SIGHUP, &stop, NULL);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
+    /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
+}
+
+rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err) {
+    if (!rumor_path_exists(path))
+        return RUMOR_OK;
+    rumor_path aside = rumor_path_unused("", path, ".former");
+    RUMOR_TRY(rumor_file_move(path, aside.text, err));
+    rumor_log_warn(node->log, "%s was not this job's, and is kept as %s", path, aside.text);
+    return RUMOR_OK;
+}
+
+static rumor_status open_peer(rumor_launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    RUMOR_TRY(rumor_peer_open(
+        &(rumor_peer_config){.name = settings->name,
+                             .listen = settings->listen,
+                             .advertise = settings->advertise,
+                             .seeds = settings->seeds,
+                             .seed_count = settings->seed_count,
+                             .key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key,
+                             .insecure = settings->insecure,
+                             .bandwidth = settings->bandwidth,
+                             .context = node,
+                             .notify = rumor_announce_notice},
+        &node->peer, err));
+    peer_to_stop = node->peer;
+    if (stop_requested)
+        rumor_peer_leave(node->peer);
+    return RUMOR_OK;
+}
+
+/* A short job must not end before the others are started: neither a new one, nor a finished one
+ * that is being extended one machine at a time. */
+static uint64_t members_to_wait_for(const rumor_launch *l) {
+    const rumor_node *node = &l->node;
+    if (node->settings.wait_for)
+        return node->settings.wait_for;
+    if (node->was_finished)
+        return 1;
+    if (l->recovery.saved.checkpoint.standing.finished)
+        return node->standing.members;
+    bool is_new = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
+    return is_new && node->settings.listens_beyond_loopback ? 2 : 1;
+}
+
+static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *err) {
+    rumor_node *node = &l->node;
+    rumor_job job = {.description = rumor_span_of(node->job.text),
+                     .traits = node->traits,
+                     .unit = node->job.terms.unit,
+                     .budget = node->standing.budget,
+                     .start = l->start,
+                     .memory = l->recovery.saved.checkpoint.cluster,
+                     .site = node->standing.site,
+                     .rows = rumor_data_train_count(node->data),
+                     .batch = node->batch,
+                     .wait_for = wait_for,
+                     .held_out = rumor_evaluation_samples(node),
+                     .has_gradients = true,
+                     .insists =
+                         l->start == RUMOR_START_RESUME && node->settings.wait_for && !l->is_retry,
+                     .spends_all = node->settings.wishes.budget || node->standing.keeps_last,
+                     .serves_result = node->was_finished && node->standing.unserved};
+    rumor_store store = rumor_stepper_store(node);
+    return rumor_peer_start(node->peer, &job, &store, err);
+}
+
+static rumor_status take_part(rumor_launch *l, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    uint64_t wait_for = members_to_wait_for(l);
+    RUMOR_TRY(rumor_launch_gather_base(l, RUMOR_BASE_WHOLE, err));
+    if (l->stopped_early)
+        return RUMOR_OK;
+    RUMOR_TRY(rumor_access_store(&l->access, settings->dir, node->log, err));
+    RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
+    rumor_launch_identify_site(l);
+    rumor_announce_start(l, wait_for);
+    RUMOR_TRY(start_peer(l, wait_for, err));
+    rumor_saved_free(&l->recovery.saved);
+    return rumor_node_train(node, err);
+}
+
+static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor_error *err) {
+    rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
+    RUMOR_TRY(rumor_settings_read(flags, &node->settings, err));
+    if (settings->model_dir && rumor_path_is_same_file(settings->model_dir, settings->dir))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the result would replace the model in %s; give another --dir",
+                          settings->dir);
+    RUMOR_TRY(rumor_settings_open_model(&node->settings, &node->pretrained, err));
+    if (rumor_path_exists(settings->dir))
+        RUMOR_TRY(rumor_launch_recall(l, err));
+    bool kept_last = node->standing.keeps_last;
+    if (settings->keep)
+        node->standing.keeps_last = settings->keep == RUMOR_KEEP_LAST;
+    bool has_more_to_do =
+        node->standing.keeps_last != kept_last || (node->standing.unserved && settings->data.path);
+    if (node->standing.finished && !has_more_to_do) {
+        fprintf(stderr,
+                "the job in %s is finished (%s); --extend with a larger budget trains on, and a "
+                "new job needs another --dir\n",
+                settings->dir,
+                rumor_budget_in_words(node->job.terms.unit, node->standing.budget).text);
+        return RUMOR_OK;
+    }
+    if (!settings->data.path)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "run needs --data: " RUMOR_DATA_KINDS);
+    if (settings->extend && l->start != RUMOR_START_RESUME && !settings->seed_count)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--extend: %s holds no job, and no --seed names one", settings->dir);
+    RUMOR_TRY(rumor_access_find(settings, &l->access, err));
+    RUMOR_TRY(open_peer(l, err));
+    RUMOR_TRY(rumor_watch_open(flags, node, &node->watch, err));
+    RUMOR_TRY(rumor_data_open(&settings->data, &node->data, err));
+    if (l->start == RUMOR_START_RESUME)
+        RUMOR_TRY(rumor_launch_prepare_learner(l, err));
+    else if (!settings->seed_count)
+        RUMOR_TRY(rumor_launch_found(l, err));
+
+    if (l->lock < 0) {
+        RUMOR_TRY(rumor_dir_make(settings->dir, err));
+        RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, &l->is_unlocked, err));
+    }
+    RUMOR_TRY(rumor_log_open(settings->dir, rumor_peer_name(node->peer), &node->log, err));
+    if (!node->learner)
+        RUMOR_TRY(rumor_launch_ask_seeds(l, err));
+    if (!l->stopped_early)
+        RUMOR_TRY(take_part(l, err));
+    if (l->stopped_early)
+        rumor_node_report_idle_stop(node);
+    return RUMOR_OK;
+}
+
+static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error *err) {
+    rumor_launch l = {.start = RUMOR_START_JOIN, .lock = -1, .is_retry = *again};
+    rumor_node *node = &l.node;
+    rumor_descriptors_reserve();
+    rumor_status status = launch_node(&l, flags, err);
+    peer_to_stop = NULL;
+    rumor_watch_close(node->watch);
+    rumor_peer_close(node->peer);
+    if (status != RUMOR_OK && node->log)
+        rumor_log_write(node->log, "error",
+                        json_pack("{so}", "message", rumor_json_text(err->message)), NULL);
+    rumor_log_close(node->log);
+    rumor_learner_free(node->learner);
+    rumor_data_close(node->data);
+    rumor_pretrained_close(&node->pretrained);
+    free(node->settings.wishes.base);
+    rumor_job_free(&node->job);
+    rumor_saved_free(&l.recovery.saved);
+    if (l.lock >= 0)
+        close(l.lock);
+    *again = node->stranded && !stop_requested;
+    return status;
+}
+
+rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
+    prepare_process();
+    bool again = false;
+    do
+        RUMOR_TRY(run_once(flags, &again, err));
+    while (again);
+    return RUMOR_OK;
+}

@@ -1,0 +1,144 @@
+/* `rumor status`: asks one member for its picture of the cluster, and prints it. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/text.h"
+#include "base/util.h"
+#include "gossip/net/address.h"
+#include "gossip/net/visit.h"
+#include "node/settings/access.h"
+#include "node/watch/commands.h"
+#include "node/watch/fields.h"
+#include "node/watch/overview.h"
+#include "node/watch/replay.h"
+#include "node/watch/status_table.h"
+
+typedef struct {
+    char address[RUMOR_MAX_ADDRESS + 1]; /* Of the member to ask. */
+    const rumor_key *key;
+    rumor_picture *picture; /* The latest. */
+    bool as_json, is_watching;
+} inquirer;
+
+static void note_listen(void *context, const json_t *event) {
+    inquirer *in = context;
+    if (rumor_field_is(event, "event", "start"))
+        snprintf(in->address, sizeof in->address, "%s", rumor_field_text(event, "listen"));
+}
+
+/* Without an address, the node of --dir is meant, or else one on this machine's default port. */
+static rumor_status choose_member(inquirer *in, const rumor_flags *flags, const char *dir,
+                                  rumor_error *err) {
+    if (flags->word_count > 1)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
+    rumor_path log = rumor_log_path(dir), first = rumor_first_node_path(dir);
+    if (!rumor_path_exists(log.text) && *first.text) /* A demo's folder, which has the key too. */
+        log = rumor_log_path(first.text);
+    snprintf(in->address, sizeof in->address, ":%d", RUMOR_DEFAULT_PORT);
+    if (!flags->word_count &&
+        (rumor_path_exists(log.text) || flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE))
+        RUMOR_TRY(rumor_log_replay(log.text, note_listen, in, err));
+    if (!*in->address)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the node of %s only dials out; give the HOST:PORT of one that listens",
+                          dir);
+    const char *given = flags->word_count ? flags->words[0] : in->address;
+    rumor_address address;
+    if (strchr(given, '/') && rumor_path_exists(given))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "expected HOST:PORT; for a directory, --dir %s",
+                          given);
+    if (rumor_address_parse_or_port(given, &address, err) != RUMOR_OK)
+        return rumor_wrap(err, "%s", given);
+    if (rumor_address_is_wildcard(&address))
+        snprintf(address.host, sizeof address.host, "127.0.0.1");
+    rumor_address_format(&address, in->address);
+    return RUMOR_OK;
+}
+
+static rumor_status print_json(const json_t *overview, rumor_error *err) {
+    char *text = rumor_overview_text(overview);
+    if (!text)
+        return rumor_out_of_memory(err);
+    puts(text);
+    free(text);
+    return RUMOR_OK;
+}
+
+static void print_table(const json_t *overview, bool is_watching) {
+    enum { OTHER_LINES = 8 };
+    rumor_terminal terminal = rumor_terminal_of_stdout();
+    bool in_place = is_watching && terminal.can_redraw;
+    if (in_place) /* Clears the screen, and cuts long lines rather than wrap them. */
+        fputs("\033[H\033[J\033[?7l", stdout);
+    rumor_roster_print(overview, &terminal,
+                       in_place ? rumor_excess(terminal.rows, OTHER_LINES) : SIZE_MAX);
+    if (is_watching)
+        fputs(in_place ? "\033[?7h" : "\n", stdout);
+}
+
+static rumor_status show(const inquirer *in, rumor_error *err) {
+    json_t *overview = rumor_overview(in->picture);
+    if (!overview)
+        return rumor_out_of_memory(err);
+    rumor_status status = RUMOR_OK;
+    if (in->as_json)
+        status = print_json(overview, err);
+    else
+        print_table(overview, in->is_watching);
+    json_decref(overview);
+    if (status == RUMOR_OK && fflush(stdout))
+        return rumor_fail(err, RUMOR_FAILED, "cannot write the output");
+    return status;
+}
+
+/* If the member has gone, a few others of the last picture are tried. */
+static bool ask_again(inquirer *in, rumor_error *err) {
+    enum { MOST_OTHERS = 3 };
+    rumor_picture *fresh = NULL;
+    rumor_status status = rumor_ask_for_picture(in->address, in->key, &fresh, err);
+    for (size_t i = 1, tried = 0; status != RUMOR_OK && i < in->picture->count; i++) {
+        const rumor_portrait *other = &in->picture->nodes[i];
+        if (other->state != RUMOR_ALIVE || !*other->address || tried++ >= MOST_OTHERS)
+            continue;
+        memcpy(in->address, other->address, sizeof in->address);
+        status = rumor_ask_for_picture(in->address, in->key, &fresh, err);
+    }
+    if (status != RUMOR_OK)
+        return false;
+    free(in->picture);
+    in->picture = fresh;
+    return true;
+}
+
+static rumor_status follow(inquirer *in, rumor_error *err) {
+    RUMOR_TRY(show(in, err));
+    while (in->is_watching) {
+        sleep(1);
+        if (!ask_again(in, err)) {
+            fputs("no member answers any more: the job has ended, or is out of reach\n", stderr);
+            break;
+        }
+        RUMOR_TRY(show(in, err));
+    }
+    return RUMOR_OK;
+}
+
+rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err) {
+    char *const *values = flags->values;
+    rumor_settings settings = {.dir = values[RUMOR_FLAG_DIR] ? values[RUMOR_FLAG_DIR]
+                                                             : RUMOR_DEFAULT_DIR,
+                               .key_file = values[RUMOR_FLAG_KEY_FILE],
+                               .insecure = values[RUMOR_FLAG_INSECURE]};
+    inquirer in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
+    rumor_access access;
+    RUMOR_TRY(choose_member(&in, flags, settings.dir, err));
+    RUMOR_TRY(rumor_access_find(&settings, &access, err));
+    in.key = access.origin == RUMOR_KEY_NONE ? NULL : &access.key;
+    RUMOR_TRY(rumor_ask_for_picture(in.address, in.key, &in.picture, err));
+    /* A whole table at a time: it does not flicker, and Ctrl-C leaves the terminal as it was. */
+    static char output[64 * 1024];
+    setvbuf(stdout, output, _IOFBF, sizeof output);
+    rumor_status status = follow(&in, err);
+    free(in.picture);
+    return status;
+}

@@ -1,0 +1,9 @@
+/* node/run/announce.h: what a node tells its user in words, as it starts and as it meets others. */
+#pragma once
+
+#include "node/run/launch.h"
+
+/* The job, the data, any warnings about them, and the command that joins this node. */
+void rumor_announce_start(const rumor_launch *l, uint64_t wait_for);
+/* The peer's `notify`, so it runs on the loop thread. `context` is the node. */
+void rumor_announce_notice(void *context, const rumor_notice *notice);

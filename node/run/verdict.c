@@ -1,0 +1,106 @@
+#include "node/run/verdict.h"
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "base/text.h"
+
+enum { LINE = 900, LISTED_SITES = 8 };
+
+typedef struct {
+    rumor_baseline score;
+    const char *how; /* What gets that score. */
+} baseline;
+
+static baseline baseline_of(const rumor_node *node) {
+    const rumor_metrics *metrics = &node->figures.metrics;
+    double untrained = node->evaluator.untrained_loss;
+    if (!metrics->language)
+        return (baseline){rumor_data_baseline(node->data),
+                          metrics->regression ? "always answering the mean"
+                                              : "always answering the commonest class"};
+    if (node->job.terms.base && untrained > 0)
+        return (baseline){{.loss = untrained}, "the model before tuning"};
+    return (baseline){{.loss = log((double)rumor_job_vocabulary(&node->job))},
+                      "guessing at random"};
+}
+
+/* A rare class can be well ranked and never predicted, so a classifier is judged by its loss too.
+ * Held-out samples that all have one answer judge nothing. */
+void rumor_verdict_check_score(rumor_node *node) {
+    const rumor_metrics *metrics = &node->figures.metrics;
+    if (!rumor_data_eval_count(node->data))
+        return;
+    baseline trivial = baseline_of(node);
+    if (trivial.score.loss > 0 && !(metrics->loss < trivial.score.loss) &&
+        !(metrics->accuracy > trivial.score.accuracy))
+        rumor_log_doubt(node->log,
+                        "on this site's held-out samples the model is no better than %s; check the "
+                        "data and its labels, or try a larger budget",
+                        trivial.how);
+}
+
+static int by_falling_share(const void *first, const void *second) {
+    const rumor_site *a = first, *b = second;
+    return a->samples != b->samples ? (a->samples < b->samples ? 1 : -1)
+                                    : strverscmp(a->name, b->name);
+}
+
+static void say_sites(rumor_node *node, rumor_roll *roll) {
+    char line[LINE] = "";
+    double all = 0, listed = 0;
+    qsort(roll->sites, roll->count, sizeof *roll->sites, by_falling_share);
+    for (size_t i = 0; i < roll->count; i++)
+        all += roll->sites[i].samples;
+    if (roll->count < 2 || all == 0) {
+        rumor_log_say(node->log, "sites: %s",
+                      roll->count < 2 ? "this one alone" : "none has trained");
+        return;
+    }
+    for (size_t i = 0; i < roll->count && i < LISTED_SITES; i++) {
+        const rumor_site *site = &roll->sites[i];
+        listed += site->samples;
+        rumor_text_append(line, sizeof line, "%s%s %.3g%%%s", i ? ", " : "", site->name,
+                          100 * site->samples / all,
+                          site->flags & RUMOR_SITE_AWAY ? " (away at the end)" : "");
+    }
+    if (roll->count > LISTED_SITES)
+        rumor_text_append(line, sizeof line, ", and %zu more with %.3g%%",
+                          roll->count - LISTED_SITES, 100 * (1 - listed / all));
+    rumor_log_say(node->log, "sites, by their share of the training: %s", line);
+}
+
+static void say_score(rumor_node *node) {
+    const rumor_metrics *metrics = &node->figures.metrics;
+    if (!rumor_data_eval_count(node->data)) {
+        rumor_log_say(node->log, "score: unknown, since this site holds no samples out");
+        return;
+    }
+    baseline trivial = baseline_of(node);
+    if (metrics->regression)
+        rumor_log_say(node->log, "score on held-out samples: rmse %.4g; %s gets %.4g",
+                      metrics->rmse, trivial.how, trivial.score.rmse);
+    else if (metrics->language)
+        rumor_log_say(node->log, "score on held-out samples: loss %.4f; %s gets %.4f",
+                      metrics->loss, trivial.how, trivial.score.loss);
+    else
+        rumor_log_say(node->log, "score on held-out samples: accuracy %.2f%%; %s gets %.2f%%",
+                      100 * metrics->accuracy, trivial.how, 100 * trivial.score.accuracy);
+}
+
+void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best) {
+    say_sites(node, roll);
+    say_score(node);
+    if (kept_best)
+        rumor_log_say(node->log,
+                      "kept: the weights from %.0f%% of the budget, which had the lowest held-out "
+                      "loss; --keep last saves the last",
+                      100 * roll->best_progress);
+    rumor_doubts doubts = rumor_log_doubts(node->log);
+    for (size_t i = 0; i < doubts.count; i++)
+        rumor_log_say(node->log, "doubtful: %s", doubts.texts[i]);
+    if (doubts.other_warnings)
+        rumor_log_say(node->log, "see also the %zu %swarning%s above", doubts.other_warnings,
+                      doubts.count ? "other " : "", doubts.other_warnings > 1 ? "s" : "");
+}

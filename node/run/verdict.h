@@ -1,0 +1,8 @@
+/* node/run/verdict.h: the last lines of a run, which say what its model is worth. */
+#pragma once
+
+#include "node/run/node.h"
+
+/* Warns if a finished model is no better than a trivial answer. */
+void rumor_verdict_check_score(rumor_node *node);
+void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best); /* Sorts the roll. */

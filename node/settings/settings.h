@@ -1,0 +1,41 @@
+/* node/settings/settings.h: the flags that several commands share, checked and with their defaults.
+ */
+#pragma once
+
+#include "gossip/core.h"
+#include "model/data/data.h"
+#include "node/settings/flags.h"
+#include "node/store/job.h"
+
+/* Borrows from the flags, and from itself: do not copy it. */
+typedef struct {
+    const char *seeds[RUMOR_MAX_SEEDS];
+    size_t seed_count;
+    const char *listen, *advertise; /* NULL if none. */
+    const char *name, *key_file;    /* NULL if not given. */
+    bool insecure;
+    uint64_t bandwidth; /* Bytes a second, or 0. */
+    bool listens_beyond_loopback, dials_beyond_loopback;
+
+    rumor_data_config data;      /* Its path is NULL if not given. */
+    const char *split;           /* As given, or NULL. */
+    rumor_job_terms wishes;      /* Only what was given, and its `base` only once that is hashed. */
+    const char *model_dir;       /* --model, if that is a folder; */
+    rumor_hub_files model_files; /* and what it holds. */
+    bool extend;
+    enum { RUMOR_KEEP_UNSET, RUMOR_KEEP_BEST, RUMOR_KEEP_LAST } keep;
+
+    const char *dir, *device;
+    uint64_t threads, accumulate;
+    uint64_t batch, wait_for; /* 0 if not given. */
+
+    char addresses[RUMOR_MAX_SEEDS + 2][RUMOR_MAX_ADDRESS + 1];
+} rumor_settings;
+
+rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, rumor_error *err);
+/* If --model is a folder, opens it and hashes its files. The caller frees `wishes.base`. */
+rumor_status rumor_settings_open_model(rumor_settings *settings, rumor_pretrained *out,
+                                       rumor_error *err);
+/* The learner that would train `job` here. It borrows from both. */
+rumor_status rumor_settings_for_learner(const rumor_settings *settings, const rumor_node_job *job,
+                                        rumor_learner_config *out, rumor_error *err);

@@ -1,0 +1,31 @@
+/* node/store/pretrained.h: a Hugging Face folder in use: its configuration, its tokenizer and the
+ * way to its weights. One thread uses it at a time. */
+#pragma once
+
+#include "model/data/text/tokenizer.h"
+#include "model/hub/config.h"
+#include "node/system/files.h"
+
+/* All zeros is a model that is trained from scratch, on bytes. */
+typedef struct {
+    rumor_path dir;
+    rumor_hub_files files;
+    rumor_hub_config config;
+    rumor_tokenizer *tokenizer; /* NULL if it has none. */
+} rumor_pretrained;
+
+/* Reads only the configuration. Close `out` even after a failure. */
+rumor_status rumor_pretrained_find(const char *dir, const rumor_hub_files *files,
+                                   rumor_pretrained *out, rumor_error *err);
+rumor_status rumor_pretrained_read_tokenizer(rumor_pretrained *pretrained, rumor_error *err);
+/* Both of those. The weights need not be there yet. */
+rumor_status rumor_pretrained_open(const char *dir, const rumor_hub_files *files,
+                                   rumor_pretrained *out, rumor_error *err);
+void rumor_pretrained_close(rumor_pretrained *pretrained);
+
+/* Fills all of the learner's weights but the adapters. */
+rumor_status rumor_pretrained_load(const rumor_pretrained *pretrained, rumor_learner *learner,
+                                   rumor_error *err);
+/* Tells `data` how to cut its text into samples, if it is text. */
+void rumor_pretrained_teach(const rumor_pretrained *pretrained, size_t context, size_t vocabulary,
+                            rumor_data *data);

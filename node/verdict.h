@@ -1,8 +1,0 @@
-/* node/verdict.h: the last lines of a run, which say what its model is worth. */
-#pragma once
-
-#include "node/node.h"
-
-/* Warns if a finished model is no better than a trivial answer. */
-void rumor_verdict_check_score(rumor_node *node);
-void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best); /* Sorts the roll. */
