@@ -1,4 +1,4 @@
-"""bench/compare is fair only if its PyTorch side trains and scores as rumor does, and its links
+"""bench/compare/run is fair only if its PyTorch side trains and scores as rumor does, and its links
 are as slow as it says."""
 
 import importlib
@@ -76,7 +76,7 @@ def test_a_link_delays_limits_and_counts(bench, tmp_path):
         pytest.skip("needs root and TUN devices")
     networks, size, link = bench("network"), 500_000, bench("plan").Link(8_000_000, 0.05)
     line = tmp_path / "link"
-    subprocess.run(["cc", "-o", line, ROOT / "bench/compare_link.c", "-lm"], check=True)
+    subprocess.run(["cc", "-o", line, ROOT / "bench/common/link.c", "-lm"], check=True)
 
     def socket_on(host):
         networks.enter(host)

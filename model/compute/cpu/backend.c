@@ -157,7 +157,7 @@ static void multiply_symmetric(rumor_device *device, const rumor_matmul *op,
     share_rows(device, job->kernels->mirror, op, op->n, op->n / 4);
 }
 
-/* BLIS packs both operands, which pays once every side is long; `bench/speed --products` shows
+/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --products` shows
  * where. It also leads on products of a few rows, but they take microseconds and some builds of
  * BLIS 0.9 call malloc each time, so those stay with our kernel. */
 static bool suits_blis(const rumor_product *product) {

@@ -1,0 +1,152 @@
+"""PyTorch's side of bench/speed/run, at its fastest: fused AdamW and attention, channels last, the data
+in memory without a DataLoader, no dropout and no subnormals. It answers as speed_rumor.c does."""
+
+import argparse
+import gzip
+import sys
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import cross_entropy, gelu, scaled_dot_product_attention
+
+Batches = Iterator[tuple[Tensor, Tensor]]
+CLASSES = 10
+
+
+def images(folder: Path, batch: int, shape: tuple[int, ...]) -> Batches:
+    def values(name: str, header_bytes: int) -> Tensor:
+        content = gzip.decompress((folder / f"train-{name}-ubyte.gz").read_bytes())
+        return torch.tensor(np.frombuffer(content, np.uint8, offset=header_bytes))
+
+    pixels = values("images-idx3", 16).view(-1, 28 * 28) / 255
+    labels = values("labels-idx1", 8).long()
+    while True:
+        order = torch.randperm(len(labels))[: len(labels) // batch * batch]
+        for rows in order.view(-1, batch):
+            yield pixels.index_select(0, rows).view(batch, *shape), labels.index_select(0, rows)
+
+
+def sequences(shard: Path, batch: int, context: int) -> Batches:
+    tokens = torch.tensor(
+        np.fromfile(shard, np.uint8 if shard.suffix == ".md" else np.uint16)
+    ).long()
+    while True:
+        starts = torch.randint(len(tokens) - context, (batch, 1))
+        windows = tokens[starts + torch.arange(context + 1)]
+        yield windows[:, :-1].contiguous(), windows[:, 1:].flatten()
+
+
+def mlp() -> nn.Module:
+    return nn.Sequential(
+        *(nn.Linear(784, 256), nn.ReLU(inplace=True)),
+        *(nn.Linear(256, 128), nn.ReLU(inplace=True)),
+        nn.Linear(128, CLASSES),
+    )
+
+
+def cnn() -> nn.Module:
+    """Pooling before the ReLU gives the same result for less work."""
+    model: nn.Module = nn.Sequential(
+        *(nn.Conv2d(1, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Conv2d(32, 64, 3, padding=1), nn.MaxPool2d(2), nn.ReLU(inplace=True)),
+        *(nn.Flatten(), nn.Linear(64 * 7 * 7, 128), nn.ReLU(inplace=True)),
+        nn.Linear(128, CLASSES),
+    )
+    model.to(memory_format=torch.channels_last)
+    return model
+
+
+class Block(nn.Module):
+    def __init__(self, dim: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.ln_1, self.ln_2 = nn.LayerNorm(dim), nn.LayerNorm(dim)
+        self.qkv, self.mix = nn.Linear(dim, 3 * dim), nn.Linear(dim, dim)
+        self.up, self.down = nn.Linear(dim, 4 * dim), nn.Linear(4 * dim, dim)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = self.qkv(self.ln_1(x)).unflatten(2, (3, self.heads, -1)).transpose(1, 3).unbind(2)
+        attended = scaled_dot_product_attention(q, k, v, is_causal=True)
+        x = x + self.mix(attended.transpose(1, 2).flatten(2))
+        return x + self.down(gelu(self.up(self.ln_2(x)), approximate="tanh"))  # type: ignore[no-any-return]
+
+
+class Gpt(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.wte, self.wpe = nn.Embedding(256, 128), nn.Embedding(64, 128)
+        self.blocks = nn.Sequential(*(Block(128, 4) for _ in range(4)), nn.LayerNorm(128))
+        for table in (self.wte, self.wpe):
+            nn.init.normal_(table.weight, std=0.02)
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        return nn.functional.linear(
+            self.blocks(self.wte(tokens) + self.wpe.weight), self.wte.weight
+        )
+
+
+class Pretrained(nn.Module):
+    def __init__(self, folder: str, lora: int) -> None:
+        import peft
+        import transformers
+
+        super().__init__()
+        base = transformers.AutoModelForCausalLM.from_pretrained(
+            folder, activation_function="gelu_pytorch_tanh", use_cache=False
+        )
+        adapters = peft.LoraConfig(
+            r=lora or 1, lora_alpha=lora or 1, target_modules="all-linear", fan_in_fan_out=True
+        )
+        self.model: nn.Module = peft.get_peft_model(base, adapters) if lora else base
+        self.eval()
+
+    def forward(self, tokens: Tensor) -> Tensor:
+        logits: Tensor = self.model(tokens).logits
+        return logits
+
+
+def build(args: argparse.Namespace) -> tuple[nn.Module, Batches]:
+    if args.model.startswith("mlp"):
+        return mlp(), images(args.data, args.batch, (28 * 28,))
+    if args.model.startswith("cnn"):
+        return cnn(), images(args.data, args.batch, (1, 28, 28))
+    model = Gpt() if args.model.startswith("gpt") else Pretrained(args.model, args.lora)
+    return model, sequences(args.data, args.batch, args.context)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--compile", action="store_true")
+    parser.add_argument("data", type=Path)
+    parser.add_argument("model")
+    for name in ("batch", "steps", "threads", "context", "lora"):
+        parser.add_argument(name, type=int)
+    parser.add_argument("lr", type=float)
+    args = parser.parse_args()
+    torch.set_flush_denormal(True)
+    torch.set_num_threads(args.threads)
+    torch.manual_seed(1)
+    model, batches = build(args)
+    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(trained, args.lr, (0.9, 0.95), weight_decay=0.01, fused=True)
+
+    def loss_of(inputs: Tensor, targets: Tensor) -> Tensor:
+        return cross_entropy(model(inputs).flatten(0, -2), targets)
+
+    forward = torch.compile(loss_of) if args.compile else loss_of
+    for _ in sys.stdin:
+        start = time.perf_counter()
+        for _ in range(args.steps):
+            optimizer.zero_grad()
+            loss = forward(*next(batches))
+            torch.autograd.backward(loss)
+            optimizer.step()
+        print(time.perf_counter() - start, loss.item(), flush=True)
+
+
+if __name__ == "__main__":
+    main()
