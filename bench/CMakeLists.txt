@@ -1,16 +1,16 @@
-add_executable(speed_rumor speed_rumor.c)
+add_executable(speed_rumor speed/rumor_side.c)
 target_link_libraries(speed_rumor PRIVATE rumor_model)
 
-add_executable(speed_products speed_products.c)
+add_executable(speed_products speed/matmul.c)
 target_link_libraries(speed_products PRIVATE rumor_model)
 
-add_executable(speed_peak speed_peak.c)
+add_executable(speed_peak speed/peak.c)
 target_link_libraries(speed_peak PRIVATE m)
 target_compile_options(speed_peak PRIVATE -O3 -ffp-contract=fast
     $<$<STREQUAL:${CMAKE_SYSTEM_PROCESSOR},x86_64>:-march=native>)
 
-add_executable(gpu_speed gpu_speed.c)
+add_executable(gpu_speed gpu/speed.c)
 target_link_libraries(gpu_speed PRIVATE rumor_model)
 
-add_executable(large_node large_node.c)
+add_executable(large_node cluster/large_node.c)
 target_link_libraries(large_node PRIVATE rumor_static)

@@ -1,4 +1,4 @@
-"""The data sets of bench/averaging/run. Under validation, none holds a sample of the reported sets."""
+"""The data sets of bench/averaging. Under validation, none holds a sample of the reported sets."""
 
 from __future__ import annotations
 
@@ -9,9 +9,10 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from compare_plan import VALIDATION_ROWS, held_out_bytes
 from harness import FASHION
 from numpy.typing import NDArray
+
+from bench.common.jobs import VALIDATION_ROWS, held_out_bytes
 
 Bytes = NDArray[np.uint8]
 

@@ -1,4 +1,4 @@
-"""The experiments of bench/averaging/run. Each makes one run, and returns its figures."""
+"""The experiments of bench/averaging. Each makes one run, and returns its figures."""
 
 from __future__ import annotations
 
@@ -14,14 +14,15 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-import averaging_data as data
 import numpy as np
-from averaging_outages import half_killed, site_dies
-from averaging_trial import Outcome, PeakMemory, Trial, costs, slow_down_last, tally
-from compare_network import connect
-from compare_plan import GPT, HOME, MLP, TARGET_LOSS, Link, Result, Settings
-from compare_runs import busy_share
-from harness import RUMOR, clean_environment, rumor
+from harness import ROOT, RUMOR, clean_environment, rumor
+
+from bench.averaging import data
+from bench.averaging.outages import half_killed, site_dies
+from bench.averaging.trial import Outcome, PeakMemory, Trial, costs, slow_down_last, tally
+from bench.common.jobs import GPT, HOME, MLP, TARGET_LOSS, Link, Result, Settings
+from bench.common.network import connect
+from bench.common.nodes import busy_share
 
 NARROW = Link(1_000_000, 0.3)
 GPT_BATCH = 12  # Its default, by which a number of steps becomes a budget.
@@ -114,7 +115,7 @@ def wrapped_loop(trial: Trial) -> Result:
     rumor("keygen", "--key-file", key).check_returncode()
     options = {"key_file": key, "seed": WRAP_ADDRESS, "wait_for": len(WRAP_CLASSES)} | trial.flags
     environment = {f"RUMOR_{name.upper()}": str(value) for name, value in options.items()}
-    environment |= {"PYTHONPATH": str(RUMOR.parent / "python"), "OMP_NUM_THREADS": "1"}
+    environment |= {"PYTHONPATH": f"{RUMOR.parent / 'python'}:{ROOT}", "OMP_NUM_THREADS": "1"}
     trial.logs.mkdir(parents=True)
     logs = [trial.logs / f"n{i}.stderr" for i in range(len(WRAP_CLASSES))]
     with connect(len(WRAP_CLASSES), None) as network, ExitStack() as stack:
@@ -122,9 +123,9 @@ def wrapped_loop(trial: Trial) -> Result:
         for i, classes in enumerate(WRAP_CLASSES):
             own, path = train.take(np.flatnonzero(np.isin(train.labels, classes))), f"{i}.npz"
             np.savez(trial.scratch / path, *own, *held_out)
-            script = Path(__file__).with_name("averaging_loop.py")
+            script = ("-m", "bench.averaging.loop")
             loop = subprocess.Popen(
-                [*network.hosts[i].prefix, sys.executable, script, path, f"{10 * trial.seed + i}"],
+                [*network.hosts[i].prefix, sys.executable, *script, path, f"{10 * trial.seed + i}"],
                 cwd=trial.scratch,
                 env=clean_environment(environment),
                 stdout=subprocess.PIPE,

@@ -12,8 +12,9 @@ import time
 import numpy as np
 import rumor
 import torch
-from speed_torch import mlp
 from torch.nn.functional import cross_entropy
+
+from bench.common.models import mlp
 
 EPOCHS, BATCH = 5, 64
 

@@ -14,12 +14,13 @@ import sys
 import tempfile
 from pathlib import Path
 
-import averaging_report as report
-import provenance
-from averaging_experiments import EXPERIMENTS
-from averaging_trial import Trial
-from compare_plan import Result, Settings
 from harness import ROOT, RUMOR
+
+from bench.averaging import report
+from bench.averaging.experiments import EXPERIMENTS
+from bench.averaging.trial import Trial
+from bench.common import provenance
+from bench.common.jobs import Result, Settings
 
 
 def node_flags(words: list[str]) -> Settings:

@@ -1,4 +1,4 @@
-"""The experiments of bench/averaging/run in which sites die."""
+"""The experiments of bench/averaging in which sites die."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
-from averaging_trial import Trial, tally
-from compare_plan import MLP, Result
 from harness import Cluster, Node, finish_together
+
+from bench.averaging.trial import Trial, tally
+from bench.common.jobs import MLP, Result
 
 FAULT_AT = 0.6  # Of the budget.
 

@@ -1,4 +1,4 @@
-"""The lines that bench/averaging/run prints, and its table, which comes from the result files alone."""
+"""The lines that bench/averaging prints, and its table, which comes from the result files alone."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import statistics
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from compare_plan import TARGET_LOSS, Result
+from bench.common.jobs import TARGET_LOSS, Result
 
 MARKER = "<!-- bench/averaging/run -->"
 WARNINGS_SHOWN = 3

@@ -1,4 +1,4 @@
-"""One run of an experiment of bench/averaging/run: its data, and the clusters that it starts."""
+"""One run of an experiment of bench/averaging: its data, and the clusters that it starts."""
 
 from __future__ import annotations
 
@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import averaging_data as data
-from compare_network import connect
-from compare_plan import Link, Result, Settings
-from compare_runs import curve_of, start_nodes
 from harness import FASHION, Cluster, Event, Node, finish_together, rumor
+
+from bench.averaging import data
+from bench.common.jobs import Link, Result, Settings
+from bench.common.network import connect
+from bench.common.nodes import curve_of, start_nodes
 
 LOOK_EVERY_S = 0.01
 SLOW_PERIOD_S = 0.1

@@ -9,10 +9,12 @@ import statistics
 import time
 from collections.abc import Sequence
 
-from cluster_training import clear, spread
 from harness import Cluster, Node, finish_together, wait_for_members
 from hosts import Hosts
 from strangers import pester
+
+from bench.cluster.training import clear
+from bench.common.nodes import spread
 
 
 def kills(cluster: Cluster) -> None:

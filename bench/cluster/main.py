@@ -7,10 +7,9 @@ import tempfile
 from collections.abc import Callable
 from pathlib import Path
 
-import cluster_faults as faults
-import cluster_members as members
-import cluster_training as training
 from harness import Cluster, write_fashion_sample
+
+from bench.cluster import faults, members, training
 
 EXPERIMENTS: dict[str, Callable[[Cluster], None]] = {
     "overhead": training.overhead,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import subprocess
 
-from cluster_training import clear, spread
 from harness import RUMOR, Cluster, Node, clean_environment, finish_together, free_port
+
+from bench.cluster.training import clear
+from bench.common.nodes import spread
 
 RUNS = 3
 ODDITIES = (None, "noise", "jitter", "huge", "stale")

@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import os
 import shutil
-import statistics
 from collections.abc import Sequence
 
 from harness import Cluster, Event, Node, finish_together
 
-
-def spread(values: Sequence[float], unit: str = "", digits: int = 2) -> str:
-    low, middle, high = min(values), statistics.median(values), max(values)
-    return f"median {middle:.{digits}f}{unit} ({low:.{digits}f} to {high:.{digits}f})"
+from bench.common.nodes import spread
 
 
 def clear(cluster: Cluster) -> None:

@@ -2,7 +2,7 @@
  * i + 1, has an uplink and a downlink of one rate, each behind a queue that drops what would wait
  * too long. It ends when its standard input does.
  *
- * usage: compare_link BITS_PER_S ONE_WAY_S DESCRIPTOR... */
+ * usage: link BITS_PER_S ONE_WAY_S DESCRIPTOR... */
 #include <math.h>
 #include <poll.h>
 #include <stdio.h>
@@ -62,7 +62,7 @@ static void receive(int device, lane *up, size_t hosts, double now_s) {
 int main(int argc, char **argv) {
     static packet slots[2][MOST_HOSTS][SLOTS];
     if (argc < 4 || argc > 3 + MOST_HOSTS) {
-        fprintf(stderr, "usage: compare_link BITS_PER_S ONE_WAY_S DESCRIPTOR... (at most %d)\n",
+        fprintf(stderr, "usage: link BITS_PER_S ONE_WAY_S DESCRIPTOR... (at most %d)\n",
                 MOST_HOSTS);
         return 2;
     }
@@ -86,7 +86,7 @@ int main(int argc, char **argv) {
                 enter(&down[destination(p)], p, p->due_s);
             for (const packet *p; (p = leave(&down[i], now_s));)
                 if (write(watched[i].fd, p->bytes, p->size) < 0)
-                    perror("compare_link: a packet was lost");
+                    perror("link: a packet was lost");
         }
     }
     return 0;

@@ -17,7 +17,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from compare_plan import Link
+from bench.common.jobs import Link
 
 CLONE_NEWNET = 0x40000000
 SIOCSIFFLAGS, SIOCSIFADDR, SIOCSIFNETMASK, TUNSETIFF = 0x8914, 0x8916, 0x891C, 0x400454CA
@@ -99,7 +99,7 @@ class Network:
 
 
 def _build_delay_line(folder: str) -> Path:
-    program, source = Path(folder) / "compare_link", Path(__file__).with_name("compare_link.c")
+    program, source = Path(folder) / "link", Path(__file__).with_name("link.c")
     subprocess.run(["cc", "-O2", "-o", program, source, "-lm"], check=True)
     return program
 

@@ -21,7 +21,9 @@ def _git(tree: Path, *args: str) -> str:
 
 def commit(tree: Path = ROOT) -> str:
     """Ends in "+" if anything but results and docs has been edited since."""
-    edited = _git(tree, "diff", "--name-only", "HEAD", "--", ":!bench/results", ":!docs", ":!*.md")
+    edited = _git(
+        tree, "diff", "--name-only", "HEAD", "--", ":!bench/*/results/*", ":!docs", ":!*.md"
+    )
     return (_git(tree, "rev-parse", "--short", "HEAD") or "unknown") + ("+" if edited else "")
 
 

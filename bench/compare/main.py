@@ -13,11 +13,13 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import provenance
-from compare_plan import EXPERIMENTS, TUNING_SEED, Job, Result, Row, Run, Settings, cost
-from compare_report import report
-from compare_runs import measure, python_of, simulate
 from harness import FASHION, ROOT
+
+from bench.common import provenance
+from bench.common.jobs import Result, Settings
+from bench.compare.plan import EXPERIMENTS, TUNING_SEED, Job, Row, Run, cost
+from bench.compare.report import report
+from bench.compare.runs import measure, python_of, simulate
 
 PEERS = ["rumor", "ddp", "diloco", "flower", "hivemind"]
 SCRATCH = ROOT / "build/compare"  # For logs, tables and plots.

@@ -1,4 +1,4 @@
-"""Flower's side of compare_peers.py: one of its own strategies, on a server that shares the first
+"""Flower's side of peers.py: one of its own strategies, on a server that shares the first
 site's host. That is the quickest place for it, since one client then needs no link.
 
 This uses `start_server`, which Flower has deprecated. It keeps a stream open to each client, while
@@ -16,11 +16,12 @@ from typing import Any
 import flwr  # type: ignore[import-not-found]
 import numpy as np
 import torch
-from compare_peers import PORT, Member, publish
-from compare_plan import Run
-from compare_torch import Replica, rounds
 from numpy.typing import NDArray
 from torch import Tensor
+
+from bench.compare.member import PORT, Member, publish
+from bench.compare.plan import Run
+from bench.compare.replica import Replica, rounds
 
 Array = NDArray[Any]
 

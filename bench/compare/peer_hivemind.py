@@ -1,4 +1,4 @@
-"""hivemind's side of compare_peers.py, on a private DHT. On even data, nodes take local steps and
+"""hivemind's side of peers.py, on a private DHT. On even data, nodes take local steps and
 average their weights. On unlike data they average the gradients of large batches, as DDP does."""
 
 from __future__ import annotations
@@ -8,8 +8,9 @@ from collections.abc import Iterator
 from typing import Any
 
 import hivemind  # type: ignore[import-not-found]
-from compare_peers import PORT, Member
-from compare_torch import rounds
+
+from bench.compare.member import PORT, Member
+from bench.compare.replica import rounds
 
 COMPRESSIONS = {
     "fp16": hivemind.compression.Float16Compression(),

@@ -1,4 +1,4 @@
-"""What bench/compare/run runs: the jobs, and for each the rows of its table."""
+"""What bench/compare runs: the jobs, and for each the rows of its table."""
 
 from __future__ import annotations
 
@@ -9,26 +9,12 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-Settings = dict[str, Any]
-Result = dict[str, Any]
+from bench.common.jobs import GPT, HOME, MLP, TARGET_LOSS, Link, Result, Settings
 
-GPT = "gpt:layers=4,heads=4,dim=128,context=64"
-MLP = "mlp:256,128"
 TEN_EPOCHS = 600_000
-TARGET_LOSS = 0.35
-VALIDATION_ROWS = 10_000  # The last of the training images.
 TUNING_SEED = 0  # No reported run has it.
 SAMPLES_AN_EXCHANGE = 40_000  # Two cores train the MLP on about so many in one exchange's time.
 QUALITY = ["mlp", "cnn", "gpt"]  # The experiments that share the first table.
-
-
-@dataclass(frozen=True)
-class Link:
-    bits_per_s: int
-    round_trip_s: float
-
-
-HOME = Link(20_000_000, 0.05)
 
 
 @dataclass(frozen=True)
@@ -84,11 +70,6 @@ class Run:
     @property
     def steps(self) -> int:
         return round(self.job.samples / self.job.nodes / self.batch)
-
-
-def held_out_bytes(size: int) -> int:
-    """Of a text, as in model/data/text/corpus.c."""
-    return min(size // 10, 160_000)
 
 
 def first_at_target(job: Job, result: Result) -> dict[str, float] | None:

@@ -1,4 +1,4 @@
-"""The plots of bench/compare/run. Curves are those of each row's first seed."""
+"""The plots of bench/compare. Curves are those of each row's first seed."""
 
 from __future__ import annotations
 
@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 import matplotlib  # type: ignore[import-not-found]
-from compare_plan import EXPERIMENTS, QUALITY
-from compare_report import Measured, median, read
 from matplotlib.figure import Figure  # type: ignore[import-not-found]
+
+from bench.compare.plan import EXPERIMENTS, QUALITY
+from bench.compare.results import Measured, median, read
 
 COLOURS = {
     "rumor": "#d55e00",

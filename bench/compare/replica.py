@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import speed_torch
 import torch
-from compare_plan import VALIDATION_ROWS, Run, Settings, held_out_bytes
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
+
+from bench.common import models
+from bench.common.jobs import VALIDATION_ROWS, Settings, held_out_bytes
+from bench.compare.plan import Run
 
 CONTEXT = 64
 WEIGHT_DECAY, MUON_MOMENTUM, MUON_REST = 0.01, 0.9, 0.3
@@ -98,8 +100,8 @@ def build(run: Run) -> nn.Module:
     """rumor's classifiers start as PyTorch's do. Its GPT is in model/families/architectures.c."""
     torch.manual_seed(run.seed)
     if not run.job.is_language:
-        return speed_torch.mlp() if run.job.model.startswith("mlp") else speed_torch.cnn()
-    model = speed_torch.Gpt()
+        return models.mlp() if run.job.model.startswith("mlp") else models.cnn()
+    model = models.Gpt()
     for name, layer in model.named_modules():
         if isinstance(layer, nn.Linear | nn.Embedding):
             ends_branch = name.endswith(("mix", "down"))
@@ -128,7 +130,7 @@ def parameter_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any
     groups: dict[torch.Size | None, list[Tensor]] = {None: []}
     last = [weight for weight in model.parameters() if weight.ndim == 2][-1]
     for name, weight in model.named_parameters():
-        is_gpt = isinstance(model, speed_torch.Gpt)
+        is_gpt = isinstance(model, models.Gpt)
         is_hidden = name.startswith("blocks.") if is_gpt else weight is not last
         is_matrix = muon and weight.ndim == 2 and is_hidden
         groups.setdefault(weight.shape if is_matrix else None, []).append(weight)

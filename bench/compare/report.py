@@ -1,10 +1,9 @@
-"""The tables of bench/compare/run, in Markdown, from whichever results there are."""
+"""The tables of bench/compare, in Markdown, from whichever results there are."""
 
 from __future__ import annotations
 
 import importlib.util
 import itertools
-import json
 import math
 import re
 import shutil
@@ -12,21 +11,9 @@ import statistics
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
-from compare_plan import EXPERIMENTS, QUALITY, Job, Result, Row, Settings, cost, first_at_target
-
-Measured = list[tuple[Row, list[Result]]]
-
-
-def read(folder: Path, name: str) -> Measured:
-    found = []
-    for row in EXPERIMENTS[name][1]:
-        paths = sorted((folder / name).glob(f"{row.name}.[0-9]*.json"))
-        found.append((row, [json.loads(path.read_text()) for path in paths]))
-    return [(row, results) for row, results in found if results]
-
-
-def median(results: Sequence[Result], field: str) -> float:
-    return statistics.median(float(result[field]) for result in results)
+from bench.common.jobs import Result, Settings
+from bench.compare.plan import EXPERIMENTS, QUALITY, Job, cost, first_at_target
+from bench.compare.results import Measured, median, read
 
 
 def _spread(values: Sequence[float], form: str, unit: str = "") -> str:
@@ -175,7 +162,7 @@ def _rewrite(docs: Path, name: str, table: str | None, plot: Path | None) -> Non
     if plot:
         shutil.copy(plot, image)
         content += f"\n![{CAPTIONS[name]}](images/{image.name})\n"
-    marker = f"<!-- bench/compare/run: {name} -->"
+    marker = f"<!-- bench/compare: {name} -->"
     place = re.compile(f"{marker}\n.*?{marker}", re.DOTALL)
     page.write_text(place.sub(lambda _: f"{marker}\n{content}{marker}", page.read_text()))
 
@@ -193,7 +180,7 @@ def report(folder: Path, scratch: Path, docs: Path | None) -> None:
     else:
         print("There is no matplotlib, and so no plots.")
     for name, plot in plots.items():
-        importlib.import_module("compare_plots").draw(name, folder, plot)
+        importlib.import_module("bench.compare.plots").draw(name, folder, plot)
     if docs:
         for name in TABLES:
             _rewrite(docs, name, tables.get(name), plots.get(name))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import math
 import os
 import pickle
 import subprocess
@@ -13,11 +12,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from compare_network import Network, connect
-from compare_plan import Result, Run, Settings
-from harness import Cluster, Event, Node, finish_together, rumor
+from harness import Cluster, Node, finish_together, rumor
 
-HERE = Path(__file__).parent
+from bench.common.jobs import Result
+from bench.common.network import Network, connect
+from bench.common.nodes import busy_share, curve_of, start_nodes
+from bench.compare.plan import Run
+
 HOURS_S = 4 * 3600
 # Asking CUDA whether there is a GPU would keep forked nodes from using it.
 ENVIRONMENT = {"PYTORCH_NVML_BASED_CUDA_CHECK": "1", "CUDA_DEVICE_MAX_CONNECTIONS": "32"}
@@ -30,12 +31,12 @@ def python_of(peer: str) -> str | None:
     return os.environ.get("RUMOR_PYTHON", sys.executable)
 
 
-def _ask(peer: str, script: str, question: object, log: Path) -> Any:
-    """The script is in a process group of its own, which it ends when its input closes."""
+def _ask(peer: str, module: str, question: object, log: Path) -> Any:
+    """The module runs in a process group of its own, which it ends when its input closes."""
     with (
         log.open("w") as errors,
         subprocess.Popen(
-            [str(python_of(peer)), HERE / script],
+            [str(python_of(peer)), "-m", f"bench.compare.{module}"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=errors,
@@ -55,38 +56,7 @@ def _ask(peer: str, script: str, question: object, log: Path) -> Any:
 def simulate(runs: Sequence[Run], log: Path) -> list[Result]:
     """All must have one job."""
     peer = "flower" if any(run.peer == "flower" for run in runs) else "ddp"
-    return list(_ask(peer, "compare_tuning.py", runs, log))
-
-
-def start_nodes(
-    cluster: Cluster, network: Network, sites: Sequence[Settings], job: Settings
-) -> list[Node]:
-    """A node on each host, with its site's flags. The first founds the job, and all start their
-    steps together."""
-    for i, (host, site) in enumerate(zip(network.hosts, sites, strict=True)):
-        flags: Settings = {"listen": f"{host.address}:0", "wait_for": len(sites)}
-        flags |= {"seed": cluster.nodes[0].address} if i else job
-        cluster.start(f"n{i}", host.prefix, **(flags | site))
-    return cluster.nodes
-
-
-def curve_of(nodes: Sequence[Node]) -> list[Result]:
-    """The first node's scores, by a clock that starts when it knows all the others."""
-    began = nodes[0].events("member", members=len(nodes))[0]["time"]
-    return [
-        {
-            "seconds": max(0, event["time"] - began),
-            "samples": event["cluster_samples"],
-            "loss": math.inf if event["eval_loss"] is None else event["eval_loss"],
-            "accuracy": event.get("accuracy"),
-        }
-        for event in nodes[0].events("eval")
-    ]
-
-
-def busy_share(ends: Sequence[Event]) -> float:
-    """On the node where it is least."""
-    return float(min(e["train_seconds"] / (e["train_seconds"] + e["stall_seconds"]) for e in ends))
+    return list(_ask(peer, "tuning", runs, log))
 
 
 def _rumor_result(nodes: Sequence[Node]) -> Result:
@@ -105,7 +75,10 @@ def _run_rumor(run: Run, network: Network, log: Path) -> Result:
     terms = {"model": job.model, "samples": job.samples, "random_seed": run.seed}
     own = {"device": run.device} | run.settings
     sites = [own | {"shard": f"{i}/{job.nodes}", "split": job.split} for i in range(job.nodes)]
-    with tempfile.TemporaryDirectory() as folder, Cluster(Path(folder), run.data, keep="last") as cluster:
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        Cluster(Path(folder), run.data, keep="last") as cluster,
+    ):
         try:
             return _rumor_result(start_nodes(cluster, network, sites, terms))
         finally:
@@ -117,5 +90,5 @@ def measure(run: Run, log: Path) -> Result:
         if run.peer == "rumor":
             result = _run_rumor(run, network, log)
         else:
-            result = _ask(run.peer, "compare_peers.py", (run, network.hosts), log)
+            result = _ask(run.peer, "peers", (run, network.hosts), log)
         return result | {"bytes": network.bytes_sent()}

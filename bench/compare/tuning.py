@@ -11,9 +11,11 @@ import sys
 from collections.abc import Iterator
 
 import torch
-from compare_plan import Result, Run, Settings
-from compare_torch import Data, OuterStep, Replica, load, prepare, rounds
 from torch import Tensor
+
+from bench.common.jobs import Result, Settings
+from bench.compare.plan import Run
+from bench.compare.replica import Data, OuterStep, Replica, load, prepare, rounds
 
 POINTS = 20
 BACKGROUND_ROUND_STEPS = 200  # About what a node takes during a round of hivemind's averager.
@@ -50,7 +52,10 @@ def with_local_steps(run: Run, data: Data) -> Course:
 
 
 def with_flower(run: Run, data: Data) -> Course:
-    from compare_flower import Aggregator, fit  # Only Flower's own Python has it.
+    from bench.compare.peer_flower import (
+        Aggregator,
+        fit,  # Only Flower's own Python has it.
+    )
 
     replicas = [Replica(run, data, [shard]) for shard in range(run.job.nodes)]
     aggregator, done = Aggregator(run, replicas[0].weights()), 0

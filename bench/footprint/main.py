@@ -9,8 +9,9 @@ import tempfile
 import time
 from pathlib import Path
 
-from cluster_training import spread
 from harness import FASHION, RUMOR, Cluster
+
+from bench.common.nodes import spread
 
 RUNS = 5
 RESOLUTION_S = 0.02

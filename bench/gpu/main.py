@@ -1,4 +1,4 @@
-"""Checks a GPU against the CPU, then times it beside PyTorch. Run it as bench/gpu/run."""
+"""Checks a GPU against the CPU, then times it beside PyTorch. Run it as bench/gpu."""
 
 from __future__ import annotations
 
@@ -106,8 +106,7 @@ def compare(name: str, case: Case, args: argparse.Namespace, folder: Path, table
     ours = start([str(RUMOR.with_name("gpu_speed")), *arguments])
     sides = {"rumor": ours}
     if importlib.util.find_spec("torch"):
-        script = str(Path(__file__).with_name("gpu_torch.py"))
-        sides["torch"] = start([sys.executable, script, *arguments])
+        sides["torch"] = start([sys.executable, "-m", "bench.gpu.torch_side", *arguments])
     try:
         peer = sides.get("torch")
         if peer and peer.stdout and peer.stdout.readline() == "cpu\n" and not args.small:

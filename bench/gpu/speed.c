@@ -1,4 +1,4 @@
-/* Our side of bench/gpu/run: `gpu_speed DEVICE DATA MODEL BATCH STEPS CONTEXT`. For each line on
+/* Our side of bench/gpu: `gpu_speed DEVICE DATA MODEL BATCH STEPS CONTEXT`. For each line on
  * standard input it takes STEPS more steps with AdamW, and prints their seconds and the last loss.
  */
 #include <stdlib.h>

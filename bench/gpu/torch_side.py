@@ -1,4 +1,4 @@
-"""PyTorch's side of bench/gpu/run, with its data on the device, TF32 and fused AdamW. The transformer
+"""PyTorch's side of bench/gpu, with its data on the device, TF32 and fused AdamW. The transformer
 runs in bf16 with flash attention under torch.compile, and the others eagerly. It takes the
 arguments of gpu_speed.c, says whether it has "cuda" or "cpu", and then answers as that does."""
 
@@ -9,10 +9,11 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from speed_torch import Batches, Block, cnn, mlp
 from torch import Tensor, nn
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.nn.functional import cross_entropy, linear
+
+from bench.common.models import Batches, Block, cnn, mlp
 
 
 class Gpt(nn.Module):

@@ -70,7 +70,10 @@ def lora() -> bool:
         "perl": next(Path("/usr/lib").glob("*/perl-base/Getopt/Long.pm")),
     }
     folder = folder_of(MODELS[0])
-    with tempfile.TemporaryDirectory() as scratch, Cluster(Path(scratch), "", keep="last") as cluster:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        Cluster(Path(scratch), "", keep="last") as cluster,
+    ):
         held_out = {name: Path(scratch, f"{name}-held-out.txt") for name in sources}
         cluster.defaults |= {"model": folder, "lora": 8, "samples": 128, "wait_for": 2}
         for name, source in sources.items():

@@ -1,5 +1,5 @@
 """Training speed and memory of rumor and PyTorch, which take turns on the same cores. Run it as
-bench/speed/run."""
+bench/speed."""
 
 import argparse
 import os
@@ -85,7 +85,7 @@ def compare(name: str, cores: list[int], args: argparse.Namespace, folder: Path)
     os.sched_setaffinity(0, cores)
     job = [*prepare(case, folder), case.batch, case.steps, len(cores)]
     job += [case.context, case.lora, case.lr]
-    pytorch = [sys.executable, Path(__file__).with_name("speed_torch.py")]
+    pytorch = [sys.executable, "-m", "bench.speed.torch_side"]
     # PyTorch frees its arrays in every step; spare it the page faults of getting them back.
     keep = {"MALLOC_TRIM_THRESHOLD_": "100000000000", "MALLOC_MMAP_MAX_": "0"}
     sides = {

@@ -1,4 +1,4 @@
-/* Our side of bench/speed/run: `speed_rumor DATA MODEL BATCH STEPS THREADS CONTEXT LORA LR`. For each
+/* Our side of bench/speed: `speed_rumor DATA MODEL BATCH STEPS THREADS CONTEXT LORA LR`. For each
  * line on standard input it takes STEPS more steps with AdamW, and prints their seconds and the
  * last loss. MODEL may be the absolute path of a Hugging Face folder. */
 #include <stdlib.h>

@@ -1,4 +1,4 @@
-"""What the tests of language models share with bench/pretrained/run."""
+"""What the tests of language models share with bench/pretrained."""
 
 from __future__ import annotations
 

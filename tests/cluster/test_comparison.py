@@ -1,4 +1,4 @@
-"""bench/compare/run is fair only if its PyTorch side trains and scores as rumor does, and its links
+"""bench/compare is fair only if its PyTorch side trains and scores as rumor does, and its links
 are as slow as it says."""
 
 import importlib
@@ -28,8 +28,8 @@ RENAMED = {
 
 @pytest.fixture
 def bench(monkeypatch):
-    monkeypatch.syspath_prepend(ROOT / "bench")
-    return lambda name: importlib.import_module(f"compare_{name}")
+    monkeypatch.syspath_prepend(ROOT)
+    return lambda name: importlib.import_module(f"bench.{name}")
 
 
 def train_gpt(folder, model, flags):
@@ -52,7 +52,7 @@ def train_gpt(folder, model, flags):
 def test_the_peers_gpt_starts_learns_and_is_scored_as_rumors(bench, tmp_path, optimizer, lr):
     text = tmp_path / "text.txt"  # Every sequence trained on is the same, so order cannot matter.
     text.write_text("a" * 1800 + "held out, unlike it" * 10 + "0123456789")
-    plan, peers = bench("plan"), bench("torch")
+    plan, peers = bench("compare.plan"), bench("compare.replica")
     job = plan.Job(plan.GPT, nodes=1, batch=1, samples=STEPS)
     run = plan.Run(job, "ddp", {"optimizer": optimizer, "lr": lr}, 1, text, "cpu")
     replica = peers.Replica(run, peers.load(run), [0])
@@ -74,7 +74,8 @@ def test_the_peers_gpt_starts_learns_and_is_scored_as_rumors(bench, tmp_path, op
 def test_a_link_delays_limits_and_counts(bench, tmp_path):
     if os.geteuid() != 0 or not os.path.exists("/dev/net/tun"):
         pytest.skip("needs root and TUN devices")
-    networks, size, link = bench("network"), 500_000, bench("plan").Link(8_000_000, 0.05)
+    networks, size = bench("common.network"), 500_000
+    link = bench("common.jobs").Link(8_000_000, 0.05)
     line = tmp_path / "link"
     subprocess.run(["cc", "-o", line, ROOT / "bench/common/link.c", "-lm"], check=True)
 

@@ -1,4 +1,4 @@
-"""What any device must pass. The tests put PoCL and the stand-in through it, and bench/gpu/run a real
+"""What any device must pass. The tests put PoCL and the stand-in through it, and bench/gpu a real
 GPU, so it needs only the standard library."""
 
 from __future__ import annotations

@@ -29,6 +29,9 @@ def test_our_declarations_are_those_of_the_real_headers(api, toolkit):
     ],
 )
 def test_the_check_notices_a_slip(right, wrong, named, toolkit, tmp_path):
-    header = shutil.copytree(ROOT / "model/compute/gpu/cuda", tmp_path / "model/compute/gpu/cuda") / "api.h"
+    header = (
+        shutil.copytree(ROOT / "model/compute/gpu/cuda", tmp_path / "model/compute/gpu/cuda")
+        / "api.h"
+    )
     header.write_text(header.read_text().replace(right, wrong))
     assert f'"{named}"' in compile_check("CUDA", toolkit, tmp_path).stderr
