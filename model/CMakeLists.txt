@@ -12,7 +12,7 @@ add_library(rumor_model STATIC
     compute/gpu/cuda/compile.c compute/gpu/cuda/driver.c compute/gpu/cuda/graphs.c
     compute/gpu/cuda/libraries.c compute/gpu/cuda/products.c
     compute/gpu/opencl/driver.c compute/gpu/opencl/platforms.c
-    data/data.c data/labels.c data/selection.c data/wishes.c
+    data/data.c data/formats.c data/labels.c data/selection.c data/wishes.c
     data/array/array_loader.c data/array/npy.c data/array/npy_file.c
     data/common/listing.c data/common/loader.c data/common/name.c data/common/number.c
     data/common/permutation.c data/common/scaling.c data/common/schema.c data/common/schema_json.c
@@ -23,13 +23,14 @@ add_library(rumor_model STATIC
     data/table/table_loader.c
     data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/text_source.c
     data/text/token_file.c data/text/token_stream.c data/text/tokenizer.c
-    data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/splitter.c data/text/bpe/vocabulary.c
+    data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/splitter.c data/text/bpe/tokens.c
+    data/text/bpe/vocabulary.c
     families/architectures.c families/network.c families/spec.c
-    hub/config.c hub/export.c hub/folder.c hub/safetensors.c hub/weights.c
+    hub/config.c hub/export.c hub/folder.c hub/weights.c
     layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/plan.c
     layers/pointwise.c layers/position.c
     learner/defaults.c learner/feeder.c learner/learner.c learner/profile.c learner/remote.c
-    learner/state.c
+    learner/safetensors.c learner/state.c
     optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model

@@ -4,7 +4,7 @@ add_library(rumor_node STATIC
     commands/printer.c commands/run.c commands/sampler.c commands/sim.c commands/status.c
     commands/trained.c
     run/announce.c run/base_files.c run/evaluation.c run/export.c run/launch.c run/monitor.c
-    run/report.c run/result.c run/stepper.c run/trainer.c run/verdict.c
+    run/node.c run/report.c run/result.c run/stepper.c run/trainer.c run/verdict.c
     settings/access.c settings/config.c settings/flags.c settings/settings.c settings/spelling.c
     store/checkpoints.c store/job.c store/manifest.c store/pretrained.c store/saved.c
     system/descriptors.c system/files.c system/log.c system/worker.c

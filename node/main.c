@@ -10,7 +10,6 @@
 #include "gossip/net/key.h"
 #include "node/commands/commands.h"
 #include "node/settings/spelling.h"
-#include "node/watch/commands.h"
 
 typedef struct {
     const char *name, *summary;

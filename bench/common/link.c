@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "speed_timing.h"
+#include "timing.h"
 
 enum { MOST_HOSTS = 16, MTU = 1500, SLOTS = 8192, IPV4_HEADER = 20, TICK_MS = 1 };
 static const double LONGEST_WAIT_S = 0.1;

@@ -1,4 +1,5 @@
-/* The exchange's life cycle, and the dispatch of events to its mechanisms. */
+#include "gossip/exchange/exchange.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>

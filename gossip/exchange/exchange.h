@@ -7,9 +7,6 @@
 
 typedef struct rumor_exchange rumor_exchange;
 
-/* Takes the task, which must come back once run, in order. */
-typedef void rumor_task_runner(void *context, rumor_task *task);
-
 /* `group` is borrowed. `*out` is NULL after a failure. */
 rumor_status rumor_exchange_new(rumor_group *group, const rumor_job *job, rumor_task_runner *run,
                                 void *context, rumor_exchange **out, rumor_error *err);

@@ -59,6 +59,9 @@ typedef struct {
     uint64_t offers_met;  /* ...and wait until this counts that offer. */
 } rumor_view;
 
+/* Takes the task, which must come back once run, in order. */
+typedef void rumor_task_runner(void *context, rumor_task *task);
+
 /* The job's sites, and what it has come to. One allocation: release it with `free`. */
 typedef struct {
     bool has_ended;

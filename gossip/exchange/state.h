@@ -3,7 +3,7 @@
  * admission, ending. */
 #pragma once
 
-#include "gossip/exchange/exchange.h"
+#include "gossip/exchange/job.h"
 #include "gossip/exchange/tree.h"
 #include "gossip/progress/result.h"
 
@@ -63,7 +63,7 @@ typedef struct {
     rumor_tally tally;
 } rumor_ending;
 
-struct rumor_exchange {
+typedef struct rumor_exchange {
     rumor_group *group;
     rumor_task_runner *run;
     void *context;
@@ -103,7 +103,7 @@ struct rumor_exchange {
     rumor_absences absences;
     rumor_admission admission;
     rumor_ending ending;
-};
+} rumor_exchange;
 
 /* Takes `model.output`. Without memory the node gives up, since its tasks depend on each other. */
 static inline void rumor_submit(rumor_exchange *x, rumor_task model) {

@@ -1,7 +1,7 @@
 /* gossip/library/options.h: librumor's options, from their text to an open peer. */
 #pragma once
 
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 
 typedef enum {
     RUMOR_OPTION_SEED,

@@ -1,5 +1,5 @@
-/* librumor: gossip/peer.h for a loop that is someone else's. Such a loop cannot be paced or cut
- * short, so its job has no budget, and a step counts as one sample. */
+/* librumor: gossip/peer/peer.h for a loop that is someone else's. Such a loop cannot be paced or
+ * cut short, so its job has no budget, and a step counts as one sample. */
 #include "gossip/rumor.h"
 
 #include <inttypes.h>

@@ -1,5 +1,5 @@
 /* gossip/peer/state.h: what the parts of a peer share. open.c puts it together, loop.c runs on the
- * loop's thread, and trainer.c on the thread that calls gossip/peer.h. */
+ * loop's thread, and trainer.c on the thread that calls gossip/peer/peer.h. */
 #pragma once
 
 #include <stdatomic.h>
@@ -9,7 +9,7 @@
 #include "gossip/net/dialer.h"
 #include "gossip/net/inquiry.h"
 #include "gossip/net/listener.h"
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 
 /* All that the two threads share. Its lock is held only to copy a few words. */
 typedef struct {

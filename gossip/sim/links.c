@@ -1,8 +1,7 @@
-/* The simulated network: delay, bandwidth, loss, firewalls and partitions. */
+#include "gossip/sim/links.h"
+
 #include <stdlib.h>
 #include <string.h>
-
-#include "gossip/sim/state.h"
 
 enum { LONGEST_QUEUE_MS = 20000 }; /* A link drops what would wait longer. */
 
@@ -68,17 +67,8 @@ void rumor_sim_send(void *context, const rumor_route *route, rumor_span frame) {
                       rumor_random_below(&world->random, config->jitter_ms + 1));
 }
 
-void rumor_world_inject(rumor_world *world, size_t from, size_t to, rumor_span frame) {
+void rumor_sim_inject(rumor_world *world, size_t from, size_t to, rumor_span frame) {
     rumor_route origin = {.caller = caller_of(&world->nodes[from], RUMOR_LANE_CONTROL)};
     rumor_sim_address(from, origin.address);
     deliver_later(&world->nodes[to], 0, origin, frame, world->state.now_ms);
-}
-
-void rumor_world_split(rumor_world *world, size_t boundary, bool one_way) {
-    world->boundary = boundary;
-    world->one_way = one_way;
-}
-
-void rumor_world_set_loss(rumor_world *world, double loss) {
-    world->config.loss = loss;
 }

@@ -1,13 +1,15 @@
-/* A simulated node: a real core, and checkpoints that take no time. */
+#include "gossip/sim/process.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
-#include "gossip/sim/state.h"
+#include "gossip/sim/links.h"
+#include "gossip/sim/trainer.h"
 
 enum { CHECKPOINT_MS = 5000, MOST_TASKS = 400 };
 
-static void say(const rumor_sim_node *node, const char *subject, const char *text) {
+void rumor_sim_say(const rumor_sim_node *node, const char *subject, const char *text) {
     if (node->world->config.log)
         fprintf(node->world->config.log, "%9.3f n%-3u %s%s\n",
                 (double)node->world->state.now_ms / 1000, node->index, subject, text);
@@ -28,10 +30,10 @@ static void on_notice(void *context, const rumor_notice *notice) {
         snprintf(node->state.last_warning, sizeof node->state.last_warning, "%s", notice->text);
     node->state.has_doubts |= notice->kind == RUMOR_NOTICE_DOUBT;
     if (notice->text)
-        say(node, "", notice->text);
+        rumor_sim_say(node, "", notice->text);
     if (notice->kind != RUMOR_NOTICE_MEMBER)
         return;
-    say(node, notice->name, states[notice->state]);
+    rumor_sim_say(node, notice->name, states[notice->state]);
     for (size_t i = 0; notice->state == RUMOR_DEAD && i < world->config.nodes; i++)
         world->state.false_deaths +=
             world->nodes[i].core && world->nodes[i].state.facts.id == notice->id;
@@ -155,11 +157,11 @@ static void end_process(rumor_sim_node *node) {
     save_checkpoint(node);
     if (node->state.view.has_weights)
         save_model(node);
-    say(node, "ends: ", ends[node->state.view.phase - RUMOR_PHASE_FINISHED]);
+    rumor_sim_say(node, "ends: ", ends[node->state.view.phase - RUMOR_PHASE_FINISHED]);
     rumor_sim_end(node);
     node->plan.insists = false;
     if (node->state.view.phase == RUMOR_PHASE_STRANDED)
-        rumor_world_start(node->world, node->index, node->plan);
+        rumor_sim_start(node->world, node->index, node->plan);
 }
 
 /* What a real trainer does next: a task, or else a step. */
@@ -190,7 +192,7 @@ void rumor_sim_poll(rumor_sim_node *node) {
                        NULL);
 }
 
-void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
+void rumor_sim_start(rumor_world *world, size_t index, rumor_node_plan how) {
     rumor_sim_node *node = &world->nodes[index];
     rumor_sim_end(node);
     how.step_ms = how.step_ms ? how.step_ms : 100;
@@ -219,7 +221,7 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
                                 queue_task, rumor_random_next(&world->random));
     if (!rumor_sim_check(world, node->core, "out of memory"))
         return;
-    say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
+    rumor_sim_say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
     for (size_t i = 0; i < state_size(node); i++) /* A joiner's are junk until it copies. */
         node->state.weights[i] = node->saved_memory.data                ? node->saved[i]
                                  : how.founds || i >= node->model.count ? 0
@@ -230,24 +232,4 @@ void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
         start_job(node, node->saved_memory.data ? RUMOR_START_RESUME : RUMOR_START_FOUND);
     rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
     save_checkpoint(node);
-}
-
-void rumor_world_crash(rumor_world *world, size_t index) {
-    say(&world->nodes[index], "", "crashes");
-    rumor_sim_end(&world->nodes[index]);
-}
-
-void rumor_world_stop(rumor_world *world, size_t index) {
-    if (world->nodes[index].core)
-        rumor_sim_step(&world->nodes[index], (rumor_event){.kind = RUMOR_EVENT_LEAVE});
-}
-
-void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms) {
-    say(&world->nodes[index], "", "pauses");
-    world->nodes[index].paused_until_ms = world->state.now_ms + duration_ms;
-}
-
-void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms) {
-    say(&world->nodes[index], "", "hangs");
-    world->nodes[index].hung_until_ms = world->state.now_ms + duration_ms;
 }

@@ -5,8 +5,7 @@
 #include "base/util.h"
 #include "gossip/averaging/replica.h"
 #include "gossip/sim/agenda.h"
-#include "gossip/sim/model.h"
-#include "gossip/sim/world.h"
+#include "gossip/sim/setup.h"
 
 enum { RUMOR_SIM_DELIVER, RUMOR_SIM_TICK, RUMOR_SIM_POLL };
 
@@ -51,23 +50,8 @@ struct rumor_world {
     rumor_sim_node nodes[];
 };
 
-/* world.c */
 /* Returns `holds`. If it is false, the run ends as broken. */
 bool rumor_sim_check(rumor_world *world, bool holds, const char *otherwise);
 /* Takes `load`, which may be NULL. */
 void rumor_sim_plan(rumor_sim_node *node, uint32_t kind, uint64_t at_ms, uint64_t process,
                     rumor_packet *load);
-
-/* links.c */
-void rumor_sim_address(size_t index, char out[RUMOR_MAX_ADDRESS + 1]);
-void rumor_sim_send(void *context, const rumor_route *route, rumor_span frame);
-
-/* trainer.c */
-rumor_store rumor_sim_store(rumor_sim_node *node);
-/* Does the next thing that the view allows, if there is one. */
-bool rumor_sim_train(rumor_sim_node *node);
-
-/* process.c */
-void rumor_sim_step(rumor_sim_node *node, rumor_event event);
-void rumor_sim_poll(rumor_sim_node *node);
-void rumor_sim_end(rumor_sim_node *node);

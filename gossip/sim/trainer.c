@@ -1,9 +1,7 @@
-/* A simulated node's trainer. Its arithmetic is real and happens at once; the core learns of it
- * only when the time that it would have taken has passed. */
+#include "gossip/sim/trainer.h"
+
 #include <math.h>
 #include <string.h>
-
-#include "gossip/sim/state.h"
 
 static const double PEAK_LR = 0.01, WARM_UP = 0.03;
 enum { REWARM_STEPS = 8 };

@@ -1,25 +1,12 @@
-/* The simulator's clock, and what tests ask of the world. */
+#include "gossip/sim/world.h"
+
 #include <stdlib.h>
 #include <string.h>
 
-#include "gossip/sim/state.h"
+#include "gossip/sim/links.h"
+#include "gossip/sim/process.h"
 
 enum { LOOK_EVERY_MS = 50 };
-
-bool rumor_sim_check(rumor_world *world, bool holds, const char *otherwise) {
-    if (!holds && !world->state.broken)
-        world->state.broken = otherwise;
-    return holds;
-}
-
-void rumor_sim_plan(rumor_sim_node *node, uint32_t kind, uint64_t at_ms, uint64_t process,
-                    rumor_packet *load) {
-    rumor_appointment entry = {
-        .at_ms = at_ms, .node = node->index, .kind = kind, .process = process, .packet = load};
-    if (!rumor_sim_check(node->world, rumor_agenda_add(&node->world->agenda, entry),
-                         "out of memory"))
-        free(load);
-}
 
 static void keep(rumor_world *world, const rumor_appointment *entry) {
     rumor_sim_node *node = &world->nodes[entry->node];
@@ -116,6 +103,47 @@ rumor_node_state rumor_world_node(const rumor_world *world, size_t index) {
 rumor_picture *rumor_world_picture(const rumor_world *world, size_t index) {
     return rumor_core_picture(world->nodes[index].core);
 }
+
+/* ---- Starts and faults ---- */
+
+void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
+    rumor_sim_start(world, index, how);
+}
+
+void rumor_world_crash(rumor_world *world, size_t index) {
+    rumor_sim_say(&world->nodes[index], "", "crashes");
+    rumor_sim_end(&world->nodes[index]);
+}
+
+void rumor_world_stop(rumor_world *world, size_t index) {
+    if (world->nodes[index].core)
+        rumor_sim_step(&world->nodes[index], (rumor_event){.kind = RUMOR_EVENT_LEAVE});
+}
+
+void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms) {
+    rumor_sim_say(&world->nodes[index], "", "pauses");
+    world->nodes[index].paused_until_ms = world->state.now_ms + duration_ms;
+}
+
+void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms) {
+    rumor_sim_say(&world->nodes[index], "", "hangs");
+    world->nodes[index].hung_until_ms = world->state.now_ms + duration_ms;
+}
+
+void rumor_world_inject(rumor_world *world, size_t from, size_t to, rumor_span frame) {
+    rumor_sim_inject(world, from, to, frame);
+}
+
+void rumor_world_split(rumor_world *world, size_t boundary, bool one_way) {
+    world->boundary = boundary;
+    world->one_way = one_way;
+}
+
+void rumor_world_set_loss(rumor_world *world, double loss) {
+    world->config.loss = loss;
+}
+
+/* ---- Conditions ---- */
 
 static size_t count_running(const rumor_world *world) {
     size_t running = 0;

@@ -1,4 +1,3 @@
-/* Implements model/data/data.h and model/data/common/batch.h. */
 #include "model/data/data.h"
 
 #include <assert.h>
@@ -10,6 +9,7 @@
 #include "base/util.h"
 #include "model/data/common/batch.h"
 #include "model/data/common/permutation.h"
+#include "model/data/formats.h"
 #include "model/data/labels.h"
 #include "model/data/selection.h"
 #include "model/data/text/corpus.h"

@@ -2,6 +2,7 @@
  * model should say for it. One thread uses a selection at a time. */
 #pragma once
 
+#include "model/data/common/baseline.h"
 #include "model/data/common/loader.h"
 
 enum {

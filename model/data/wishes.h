@@ -1,8 +1,8 @@
 /* model/data/wishes.h: whether a site's own data flags agree with a job. Any thread. */
 #pragma once
 
+#include "model/data/common/config.h"
 #include "model/data/common/schema.h"
-#include "model/data/data.h"
 
 /* Checks the flags by themselves. */
 rumor_status rumor_wishes_check(const rumor_data_config *config, rumor_error *err);

@@ -2,12 +2,12 @@
 
 #include <ctype.h>
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/text.h"
 #include "base/util.h"
-#include "model/learner/learner.h"
 
 #define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
 

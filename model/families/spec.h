@@ -5,20 +5,11 @@
 #include <stddef.h>
 
 #include "base/error.h"
+#include "model/layers/transformer.h"
 
-enum { RUMOR_MAX_HIDDEN_LAYERS = 16 };
+enum { RUMOR_MAX_HIDDEN_LAYERS = 16, RUMOR_MODEL_SPEC_SIZE = 384 };
 
 typedef enum { RUMOR_MLP, RUMOR_CNN, RUMOR_RESNET, RUMOR_GPT, RUMOR_LLAMA } rumor_family;
-
-/* With its defaults filled in. */
-typedef struct {
-    size_t layers, heads, dim, context, kv_heads, head_dim, mlp;
-    size_t vocab;         /* 0: the data's. */
-    size_t tie, qkv_bias; /* 0 or 1. */
-    double epsilon, rope;
-    size_t rope_context; /* 0, or Llama 3's scaling of RoPE, with the next three. */
-    double rope_factor, rope_low, rope_high;
-} rumor_transformer;
 
 typedef struct {
     rumor_family family;
@@ -31,6 +22,8 @@ typedef struct {
 rumor_status rumor_spec_parse(const char *text, rumor_spec *out, rumor_error *err);
 /* The one spelling, cut to fit. */
 void rumor_spec_format(const rumor_spec *spec, char *out, size_t size);
+/* Writes the one spelling of a model, so that equal models compare equal as strings. */
+rumor_status rumor_model_canonical(const char *model, char *out, size_t size, rumor_error *err);
 
 static inline bool rumor_spec_is_language(const rumor_spec *spec) {
     return spec->family == RUMOR_GPT || spec->family == RUMOR_LLAMA;

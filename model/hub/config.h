@@ -1,8 +1,8 @@
 /* model/hub/config.h: a Hugging Face model's config.json, as a spec. Any thread. */
 #pragma once
 
+#include "model/families/spec.h"
 #include "model/hub/folder.h"
-#include "model/learner/learner.h"
 
 enum { RUMOR_HUB_MOST_ENDS = 8 };
 

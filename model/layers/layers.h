@@ -2,8 +2,8 @@
  * names, and returns its result. A `residual` is added to that result, and may be NULL. */
 #pragma once
 
-#include "model/families/spec.h"
 #include "model/layers/plan.h"
+#include "model/layers/transformer.h"
 
 typedef struct {
     size_t outputs;

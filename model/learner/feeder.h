@@ -3,8 +3,8 @@
  * it. */
 #pragma once
 
+#include "model/data/data.h"
 #include "model/families/network.h"
-#include "model/learner/learner.h"
 
 /* All zeros is empty. */
 typedef struct {

@@ -4,13 +4,13 @@
 
 #include "model/compute/gpu/devices.h"
 #include "model/data/data.h"
-#include "model/hub/safetensors.h"
+#include "model/families/spec.h"
+#include "model/learner/safetensors.h"
 
 typedef struct rumor_learner rumor_learner;
 
-enum { RUMOR_MODEL_SPEC_SIZE = 384, RUMOR_MAX_LORA_RANK = 256, RUMOR_MAX_BATCH = 1 << 16 };
+enum { RUMOR_MAX_LORA_RANK = 256, RUMOR_MAX_BATCH = 1 << 16 };
 #define RUMOR_MAX_DROPOUT 0.9
-enum { RUMOR_AUGMENT_SHIFT = 1, RUMOR_AUGMENT_FLIP = 2 };
 
 /* The terms of a job that shape its training. They may come from a peer. */
 typedef struct {
@@ -40,8 +40,6 @@ typedef struct {
     rumor_recipe recipe;
 } rumor_defaults;
 
-/* Writes the one spelling of a model, so that equal models compare equal as strings. */
-rumor_status rumor_model_canonical(const char *model, char *out, size_t size, rumor_error *err);
 /* What suits `model`. `optimizer` is the user's choice, which is checked, or NULL. */
 rumor_status rumor_model_defaults(const char *model, rumor_training training, const char *optimizer,
                                   rumor_defaults *out, rumor_error *err);
@@ -50,8 +48,6 @@ bool rumor_model_suits_muon(const char *model);
 /* The share of the peak learning rate at `fraction` of the budget: warm-up, then decay. Above 0
  * at the start, so that no step is wasted. */
 double rumor_schedule(double fraction);
-/* The CPUs that this process may use, by its affinity and its cgroup's quota. */
-unsigned rumor_usable_cpus(void);
 
 /* Nothing in `config` is kept. The caller owns `*out`; it is NULL after a failure. */
 rumor_status rumor_learner_new(const rumor_learner_config *config, rumor_learner **out,
@@ -92,17 +88,9 @@ void rumor_learner_swap_best(rumor_learner *learner); /* With the weights. */
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
 
-/* Gives the tensor of that name, valid until the next call, or NULL. */
-typedef const rumor_tensor *rumor_tensor_finder(void *context, const char *name);
 /* Fills every weight but the adapters from F32, F16 or BF16 tensors under transformers' names. */
 rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
                                      void *context, rumor_error *err);
-
-/* A place in the endless sequence of shuffled passes over a site's samples. */
-typedef struct {
-    uint64_t random_seed;
-    uint64_t position; /* Samples drawn so far. */
-} rumor_cursor;
 
 /* Leaves the mean gradient of the next `count` samples, unclipped, in the gradients array, in as
  * many passes as that needs. Each pass moves the normalisation statistics. Returns the mean loss,
@@ -161,13 +149,6 @@ double rumor_learner_profile(rumor_learner *learner);
 
 /* The second has the best weights too, if any have been written. */
 typedef enum { RUMOR_STATE_WEIGHTS, RUMOR_STATE_WITH_OPTIMIZER } rumor_state_part;
-
-/* A copy of the state under PyTorch's names and layouts. It borrows nothing, so another thread can
- * write it out. It is one block: release it with `free`. */
-typedef struct {
-    size_t count;
-    rumor_tensor tensors[]; /* The weights come first, in PyTorch's order. */
-} rumor_snapshot;
 
 rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner,
                                        rumor_state_part part); /* Or NULL. */

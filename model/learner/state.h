@@ -2,7 +2,7 @@
  * layouts. */
 #pragma once
 
-#include "model/learner/learner.h"
+#include "model/learner/safetensors.h"
 #include "model/optimizers/optimizer.h"
 
 typedef struct {

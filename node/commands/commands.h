@@ -13,3 +13,5 @@ rumor_status rumor_inspect(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_show_devices(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_keygen(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_simulate(const rumor_flags *flags, rumor_error *err);
+rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err);
+rumor_status rumor_plot(const rumor_flags *flags, rumor_error *err);

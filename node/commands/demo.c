@@ -12,8 +12,8 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "model/compute/cpu/cpus.h"
 #include "model/compute/gpu/devices.h"
-#include "model/learner/learner.h"
 #include "node/commands/commands.h"
 #include "node/settings/access.h"
 

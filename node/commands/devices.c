@@ -3,8 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/compute/cpu/cpus.h"
 #include "model/compute/gpu/devices.h"
-#include "model/learner/learner.h"
 #include "node/commands/commands.h"
 
 static void print_list(const rumor_device_list *list) {

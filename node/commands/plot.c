@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "node/commands/commands.h"
 #include "node/system/files.h"
 #include "node/watch/chart.h"
-#include "node/watch/commands.h"
 #include "node/watch/fields.h"
 #include "node/watch/replay.h"
 

@@ -9,8 +9,12 @@
 #include "base/util.h"
 #include "node/commands/commands.h"
 #include "node/run/announce.h"
+#include "node/run/evaluation.h"
 #include "node/run/launch.h"
 #include "node/run/monitor.h"
+#include "node/run/result.h"
+#include "node/run/stepper.h"
+#include "node/run/trainer.h"
 #include "node/system/descriptors.h"
 
 enum { LARGE_BLOCK = 1 << 20 };
@@ -36,15 +40,6 @@ static void prepare_process(void) {
     signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
     /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
     mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-}
-
-rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err) {
-    if (!rumor_path_exists(path))
-        return RUMOR_OK;
-    rumor_path aside = rumor_path_unused("", path, ".former");
-    RUMOR_TRY(rumor_file_move(path, aside.text, err));
-    rumor_log_warn(node->log, "%s was not this job's, and is kept as %s", path, aside.text);
-    return RUMOR_OK;
 }
 
 static rumor_status open_peer(rumor_launch *l, rumor_error *err) {

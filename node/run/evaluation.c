@@ -4,7 +4,6 @@
 
 #include "base/util.h"
 #include "node/run/monitor.h"
-#include "node/run/node.h"
 #include "node/system/clock.h"
 
 enum {

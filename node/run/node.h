@@ -1,15 +1,34 @@
-/* node/run/node.h: one running node, where gossip/ meets model/. run.c sets it up and trainer.c
+/* node/run/node.h: one running node, where gossip/ meets model/. launch.c sets it up and trainer.c
  * drives it, both on the main thread; the peer's loop thread uses only `log` and `job`. */
 #pragma once
 
-#include "gossip/peer.h"
-#include "node/run/evaluation.h"
+#include "gossip/peer/peer.h"
 #include "node/run/report.h"
-#include "node/run/stepper.h"
 #include "node/settings/settings.h"
 #include "node/store/checkpoints.h"
 
-typedef struct rumor_node {
+/* What its steps add up to. */
+typedef struct {
+    rumor_work work;
+    double lr; /* Of the last step. */
+    double loss_sum;
+    uint64_t loss_samples; /* Whoever reads these two clears them. */
+    uint64_t rewarm_steps; /* That are left since the optimizer was cleared. */
+    uint64_t diverged_at_step, relapses;
+    bool device_failed;
+} rumor_stepper;
+
+/* When it has scored its weights. */
+typedef struct {
+    bool has_reported;
+    double reported_s, reported_at_progress;
+    double took_s, total_s; /* The last one, and all. */
+    double untrained_loss;  /* 0 unless it was seen. */
+    bool is_of_final;       /* The node's metrics are those of the job's final round... */
+    uint64_t step;          /* ...which came after so many steps. */
+} rumor_evaluator;
+
+typedef struct {
     rumor_settings settings;
     rumor_log *log;
     rumor_data *data;
@@ -29,17 +48,10 @@ typedef struct rumor_node {
     bool stranded;     /* Training ended so that it can be resumed from the checkpoint. */
 } rumor_node;
 
-/* Trains until the job ends or the node is stopped, then saves. */
-rumor_status rumor_node_train(rumor_node *node, rumor_error *err);
-/* Its checkpoint but for the tensors. The caller frees `cluster`, which is NULL without weights. */
-rumor_checkpoint rumor_node_describe(rumor_node *node);
-/* Saves and reports, once `view` says that the node has left the cluster. */
-rumor_status rumor_node_conclude(rumor_node *node, rumor_checkpointer *checkpointer,
-                                 const rumor_view *view, rumor_error *err);
-/* Ends the log of a node that was stopped before it had a job. */
-void rumor_node_report_idle_stop(rumor_node *node);
 /* Renames a file that is in the way, if there is one, and says so. */
 rumor_status rumor_node_set_aside(rumor_node *node, const char *path, rumor_error *err);
 /* Writes the present weights as a model file. `hash` may be NULL. */
 rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
                                    rumor_error *err);
+/* Its checkpoint but for the tensors. The caller frees `cluster`, which is NULL without weights. */
+rumor_checkpoint rumor_node_describe(rumor_node *node);

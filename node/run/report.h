@@ -1,7 +1,7 @@
 /* node/run/report.h: what each of a node's events looks like in the two logs. */
 #pragma once
 
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 #include "model/learner/learner.h"
 #include "node/system/log.h"
 

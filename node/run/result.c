@@ -1,37 +1,18 @@
-/* The end of a run: the model, the last checkpoint, and the last lines of the logs. */
+#include "node/run/result.h"
+
 #include <math.h>
 #include <stdlib.h>
 
+#include "node/run/evaluation.h"
 #include "node/run/export.h"
 #include "node/run/monitor.h"
-#include "node/run/node.h"
 #include "node/run/verdict.h"
 #include "node/system/descriptors.h"
 #include "node/system/files.h"
 
-rumor_status rumor_node_save_model(rumor_node *node, const char *path, rumor_hash *hash,
-                                   rumor_error *err) {
-    rumor_snapshot *weights = rumor_learner_snapshot(node->learner, RUMOR_STATE_WEIGHTS);
-    if (!weights) {
-        RUMOR_TRY(rumor_learner_check(node->learner, err));
-        return rumor_out_of_memory(err);
-    }
-    if (hash)
-        *hash = rumor_model_hash(weights);
-    rumor_status status = rumor_model_write(path, weights, node->job.text, err);
-    free(weights);
-    return status;
-}
-
 void rumor_node_report_idle_stop(rumor_node *node) {
     rumor_figures figures = rumor_figures_unknown();
     rumor_report_done(node->log, &figures, &(rumor_end){.reason = "stopped", .kept_progress = NAN});
-}
-
-rumor_checkpoint rumor_node_describe(rumor_node *node) {
-    rumor_checkpoint checkpoint = {.job = node->job.text, .standing = node->standing};
-    checkpoint.cluster.data = rumor_peer_memory(node->peer, &checkpoint.cluster.size);
-    return checkpoint;
 }
 
 static uint64_t count_unserved(const rumor_roll *roll) {

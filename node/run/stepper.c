@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "node/run/node.h"
+#include "node/run/evaluation.h"
 #include "node/system/clock.h"
 #include "node/system/files.h"
 

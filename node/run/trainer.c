@@ -1,11 +1,13 @@
-/* The training loop. Between steps it runs gossip's tasks, and now and then it reports,
- * evaluates and checkpoints. */
+#include "node/run/trainer.h"
+
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
 
+#include "node/run/evaluation.h"
 #include "node/run/monitor.h"
-#include "node/run/node.h"
+#include "node/run/result.h"
+#include "node/run/stepper.h"
 #include "node/system/clock.h"
 
 enum { IDLE_MS = 250 };

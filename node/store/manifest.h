@@ -2,7 +2,7 @@
  * file, and no path. Any thread. */
 #pragma once
 
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 #include "model/hub/folder.h"
 
 typedef struct {

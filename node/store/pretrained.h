@@ -4,6 +4,7 @@
 
 #include "model/data/text/tokenizer.h"
 #include "model/hub/config.h"
+#include "model/learner/learner.h"
 #include "node/system/files.h"
 
 /* All zeros is a model that is trained from scratch, on bytes. */

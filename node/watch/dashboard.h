@@ -1,7 +1,7 @@
 /* node/watch/dashboard.h: what --http serves. */
 #pragma once
 
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 #include "node/watch/diagnosis.h"
 
 typedef struct rumor_dashboard rumor_dashboard;

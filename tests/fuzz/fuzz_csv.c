@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <math.h>
 
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/fuzz/named_input.h"
 
 static void read_as_schema(const uint8_t *bytes, size_t size) {

@@ -3,7 +3,7 @@
 #include <assert.h>
 
 #include "base/util.h"
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/fuzz/named_input.h"
 
 enum { CONTEXT = 3 };

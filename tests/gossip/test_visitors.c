@@ -10,7 +10,7 @@
 #include "base/util.h"
 #include "gossip/files/fetch.h"
 #include "gossip/net/transport.h"
-#include "gossip/peer.h"
+#include "gossip/peer/peer.h"
 #include "gossip/wire/digest.h"
 
 /* More than can be in flight at once, and no multiple of anything. */

@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "model/hub/safetensors.h"
+#include "model/learner/safetensors.h"
 
 TestSuite(safetensors, .timeout = 60);
 

@@ -5,7 +5,7 @@
  * so those sequences go to tokens.bin, each step's inputs and then its targets. */
 #include <stdlib.h>
 
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 static const rumor_tensor *find(void *file, const char *name) {

@@ -9,7 +9,6 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "model/learner/learner.h"
 
 enum { MOST_CPUS = 8192 }; /* That Linux can be built for. */
 

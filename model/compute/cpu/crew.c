@@ -6,8 +6,8 @@
 
 #include "base/util.h"
 #include "model/compute/cpu/blis_product.h"
+#include "model/compute/cpu/cpus.h"
 #include "model/compute/cpu/float_mode.h"
-#include "model/learner/learner.h"
 
 enum {
     /* The least work that repays moving its data to another core: about 10 us for a task, and

@@ -1,12 +1,13 @@
 /* Reads NumPy arrays of inputs and labels. Nothing is loaded: a batch takes its rows from the
  * arrays where they lie. */
+#include "model/data/array/array_loader.h"
+
 #include <math.h>
 #include <stdlib.h>
 
 #include "base/path.h"
 #include "base/util.h"
 #include "model/data/array/npy_file.h"
-#include "model/data/common/loader.h"
 #include "model/data/common/number.h"
 
 enum {

@@ -8,9 +8,9 @@
 
 #include <limits.h>
 
+#include "model/data/common/config.h"
 #include "model/data/common/schema.h"
 #include "model/data/common/warnings.h"
-#include "model/data/data.h"
 
 enum { RUMOR_MAX_LOADED_GIB = 16 };
 
@@ -58,20 +58,11 @@ typedef struct {
     rumor_loader *train, *test;
 } rumor_loaders;
 
-/* Picks the format by what `path` is and holds. */
-rumor_status rumor_loaders_open(const char *path, const rumor_data_config *config,
-                                rumor_loaders *out, rumor_error *err);
 void rumor_loader_close(rumor_loader *loader); /* Accepts NULL. */
 /* Puts the row's place, such as "a.csv:41", before the error's message. */
 rumor_status rumor_loader_blame(const rumor_loader *loader, size_t row, rumor_error *err);
 
-/* The rest is for the formats. Those that read folders leave `out` empty if it holds none of
- * their files. */
-rumor_status rumor_table_open(const char *path, const rumor_data_config *config, rumor_loaders *out,
-                              rumor_error *err);
-rumor_status rumor_idx_folder_open(const char *path, rumor_loaders *out, rumor_error *err);
-rumor_status rumor_arrays_open(const char *path, rumor_loaders *out, rumor_error *err);
-rumor_status rumor_images_open(const char *path, rumor_loaders *out, rumor_error *err);
+/* ---- For the formats ---- */
 
 /* A zeroed state of `size` bytes that starts with a loader, or NULL. */
 void *rumor_loader_new(const rumor_format *format, size_t size, const char *path);

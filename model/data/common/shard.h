@@ -3,7 +3,9 @@
  * disjoint and cover all that is not held out. Any thread. */
 #pragma once
 
-#include "model/data/data.h"
+#include <stddef.h>
+
+#include "model/data/common/config.h"
 
 enum { RUMOR_MAX_SHARDS = 1 << 16, RUMOR_LABEL_VALUES = UINT8_MAX + 1 };
 

@@ -1,9 +1,10 @@
 /* Reads a pair of IDX files. The images are streamed, and only those that the site keeps are held.
  * Memory grows with what has really been read, never with what a header claims. */
+#include "model/data/image/idx_loader.h"
+
 #include <stdlib.h>
 
 #include "base/util.h"
-#include "model/data/common/loader.h"
 #include "model/data/image/idx.h"
 #include "model/data/image/idx_folder.h"
 

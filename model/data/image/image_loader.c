@@ -1,5 +1,7 @@
 /* Reads a folder of images with one folder in it for each class, or a single image. Opening only
  * lists the files; those that the site keeps are decoded once the job gives their size. */
+#include "model/data/image/image_loader.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -7,7 +9,6 @@
 #include "base/path.h"
 #include "base/util.h"
 #include "model/data/common/listing.h"
-#include "model/data/common/loader.h"
 #include "model/data/common/number.h"
 #include "model/data/image/image.h"
 

@@ -1,6 +1,7 @@
 #include "model/data/table/survey.h"
 
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 

@@ -2,8 +2,8 @@
  * thread. */
 #pragma once
 
+#include "model/data/common/config.h"
 #include "model/data/common/scaling.h"
-#include "model/data/data.h"
 #include "model/data/table/csv.h"
 
 /* A zeroed survey is an empty one. */

@@ -1,11 +1,12 @@
 /* Reads a CSV or TSV file. A loaded sample takes four bytes for each of the job's columns, and a
  * category becomes one-hot only as it enters a batch. */
+#include "model/data/table/table_loader.h"
+
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "model/data/common/loader.h"
 #include "model/data/common/name.h"
 #include "model/data/common/number.h"
 #include "model/data/table/columns.h"

@@ -3,7 +3,9 @@
 #pragma once
 
 #include "model/data/common/batch.h"
+#include "model/data/common/config.h"
 #include "model/data/common/warnings.h"
+#include "model/data/text/language.h"
 
 typedef struct rumor_corpus rumor_corpus;
 

@@ -2,9 +2,10 @@
  * uses a source at a time. */
 #pragma once
 
-#include "model/data/data.h"
+#include "model/data/common/config.h"
 #include "model/data/text/corpus_files.h"
 #include "model/data/text/documents.h"
+#include "model/data/text/language.h"
 #include "model/data/text/token_file.h"
 
 /* All zeros is an empty one. */

@@ -24,16 +24,6 @@ struct rumor_tokenizer {
     rumor_tokens *out; /* While it encodes. */
 };
 
-rumor_status rumor_tokens_append(rumor_tokens *tokens, uint32_t id, rumor_error *err) {
-    uint32_t *ids =
-        rumor_array_reserve(tokens->ids, &tokens->capacity, tokens->count + 1, sizeof id);
-    if (!ids)
-        return rumor_out_of_memory(err);
-    tokens->ids = ids;
-    ids[tokens->count++] = id;
-    return RUMOR_OK;
-}
-
 /* Gives the sink the NFC form of valid UTF-8, if the tokenizer asks for that. */
 static rumor_status normalise(const rumor_tokenizer *tokenizer, const char *text, size_t size,
                               rumor_word_sink *sink, void *context, rumor_error *err) {

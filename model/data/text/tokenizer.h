@@ -2,18 +2,9 @@
  */
 #pragma once
 
-#include <stddef.h>
-#include <stdint.h>
-
-#include "base/error.h"
+#include "model/data/text/bpe/tokens.h"
 
 typedef struct rumor_tokenizer rumor_tokenizer;
-
-/* All zeros is an empty list. Release `ids` with `free`, even after a failure. */
-typedef struct {
-    uint32_t *ids;
-    size_t count, capacity;
-} rumor_tokens;
 
 /* Refuses other kinds of tokenizer by name. The caller owns `*out`; it is NULL after a failure. */
 rumor_status rumor_tokenizer_open(const char *path, rumor_tokenizer **out, rumor_error *err);
@@ -27,5 +18,3 @@ rumor_status rumor_tokenizer_encode(rumor_tokenizer *tokenizer, const char *text
                                     rumor_tokens *out, rumor_error *err);
 /* Borrowed: the bytes that `id` stands for, perhaps part of a character. NULL if it is no token. */
 const char *rumor_tokenizer_bytes(const rumor_tokenizer *tokenizer, uint32_t id, size_t *size);
-
-rumor_status rumor_tokens_append(rumor_tokens *tokens, uint32_t id, rumor_error *err);

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(data, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "model/data/common/batch.h"
 #include "model/data/common/permutation.h"
 #include "model/data/common/shard.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(shard, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);

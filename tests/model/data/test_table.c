@@ -5,9 +5,9 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "model/data/common/batch.h"
 #include "model/data/common/name.h"
 #include "model/data/common/number.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(table, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(text, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);

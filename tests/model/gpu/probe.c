@@ -10,7 +10,7 @@
 #include <string.h>
 
 #include "model/compute/gpu/cuda/cuda.h"
-#include "model/data/common/batch.h"
+#include "model/data/data.h"
 #include "tests/model/fixtures.h"
 
 /* Ends the process with the error's message and code, as `rumor` would. */

@@ -6,7 +6,7 @@
 #include <stdint.h>
 
 #include "model/data/text/bpe/splitter.h"
-#include "model/data/text/tokenizer.h"
+#include "model/data/text/bpe/tokens.h"
 
 /* All zeros is an empty set. */
 typedef struct {

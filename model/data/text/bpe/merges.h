@@ -4,8 +4,8 @@
 
 #include <stdbool.h>
 
+#include "model/data/text/bpe/tokens.h"
 #include "model/data/text/bpe/vocabulary.h"
-#include "model/data/text/tokenizer.h"
 
 /* All zeros may be freed. */
 typedef struct {

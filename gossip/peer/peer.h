@@ -1,6 +1,6 @@
-/* gossip/peer.h: one member of a cluster, for the thread that trains. It runs the protocol core on
- * a libuv loop in a thread of its own, so a long step never makes the node look dead; the trainer
- * calls `rumor_peer_poll` between steps, which never waits for the network.
+/* gossip/peer/peer.h: one member of a cluster, for the thread that trains. It runs the protocol
+ * core on a libuv loop in a thread of its own, so a long step never makes the node look dead; the
+ * trainer calls `rumor_peer_poll` between steps, which never waits for the network.
  *
  * Except where noted, one thread calls these functions. Nothing here prints, exits or handles
  * signals. */

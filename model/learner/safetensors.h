@@ -1,4 +1,4 @@
-/* model/hub/safetensors.h: the safetensors file format, to and from memory. Any thread. */
+/* model/learner/safetensors.h: the safetensors file format, to and from memory. Any thread. */
 #pragma once
 
 #include <jansson.h>
@@ -69,3 +69,13 @@ void rumor_safetensors_free(rumor_safetensors *file); /* Accepts NULL. */
 const rumor_tensor *rumor_safetensors_tensors(const rumor_safetensors *file, size_t *count);
 const rumor_tensor *rumor_safetensors_find(const rumor_safetensors *file, const char *name);
 const char *rumor_safetensors_metadata(const rumor_safetensors *file, const char *key);
+
+/* A copy of a learner's state under PyTorch's names and layouts. It borrows nothing, so another
+ * thread can write it out. It is one block: release it with `free`. */
+typedef struct {
+    size_t count;
+    rumor_tensor tensors[]; /* The weights come first, in PyTorch's order. */
+} rumor_snapshot;
+
+/* Gives the tensor of that name, valid until the next call, or NULL. */
+typedef const rumor_tensor *rumor_tensor_finder(void *context, const char *name);

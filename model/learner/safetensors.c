@@ -1,6 +1,6 @@
 /* A file is a little-endian 64-bit length, a JSON header of that length, and the tensors' bytes,
  * which the header's offsets must cover exactly. */
-#include "model/hub/safetensors.h"
+#include "model/learner/safetensors.h"
 
 #include <errno.h>
 #include <stdbool.h>

@@ -1,0 +1,15 @@
+/* model/data/text/bpe/tokens.h: a growing list of token ids. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+#include "base/error.h"
+
+/* All zeros is an empty list. Release `ids` with `free`, even after a failure. */
+typedef struct {
+    uint32_t *ids;
+    size_t count, capacity;
+} rumor_tokens;
+
+rumor_status rumor_tokens_append(rumor_tokens *tokens, uint32_t id, rumor_error *err);
