@@ -63,7 +63,7 @@ void rumor_report_merge(rumor_round_report *into, const rumor_round_report *part
     a->checksum = rumor_mix(a->checksum + b->checksum);
     a->rows = rumor_min(a->rows + b->rows, RUMOR_MAX_COUNT);
     a->samples = rumor_min(a->samples + b->samples, RUMOR_MAX_COUNT);
-    a->held_out = rumor_min(a->held_out + b->held_out, RUMOR_MAX_COUNT);
+    a->scored_rows = rumor_min(a->scored_rows + b->scored_rows, RUMOR_MAX_COUNT);
     a->loss = fmin(a->loss + b->loss, DBL_MAX);
     a->best_loss = fmin(a->best_loss + b->best_loss, DBL_MAX);
     a->waited_ms = rumor_max(a->waited_ms, b->waited_ms);
@@ -104,9 +104,9 @@ rumor_delta *rumor_delta_make(rumor_round_report *report, char *values, size_t s
 }
 
 static bool is_sound(const rumor_report_head *head) {
-    uint64_t counts[] = {head->rows,       head->samples,   head->budget,      head->elapsed_ms,
-                         head->compute_us, head->coding_us, head->exchange_ms, head->steps,
-                         head->held_out,   head->waited_ms};
+    uint64_t counts[] = {head->rows,        head->samples,   head->budget,      head->elapsed_ms,
+                         head->compute_us,  head->coding_us, head->exchange_ms, head->steps,
+                         head->scored_rows, head->waited_ms};
     bool sound = isfinite(head->norm + rumor_fingerprint_norm(&head->weights)) && head->norm >= 0 &&
                  isfinite(head->loss) && isfinite(head->best_loss);
     for (size_t i = 0; i < RUMOR_COUNT(counts); i++)

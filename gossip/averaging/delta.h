@@ -38,8 +38,9 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes);
 typedef struct {
     uint64_t checksum;      /* Random in one member's. Hashed. */
     uint64_t rows, samples; /* Added. Values weigh by `rows`, and without rows there are none. */
-    uint64_t held_out;      /* Added, in a round that scores the weights... */
-    double loss, best_loss; /* ...as are the sums of its losses, and of the best weights'. */
+    uint64_t
+        scored_rows; /* Added, in a round that scores the weights: the scoring sites' rows... */
+    double loss, best_loss; /* ...and their mean held-out losses times those, of both weights. */
     uint64_t budget, elapsed_ms, waited_ms; /* The largest. */
     uint64_t compute_us, slowest;           /* The longest, and whose it is. */
     uint64_t coding_us;                     /* The longest. */

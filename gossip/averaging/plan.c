@@ -41,7 +41,7 @@ rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
         if (seat->flags & RUMOR_SEAT_INSISTS)
             roster.insisted = rumor_min(roster.insisted, seat->wait_for);
         roster.held_out += seat->held_out;
-        roster.panel += rumor_mix(seat->site + seat->held_out);
+        roster.panel += rumor_mix(seat->site + rumor_mix(seat->rows) + seat->held_out);
         roster.any |= seat->flags;
         roster.all &= seat->flags;
         squares += (double)seat->rows * (double)seat->rows;
@@ -87,7 +87,12 @@ static bool admit(rumor_round_plan *plan, rumor_seat seat) {
         return false;
     *place = seat;
     place->flags &= ~(uint64_t)(RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER);
-    rumor_site *site = rumor_ledger_enrol(&plan->ledger, seat.site, seat.rows);
+    rumor_site *site = rumor_table_find(&plan->ledger.sites, seat.site);
+    if (site && seat.rows > site->rows + site->rows / 10) { /* The model has yet to see those. */
+        site->former_samples = site->samples;
+        site->flags &= ~(uint64_t)RUMOR_SITE_ALIKE;
+    }
+    site = rumor_ledger_enrol(&plan->ledger, seat.site, seat.rows);
     if (site)
         memcpy(site->name, seat.name, sizeof site->name);
     if (site && site->flags & RUMOR_SITE_UNLIKE) { /* A trained model may no longer show it. */
@@ -144,6 +149,8 @@ static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
             continue;
         site->flags &= RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE;
         if (seat->flags & RUMOR_SEAT_UNLIKE) {
+            if (!(site->flags & RUMOR_SITE_UNLIKE)) /* They may be from before it came. */
+                rumor_best_forget(&ledger->best);
             site->flags = RUMOR_SITE_UNLIKE;
             site->signature = seat->signature;
         } else if (is_compared) {
@@ -196,15 +203,26 @@ static void record_timings(rumor_plan_head *head, const rumor_report_head *repor
         smooth(&head->exchange_us, fmin(1e3 * (double)report->exchange_ms, most_us));
 }
 
+/* No score speaks for a site that holds nothing out, unless its data is like the others'. */
+static bool scores_speak_for_all(const rumor_round_plan *plan) {
+    for (size_t i = 0; i < plan->seats.count; i++) {
+        const rumor_seat *seat = rumor_plan_seat_at(plan, i);
+        const rumor_site *site = rumor_table_find(&plan->ledger.sites, seat->site);
+        if (!seat->held_out && site && !(site->flags & RUMOR_SITE_ALIKE))
+            return false;
+    }
+    return true;
+}
+
 /* `score` has all but its losses. One that lacks a member's is comparable with no other. */
 static bool record_score(rumor_ledger *ledger, rumor_pooled_score score,
                          const rumor_report_head *report, bool is_whole) {
     rumor_best *best = &ledger->best;
     best->scored_samples = score.samples;
-    if (!is_whole || !report->held_out || !score.samples)
+    if (!is_whole || !report->scored_rows || !score.samples)
         return false;
-    score.loss = report->loss / (double)report->held_out;
-    score.best_loss = report->best_loss / (double)report->held_out;
+    score.loss = report->loss / (double)report->scored_rows;
+    score.best_loss = report->best_loss / (double)report->scored_rows;
     bool is_best = rumor_best_record(best, &score);
     if (!best->spends_all && !rumor_ledger_is_spent(ledger) &&
         rumor_best_shows_overfitting(best, rumor_ledger_expected_samples(ledger)))
@@ -235,6 +253,8 @@ rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_
         score.samples = ledger->samples;
         score.is_final = rumor_ledger_is_spent(ledger);
     }
+    if (head->is_scored && !scores_speak_for_all(plan))
+        rumor_best_forget(&ledger->best);
     if (head->is_scored)
         outcome.is_best = record_score(ledger, score, &report->head, !has_lost);
     return outcome;

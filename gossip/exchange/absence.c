@@ -10,6 +10,8 @@ enum {
     QUIET_MS = 3000,
 };
 
+_Static_assert(RUMOR_SITE_PATIENCE_MS == 5 * 60000, "a message below gives it");
+
 typedef bool site_test(const rumor_ledger *ledger, const rumor_site *site);
 
 typedef struct {
@@ -133,6 +135,12 @@ static void remark_on_latecomers(rumor_exchange *x) {
             record->site != x->seat.site && !has_trained(ledger, record->site))
             add_name(&late, record->name);
     }
+    for (size_t i = 0; i < ledger->sites.count; i++) {
+        const rumor_site *site = rumor_table_at(&ledger->sites, i);
+        if (site->flags & RUMOR_SITE_AWAY && site->samples == 0 &&
+            !(site->flags & RUMOR_SITE_SERVED))
+            add_name(&late, rumor_span_of(site->name));
+    }
     if (late.count)
         rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "the model has learned nothing from %s; to train on a site that came too late, "
@@ -144,9 +152,19 @@ static bool came_late(const rumor_ledger *ledger, const rumor_site *site) {
     return site->samples > 0 && rumor_site_is_underweight(ledger, site);
 }
 
+static bool left_uncompared(const rumor_ledger *ledger, const rumor_site *site) {
+    return rumor_site_is_away(ledger, site) &&
+           !(site->flags & (RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE));
+}
+
+static bool is_unserved(const rumor_ledger *ledger, const rumor_site *site) {
+    return rumor_site_is_away(ledger, site) && !(site->flags & RUMOR_SITE_SERVED);
+}
+
 static bool remark_on_missing(rumor_exchange *x) {
     const rumor_ledger *ledger = &x->plan.ledger;
     site_list away = sites_that(ledger, rumor_site_is_away);
+    site_list unknown = sites_that(ledger, left_uncompared);
     site_list unlike = sites_that(ledger, rumor_site_is_irreplaceable);
     if (!rumor_ledger_is_spent(ledger))
         rumor_say(x->group, RUMOR_NOTICE_DOUBT,
@@ -159,11 +177,18 @@ static bool remark_on_missing(rumor_exchange *x) {
                   "the job ended without %s, whose data is unlike the others', so the model may "
                   "have forgotten what only it can teach",
                   unlike.text);
-    else if (away.count)
+    else if (unknown.count)
         rumor_say(x->group, RUMOR_NOTICE_DOUBT,
-                  "the job ended without %s; a node that was away takes this model from any "
-                  "member that is started again",
-                  away.text);
+                  "the job ended without %s, which left before its data was compared, so the model "
+                  "may lack what only it can teach",
+                  unknown.text);
+    else if (away.count)
+        rumor_say(
+            x->group, RUMOR_NOTICE_WARNING,
+            "the job ended without %s, whose data is like that of the rest%s", away.text,
+            sites_that(ledger, is_unserved).count
+                ? "; a node that was away takes this model from any member that is started again"
+                : "");
     return away.count;
 }
 

@@ -132,10 +132,10 @@ void rumor_contribution_publish(rumor_exchange *x, rumor_task *task) {
     head->budget = x->budget;
     head->elapsed_ms = x->clock_ms;
     head->waited_ms = rumor_plan_waits(&x->plan.head) ? x->waited_ms : 0;
-    if (x->plan.head.is_scored) {
-        head->held_out = x->seat.held_out;
-        head->loss = sum_of(x->turn.loss, head->held_out);
-        head->best_loss = sum_of(x->turn.best_loss, head->held_out);
+    if (x->plan.head.is_scored && x->seat.held_out) {
+        head->scored_rows = x->seat.rows;
+        head->loss = sum_of(x->turn.loss, head->scored_rows);
+        head->best_loss = sum_of(x->turn.best_loss, head->scored_rows);
     }
     if (task) {
         head->rows = x->seat.rows;

@@ -49,6 +49,7 @@ static bool is_serving(rumor_exchange *x) {
                   "the job is finished; staying for up to %d s, so that sites that were away can "
                   "take its model",
                   SERVE_MS / 1000);
+        rumor_absence_on_result(x); /* It may be stopped before it finishes. */
     }
     return !rumor_due(x->group, ending->serves_until_ms);
 }
@@ -56,10 +57,11 @@ static bool is_serving(rumor_exchange *x) {
 static void finish(rumor_exchange *x) {
     const rumor_tally *tally = &x->ending.tally;
     if (rumor_ledger_has_overfitted(&x->plan.ledger))
-        rumor_say(x->group, RUMOR_NOTICE_WARNING,
-                  "the model overfits, so the job ends early: its held-out loss has been far above "
-                  "that at %.0f%% of the budget; a budget that you give is spent in full",
-                  100 * rumor_ledger_best_fraction(&x->plan.ledger));
+        rumor_say(
+            x->group, RUMOR_NOTICE_WARNING,
+            "the model overfits, so the job ends early: its held-out loss has long been far above "
+            "that at %.0f%% of the budget; a job that is started with a budget spends all of it",
+            100 * rumor_ledger_best_fraction(&x->plan.ledger));
     if (!rumor_absence_on_result(x) && !tally->any_left && !rumor_group_census(x->group).live &&
         (x->plan.ledger.sites.count > 1 ? x->ending.unserved
                                         : rumor_join_knows_of_others(x->group)))

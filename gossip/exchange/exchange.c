@@ -30,8 +30,8 @@ static rumor_status begin_alone(rumor_exchange *x, rumor_error *err) {
     if (!rumor_plan_secede(plan, x->seat, rumor_group_random(x->group)))
         return rumor_out_of_memory(err);
     rumor_schedule_round(plan, &x->job.traits);
-    if (!rumor_ledger_is_spent(
-            &plan->ledger)) { /* Even a lone member first waits, for its seeds. */
+    /* Even a lone member first waits, for its seeds. */
+    if (!rumor_ledger_is_spent(&plan->ledger)) {
         plan->head.kind = RUMOR_ROUND_WAITING;
         plan->head.is_scored = false;
     }
@@ -246,6 +246,7 @@ rumor_view rumor_exchange_view(const rumor_exchange *x) {
     rumor_view view = {
         .phase = phase_of(x),
         .has_weights = x->has_weights,
+        .misses_sites = x->absences.has_warned,
         .copies = x->copies - x->spared,
         .exchanges = x->exchanges,
         .disagreement = x->disagreement,

@@ -36,7 +36,8 @@ typedef struct {
 typedef struct {
     rumor_phase phase;
     bool has_weights;
-    uint64_t copies; /* Times that the weights were replaced whole. */
+    bool misses_sites; /* It has told its user that it waits for them. */
+    uint64_t copies;   /* Times that the weights were replaced whole. */
     uint64_t members, exchanges;
     double disagreement; /* NaN before the first exchange. */
 

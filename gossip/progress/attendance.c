@@ -43,7 +43,7 @@ bool rumor_site_is_needed(const rumor_ledger *ledger, const rumor_site *site) {
 bool rumor_site_is_underweight(const rumor_ledger *ledger, const rumor_site *site) {
     double due = (double)ledger->samples * (double)site->rows / (double)ledger->rows;
     return !(site->flags & (RUMOR_SITE_ALIKE | RUMOR_SITE_AWAY)) &&
-           site->samples < LEAST_SHARE * due;
+           site->samples - site->former_samples < LEAST_SHARE * due;
 }
 
 /* The rows of a lost site count for a while. A node that is cut off may lose the others over

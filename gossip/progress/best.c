@@ -43,6 +43,10 @@ bool rumor_best_record(rumor_best *best, const rumor_pooled_score *score) {
     return is_best;
 }
 
+void rumor_best_forget(rumor_best *best) {
+    best->samples = best->worse = best->far_worse = best->is_result = 0;
+}
+
 bool rumor_best_shows_overfitting(const rumor_best *best, uint64_t expected) {
     return best->far_worse >= FAR_WORSE_SCORES &&
            best->scored_samples >= best->samples + expected / FRUITLESS_PARTS;

@@ -1,4 +1,5 @@
-/* gossip/progress/best.h: the best weights so far, by the held-out loss of all sites together.
+/* gossip/progress/best.h: the best weights so far, by the held-out losses of all sites, each
+ * weighted by its training rows.
  * Every member keeps a copy of them beside those that it trains. */
 #pragma once
 
@@ -32,4 +33,5 @@ uint64_t rumor_best_next_score(const rumor_best *best, uint64_t expected, uint64
 bool rumor_best_needs_rescoring(const rumor_best *best, uint64_t panel);
 /* True if the weights that were scored are the best now. */
 bool rumor_best_record(rumor_best *best, const rumor_pooled_score *score);
+void rumor_best_forget(rumor_best *best); /* So that the next weights to be scored are the best. */
 bool rumor_best_shows_overfitting(const rumor_best *best, uint64_t expected);

@@ -33,7 +33,8 @@ bool rumor_ledger_read(rumor_ledger *ledger, rumor_span sites, rumor_span best) 
         rumor_site site, *place;
         memcpy(&site, sites.data + at, sizeof site);
         if (site.rows > RUMOR_MAX_COUNT || !(site.samples >= 0 && site.samples < INFINITY) ||
-            site.name[RUMOR_MAX_NAME] || !(place = rumor_ledger_enrol(ledger, site.id, site.rows)))
+            !(site.former_samples <= site.samples) || site.name[RUMOR_MAX_NAME] ||
+            !(place = rumor_ledger_enrol(ledger, site.id, site.rows)))
             return false;
         *place = site;
     }

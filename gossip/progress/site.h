@@ -23,10 +23,11 @@ typedef struct {
 /* It travels, and is stored, as it is. */
 typedef struct {
     uint64_t id, rows, flags;
-    uint64_t seen_ms; /* The job's training time when it last took part. */
-    double samples;   /* Its share of the job's. */
+    uint64_t seen_ms;      /* The job's training time when it last took part. */
+    double samples;        /* Its share of the job's. */
+    double former_samples; /* Those from before it last gained many rows. */
     rumor_signature signature;
     char name[RUMOR_MAX_NAME + 1]; /* A peer's bytes. */
 } rumor_site;
 
-_Static_assert(sizeof(rumor_site) == 168, "checkpoints hold this layout");
+_Static_assert(sizeof(rumor_site) == 176, "checkpoints hold this layout");

@@ -28,7 +28,8 @@ static void on_notice(void *context, const rumor_notice *notice) {
     node->state.warnings += is_warning || notice->kind == RUMOR_NOTICE_OTHER_JOB;
     if (is_warning)
         snprintf(node->state.last_warning, sizeof node->state.last_warning, "%s", notice->text);
-    node->state.has_doubts |= notice->kind == RUMOR_NOTICE_DOUBT;
+    node->state.has_doubts |= notice->kind == RUMOR_NOTICE_DOUBT ||
+                              (is_warning && node->state.view.phase == RUMOR_PHASE_SETTLING);
     if (notice->text)
         rumor_sim_say(node, "", notice->text);
     if (notice->kind != RUMOR_NOTICE_MEMBER)

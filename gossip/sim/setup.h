@@ -48,7 +48,7 @@ typedef struct {
     float *weights; /* Borrowed, and may be changed. Once it has ended, they are its model. */
     uint64_t warnings, retirements, alarms;
     char last_warning[512];
-    bool has_doubts; /* It has given a warning that a real node's verdict would repeat. */
+    bool has_doubts; /* It has warned of its result, or as it ended. */
     /* Once it has ended: */
     bool is_cut_short;
     double kept_progress;

@@ -77,6 +77,14 @@ static uint64_t members_to_wait_for(const rumor_launch *l) {
     return is_new && node->settings.listens_beyond_loopback ? 2 : 1;
 }
 
+/* A --wait-for tells the job to go on without missing sites only if it is meant so: it is new, or
+ * the last run ended in a wait whose message asked for it. */
+static bool insists(const rumor_launch *l) {
+    uint64_t given = l->node.settings.wait_for;
+    return l->start == RUMOR_START_RESUME && !l->is_retry && given &&
+           given != l->node.standing.wait_for;
+}
+
 static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *err) {
     rumor_node *node = &l->node;
     rumor_job job = {.description = rumor_span_of(node->job.text),
@@ -91,8 +99,7 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
                      .wait_for = wait_for,
                      .held_out = rumor_evaluation_samples(node),
                      .has_gradients = true,
-                     .insists =
-                         l->start == RUMOR_START_RESUME && node->settings.wait_for && !l->is_retry,
+                     .insists = insists(l),
                      .spends_all = node->settings.wishes.budget || node->standing.keeps_last,
                      .serves_result = node->was_finished && node->standing.unserved};
     rumor_store store = rumor_stepper_store(node);
@@ -133,7 +140,8 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
         node->standing.keeps_last != kept_last || (node->standing.unserved && settings->data.path);
     if (node->standing.finished && !has_more_to_do) {
         fprintf(stderr,
-                "the job in %s is finished (%s); --extend with a larger budget trains on, and a "
+                "the job in %s is finished (%s); --extend with a larger budget trains on, with any "
+                "new sites, and a "
                 "new job needs another --dir\n",
                 settings->dir,
                 rumor_budget_in_words(node->job.terms.unit, node->standing.budget).text);

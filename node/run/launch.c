@@ -166,10 +166,10 @@ void rumor_launch_identify_site(rumor_launch *l) {
     if (resumes && digest == standing->data_digest)
         return;
     if (resumes)
-        rumor_log_warn(node->log, "the data differs from the last run's, %s",
-                       has_moved
-                           ? "and so does the node's name or place, so it counts as another site's"
-                           : "and replaces it as this site's");
+        rumor_log_doubt(node->log, "the data differs from the last run's, %s",
+                        has_moved
+                            ? "and so does the node's name or place, so it counts as another site's"
+                            : "and replaces it as this site's");
     standing->data_digest = digest;
     if (!resumes || has_moved)
         standing->site = place ^ digest;

@@ -132,7 +132,7 @@ static void publish(const rumor_watch *watch, rumor_watch_moment moment, const r
     summary.accuracy = f->metrics.regression ? NAN : f->metrics.accuracy;
     summary.rmse = f->metrics.regression ? f->metrics.rmse : NAN;
     summary.eval_age_s = isnan(f->metrics.loss) ? NAN : rumor_seconds() - f->evaluated_s;
-    if (!isnan(f->disagreement))
+    if (!isnan(f->disagreement) && !is_idle && f->members > 1)
         summary.agreement = watch->disagrees ? RUMOR_AGREEMENT_POOR : RUMOR_AGREEMENT_HEALTHY;
     summary.progress = f->progress;
     summary.seconds_left = is_idle ? NAN : f->seconds_left;

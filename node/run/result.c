@@ -56,10 +56,14 @@ static rumor_status save_and_report(rumor_node *node, rumor_checkpointer *checkp
     RUMOR_TRY(save(node, checkpointer, is_final || (node->was_finished && roll->has_ended),
                    keeps_best, &hash, err));
 
-    if (keeps_best)
-        rumor_learner_swap_best(node->learner);
-    if (keeps_best || !node->evaluator.is_of_final || node->evaluator.step != node->standing.step)
+    if (!node->evaluator.is_of_final || node->evaluator.step != node->standing.step)
         rumor_evaluate(node);
+    if (keeps_best) {
+        rumor_metrics last = node->figures.metrics;
+        rumor_learner_swap_best(node->learner);
+        rumor_evaluate(node);
+        rumor_verdict_check_choice(node, &last);
+    }
     rumor_evaluation_report(node);
     rumor_watch_flush(node->watch);
     if (phase != RUMOR_PHASE_STOPPED)
@@ -97,7 +101,7 @@ rumor_status rumor_node_conclude(rumor_node *node, rumor_checkpointer *checkpoin
     if (phase != RUMOR_PHASE_STOPPED)
         node->figures.progress = roll->is_cut_short ? roll->progress : 1;
     end.roll = roll;
-    rumor_descriptors_release();
+    rumor_descriptors_free_some();
     rumor_status status = save_and_report(node, checkpointer, phase, roll, end, err);
     free(roll);
     return status;

@@ -37,6 +37,7 @@ static void update_figures(trainer *t) {
     rumor_figures *figures = &t->node->figures;
     rumor_standing *standing = &t->node->standing;
     standing->budget = t->view.budget;
+    standing->wait_for = t->view.misses_sites ? 0 : t->node->settings.wait_for;
     if (t->view.phase == RUMOR_PHASE_TRAINING)
         standing->members = t->view.members;
     standing->cluster_samples = rumor_view_cluster_samples(&t->view, t->work);

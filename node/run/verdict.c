@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-enum { LINE = 900, LISTED_SITES = 8 };
+enum { LINE = 900, SHOWN_SITES = 8 };
 
 typedef struct {
     rumor_baseline score;
@@ -41,6 +41,17 @@ void rumor_verdict_check_score(rumor_node *node) {
                         trivial.how);
 }
 
+void rumor_verdict_check_choice(rumor_node *node, const rumor_metrics *last) {
+    static const double far_worse = 1.25;
+    const rumor_metrics *kept = &node->figures.metrics;
+    if (kept->loss > far_worse * last->loss)
+        rumor_log_doubt(
+            node->log,
+            "the saved weights are the best for all sites together, but this site's "
+            "held-out loss is %.4g with them and %.4g with the last; --keep last saves those",
+            kept->loss, last->loss);
+}
+
 static int by_falling_share(const void *first, const void *second) {
     const rumor_site *a = first, *b = second;
     return a->samples != b->samples ? (a->samples < b->samples ? 1 : -1)
@@ -58,16 +69,16 @@ static void say_sites(rumor_node *node, rumor_roll *roll) {
                       roll->count < 2 ? "this one alone" : "none has trained");
         return;
     }
-    for (size_t i = 0; i < roll->count && i < LISTED_SITES; i++) {
+    for (size_t i = 0; i < roll->count && i < SHOWN_SITES; i++) {
         const rumor_site *site = &roll->sites[i];
         listed += site->samples;
         rumor_text_append(line, sizeof line, "%s%s %.3g%%%s", i ? ", " : "", site->name,
                           100 * site->samples / all,
-                          site->flags & RUMOR_SITE_AWAY ? " (away at the end)" : "");
+                          site->flags & RUMOR_SITE_AWAY ? " (away)" : "");
     }
-    if (roll->count > LISTED_SITES)
+    if (roll->count > SHOWN_SITES)
         rumor_text_append(line, sizeof line, ", and %zu more with %.3g%%",
-                          roll->count - LISTED_SITES, 100 * (1 - listed / all));
+                          roll->count - SHOWN_SITES, 100 * (1 - listed / all));
     rumor_log_say(node->log, "sites, by their share of the training: %s", line);
 }
 
@@ -92,6 +103,9 @@ static void say_score(rumor_node *node) {
 void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best) {
     say_sites(node, roll);
     say_score(node);
+    if (roll->has_overfitted)
+        rumor_log_say(node->log, "ended early, at %.0f%% of the budget, since the model overfits",
+                      100 * roll->progress);
     if (kept_best)
         rumor_log_say(node->log,
                       "kept: the weights from %.0f%% of the budget, which had the lowest held-out "
@@ -101,6 +115,6 @@ void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best) {
     for (size_t i = 0; i < doubts.count; i++)
         rumor_log_say(node->log, "doubtful: %s", doubts.texts[i]);
     if (doubts.other_warnings)
-        rumor_log_say(node->log, "see also the %zu %swarning%s above", doubts.other_warnings,
-                      doubts.count ? "other " : "", doubts.other_warnings > 1 ? "s" : "");
+        rumor_log_say(node->log, "%swarnings in the log: %zu", doubts.count ? "other " : "",
+                      doubts.other_warnings);
 }

@@ -5,4 +5,6 @@
 
 /* Warns if a finished model is no better than a trivial answer. */
 void rumor_verdict_check_score(rumor_node *node);
+/* Warns if the weights that are best for all sites serve this one far worse than the last do. */
+void rumor_verdict_check_choice(rumor_node *node, const rumor_metrics *last);
 void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best); /* Sorts the roll. */

@@ -30,6 +30,7 @@ static const struct {
     {"place", offsetof(rumor_standing, place)},
     {"unserved", offsetof(rumor_standing, unserved)},
     {"keeps_last", offsetof(rumor_standing, keeps_last)},
+    {"wait_for", offsetof(rumor_standing, wait_for)},
 };
 
 static size_t count_fields(uint64_t format) {

@@ -26,6 +26,7 @@ typedef struct {
     uint64_t finished; /* 1 once the budget is spent, the cluster settled and the model saved. */
     uint64_t unserved; /* Sites that may then have lacked the result. */
     uint64_t keeps_last;
+    uint64_t wait_for; /* As given; but 0 if it has said that it waits for missing sites. */
 } rumor_standing;
 
 typedef struct {

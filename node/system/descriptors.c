@@ -39,7 +39,7 @@ void rumor_descriptors_reserve(void) {
     set_wanted(RESERVE);
 }
 
-void rumor_descriptors_release(void) {
+void rumor_descriptors_free_some(void) {
     set_wanted(RESERVE / 2);
 }
 

@@ -9,4 +9,4 @@ void rumor_descriptors_reserve(void); /* Also raises the limit as far as is allo
 int rumor_descriptors_open(const char *path, int flags, mode_t mode);
 void rumor_descriptors_refill(void); /* Call after closing one that came from the last. */
 /* Frees half of the reserve, for the reading that goes with a last save. */
-void rumor_descriptors_release(void);
+void rumor_descriptors_free_some(void);

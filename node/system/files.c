@@ -202,7 +202,8 @@ rumor_status rumor_dir_lock(const char *dir, int *descriptor, bool *is_unlocked,
     *descriptor = open(rumor_path_in(dir, "lock").text, O_RDWR | O_CREAT | O_CLOEXEC, 0666);
     if (*descriptor >= 0 && flock(*descriptor, LOCK_EX | LOCK_NB) == 0)
         return RUMOR_OK;
-    *is_unlocked = *descriptor >= 0 && errno != EWOULDBLOCK;
+    *is_unlocked = *descriptor >= 0 &&
+                   (errno == ENOLCK || errno == ENOSYS || errno == EOPNOTSUPP || errno == EINVAL);
     if (*is_unlocked)
         return RUMOR_OK;
     if (errno == EWOULDBLOCK)

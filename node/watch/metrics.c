@@ -11,6 +11,7 @@ typedef struct {
 
 static const metric of_cluster[] = {
     {"members", "members", "Members that are alive or suspect, this node included."},
+    {"missing_sites", "missing", "Sites that have trained and are now away."},
     {"progress_ratio", "progress", "The share of the job's budget that is spent."},
     {"remaining_seconds", "seconds_left", "The estimated time until the budget is spent."},
     {"cluster_samples_total", "cluster_samples", "Samples trained on by all nodes."},

@@ -53,6 +53,19 @@ def test_unlike_sites_wait_for_a_dead_one_and_say_so_everywhere(cluster):
     a.wait_for_exchanges()
 
 
+def test_an_unchanged_wait_for_does_not_go_on_without_a_site(cluster):
+    flags = {"model": "linear", "minutes": 30, "wait_for": 1}
+    a = cluster.start("a", **flags)
+    b = cluster.start("b", seed=a.address)
+    b.wait_for_exchanges()
+    a.stop()
+    b.stop()
+    a = cluster.start("a", **flags)
+    a.wait_for_warning("waiting for b")
+    a.stop()
+    cluster.start("a", **flags).wait("progress")  # As the warning has said.
+
+
 def test_a_node_that_was_away_takes_the_result_from_a_finished_one(cluster):
     ports = [f"127.0.0.1:{free_port()}" for _ in range(2)]
     a = cluster.start("a", listen=ports[0], samples="1M", model="linear", wait_for=2)
@@ -60,7 +73,7 @@ def test_a_node_that_was_away_takes_the_result_from_a_finished_one(cluster):
     b.wait("eval", lambda event: event["step"] > 0)
     b.stop()
     end = a.finish()
-    assert end["missing_sites"] == ["b"] and "b " in a.stderr and "(away at the end)" in a.stderr
+    assert end["missing_sites"] == ["b"] and "b " in a.stderr and "(away)" in a.stderr
     b = cluster.start("b", listen=ports[1])
     b.wait_for_warning("waiting for a")
     a = cluster.start("a", listen=ports[0])
@@ -94,6 +107,16 @@ def test_the_best_weights_are_saved_and_the_last_are_resumed(cluster, tables):
     assert last["kept_progress"] == 1 and last["eval_loss"] > 1.3 * best["eval_loss"]
     model = load_file(a.dir / "model.safetensors")
     assert all((stored[name] == values).all() for name, values in model.items())
+
+
+def test_a_site_that_holds_nothing_out_is_not_lost_to_early_weights(cluster, tables):
+    del cluster.defaults["eval_data"]
+    rows = tables[1].read_text().splitlines()
+    odd = [row.rsplit(",", 1)[0] + ",odd" for row in rows[1:9]]
+    tables[1].write_text("\n".join([rows[0], *odd]))
+    _, b = nodes = train_on(cluster, tables, epochs=100, classes="ill,well,odd")
+    assert finish_together(nodes)[0]["kept_progress"] == 1
+    assert "holds no samples out" in b.stderr
 
 
 def test_a_default_budget_ends_early_when_the_model_overfits(cluster, tables):

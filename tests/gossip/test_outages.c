@@ -343,6 +343,19 @@ static bool is_nearly_done(const rumor_world *world) {
     return node(world, 0).view.cluster_samples > BUDGET * 9 / 10;
 }
 
+Test(outages, many_rows_added_before_a_late_resume_are_warned_of) {
+    rumor_world *world = new_job(2, 1);
+    for (size_t i = 0; i < 2; i++)
+        rumor_world_start(world, i, (rumor_node_plan){.founds = !i, .wait_for = 2, .classes = 0xf});
+    cr_assert(rumor_world_run_until(world, is_nearly_done, HOUR));
+    rumor_world_stop(world, 1);
+    pass(world, 300);
+    rumor_world_start(world, 1, (rumor_node_plan){.rows = 2000});
+    expect_one_result(world, HOUR, 1);
+    expect_warning(world, 0, "n1 missed much of the training");
+    finish(world, 1);
+}
+
 Test(outages, an_unlike_site_that_joins_late_is_warned_of) {
     rumor_world *world = new_job(2, 1);
     restart(world, by_label, 0);
