@@ -130,6 +130,12 @@ static bool change_seats(rumor_round_plan *plan, const rumor_table *changes) {
     return has_lost;
 }
 
+/* The best weights may then be from before the model saw its rows. */
+static bool came_late(const rumor_round_plan *plan, const rumor_site *site) {
+    double share = (double)site->rows / (double)rumor_plan_roster(plan).rows;
+    return site->samples - site->former_samples < 0.9 * share * (double)plan->ledger.samples;
+}
+
 /* Once the budget is spent, the sites stay as they were at that moment. */
 static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
     rumor_ledger *ledger = &plan->ledger;
@@ -149,7 +155,7 @@ static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
             continue;
         site->flags &= RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE;
         if (seat->flags & RUMOR_SEAT_UNLIKE) {
-            if (!(site->flags & RUMOR_SITE_UNLIKE)) /* They may be from before it came. */
+            if (!(site->flags & RUMOR_SITE_UNLIKE) && came_late(plan, site))
                 rumor_best_forget(&ledger->best);
             site->flags = RUMOR_SITE_UNLIKE;
             site->signature = seat->signature;
@@ -203,14 +209,11 @@ static void record_timings(rumor_plan_head *head, const rumor_report_head *repor
         smooth(&head->exchange_us, fmin(1e3 * (double)report->exchange_ms, most_us));
 }
 
-/* No score speaks for a site that holds nothing out, unless its data is like the others'. */
+/* No score speaks for a site that holds nothing out. */
 static bool scores_speak_for_all(const rumor_round_plan *plan) {
-    for (size_t i = 0; i < plan->seats.count; i++) {
-        const rumor_seat *seat = rumor_plan_seat_at(plan, i);
-        const rumor_site *site = rumor_table_find(&plan->ledger.sites, seat->site);
-        if (!seat->held_out && site && !(site->flags & RUMOR_SITE_ALIKE))
+    for (size_t i = 0; i < plan->seats.count; i++)
+        if (!rumor_plan_seat_at(plan, i)->held_out)
             return false;
-    }
     return true;
 }
 
