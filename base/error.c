@@ -2,8 +2,7 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-
-#include "base/text.h"
+#include <string.h>
 
 void rumor_error_set(rumor_error *err, rumor_status status, const char *format, ...) {
     va_list args;
@@ -19,6 +18,8 @@ rumor_status rumor_wrap(rumor_error *err, const char *format, ...) {
     va_start(args, format);
     vsnprintf(err->message, sizeof err->message, format, args);
     va_end(args);
-    rumor_text_append(err->message, sizeof err->message, ": %s", cause.message);
+    size_t used = strlen(err->message);
+    snprintf(err->message + used, sizeof err->message - used, ": %.*s",
+             (int)sizeof cause.message - 3, cause.message);
     return err->status;
 }

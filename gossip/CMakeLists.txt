@@ -11,11 +11,11 @@ add_library(rumor_gossip STATIC
     membership/suspicion.c membership/throttle.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
     net/listener.c net/transport.c net/visit.c
-    peer/loop.c peer/open.c peer/trainer.c
+    peer/loop.c peer/open.c peer/options.c peer/trainer.c
     progress/attendance.c progress/best.c progress/ledger.c progress/memory.c progress/result.c
     sim/agenda.c sim/faults.c sim/links.c sim/model.c sim/process.c sim/scale.c sim/state.c
     sim/trainer.c sim/world.c
-    wire/digest.c wire/pack.c wire/summary.c wire/wire.c)
+    wire/digest.c wire/fields.c wire/pack.c wire/summary.c wire/wire.c)
 target_link_libraries(rumor_gossip PUBLIC rumor_base ${MSGPACK_LIBRARY} PkgConfig::sodium
                       PkgConfig::uv PkgConfig::zmq Threads::Threads)
 target_include_directories(rumor_gossip SYSTEM PUBLIC ${MSGPACK_INCLUDE_DIR})

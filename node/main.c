@@ -148,6 +148,8 @@ static rumor_status dispatch(char **args, rumor_error *err) {
     if (**args == '-')
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "a command comes before %s, as in 'rumor run'; see rumor --help", *args);
+    if (!guess.nearest)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "unknown command '%s'; see rumor --help", *args);
     return rumor_fail(err, RUMOR_BAD_INPUT, "unknown command '%s'; the nearest is '%s'", *args,
                       guess.nearest);
 }

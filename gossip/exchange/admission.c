@@ -85,7 +85,7 @@ void rumor_admission_copy_result(rumor_exchange *x, uint64_t holder) {
 /* A branch that has admitted this node waits for it, so it comes before one that has not yet. */
 static bool is_worth_switching(const rumor_admission *a, const rumor_message *message) {
     return a->stage == RUMOR_APPLYING && !is_same_or_next(&message->branch, &a->target) &&
-           message->type == RUMOR_MSG_WANT && message->item.is_new;
+           message->type == RUMOR_MSG_WANT && message->want.item.is_new;
 }
 
 void rumor_admission_hear(rumor_exchange *x, const rumor_message *message) {
@@ -198,9 +198,9 @@ static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
 
 static void take_fragment(rumor_exchange *x, const rumor_inbound *in) {
     rumor_admission *a = &x->admission;
-    rumor_span bytes = in->message.payload;
+    rumor_span bytes = in->message.chunk.bytes;
     rumor_task task = {.kind = RUMOR_TASK_WRITE, .serial = a->serial, .output_size = bytes.size};
-    rumor_state_locate(&x->job.traits, plan_of_copy(x), in->message.chunk, &task);
+    rumor_state_locate(&x->job.traits, plan_of_copy(x), in->message.chunk.index, &task);
     if (bytes.size &&
         (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
         rumor_warn_malformed(x->group, in->origin);

@@ -47,13 +47,9 @@ bool rumor_download_is_complete(const rumor_download *d) {
 
 static bool ask(const rumor_download *d, rumor_group *group, size_t first, size_t count,
                 bool again) {
-    return rumor_send_bulk(group, d->source,
-                           (rumor_message){.type = RUMOR_MSG_WANT,
-                                           .serial = d->serial,
-                                           .item = d->item,
-                                           .chunk = first,
-                                           .count = count,
-                                           .again = again});
+    return rumor_send_bulk(
+        group, d->source,
+        (rumor_message){.type = RUMOR_MSG_WANT, .want = {d->serial, d->item, first, count, again}});
 }
 
 static void expect_answer(rumor_download *d, rumor_group *group) {
@@ -72,19 +68,19 @@ static void ask_for_missing(rumor_download *d, rumor_group *group) {
 }
 
 /* False if it does not fit the item. */
-static bool store(rumor_download *d, const rumor_message *chunk) {
+static bool store(rumor_download *d, const rumor_message *message) {
     if (d->item.kind == RUMOR_ITEM_STATE)
-        return chunk->chunk < d->chunks;
-    if (!d->chunks && chunk->size && chunk->size <= d->most_size) {
-        expect_chunks(d, rumor_divide_up(d->size = chunk->size, RUMOR_CHUNK));
+        return message->chunk.index < d->chunks;
+    if (!d->chunks && message->chunk.item_size && message->chunk.item_size <= d->most_size) {
+        expect_chunks(d, rumor_divide_up(d->size = message->chunk.item_size, RUMOR_CHUNK));
         d->asked = rumor_min(d->asked, d->chunks);
         d->failed |= !(d->bytes = malloc(d->size));
     }
-    size_t at = chunk->chunk * RUMOR_CHUNK;
-    if (d->failed || chunk->size != d->size || at >= d->size ||
-        chunk->payload.size != rumor_min(RUMOR_CHUNK, d->size - at))
+    size_t at = message->chunk.index * RUMOR_CHUNK;
+    if (d->failed || message->chunk.item_size != d->size || at >= d->size ||
+        message->chunk.bytes.size != rumor_min(RUMOR_CHUNK, d->size - at))
         return false;
-    memcpy(d->bytes + at, chunk->payload.data, chunk->payload.size);
+    memcpy(d->bytes + at, message->chunk.bytes.data, message->chunk.bytes.size);
     return true;
 }
 
@@ -97,14 +93,16 @@ void rumor_download_switch(rumor_download *d, rumor_group *group, uint64_t sourc
 
 bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
-    if (message->from != d->source || message->serial != d->serial || d->failed)
+    uint64_t serial =
+        message->type == RUMOR_MSG_STATUS ? message->status.serial : message->chunk.serial;
+    if (message->from != d->source || serial != d->serial || d->failed)
         return false;
     bool was_in_doubt = d->is_in_doubt;
     d->heard_ms = rumor_now_ms(group);
     d->is_in_doubt = false;
     if (message->type == RUMOR_MSG_STATUS) {
-        d->failed = message->availability == RUMOR_NEVER_READY;
-        if (message->availability == RUMOR_READY && was_in_doubt)
+        d->failed = message->status.availability == RUMOR_NEVER_READY;
+        if (message->status.availability == RUMOR_READY && was_in_doubt)
             ask_for_missing(d, group);
         return false;
     }
@@ -113,9 +111,9 @@ bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbo
         d->failed = true;
         return false;
     }
-    if (d->has[message->chunk])
+    if (d->has[message->chunk.index])
         return false;
-    d->has[message->chunk] = true;
+    d->has[message->chunk.index] = true;
     d->received++;
     expect_answer(d, group);
     return true;

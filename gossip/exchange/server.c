@@ -99,8 +99,7 @@ static void reply(rumor_exchange *x, uint64_t asker, const rumor_route *route,
 
 static void send_status(rumor_exchange *x, const request *r, rumor_availability availability) {
     reply(x, r->asker, &r->route,
-          (rumor_message){
-              .type = RUMOR_MSG_STATUS, .serial = r->serial, .availability = availability});
+          (rumor_message){.type = RUMOR_MSG_STATUS, .status = {r->serial, availability}});
 }
 
 static void send_bytes(rumor_exchange *x, const request *r, rumor_span bytes) {
@@ -109,10 +108,10 @@ static void send_bytes(rumor_exchange *x, const request *r, rumor_span bytes) {
         reply(
             x, r->asker, &r->route,
             (rumor_message){.type = RUMOR_MSG_CHUNK,
-                            .serial = r->serial,
-                            .chunk = i,
-                            .size = bytes.size,
-                            .payload = {bytes.data + at, rumor_min(RUMOR_CHUNK, bytes.size - at)}});
+                            .chunk = {r->serial,
+                                      i,
+                                      bytes.size,
+                                      {bytes.data + at, rumor_min(RUMOR_CHUNK, bytes.size - at)}}});
     }
 }
 
@@ -138,9 +137,8 @@ void rumor_server_on_read(rumor_exchange *x, const rumor_task *task) {
     if (!task->failed)
         reply(x, task->peer, &task->reply,
               (rumor_message){.type = RUMOR_MSG_CHUNK,
-                              .serial = task->serial,
-                              .chunk = task->chunk,
-                              .payload = {task->output, task->output_size}});
+                              .chunk = {task->serial, task->chunk,
+                                        .bytes = {task->output, task->output_size}}});
 }
 
 static void serve(rumor_exchange *x, const request *r, const rumor_delta *delta) {
@@ -158,15 +156,16 @@ static void serve(rumor_exchange *x, const request *r, const rumor_delta *delta)
 }
 
 void rumor_server_on_want(rumor_exchange *x, const rumor_inbound *in) {
-    const rumor_message *want = &in->message;
-    const rumor_item *item = &want->item;
-    request r = {.key = rumor_mix(want->from + (item->kind << 32 | item->low << 16 | item->high)),
-                 .asker = want->from,
-                 .serial = want->serial,
+    const rumor_message *message = &in->message;
+    const rumor_item *item = &message->want.item;
+    request r = {.key =
+                     rumor_mix(message->from + (item->kind << 32 | item->low << 16 | item->high)),
+                 .asker = message->from,
+                 .serial = message->want.serial,
                  .item = *item,
-                 .first = want->chunk,
-                 .count = want->count};
-    if (!want->relayed)
+                 .first = message->want.first,
+                 .count = message->want.count};
+    if (!message->relayed)
         r.route = *in->origin;
     r.key += item->history;
     rumor_delta *delta = NULL;
@@ -174,11 +173,11 @@ void rumor_server_on_want(rumor_exchange *x, const rumor_inbound *in) {
     request *waiting;
     if (availability == RUMOR_PENDING && (waiting = rumor_table_put(&x->server.requests, r.key)))
         *waiting = r;
-    if (availability == RUMOR_READY && !want->again)
+    if (availability == RUMOR_READY && !message->want.again)
         serve(x, &r, delta);
     else if (availability == RUMOR_READY && item->kind == RUMOR_ITEM_STATE && x->server.reads)
         send_status(x, &r, RUMOR_PENDING);
-    else if (availability == RUMOR_NEVER_READY || want->again)
+    else if (availability == RUMOR_NEVER_READY || message->want.again)
         send_status(x, &r, availability);
 }
 

@@ -196,7 +196,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
         for (; asked < rumor_min(size, d->done + window * RUMOR_FILE_CHUNK) && may_ask(d);
              asked += RUMOR_FILE_CHUNK)
             rumor_visit_send(
-                visit, (rumor_message){.type = RUMOR_MSG_ASK_FILE, .hash = hash, .offset = asked});
+                visit, (rumor_message){.type = RUMOR_MSG_ASK_FILE, .ask_file = {hash, asked}});
 
         const rumor_message *answer = rumor_visit_receive(visit, TICK_MS);
         uint64_t waited_ms = rumor_clock_ms() - moved_ms;
@@ -213,13 +213,14 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
                 break;
             continue;
         }
-        if (answer->type == RUMOR_MSG_BUSY || answer->payload.size)
+        if (answer->type == RUMOR_MSG_BUSY ||
+            (answer->type == RUMOR_MSG_FILE && answer->file.bytes.size))
             d->hoped_ms = rumor_clock_ms();
-        if (answer->type != RUMOR_MSG_FILE || answer->offset != d->done ||
-            answer->payload.size != rumor_min(RUMOR_FILE_CHUNK, size - d->done))
+        if (answer->type != RUMOR_MSG_FILE || answer->file.offset != d->done ||
+            answer->file.bytes.size != rumor_min(RUMOR_FILE_CHUNK, size - d->done))
             break;
-        RUMOR_TRY(append(d, answer->payload, err));
-        *d->fetcher->received += answer->payload.size;
+        RUMOR_TRY(append(d, answer->file.bytes, err));
+        *d->fetcher->received += answer->file.bytes.size;
         window = rumor_min(window + 1, allowed.most_window);
         d->patience_ms = rumor_clamp(rumor_max(4 * waited_ms, d->patience_ms * 7 / 8),
                                      LEAST_PATIENCE_MS, MOST_PATIENCE_MS);

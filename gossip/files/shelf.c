@@ -120,8 +120,7 @@ static void reply(rumor_shelf *shelf, const request *asked, rumor_message_type t
     rumor_message message = {.type = type,
                              .from = shelf->id,
                              .to = asked->reader,
-                             .offset = asked->offset,
-                             .payload = {shelf->chunk, size}};
+                             .file = {asked->offset, {shelf->chunk, size}}};
     rumor_span frame = {shelf->frame,
                         rumor_wire_encode(&message, shelf->frame, sizeof shelf->frame)};
     shelf->send(shelf->context, &(rumor_route){.caller = asked->caller}, frame);
@@ -167,7 +166,8 @@ bool rumor_shelf_take(rumor_shelf *shelf, const rumor_route *origin, rumor_span 
     rumor_record records[RUMOR_MAX_RECORDS];
     if (rumor_wire_decode(frame, &message, records) != RUMOR_WIRE_OK)
         return false;
-    request asked = {origin->caller, message.from, message.offset, find(shelf, message.hash)};
+    request asked = {origin->caller, message.from, message.ask_file.offset,
+                     find(shelf, message.ask_file.hash)};
     if (!asked.file || asked.offset >= asked.file->id.size) {
         reply(shelf, &asked, RUMOR_MSG_FILE, 0);
     } else if (!admit(shelf, &asked)) {

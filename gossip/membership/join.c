@@ -97,9 +97,9 @@ static void send_table(rumor_group *group, const rumor_route *route, uint64_t to
 
 /* `to` is 0 to sync with whoever listens there now. */
 static void request_sync(rumor_group *group, const rumor_route *route, uint64_t to) {
-    rumor_message request = {.type = RUMOR_MSG_SYNC, .stamp_ms = group->now_ms};
+    rumor_message request = {.type = RUMOR_MSG_SYNC, .sync.stamp_ms = group->now_ms};
     if (!route->caller)
-        request.address = rumor_span_of(route->address);
+        request.sync.dialled = rumor_span_of(route->address);
     send_table(group, route, to, request, to == 0);
 }
 
@@ -130,7 +130,11 @@ static void seed_answered(rumor_group *group, const rumor_inbound *in) {
 /* Hearing our own request is the one sure way to tell that a seed is this node, whatever names,
  * interfaces and NAT lie between. */
 static void on_own_message(rumor_group *group, const rumor_inbound *in) {
-    rumor_seed *seed = find_seed(group, in->message.address);
+    const rumor_message *message = &in->message;
+    rumor_seed *seed = message->type == RUMOR_MSG_ASK_JOB
+                           ? find_seed(group, message->ask_job.dialled)
+                       : message->type == RUMOR_MSG_SYNC ? find_seed(group, message->sync.dialled)
+                                                         : NULL;
     if (!seed || seed->is_me)
         return;
     seed->is_me = true;
@@ -142,13 +146,14 @@ static void on_job(rumor_group *group, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
     if (!message->job) /* It is waiting for a job itself. */
         return;
-    if (message->job != rumor_digest(message->payload.data, message->payload.size)) {
+    if (message->job !=
+        rumor_digest(message->offer.description.data, message->offer.description.size)) {
         rumor_warn_malformed(group, in->origin);
         return;
     }
     rumor_notice notice = {.kind = group->job_digest ? RUMOR_NOTICE_OTHER_JOB : RUMOR_NOTICE_JOB,
                            .address = in->origin->address,
-                           .job = message->payload,
+                           .job = message->offer.description,
                            .budget = message->budget};
     if (group->job_digest ? rumor_may_warn(group) : !group->join.has_offer)
         rumor_notify(group, notice);
@@ -162,7 +167,7 @@ void rumor_join_on_stranger(rumor_group *group, const rumor_inbound *in) {
     if (in->message.from == group->self.id)
         on_own_message(group, in);
     else if (type == RUMOR_MSG_ASK_JOB || type == RUMOR_MSG_SYNC)
-        rumor_reply(group, in, (rumor_message){.type = RUMOR_MSG_JOB, .payload = group->job});
+        rumor_reply(group, in, (rumor_message){.type = RUMOR_MSG_JOB, .offer = {group->job}});
     else if (type == RUMOR_MSG_JOB && !in->origin->caller)
         on_job(group, in);
 }
@@ -185,9 +190,9 @@ void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in) {
     const rumor_member *member = rumor_members_find(group, in->message.from);
     if (member)
         retire_predecessors(group, &member->record);
-    rumor_message reply = {.type = RUMOR_MSG_SYNCED, .stamp_ms = in->message.stamp_ms};
+    rumor_message reply = {.type = RUMOR_MSG_SYNCED, .synced.stamp_ms = in->message.sync.stamp_ms};
     if (in->origin->caller)
-        reply.address = rumor_span_of(in->origin->address);
+        reply.synced.callers_host = rumor_span_of(in->origin->address);
     send_table(group, in->origin, in->message.from, reply, false);
     if (member && !member->route) /* Shows a newcomer at once that it can be dialled. */
         rumor_ping(group, member);
@@ -195,7 +200,7 @@ void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in) {
 
 void rumor_join_on_synced(rumor_group *group, const rumor_inbound *in) {
     rumor_reach_seen_at(group, in);
-    rumor_probe_sample(group, in);
+    rumor_probe_sample(group, in->message.from, in->message.synced.stamp_ms);
     seed_answered(group, in);
 }
 
@@ -237,7 +242,7 @@ static void retry_seed(rumor_group *group, rumor_seed *seed) {
     else
         rumor_send_via(
             group, &route, 0,
-            (rumor_message){.type = RUMOR_MSG_ASK_JOB, .address = rumor_span_of(seed->address)});
+            (rumor_message){.type = RUMOR_MSG_ASK_JOB, .ask_job = {rumor_span_of(seed->address)}});
 }
 
 static bool is_due_for_retry(const rumor_group *group, const rumor_member *member) {

@@ -28,15 +28,15 @@ uint64_t rumor_period_ms(const rumor_group *group) {
 
 void rumor_ping(rumor_group *group, const rumor_member *member) {
     rumor_send(group, member, RUMOR_LANE_CONTROL,
-               (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms});
+               (rumor_message){.type = RUMOR_MSG_PING, .ping.stamp_ms = group->now_ms});
 }
 
 /* Replies echo the request's stamp, so even one that comes too late teaches us the link's delay.
  * But a peer that wakes from a pause answers many old pings at once, so late samples are capped
  * and rationed. */
-void rumor_probe_sample(rumor_group *group, const rumor_inbound *in) {
+void rumor_probe_sample(rumor_group *group, uint64_t from, uint64_t stamp_ms) {
     rumor_probe *probe = &group->probe;
-    uint64_t stamp_ms = in->message.stamp_ms, period_ms = rumor_period_ms(group);
+    uint64_t period_ms = rumor_period_ms(group);
     if (!stamp_ms || stamp_ms > group->now_ms)
         return;
     uint64_t sample = rumor_min(group->now_ms - stamp_ms, period_ms);
@@ -48,7 +48,7 @@ void rumor_probe_sample(rumor_group *group, const rumor_inbound *in) {
     double error = (double)sample - probe->round_trip_ms;
     probe->round_trip_ms += error / 8;
     probe->deviation_ms += (fabs(error) - probe->deviation_ms) / 4;
-    rumor_member *member = rumor_members_find(group, in->message.from);
+    rumor_member *member = rumor_members_find(group, from);
     if (member)
         member->round_trip_ms = sample;
 }
@@ -63,9 +63,8 @@ void rumor_probe_strain(rumor_group *group) {
 }
 
 static void report_to_asker(rumor_group *group, struct rumor_relay *relay, bool answered) {
-    rumor_send_via(
-        group, &relay->route, relay->asker,
-        (rumor_message){.type = RUMOR_MSG_PROBED, .subject = relay->subject, .answered = answered});
+    rumor_send_via(group, &relay->route, relay->asker,
+                   (rumor_message){.type = RUMOR_MSG_PROBED, .probed = {relay->subject, answered}});
     relay->asker = 0;
 }
 
@@ -93,20 +92,19 @@ void rumor_probe_heard(rumor_group *group, uint64_t id) {
 void rumor_probe_on_ping(rumor_group *group, const rumor_inbound *in) {
     rumor_reply(group, in,
                 (rumor_message){.type = RUMOR_MSG_ACK,
-                                .stamp_ms = in->message.stamp_ms,
-                                .digest = rumor_members_digest(group)});
+                                .ack = {in->message.ping.stamp_ms, rumor_members_digest(group)}});
 }
 
 void rumor_probe_on_ack(rumor_group *group, const rumor_inbound *in) {
-    rumor_probe_sample(group, in);
-    if (in->message.digest != rumor_members_digest(group))
+    rumor_probe_sample(group, in->message.from, in->message.ack.stamp_ms);
+    if (in->message.ack.members_digest != rumor_members_digest(group))
         rumor_join_tables_differ(group, in);
 }
 
 void rumor_probe_on_probe(rumor_group *group, const rumor_inbound *in) {
     struct rumor_relay request = {.asker = in->message.from,
-                                  .subject = in->message.subject,
-                                  .deadline_ms = group->now_ms + in->message.wait_ms,
+                                  .subject = in->message.probe.subject,
+                                  .deadline_ms = group->now_ms + in->message.probe.wait_ms,
                                   .route = *in->origin};
     const rumor_member *subject = rumor_members_find(group, request.subject);
     for (size_t i = 0; subject && i < RUMOR_RELAYS; i++) {
@@ -120,10 +118,10 @@ void rumor_probe_on_probe(rumor_group *group, const rumor_inbound *in) {
 }
 
 void rumor_probe_on_probed(rumor_group *group, const rumor_inbound *in) {
-    if (!group->probe.target || in->message.subject != group->probe.target)
+    if (!group->probe.target || in->message.probed.subject != group->probe.target)
         return;
     group->probe.helpers_heard++;
-    if (in->message.answered)
+    if (in->message.probed.answered)
         target_answered(group);
 }
 
@@ -144,15 +142,16 @@ static void ask_helpers(rumor_group *group, rumor_member *target) {
         count = rumor_members_pick_many(group, can_help, helpers, HELPERS);
     }
     rumor_message request = {.type = RUMOR_MSG_PROBE,
-                             .subject = probe->target,
-                             .wait_ms = rumor_min((probe->next_at_ms - group->now_ms) / 2, 60000)};
+                             .probe.subject = probe->target,
+                             .probe.wait_ms =
+                                 rumor_min((probe->next_at_ms - group->now_ms) / 2, 60000)};
     for (size_t i = 0; i < count; i++)
         rumor_send(group, helpers[i], RUMOR_LANE_CONTROL, request);
     probe->helpers = count;
     probe->indirect_at_ms = RUMOR_NEVER;
 
     /* Perhaps only this route has failed: try its other addresses, and its own connection. */
-    rumor_message ping = {.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms};
+    rumor_message ping = {.type = RUMOR_MSG_PING, .ping.stamp_ms = group->now_ms};
     if (!target->record.dial_out && target->caller)
         rumor_send_via(group, &(rumor_route){.caller = target->caller}, probe->target, ping);
     if (!target->record.dial_out)
@@ -192,8 +191,9 @@ static void begin_probe(rumor_group *group) {
     probe->next_at_ms = rumor_after(group, PERIOD_TIMEOUTS * timeout_ms);
     rumor_ping(group, target);
     if (target->record.dial_out) { /* If it can be dialled after all, this is how it learns so. */
-        rumor_send_everywhere(group, target, probe->target,
-                              (rumor_message){.type = RUMOR_MSG_PING, .stamp_ms = group->now_ms});
+        rumor_send_everywhere(
+            group, target, probe->target,
+            (rumor_message){.type = RUMOR_MSG_PING, .ping.stamp_ms = group->now_ms});
         ask_helpers(group, target);
     }
 }

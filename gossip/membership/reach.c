@@ -19,11 +19,12 @@ static bool is_loopback(const char *address) {
  * names the address that its sender dialled, and a SYNCED the host that our call came from. */
 void rumor_reach_seen_at(rumor_group *group, const rumor_inbound *in) {
     rumor_reach *reach = &group->reach;
-    rumor_span seen = in->message.address;
+    bool is_reply = in->message.type == RUMOR_MSG_SYNCED;
+    rumor_span seen = is_reply ? in->message.synced.callers_host : in->message.sync.dialled;
     char address[RUMOR_MAX_ADDRESS + 1], known[RUMOR_MAX_ADDRESS + 1];
     if (!reach->wildcard_port || !rumor_next_address(&seen, address))
         return;
-    if (in->message.type == RUMOR_MSG_SYNCED)
+    if (is_reply)
         rumor_text_append(address, sizeof address, ":%u", reach->wildcard_port);
     size_t count = 0;
     for (rumor_span list = group->self.addresses; rumor_next_address(&list, known); count++)

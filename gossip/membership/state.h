@@ -110,7 +110,7 @@ typedef struct {
 
 uint64_t rumor_period_ms(const rumor_group *group); /* Between probes. */
 void rumor_ping(rumor_group *group, const rumor_member *member);
-void rumor_probe_sample(rumor_group *group, const rumor_inbound *in);
+void rumor_probe_sample(rumor_group *group, uint64_t from, uint64_t stamp_ms);
 void rumor_probe_strain(rumor_group *group);
 void rumor_probe_heard(rumor_group *group, uint64_t id);
 void rumor_probe_on_ping(rumor_group *group, const rumor_inbound *in);

@@ -69,7 +69,7 @@ static rumor_message swap_message(rumor_group *group, rumor_message_type type, s
     write_own(group, &out);
     for (size_t i = 0; i < count; i++)
         write_held(group, others[i], &out);
-    return (rumor_message){.type = type, .payload = {buffer, out.size}};
+    return (rumor_message){.type = type, .swap.summaries = {buffer, out.size}};
 }
 
 static void merge(rumor_group *group, const rumor_dated_summary *heard) {
@@ -85,7 +85,7 @@ void rumor_summaries_on_swap(rumor_group *group, const rumor_inbound *in) {
     if (in->message.type == RUMOR_MSG_SWAP)
         rumor_reply(group, in, swap_message(group, RUMOR_MSG_SWAPPED, buffer));
     rumor_reader reader;
-    rumor_reader_open(&reader, in->message.payload);
+    rumor_reader_open(&reader, in->message.swap.summaries);
     for (rumor_dated_summary heard; rumor_wire_read_summary(&reader, &heard);)
         merge(group, &heard);
     if (!rumor_reader_close(&reader))
@@ -114,13 +114,13 @@ static bool is_in_picture(const rumor_group *group, const rumor_member *member) 
     return rumor_member_is_live(member) || !rumor_member_has_successor(group, member);
 }
 
-/* One page: this node, and the members from id `subject` on. The reply names the next page. */
+/* One page: this node, and the members from an id on. The reply names the next page. */
 void rumor_summaries_on_ask_picture(rumor_group *group, const rumor_inbound *in) {
     char buffer[RUMOR_MAX_RECORDS * RUMOR_MAX_SUMMARY_BYTES];
     rumor_writer out = {.data = buffer, .capacity = sizeof buffer};
     rumor_record records[RUMOR_MAX_RECORDS] = {group->self};
     size_t count = 1, total = group->members.table.count;
-    size_t next = rumor_table_rank(&group->members.table, in->message.subject);
+    size_t next = rumor_table_rank(&group->members.table, in->message.ask_picture.first_id);
     write_own(group, &out);
     for (; next < total && count < RUMOR_MAX_RECORDS; next++) {
         const rumor_member *member = rumor_members_at(group, next);
@@ -130,13 +130,14 @@ void rumor_summaries_on_ask_picture(rumor_group *group, const rumor_inbound *in)
         write_held(group, member, &out);
     }
     uint64_t next_page = next < total ? rumor_members_at(group, next)->record.id : 0;
-    rumor_reply(group, in,
-                (rumor_message){.type = RUMOR_MSG_PICTURE,
-                                .records = records,
-                                .record_count = count,
-                                .subject = next_page,
-                                .payload = {buffer, out.size},
-                                .absence = {(const char *)&group->absence, sizeof group->absence}});
+    rumor_reply(
+        group, in,
+        (rumor_message){.type = RUMOR_MSG_PICTURE,
+                        .records = records,
+                        .record_count = count,
+                        .picture.next_id = next_page,
+                        .picture.summaries = {buffer, out.size},
+                        .picture.absence = {(const char *)&group->absence, sizeof group->absence}});
 }
 
 rumor_picture *rumor_group_picture(rumor_group *group) {

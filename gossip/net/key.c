@@ -1,6 +1,7 @@
 #include "gossip/net/key.h"
 
 #include <sodium.h>
+#include <stdio.h>
 #include <string.h>
 
 static const char prefix[] = "rumor-key-1-";

@@ -1,5 +1,8 @@
 /* Speaks the first steps of ZeroMQ's wire protocol by hand: ZMTP 3.0's greeting, which names the
- * security mechanism, and CurveZMQ's HELLO, which only a holder of the right key answers. */
+ * security mechanism, and CurveZMQ's HELLO, which only a holder of the right key answers.
+ *
+ * ZeroMQ's socket monitor cannot do this. A listener that wants a key usually hangs up before its
+ * greeting is out, so the monitor reports that just as it does any other program on the port. */
 #include "gossip/net/knock.h"
 
 #include <errno.h>

@@ -75,13 +75,13 @@ static rumor_status add_page(rumor_picture **picture, const rumor_message *page,
     if (!grown)
         return rumor_out_of_memory(err);
     *picture = grown;
-    grown->absence = rumor_absence_read(page->absence);
+    grown->absence = rumor_absence_read(page->picture.absence);
     grown->count = count;
     for (size_t i = known; i < count; i++)
         grown->nodes[i] = rumor_portrait_of(&page->records[i - known + skipped]);
 
     rumor_reader in;
-    rumor_reader_open(&in, page->payload);
+    rumor_reader_open(&in, page->picture.summaries);
     for (rumor_dated_summary dated; rumor_wire_read_summary(&in, &dated);)
         for (size_t i = known; i < count; i++)
             if (grown->nodes[i].id == dated.id)
@@ -95,8 +95,8 @@ static rumor_status read_pages(rumor_visit *visit, const char *address, const ru
     enum { MOST_PAGES = RUMOR_MAX_MEMBERS / (RUMOR_MAX_RECORDS - 1) + 1 };
     uint64_t first_id = 0;
     for (size_t pages = 0; pages < MOST_PAGES && (!pages || first_id); pages++) {
-        rumor_visit_send(visit,
-                         (rumor_message){.type = RUMOR_MSG_ASK_PICTURE, .subject = first_id});
+        rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_PICTURE,
+                                                .ask_picture.first_id = first_id});
         const rumor_message *page = rumor_visit_receive(visit, KNOCK_AFTER_MS);
         if (!page && !pages)
             RUMOR_TRY(rumor_knock(address, keys, err));
@@ -107,7 +107,7 @@ static rumor_status read_pages(rumor_visit *visit, const char *address, const ru
                               "it speaks protocol version %u and this program speaks version %d",
                               (unsigned)page->version, RUMOR_PROTOCOL_VERSION);
         RUMOR_TRY(add_page(out, page, err));
-        first_id = page->subject;
+        first_id = page->picture.next_id;
     }
     return RUMOR_OK;
 }

@@ -27,7 +27,7 @@ void rumor_write_array(rumor_writer *out, size_t count);
 void rumor_write_number(rumor_writer *out, uint64_t value);
 void rumor_write_bytes(rumor_writer *out, rumor_span bytes);
 
-/* Reading allocates nothing, whatever the input claims. After a failure every read gives zero. */
+/* No claim in the input makes reading allocate. After a failure every read gives zero. */
 typedef struct {
     rumor_span input;
     size_t offset;

@@ -42,3 +42,43 @@ void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summ
     portrait->age_ms = dated->age_ms;
     portrait->summary = dated->summary;
 }
+
+#define SUMMARY(kind, member, most) RUMOR_FIELD(rumor_dated_summary, kind, member, most)
+
+static const rumor_field summary_fields[] = {
+    SUMMARY(NUMBER, id, UINT64_MAX),
+    SUMMARY(COUNT, serial, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, age_ms, RUMOR_MAX_COUNT),
+    SUMMARY(TEXT, summary.device, RUMOR_MAX_DEVICE),
+    SUMMARY(NUMBER, summary.phase, RUMOR_PHASE_STRANDED),
+    SUMMARY(COUNT, summary.step, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.samples, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.members, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.exchanges, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.cluster_samples, RUMOR_MAX_COUNT),
+    SUMMARY(COUNT, summary.bytes_sent, INT64_MAX),
+    SUMMARY(COUNT, summary.bytes_received, INT64_MAX),
+    SUMMARY(NUMBER, summary.agreement, RUMOR_AGREEMENT_POOR),
+    SUMMARY(REAL, summary.samples_per_s, UINT32_MAX),
+    SUMMARY(REAL, summary.loss, UINT32_MAX),
+    SUMMARY(REAL, summary.lr, UINT32_MAX),
+    SUMMARY(REAL, summary.eval_loss, UINT32_MAX),
+    SUMMARY(REAL, summary.accuracy, UINT32_MAX),
+    SUMMARY(REAL, summary.rmse, UINT32_MAX),
+    SUMMARY(REAL, summary.eval_age_s, UINT32_MAX),
+    SUMMARY(REAL, summary.progress, UINT32_MAX),
+    SUMMARY(REAL, summary.seconds_left, UINT32_MAX),
+    SUMMARY(REAL, summary.disagreement, UINT32_MAX),
+    {0},
+};
+
+void rumor_wire_write_summary(rumor_writer *out, const rumor_dated_summary *dated) {
+    rumor_fields_write(out, summary_fields, dated);
+}
+
+bool rumor_wire_read_summary(rumor_reader *in, rumor_dated_summary *out) {
+    if (in->offset == in->input.size)
+        return false;
+    rumor_fields_read(in, summary_fields, out);
+    return !in->failed;
+}

@@ -55,7 +55,7 @@ typedef struct {
 
 enum { RUMOR_MAX_SUMMARY_BYTES = 256 };
 
-/* A payload holds any number of these, one after another. Both are in wire.c. */
+/* A payload holds any number of these, one after another. */
 void rumor_wire_write_summary(rumor_writer *out, const rumor_dated_summary *dated);
 /* False at the end of the input, or if it is malformed. */
 bool rumor_wire_read_summary(rumor_reader *in, rumor_dated_summary *out);
@@ -82,6 +82,8 @@ typedef struct {
     char names[RUMOR_NAMED_SITES][RUMOR_MAX_NAME + 1]; /* Of the first. */
     char wait[448];                                    /* What it waits for, in words; or "". */
 } rumor_absence;
+
+_Static_assert(sizeof(rumor_absence) <= RUMOR_MAX_ABSENCE, "it travels in one field");
 
 rumor_absence rumor_absence_read(rumor_span bytes); /* Empty if they are malformed. */
 

@@ -4,32 +4,12 @@
 #include <string.h>
 
 #include "base/util.h"
-#include "gossip/wire/summary.h"
-
-/* One table per structure drives both directions, so the two cannot drift apart. */
-typedef struct {
-    enum {
-        END,
-        NUMBER,    /* uint64_t */
-        COUNT,     /* The same, but one past its limit is sent as the limit. */
-        REAL,      /* double, as the bits of a float */
-        BYTES,     /* rumor_span */
-        ADDRESSES, /* rumor_span */
-        TEXT,      /* char[most + 1] */
-    } kind;
-    size_t offset;
-    uint64_t most;
-} field;
 
 #define ANY UINT64_MAX
-#define RECORD(kind, member, most)                                                                 \
-    { kind, offsetof(rumor_record, member), most }
-#define MESSAGE(kind, member, most)                                                                \
-    { kind, offsetof(rumor_message, member), most }
-#define SUMMARY(kind, member, most)                                                                \
-    { kind, offsetof(rumor_dated_summary, member), most }
+#define RECORD(kind, member, most) RUMOR_FIELD(rumor_record, kind, member, most)
+#define MESSAGE(kind, member, most) RUMOR_FIELD(rumor_message, kind, member, most)
 
-static const field record_fields[] = {
+static const rumor_field record_fields[] = {
     RECORD(NUMBER, id, ANY),
     RECORD(NUMBER, incarnation, RUMOR_MAX_COUNT),
     RECORD(NUMBER, state, RUMOR_LEFT),
@@ -50,10 +30,10 @@ static const field record_fields[] = {
     RECORD(NUMBER, anchors[1], ANY),
     RECORD(BYTES, name, RUMOR_MAX_NAME),
     RECORD(ADDRESSES, addresses, RUMOR_MAX_ADDRESSES),
-    {END, 0, 0},
+    {0},
 };
 
-static const field header_fields[] = {
+static const rumor_field header_fields[] = {
     MESSAGE(NUMBER, job, ANY),
     MESSAGE(NUMBER, from, ANY),
     MESSAGE(NUMBER, to, ANY),
@@ -67,68 +47,56 @@ static const field header_fields[] = {
     MESSAGE(COUNT, branch.samples, RUMOR_MAX_COUNT),
     MESSAGE(NUMBER, branch.waiting, 1),
     MESSAGE(NUMBER, branch.ended, RUMOR_MAX_COUNT),
-    {END, 0, 0},
+    {0},
 };
 
-static const field summary_fields[] = {
-    SUMMARY(NUMBER, id, ANY),
-    SUMMARY(COUNT, serial, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, age_ms, RUMOR_MAX_COUNT),
-    SUMMARY(TEXT, summary.device, RUMOR_MAX_DEVICE),
-    SUMMARY(NUMBER, summary.phase, RUMOR_PHASE_STRANDED),
-    SUMMARY(COUNT, summary.step, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, summary.samples, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, summary.members, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, summary.exchanges, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, summary.cluster_samples, RUMOR_MAX_COUNT),
-    SUMMARY(COUNT, summary.bytes_sent, INT64_MAX),
-    SUMMARY(COUNT, summary.bytes_received, INT64_MAX),
-    SUMMARY(NUMBER, summary.agreement, RUMOR_AGREEMENT_POOR),
-    SUMMARY(REAL, summary.samples_per_s, UINT32_MAX),
-    SUMMARY(REAL, summary.loss, UINT32_MAX),
-    SUMMARY(REAL, summary.lr, UINT32_MAX),
-    SUMMARY(REAL, summary.eval_loss, UINT32_MAX),
-    SUMMARY(REAL, summary.accuracy, UINT32_MAX),
-    SUMMARY(REAL, summary.rmse, UINT32_MAX),
-    SUMMARY(REAL, summary.eval_age_s, UINT32_MAX),
-    SUMMARY(REAL, summary.progress, UINT32_MAX),
-    SUMMARY(REAL, summary.seconds_left, UINT32_MAX),
-    SUMMARY(REAL, summary.disagreement, UINT32_MAX),
-    {END, 0, 0},
-};
+#define ID(member) MESSAGE(NUMBER, member, ANY)
+#define AMOUNT(member) MESSAGE(NUMBER, member, RUMOR_MAX_COUNT)
+#define UP_TO(member, most) MESSAGE(NUMBER, member, most)
+#define ADDRESS(member) MESSAGE(ADDRESSES, member, RUMOR_MAX_ADDRESS)
+#define PAYLOAD(member) MESSAGE(BYTES, member, RUMOR_MAX_PAYLOAD)
 
-#define STAMP MESSAGE(NUMBER, stamp_ms, RUMOR_MAX_COUNT)
-#define DIGEST MESSAGE(NUMBER, digest, ANY)
-#define SUBJECT MESSAGE(NUMBER, subject, ANY)
-#define SERIAL MESSAGE(NUMBER, serial, RUMOR_MAX_COUNT)
-#define CHUNK MESSAGE(NUMBER, chunk, UINT32_MAX)
-#define OFFSET MESSAGE(NUMBER, offset, RUMOR_MAX_COUNT)
-#define ADDRESS MESSAGE(ADDRESSES, address, RUMOR_MAX_ADDRESS)
-#define PAYLOAD MESSAGE(BYTES, payload, RUMOR_MAX_PAYLOAD)
+/* A member's bulk messages have a connection of their own, and wait for its cap on bandwidth. Files
+ * go to a reader over the reader's own connection. */
+typedef enum { CONTROL, BULK, FILES } traffic_class;
 
-static const field body_fields[RUMOR_MSG_TYPES][12] = {
-    [RUMOR_MSG_ASK_JOB] = {ADDRESS},
-    [RUMOR_MSG_JOB] = {PAYLOAD},
-    [RUMOR_MSG_SYNC] = {STAMP, ADDRESS},
-    [RUMOR_MSG_SYNCED] = {STAMP, ADDRESS},
-    [RUMOR_MSG_PING] = {STAMP},
-    [RUMOR_MSG_ACK] = {STAMP, DIGEST},
-    [RUMOR_MSG_PROBE] = {SUBJECT, MESSAGE(NUMBER, wait_ms, 60000)},
-    [RUMOR_MSG_PROBED] = {SUBJECT, MESSAGE(NUMBER, answered, 1)},
-    [RUMOR_MSG_WANT] = {SERIAL, MESSAGE(NUMBER, item.kind, RUMOR_ITEM_STATE),
-                        MESSAGE(NUMBER, item.history, ANY), MESSAGE(NUMBER, item.parent, ANY),
-                        MESSAGE(NUMBER, item.low, RUMOR_MAX_MEMBERS),
-                        MESSAGE(NUMBER, item.high, RUMOR_MAX_MEMBERS),
-                        MESSAGE(NUMBER, item.is_new, 1), CHUNK,
-                        MESSAGE(NUMBER, count, RUMOR_MOST_IN_FLIGHT), MESSAGE(NUMBER, again, 1)},
-    [RUMOR_MSG_CHUNK] = {SERIAL, CHUNK, MESSAGE(NUMBER, size, RUMOR_MAX_COUNT), PAYLOAD},
-    [RUMOR_MSG_STATUS] = {SERIAL, MESSAGE(NUMBER, availability, RUMOR_NEVER_READY)},
-    [RUMOR_MSG_SWAP] = {PAYLOAD},
-    [RUMOR_MSG_SWAPPED] = {PAYLOAD},
-    [RUMOR_MSG_ASK_PICTURE] = {SUBJECT},
-    [RUMOR_MSG_PICTURE] = {SUBJECT, PAYLOAD, MESSAGE(BYTES, absence, sizeof(rumor_absence))},
-    [RUMOR_MSG_ASK_FILE] = {MESSAGE(BYTES, hash, RUMOR_FILE_HASH_BYTES), OFFSET},
-    [RUMOR_MSG_FILE] = {OFFSET, PAYLOAD},
+static const struct {
+    traffic_class class;
+    rumor_field body[11];
+} types[RUMOR_MSG_TYPES] = {
+    [RUMOR_MSG_VERSION] = {CONTROL, {{0}}},
+    [RUMOR_MSG_ASK_JOB] = {CONTROL, {ADDRESS(ask_job.dialled)}},
+    [RUMOR_MSG_JOB] = {CONTROL, {PAYLOAD(offer.description)}},
+    [RUMOR_MSG_SYNC] = {CONTROL, {AMOUNT(sync.stamp_ms), ADDRESS(sync.dialled)}},
+    [RUMOR_MSG_SYNCED] = {CONTROL, {AMOUNT(synced.stamp_ms), ADDRESS(synced.callers_host)}},
+    [RUMOR_MSG_PING] = {CONTROL, {AMOUNT(ping.stamp_ms)}},
+    [RUMOR_MSG_ACK] = {CONTROL, {AMOUNT(ack.stamp_ms), ID(ack.members_digest)}},
+    [RUMOR_MSG_PROBE] = {CONTROL, {ID(probe.subject), UP_TO(probe.wait_ms, 60000)}},
+    [RUMOR_MSG_PROBED] = {CONTROL, {ID(probed.subject), UP_TO(probed.answered, 1)}},
+    [RUMOR_MSG_WANT] = {BULK,
+                        {AMOUNT(want.serial), UP_TO(want.item.kind, RUMOR_ITEM_STATE),
+                         ID(want.item.history), ID(want.item.parent),
+                         UP_TO(want.item.low, RUMOR_MAX_MEMBERS),
+                         UP_TO(want.item.high, RUMOR_MAX_MEMBERS), UP_TO(want.item.is_new, 1),
+                         UP_TO(want.first, UINT32_MAX), UP_TO(want.count, RUMOR_MOST_IN_FLIGHT),
+                         UP_TO(want.again, 1)}},
+    [RUMOR_MSG_CHUNK] = {BULK,
+                         {AMOUNT(chunk.serial), UP_TO(chunk.index, UINT32_MAX),
+                          AMOUNT(chunk.item_size), PAYLOAD(chunk.bytes)}},
+    [RUMOR_MSG_STATUS] = {BULK,
+                          {AMOUNT(status.serial), UP_TO(status.availability, RUMOR_NEVER_READY)}},
+    [RUMOR_MSG_ANCHOR] = {CONTROL, {{0}}},
+    [RUMOR_MSG_BUSY] = {FILES, {{0}}},
+    [RUMOR_MSG_SWAP] = {CONTROL, {PAYLOAD(swap.summaries)}},
+    [RUMOR_MSG_SWAPPED] = {CONTROL, {PAYLOAD(swap.summaries)}},
+    [RUMOR_MSG_ASK_PICTURE] = {CONTROL, {ID(ask_picture.first_id)}},
+    [RUMOR_MSG_PICTURE] = {CONTROL,
+                           {ID(picture.next_id), PAYLOAD(picture.summaries),
+                            MESSAGE(BYTES, picture.absence, RUMOR_MAX_ABSENCE)}},
+    [RUMOR_MSG_ASK_FILE] = {FILES,
+                            {MESSAGE(BYTES, ask_file.hash, RUMOR_FILE_HASH_BYTES),
+                             AMOUNT(ask_file.offset)}},
+    [RUMOR_MSG_FILE] = {FILES, {AMOUNT(file.offset), PAYLOAD(file.bytes)}},
 };
 
 /* The headers and acknowledgement of each full packet; those of the last, and the encryption. */
@@ -137,17 +105,7 @@ double rumor_wire_ms(size_t size, uint64_t bandwidth) {
 }
 
 bool rumor_wire_is_bulk(uint64_t type) {
-    return type == RUMOR_MSG_WANT || type == RUMOR_MSG_CHUNK || type == RUMOR_MSG_STATUS;
-}
-
-bool rumor_wire_address_ok(rumor_span text) {
-    for (size_t i = 0; i < text.size; i++) {
-        char c = text.data[i];
-        bool letter = (c >= 'a' && c <= 'z') || (c >= 'A' && c <= 'Z');
-        if (!letter && !(c >= '0' && c <= '9') && !(c && strchr(".:-_[]%,", c)))
-            return false;
-    }
-    return true;
+    return type < RUMOR_MSG_TYPES && types[type].class == BULK;
 }
 
 bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]) {
@@ -159,64 +117,6 @@ bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]) {
     size_t used = comma ? length + 1 : length;
     *list = (rumor_span){list->data + used, list->size - used};
     return true;
-}
-
-typedef union {
-    float real;
-    uint32_t bits;
-} float_bits;
-
-static size_t count_fields(const field *fields) {
-    size_t count = 0;
-    while (fields[count].kind != END)
-        count++;
-    return count;
-}
-
-static void write_fields(rumor_writer *out, const field *fields, const void *object) {
-    rumor_write_array(out, count_fields(fields));
-    for (const field *f = fields; f->kind != END; f++) {
-        const void *value = (const char *)object + f->offset;
-        if (f->kind == NUMBER)
-            rumor_write_number(out, *(const uint64_t *)value);
-        else if (f->kind == COUNT)
-            rumor_write_number(out, rumor_min(*(const uint64_t *)value, f->most));
-        else if (f->kind == REAL)
-            rumor_write_number(out, (float_bits){.real = (float)*(const double *)value}.bits);
-        else if (f->kind == TEXT)
-            rumor_write_bytes(out, (rumor_span){value, strnlen(value, f->most)});
-        else
-            rumor_write_bytes(out, *(const rumor_span *)value);
-    }
-}
-
-static void read_fields(rumor_reader *in, const field *fields, void *object) {
-    size_t count = count_fields(fields);
-    in->failed |= rumor_read_array(in, count) != count;
-    for (const field *f = fields; f->kind != END; f++) {
-        void *value = (char *)object + f->offset;
-        if (f->kind == NUMBER || f->kind == COUNT)
-            *(uint64_t *)value = rumor_read_number(in, f->most);
-        else if (f->kind == REAL)
-            *(double *)value = (float_bits){.bits = (uint32_t)rumor_read_number(in, f->most)}.real;
-        else if (f->kind == TEXT)
-            rumor_span_copy(rumor_read_bytes(in, f->most), value, f->most + 1);
-        else
-            *(rumor_span *)value = rumor_read_bytes(in, f->most);
-        if (f->kind == ADDRESSES)
-            in->failed |= !rumor_wire_address_ok(*(rumor_span *)value);
-    }
-}
-
-void rumor_wire_write_summary(rumor_writer *out, const rumor_dated_summary *dated) {
-    write_fields(out, summary_fields, dated);
-}
-
-bool rumor_wire_read_summary(rumor_reader *in, rumor_dated_summary *out) {
-    if (in->offset == in->input.size)
-        return false;
-    read_fields(in, summary_fields, out);
-    return !in->failed;
 }
 
 enum { PARTS = 5 }; /* [version, type, header, records, body] */
@@ -238,24 +138,24 @@ size_t rumor_wire_encode(const rumor_message *message, char *frame, size_t capac
     rumor_write_number(&out, RUMOR_PROTOCOL_VERSION);
     rumor_write_number(&out, message->type);
     if (!bare) {
-        write_fields(&out, header_fields, message);
+        rumor_fields_write(&out, header_fields, message);
         rumor_write_array(&out, message->record_count);
         for (size_t i = 0; i < message->record_count; i++)
-            write_fields(&out, record_fields, &message->records[i]);
-        write_fields(&out, body_fields[message->type], message);
+            rumor_fields_write(&out, record_fields, &message->records[i]);
+        rumor_fields_write(&out, types[message->type].body, message);
     }
     return out.failed ? 0 : out.size;
 }
 
 static void read_message(rumor_reader *in, rumor_message *out, rumor_record *records) {
-    read_fields(in, header_fields, out);
+    rumor_fields_read(in, header_fields, out);
     out->records = records;
     out->record_count = rumor_read_array(in, RUMOR_MAX_RECORDS);
     for (size_t i = 0; i < out->record_count && !in->failed; i++) {
-        read_fields(in, record_fields, &records[i]);
+        rumor_fields_read(in, record_fields, &records[i]);
         in->failed |= records[i].id == 0;
     }
-    read_fields(in, body_fields[out->type], out);
+    rumor_fields_read(in, types[out->type].body, out);
     in->failed |= out->from == 0;
 }
 

@@ -1,8 +1,9 @@
 /* gossip/wire/wire.h: the messages that nodes send each other; docs/protocol.md gives their
- * meaning. Decoding checks every field against its limit and allocates nothing. Any thread. */
+ * meaning. Decoding checks every field against its limit, and no claim in a frame makes it
+ * allocate. Any thread. */
 #pragma once
 
-#include "gossip/wire/pack.h"
+#include "gossip/wire/fields.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian in memory");
 
@@ -18,6 +19,7 @@ enum {
     RUMOR_MAX_ADDRESSES = 400, /* One member's, joined by commas. */
     RUMOR_ANCHORS = 2,
     RUMOR_FILE_HASH_BYTES = 32,
+    RUMOR_MAX_ABSENCE = 2048,
 };
 
 /* The limit on every count and time. Sums of 65,536 of them still fit in 63 bits. */
@@ -112,11 +114,64 @@ typedef struct {
     const rumor_record *records;
     size_t record_count;
 
-    /* Each type has some of these; the rest are 0. */
-    uint64_t stamp_ms, wait_ms, digest, subject, answered, offset;
-    uint64_t serial, chunk, count, again, size, availability;
-    rumor_item item;
-    rumor_span address, hash, payload, absence;
+    union { /* By its type. VERSION, ANCHOR and BUSY have no body. */
+        struct {
+            rumor_span dialled;
+        } ask_job;
+        struct {
+            rumor_span description;
+        } offer; /* JOB */
+        struct {
+            uint64_t stamp_ms;
+            rumor_span dialled;
+        } sync;
+        struct {
+            uint64_t stamp_ms;
+            rumor_span callers_host;
+        } synced;
+        struct {
+            uint64_t stamp_ms;
+        } ping;
+        struct {
+            uint64_t stamp_ms, members_digest;
+        } ack;
+        struct {
+            uint64_t subject, wait_ms;
+        } probe;
+        struct {
+            uint64_t subject, answered;
+        } probed;
+        struct {
+            uint64_t serial;
+            rumor_item item;
+            uint64_t first, count, again;
+        } want;
+        struct {
+            uint64_t serial, index, item_size;
+            rumor_span bytes;
+        } chunk;
+        struct {
+            uint64_t serial, availability;
+        } status;
+        struct {
+            rumor_span summaries;
+        } swap; /* And SWAPPED. */
+        struct {
+            uint64_t first_id;
+        } ask_picture;
+        struct {
+            uint64_t next_id;
+            rumor_span summaries, absence;
+        } picture;
+        struct {
+            rumor_span hash;
+            uint64_t offset;
+        } ask_file;
+        struct {
+            uint64_t offset;
+            rumor_span bytes;
+        } file;
+    };
 } rumor_message;
 
 /* Returns the size, or 0 if the message does not fit. Always writes this build's version. */
@@ -145,7 +200,5 @@ bool rumor_wire_is_bulk(uint64_t type);
 /* A glance at the type, which says nothing of the rest. */
 bool rumor_wire_is(rumor_span frame, rumor_message_type type);
 
-/* True if `text` holds only what host names, IP addresses and ports are made of. */
-bool rumor_wire_address_ok(rumor_span text);
 /* Takes the first address off a comma-separated list. False once the list is empty. */
 bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]);

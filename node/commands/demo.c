@@ -1,4 +1,4 @@
-/* `rumor demo`: real `rumor run` processes on loopback. They share this one's stderr, and learn
+/* `rumor demo`: real `rumor run` processes on loopback. They learn
  * nothing that a node on another machine would not: a seed address, the key and their own data. */
 #include <dirent.h>
 #include <errno.h>
@@ -15,6 +15,7 @@
 #include "model/compute/cpu/cpus.h"
 #include "model/compute/gpu/devices.h"
 #include "node/commands/commands.h"
+#include "node/commands/demo_view.h"
 #include "node/settings/access.h"
 
 enum { DEFAULT_NODES = 4, MOST_NODES = 256, POLL_MS = 10 };
@@ -26,6 +27,7 @@ typedef struct {
     rumor_device_list gpus; /* Those that the nodes take in turn. */
     pid_t pids[MOST_NODES]; /* 0 unless it is running. */
     char seed[RUMOR_MAX_ADDRESS + 1];
+    rumor_demo_view view;
     sigset_t signals, original_signals;
     bool made_dir, stopping;
     int worst_exit;
@@ -90,6 +92,7 @@ static _Noreturn void become_node(const demo *d, size_t index) {
     set_flag(RUMOR_FLAG_HTTP, index ? NULL : values[RUMOR_FLAG_HTTP]); /* One page shows all. */
     setenv("TERM", "dumb", 1); /* Several progress bars cannot share one line. */
 
+    rumor_demo_view_adopt(&d->view);
     prctl(PR_SET_PDEATHSIG, SIGTERM);
     sigprocmask(SIG_SETMASK, &d->original_signals, NULL);
     rumor_path program = {""};
@@ -145,6 +148,24 @@ static size_t supervise(demo *d) {
         running += d->pids[i] != 0;
     }
     return running;
+}
+
+/* The first node that still runs speaks for all. */
+static void follow(demo *d, const rumor_key *key) {
+    for (size_t running = 1, first = 0; running;) {
+        running = supervise(d);
+        rumor_demo_view_relay(&d->view, name_of(d, first).text);
+        while (running && !d->pids[first])
+            first++;
+        if (!running || !rumor_demo_view_is_stale(&d->view))
+            continue;
+        json_t *start = last_event(d, first, "start");
+        if (start)
+            rumor_demo_view_draw(&d->view, json_string_value(json_object_get(start, "listen")),
+                                 key);
+        json_decref(start);
+    }
+    rumor_demo_view_erase(&d->view);
 }
 
 static rumor_status make_dir(demo *d, rumor_error *err) {
@@ -263,10 +284,11 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
     sigaddset(&d.signals, SIGCHLD);
     sigprocmask(SIG_BLOCK, &d.signals, &d.original_signals);
     find_gpus(checked.device, &d.gpus); /* A driver's threads must find the signals blocked. */
+    rumor_demo_view_open(&d.view);
     spawn(&d, 0);
     json_t *start = NULL;
     while (supervise(&d) && !(start = last_event(&d, 0, "start")))
-        continue;
+        rumor_demo_view_relay(&d.view, name_of(&d, 0).text);
     if (start) {
         snprintf(d.seed, sizeof d.seed, "%s", json_string_value(json_object_get(start, "listen")));
         json_decref(start);
@@ -275,8 +297,7 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err) {
     }
     for (size_t i = 1; i < d.count && !d.stopping; i++)
         spawn(&d, i);
-    while (supervise(&d))
-        continue;
+    follow(&d, &key);
     remove_if_unused(&d);
     if (d.worst_exit) /* The node has said why. */
         return (rumor_status)rumor_min((uint64_t)d.worst_exit, RUMOR_REFUSED);

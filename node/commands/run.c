@@ -45,18 +45,11 @@ static void prepare_process(void) {
 static rumor_status open_peer(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
-    RUMOR_TRY(rumor_peer_open(
-        &(rumor_peer_config){.name = settings->name,
-                             .listen = settings->listen,
-                             .advertise = settings->advertise,
-                             .seeds = settings->seeds,
-                             .seed_count = settings->seed_count,
-                             .key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key,
-                             .insecure = settings->insecure,
-                             .bandwidth = settings->bandwidth,
-                             .context = node,
-                             .notify = rumor_announce_notice},
-        &node->peer, err));
+    rumor_peer_config config = settings->peer.config;
+    config.key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key;
+    config.context = node;
+    config.notify = rumor_announce_notice;
+    RUMOR_TRY(rumor_peer_open(&config, &node->peer, err));
     peer_to_stop = node->peer;
     if (stop_requested)
         rumor_peer_leave(node->peer);
@@ -74,7 +67,7 @@ static uint64_t members_to_wait_for(const rumor_launch *l) {
     if (l->recovery.saved.checkpoint.standing.finished)
         return node->standing.members;
     bool is_new = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
-    return is_new && node->settings.listens_beyond_loopback ? 2 : 1;
+    return is_new && node->settings.peer.listens_beyond_loopback ? 2 : 1;
 }
 
 /* A --wait-for tells the job to go on without missing sites only if it is meant so: it is new, or
@@ -149,7 +142,7 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
     }
     if (!settings->data.path)
         return rumor_fail(err, RUMOR_BAD_INPUT, "run needs --data: " RUMOR_DATA_KINDS);
-    if (settings->extend && l->start != RUMOR_START_RESUME && !settings->seed_count)
+    if (settings->extend && l->start != RUMOR_START_RESUME && !settings->peer.config.seed_count)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "--extend: %s holds no job, and no --seed names one", settings->dir);
     RUMOR_TRY(rumor_access_find(settings, &l->access, err));
@@ -158,7 +151,7 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
     RUMOR_TRY(rumor_data_open(&settings->data, &node->data, err));
     if (l->start == RUMOR_START_RESUME)
         RUMOR_TRY(rumor_launch_prepare_learner(l, err));
-    else if (!settings->seed_count)
+    else if (!settings->peer.config.seed_count)
         RUMOR_TRY(rumor_launch_found(l, err));
 
     if (l->lock < 0) {

@@ -12,6 +12,7 @@
 #include "node/watch/overview.h"
 #include "node/watch/replay.h"
 #include "node/watch/status_table.h"
+#include "node/watch/terminal.h"
 
 typedef struct {
     char address[RUMOR_MAX_ADDRESS + 1]; /* Of the member to ask. */
@@ -65,15 +66,12 @@ static rumor_status print_json(const json_t *overview, rumor_error *err) {
 }
 
 static void print_table(const json_t *overview, bool is_watching) {
-    enum { OTHER_LINES = 8 };
-    rumor_terminal terminal = rumor_terminal_of_stdout();
-    bool in_place = is_watching && terminal.can_redraw;
-    if (in_place) /* Clears the screen, and cuts long lines rather than wrap them. */
-        fputs("\033[H\033[J\033[?7l", stdout);
-    rumor_roster_print(overview, &terminal,
-                       in_place ? rumor_excess(terminal.rows, OTHER_LINES) : SIZE_MAX);
-    if (is_watching)
-        fputs(in_place ? "\033[?7h" : "\n", stdout);
+    bool is_redrawn = is_watching && rumor_terminal_of_stdout().can_redraw;
+    if (is_redrawn)
+        fputs("\033[H\033[J", stdout);
+    rumor_status_table_print(overview, is_redrawn);
+    if (is_watching && !is_redrawn)
+        putchar('\n');
 }
 
 static rumor_status show(const inquirer *in, rumor_error *err) {
@@ -128,7 +126,7 @@ rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err) {
     rumor_settings settings = {.dir = values[RUMOR_FLAG_DIR] ? values[RUMOR_FLAG_DIR]
                                                              : RUMOR_DEFAULT_DIR,
                                .key_file = values[RUMOR_FLAG_KEY_FILE],
-                               .insecure = values[RUMOR_FLAG_INSECURE]};
+                               .peer.config.insecure = values[RUMOR_FLAG_INSECURE]};
     inquirer in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
     rumor_access access;
     RUMOR_TRY(choose_member(&in, flags, settings.dir, err));

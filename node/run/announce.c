@@ -17,7 +17,7 @@ static void print_join_command(const rumor_launch *l) {
                           settings->split ? settings->split : "");
     rumor_log_say(l->node.log, "to join: rumor run --data PATH%s --seed %s%s", shard,
                   rumor_peer_address(l->node.peer),
-                  settings->insecure                   ? " --insecure"
+                  settings->peer.config.insecure       ? " --insecure"
                   : l->access.origin != RUMOR_KEY_NONE ? " --key-file cluster.key"
                                                        : " --listen 127.0.0.1:0 --dir DIR");
 }
@@ -39,14 +39,15 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     rumor_log_say(node->log, "data: %s%s", rumor_data_summary(node->data), batch);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
-    if (settings->insecure)
+    if (settings->peer.config.insecure)
         rumor_log_warn(
             node->log,
             "--insecure: anyone who can reach this node can read and change its weights");
-    if (settings->listens_beyond_loopback && !strncmp(rumor_peer_address(node->peer), "127.", 4))
+    if (settings->peer.listens_beyond_loopback &&
+        !strncmp(rumor_peer_address(node->peer), "127.", 4))
         rumor_log_warn(node->log,
                        "%s leads only to loopback, so no other machine can reach this node",
-                       settings->listen);
+                       settings->peer.config.listen);
     if (l->access.origin == RUMOR_KEY_NEW)
         rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
                       l->access.path.text);
@@ -55,7 +56,7 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
             node->log,
             "%s cannot be locked on its file system, so take care that no other node uses it",
             settings->dir);
-    if (l->start != RUMOR_START_JOIN && settings->listen && !node->was_finished)
+    if (l->start != RUMOR_START_JOIN && settings->peer.config.listen && !node->was_finished)
         print_join_command(l);
     if (wait_for > 1)
         rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,

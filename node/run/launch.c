@@ -18,7 +18,7 @@ rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
         const rumor_error *damage = l->recovery.damage;
         if (damage->status == RUMOR_OK)
             damage++;
-        if (damage->status != RUMOR_OK && !settings->seed_count)
+        if (damage->status != RUMOR_OK && !settings->peer.config.seed_count)
             return rumor_fail(err, RUMOR_BAD_INPUT,
                               "no sound checkpoint: %s; give a --seed to rejoin, or another --dir",
                               damage->message);
@@ -156,8 +156,8 @@ void rumor_launch_identify_site(rumor_launch *l) {
     rumor_standing *standing = &node->standing;
     uint64_t digest = rumor_data_digest(node->data);
     char name[PATH_MAX + HOST_NAME_MAX] = "";
-    if (node->settings.name)
-        rumor_text_append(name, sizeof name, "%s", node->settings.name);
+    if (node->settings.peer.config.name)
+        rumor_text_append(name, sizeof name, "%s", node->settings.peer.config.name);
     else if (realpath(node->settings.dir, name))
         gethostname(name + strlen(name), HOST_NAME_MAX);
     uint64_t place = rumor_digest(name, strlen(name));

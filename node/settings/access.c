@@ -3,19 +3,11 @@
 #include <stdlib.h>
 #include <string.h>
 
-static rumor_status read_key(const char *path, rumor_key *key, rumor_error *err) {
-    char *text;
-    RUMOR_TRY(rumor_file_read_text(path, 4096, &text, err));
-    rumor_status status = rumor_key_parse(text, key, err);
-    free(text);
-    return status == RUMOR_OK ? RUMOR_OK : rumor_wrap(err, "%s", path);
-}
-
 rumor_status rumor_access_find(const rumor_settings *settings, rumor_access *out,
                                rumor_error *err) {
     *out = (rumor_access){.path = rumor_path_in(settings->dir, "cluster.key")};
     const char *variable = getenv("RUMOR_KEY");
-    if (settings->insecure)
+    if (settings->peer.config.insecure)
         return RUMOR_OK;
     out->origin = RUMOR_KEY_GIVEN;
     if (settings->key_file && !strncmp(settings->key_file, "rumor-key-", strlen("rumor-key-")) &&
@@ -23,22 +15,22 @@ rumor_status rumor_access_find(const rumor_settings *settings, rumor_access *out
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "--key-file takes a path; put the key itself in RUMOR_KEY");
     if (settings->key_file)
-        return read_key(settings->key_file, &out->key, err);
+        return rumor_read_key_file(settings->key_file, &out->key, err);
     if (variable && *variable)
         return rumor_key_parse(variable, &out->key, err) == RUMOR_OK ? RUMOR_OK
                                                                      : rumor_wrap(err, "RUMOR_KEY");
     out->origin = RUMOR_KEY_STORED;
     if (rumor_path_exists(out->path.text))
-        return read_key(out->path.text, &out->key, err);
+        return rumor_read_key_file(out->path.text, &out->key, err);
     out->origin = RUMOR_KEY_NONE;
-    if (!settings->listens_beyond_loopback && !settings->dials_beyond_loopback)
+    if (!settings->peer.listens_beyond_loopback && !settings->peer.dials_beyond_loopback)
         return RUMOR_OK;
-    if (settings->seed_count)
+    if (settings->peer.config.seed_count)
         return rumor_fail(
             err, RUMOR_BAD_INPUT,
             "this node %s beyond loopback, so it needs the cluster's key: give --key-file with "
             "a copy of the founder's cluster.key, or set RUMOR_KEY",
-            settings->dials_beyond_loopback ? "dials" : "listens");
+            settings->peer.dials_beyond_loopback ? "dials" : "listens");
     out->origin = RUMOR_KEY_NEW;
     return rumor_key_generate(&out->key, err);
 }
@@ -60,7 +52,7 @@ rumor_status rumor_access_store(const rumor_access *access, const char *dir, rum
     rumor_key stored;
     rumor_error ignored;
     if (access->origin == RUMOR_KEY_NONE ||
-        (read_key(access->path.text, &stored, &ignored) == RUMOR_OK &&
+        (rumor_read_key_file(access->path.text, &stored, &ignored) == RUMOR_OK &&
          !memcmp(&stored, &access->key, sizeof stored)))
         return RUMOR_OK;
     rumor_path former = rumor_path_unused(dir, "former", ".key");

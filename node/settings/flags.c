@@ -101,11 +101,7 @@ void rumor_flags_print_help(rumor_command command, FILE *out) {
 }
 
 rumor_variable rumor_flag_variable(rumor_flag flag) {
-    rumor_variable variable;
-    snprintf(variable.text, sizeof variable.text, "RUMOR_%s", table[flag].name);
-    for (char *c = variable.text; *c; c++)
-        *c = (char)(*c == '-' ? '_' : toupper((unsigned char)*c));
-    return variable;
+    return rumor_option_variable(table[flag].name);
 }
 
 rumor_status rumor_flag_blame(const rumor_flags *flags, rumor_flag flag, rumor_error *err) {
@@ -143,19 +139,11 @@ static rumor_status find_flag(const char *name, unsigned commands, rumor_flag *o
         if (applies)
             rumor_guess_consider(&guess, table[flag].name);
     }
+    if (!guess.nearest)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "unknown flag --%s; see this command's --help",
+                          name);
     return rumor_fail(err, RUMOR_BAD_INPUT, "unknown flag --%s; the nearest is --%s", name,
                       guess.nearest);
-}
-
-static rumor_status read_switch(const char *text, bool *on, rumor_error *err) {
-    static const char *const words[] = {"", "1", "true", "yes", "on", "0", "false", "no", "off"};
-    for (size_t i = 0; i < RUMOR_COUNT(words); i++) {
-        if (!strcasecmp(text, words[i])) {
-            *on = i < 5;
-            return RUMOR_OK;
-        }
-    }
-    return rumor_fail(err, RUMOR_BAD_INPUT, "expected true or false, not '%s'", text);
 }
 
 /* Sources are read strongest first. Within one, the last value wins, except that seeds add up. */
@@ -164,9 +152,9 @@ static rumor_status set(rumor_flags *flags, rumor_flag flag, const char *text, r
     if (source < flags->sources[flag] || !(table[flag].commands & flags->command))
         return RUMOR_OK;
     bool on = true;
-    if (!table[flag].argument)
-        RUMOR_TRY(read_switch(text, &on, err));
-    else if (!*text)
+    if (!table[flag].argument && *text)
+        RUMOR_TRY(rumor_read_switch(text, &on, err));
+    else if (table[flag].argument && !*text)
         return rumor_fail(err, RUMOR_BAD_INPUT, "needs a value: %s", table[flag].argument);
     const char *earlier = flag == RUMOR_FLAG_SEED && flags->values[flag] ? flags->values[flag] : "";
     char *value = NULL;

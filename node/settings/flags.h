@@ -6,7 +6,7 @@
 #include <stdint.h>
 #include <stdio.h>
 
-#include "base/error.h"
+#include "gossip/peer/options.h"
 
 #define RUMOR_DATA_KINDS "a CSV, an .npz, a folder of images or IDX files, text, or fashion-mnist"
 
@@ -102,10 +102,6 @@ typedef struct {
 rumor_status rumor_flags_read(rumor_command command, char *const *args, rumor_flags *flags,
                               rumor_error *err);
 void rumor_flags_free(rumor_flags *flags);
-
-typedef struct {
-    char text[32];
-} rumor_variable;
 
 rumor_variable rumor_flag_variable(rumor_flag flag); /* "RUMOR_KEY_FILE" */
 void rumor_flags_print_help(rumor_command command, FILE *out);

@@ -7,8 +7,6 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "gossip/net/address.h"
-#include "gossip/net/bandwidth.h"
 #include "model/compute/cpu/pool.h"
 #include "model/compute/gpu/devices.h"
 #include "model/learner/learner.h"
@@ -19,61 +17,20 @@ enum {
     MOST_CONTEXT = 1 << 20,
     MOST_SHARDS = 65536,
 };
-static const char digits[] = "0123456789";
 
 #define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
 
-static rumor_status read_dialled(const char *text, char *out, bool *beyond_loopback,
-                                 rumor_error *err) {
-    rumor_address address;
-    RUMOR_TRY(rumor_address_parse(text, &address, err));
-    if (rumor_address_is_wildcard(&address) || !address.port)
-        return BAD("expected a host and a port that can be dialled");
-    *beyond_loopback |= !rumor_address_is_loopback(&address);
-    rumor_address_format(&address, out);
-    return RUMOR_OK;
-}
-
-static rumor_status read_seeds(const char *list, rumor_settings *out, rumor_error *err) {
-    static const char separators[] = ", ";
-    for (list += strspn(list, separators); *list; list += strspn(list, separators)) {
-        char text[2 * RUMOR_MAX_ADDRESS];
-        size_t length = strcspn(list, separators);
-        rumor_span_copy((rumor_span){list, length}, text, sizeof text);
-        list += length;
-        if (!text[strspn(text, digits)])
-            return BAD("a seed is a member's HOST:PORT; for random numbers use --random-seed %s",
-                       text);
-        if (out->seed_count == RUMOR_MAX_SEEDS)
-            return BAD("more than %d seeds", RUMOR_MAX_SEEDS);
-        char *seed = out->addresses[out->seed_count];
-        RUMOR_TRY(read_dialled(text, seed, &out->dials_beyond_loopback, err));
-        out->seeds[out->seed_count++] = seed;
-    }
-    return out->seed_count ? RUMOR_OK : BAD("expected HOST:PORT");
-}
-
-static rumor_status read_listen(const char *text, rumor_settings *out, rumor_error *err) {
-    rumor_address address;
-    RUMOR_TRY(rumor_address_parse_or_port(text, &address, err));
-    out->listens_beyond_loopback = !rumor_address_is_loopback(&address);
-    rumor_address_format(&address, out->addresses[RUMOR_MAX_SEEDS]);
-    return RUMOR_OK;
-}
-
-static rumor_status read_advertise(const char *text, rumor_settings *out, rumor_error *err) {
-    char *address = out->addresses[RUMOR_MAX_SEEDS + 1];
-    out->advertise = address;
-    return read_dialled(text, address, &out->listens_beyond_loopback, err);
+static rumor_status read_seeds(const char *text, rumor_settings *out, rumor_error *err) {
+    if (!text[strspn(text, "0123456789")])
+        return BAD("a seed is a member's HOST:PORT; for random numbers use --random-seed %s", text);
+    RUMOR_TRY(rumor_read_seeds(text, &out->peer, err));
+    return out->peer.config.seed_count ? RUMOR_OK : BAD("expected HOST:PORT");
 }
 
 static rumor_status read_name(const char *text, rumor_settings *out, rumor_error *err) {
-    char clean[RUMOR_MAX_NAME + 1];
-    snprintf(clean, sizeof clean, "%s", text);
-    rumor_text_clean(clean);
-    out->name = text;
-    return strcmp(clean, text) ? BAD("a name is at most %d bytes of plain text", RUMOR_MAX_NAME)
-                               : RUMOR_OK;
+    RUMOR_TRY(rumor_read_name(text, &out->peer, err));
+    rumor_text_clean(out->peer.name);
+    return strcmp(out->peer.name, text) ? BAD("a name must be plain text") : RUMOR_OK;
 }
 
 static rumor_status read_shard(const char *text, rumor_settings *out, rumor_error *err) {
@@ -103,10 +60,6 @@ static rumor_status read_split(const char *text, rumor_settings *out, rumor_erro
     if (!end || *end || !(alpha >= 1e-6 && alpha <= 1e6))
         return BAD("expected iid, label or dirichlet:ALPHA with ALPHA from 1e-6 to 1e6");
     return RUMOR_OK;
-}
-
-static rumor_status read_bandwidth(const char *text, rumor_settings *out, rumor_error *err) {
-    return rumor_bandwidth_parse(text, &out->bandwidth, err);
 }
 
 static rumor_status read_task(const char *text, rumor_settings *out, rumor_error *err) {
@@ -181,15 +134,37 @@ static const struct {
     rumor_flag flag;
     rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
 } readers[] = {
-    {RUMOR_FLAG_SEED, read_seeds},          {RUMOR_FLAG_LISTEN, read_listen},
-    {RUMOR_FLAG_ADVERTISE, read_advertise}, {RUMOR_FLAG_NAME, read_name},
-    {RUMOR_FLAG_SHARD, read_shard},         {RUMOR_FLAG_SPLIT, read_split},
-    {RUMOR_FLAG_BANDWIDTH, read_bandwidth}, {RUMOR_FLAG_TASK, read_task},
-    {RUMOR_FLAG_DECIMAL, read_decimal},     {RUMOR_FLAG_MODEL, read_model},
-    {RUMOR_FLAG_OPTIMIZER, read_optimizer}, {RUMOR_FLAG_AUGMENT, read_augment},
-    {RUMOR_FLAG_DEVICE, read_device},       {RUMOR_FLAG_DIR, read_dir},
-    {RUMOR_FLAG_KEEP, read_keep},
+    {RUMOR_FLAG_SEED, read_seeds},      {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},     {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_TASK, read_task},       {RUMOR_FLAG_DECIMAL, read_decimal},
+    {RUMOR_FLAG_MODEL, read_model},     {RUMOR_FLAG_OPTIMIZER, read_optimizer},
+    {RUMOR_FLAG_AUGMENT, read_augment}, {RUMOR_FLAG_DEVICE, read_device},
+    {RUMOR_FLAG_DIR, read_dir},         {RUMOR_FLAG_KEEP, read_keep},
 };
+
+static const struct {
+    rumor_flag flag;
+    rumor_option_reader *read;
+} peer_readers[] = {{RUMOR_FLAG_LISTEN, rumor_read_listen},
+                    {RUMOR_FLAG_ADVERTISE, rumor_read_advertise},
+                    {RUMOR_FLAG_BANDWIDTH, rumor_read_bandwidth}};
+
+static rumor_status read_network(const rumor_flags *flags, rumor_flag listening,
+                                 rumor_peer_options *out, rumor_error *err) {
+    RUMOR_TRY(rumor_read_listen(":7600", out, err));
+    for (size_t i = 0; i < RUMOR_COUNT(peer_readers); i++) {
+        const char *text = flags->values[peer_readers[i].flag];
+        if (text && peer_readers[i].read(text, out, err) != RUMOR_OK)
+            return rumor_flag_blame(flags, peer_readers[i].flag, err);
+    }
+    if (listening != RUMOR_FLAG_NO_LISTEN)
+        return RUMOR_OK;
+    out->config.listen = NULL;
+    out->listens_beyond_loopback = false;
+    if (out->config.advertise && flags->sources[RUMOR_FLAG_ADVERTISE] >= flags->sources[listening])
+        return BAD("a node with --no-listen has no address to --advertise");
+    return RUMOR_OK;
+}
 
 static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
     static const rumor_flag by_unit[] = {[RUMOR_BUDGET_EPOCHS] = RUMOR_FLAG_EPOCHS,
@@ -254,9 +229,8 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
     if (key && *key && access != RUMOR_FLAG_COUNT && flags->sources[access] == RUMOR_FROM_FILE)
         access = RUMOR_FLAG_COUNT;
     *out = (rumor_settings){
-        .listen = listening == RUMOR_FLAG_NO_LISTEN ? NULL : out->addresses[RUMOR_MAX_SEEDS],
         .key_file = access == RUMOR_FLAG_KEY_FILE ? values[access] : NULL,
-        .insecure = access == RUMOR_FLAG_INSECURE,
+        .peer.config.insecure = access == RUMOR_FLAG_INSECURE,
         .data = {.path = values[RUMOR_FLAG_DATA],
                  .eval_path = values[RUMOR_FLAG_EVAL_DATA],
                  .label = values[RUMOR_FLAG_LABEL],
@@ -268,16 +242,12 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
         .device = "auto",
         .accumulate = 1,
     };
-    RUMOR_TRY(read_listen(":7600", out, err));
+    RUMOR_TRY(read_network(flags, listening, &out->peer, err));
     for (size_t i = 0; i < RUMOR_COUNT(readers); i++) {
         const char *text = values[readers[i].flag];
         if (text && readers[i].read(text, out, err) != RUMOR_OK)
             return rumor_flag_blame(flags, readers[i].flag, err);
     }
-    out->listens_beyond_loopback &= out->listen != NULL;
-    if (!out->listen && out->advertise &&
-        flags->sources[RUMOR_FLAG_ADVERTISE] >= flags->sources[listening])
-        return BAD("a node with --no-listen has no address to --advertise");
     if (flags->command == RUMOR_COMMAND_RUN && values[RUMOR_FLAG_SPLIT] &&
         !values[RUMOR_FLAG_SHARD])
         return BAD("--split says how to cut shards, so it needs --shard I/N");

@@ -2,20 +2,15 @@
  */
 #pragma once
 
-#include "gossip/core.h"
+#include "gossip/peer/options.h"
 #include "model/data/data.h"
 #include "node/settings/flags.h"
 #include "node/store/job.h"
 
 /* Borrows from the flags, and from itself: do not copy it. */
 typedef struct {
-    const char *seeds[RUMOR_MAX_SEEDS];
-    size_t seed_count;
-    const char *listen, *advertise; /* NULL if none. */
-    const char *name, *key_file;    /* NULL if not given. */
-    bool insecure;
-    uint64_t bandwidth; /* Bytes a second, or 0. */
-    bool listens_beyond_loopback, dials_beyond_loopback;
+    rumor_peer_options peer;
+    const char *key_file; /* NULL if not given. */
 
     rumor_data_config data;      /* Its path is NULL if not given. */
     const char *split;           /* As given, or NULL. */
@@ -28,8 +23,6 @@ typedef struct {
     const char *dir, *device;
     uint64_t threads, accumulate;
     uint64_t batch, wait_for; /* 0 if not given. */
-
-    char addresses[RUMOR_MAX_SEEDS + 2][RUMOR_MAX_ADDRESS + 1];
 } rumor_settings;
 
 rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, rumor_error *err);

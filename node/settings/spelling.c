@@ -1,6 +1,7 @@
 #include "node/settings/spelling.h"
 
 #include <ctype.h>
+#include <stdbool.h>
 #include <string.h>
 
 #include "base/util.h"
@@ -32,7 +33,8 @@ void rumor_guess_consider(rumor_guess *guess, const char *word) {
     size_t shared = rumor_min(strlen(guess->typed), strlen(word));
     if (shared >= 3 && !strncmp(guess->typed, word, shared)) /* "key" or "batch-size" */
         distance = rumor_min(distance, 3);
-    if (!guess->nearest || distance < guess->distance) {
+    bool is_near = distance <= 3 || distance / 2 <= strlen(word) / 3;
+    if (is_near && (!guess->nearest || distance < guess->distance)) {
         guess->nearest = word;
         guess->distance = distance;
     }

@@ -3,7 +3,7 @@
 
 #include <stddef.h>
 
-/* Set `typed`, then offer each real word. */
+/* Set `typed`, then offer each real word. `nearest` stays NULL unless one is near. */
 typedef struct {
     const char *typed, *nearest;
     size_t distance;

@@ -6,6 +6,7 @@
 #include "base/util.h"
 #include "node/watch/fields.h"
 #include "node/watch/overview.h"
+#include "node/watch/terminal.h"
 #include "node/watch/words.h"
 
 static rumor_words words_ago(double seconds) {
@@ -137,7 +138,8 @@ static void print_headline(const json_t *overview, const rumor_terminal *termina
     fputs("\n\n", stdout);
 }
 
-static void print_agreement(const json_t *nodes, const rumor_terminal *terminal) {
+/* These two return the number of lines. */
+static size_t print_agreement(const json_t *nodes, const rumor_terminal *terminal) {
     size_t healthy = 0, poor = 0;
     for (size_t i = 0; i < json_array_size(nodes); i++) {
         const json_t *node = json_array_get(nodes, i);
@@ -148,9 +150,10 @@ static void print_agreement(const json_t *nodes, const rumor_terminal *terminal)
         rumor_terminal_print(terminal, "31", "the disagreement is too high; see the logs\n");
     else if (healthy)
         puts("the disagreement is healthy");
+    return poor || healthy;
 }
 
-static void print_absence(const json_t *overview, const rumor_terminal *terminal) {
+static size_t print_absence(const json_t *overview, const rumor_terminal *terminal) {
     const json_t *names = json_object_get(overview, "missing_sites");
     double unnamed = rumor_field_number(overview, "missing") - (double)json_array_size(names);
     for (size_t i = 0; i < json_array_size(names); i++)
@@ -163,18 +166,25 @@ static void print_absence(const json_t *overview, const rumor_terminal *terminal
         rumor_terminal_print(terminal, "33", rumor_field_text(overview, "wait"));
         putchar('\n');
     }
+    return (size_t)(json_array_size(names) > 0) + (*rumor_field_text(overview, "wait") != '\0');
 }
 
-void rumor_roster_print(const json_t *overview, const rumor_terminal *terminal, size_t most_nodes) {
+size_t rumor_status_table_print(const json_t *overview, bool is_redrawn) {
+    enum { HEADING_LINES = 3, OTHER_LINES = 8 };
+    rumor_terminal terminal = rumor_terminal_of_stdout();
     const json_t *nodes = json_object_get(overview, "nodes");
-    size_t count = rumor_min(json_array_size(nodes), most_nodes), widths[COLUMNS];
+    size_t all = json_array_size(nodes), widths[COLUMNS];
+    size_t count = is_redrawn ? rumor_min(all, rumor_excess(terminal.rows, OTHER_LINES)) : all;
     measure(nodes, count, widths);
-    print_headline(overview, terminal);
-    print_row(NULL, widths, terminal);
+    fputs(is_redrawn ? "\033[?7l" : "", stdout);
+    print_headline(overview, &terminal);
+    print_row(NULL, widths, &terminal);
     for (size_t i = 0; i < count; i++)
-        print_row(json_array_get(nodes, i), widths, terminal);
-    if (count < json_array_size(nodes))
-        printf("and %zu more\n", json_array_size(nodes) - count);
-    print_agreement(nodes, terminal);
-    print_absence(overview, terminal);
+        print_row(json_array_get(nodes, i), widths, &terminal);
+    if (count < all)
+        printf("and %zu more\n", all - count);
+    size_t lines = HEADING_LINES + count + (count < all) + print_agreement(nodes, &terminal);
+    lines += print_absence(overview, &terminal);
+    fputs(is_redrawn ? "\033[?7h" : "", stdout);
+    return lines;
 }

@@ -2,8 +2,8 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
-#include "node/watch/terminal.h"
-
-/* Prints at most `most_nodes` rows, and then how many it left out. */
-void rumor_roster_print(const json_t *overview, const rumor_terminal *terminal, size_t most_nodes);
+/* Returns the number of lines. One that is to be drawn over has only as many as fit the screen, and
+ * none of them wraps. */
+size_t rumor_status_table_print(const json_t *overview, bool is_redrawn);

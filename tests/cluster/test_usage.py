@@ -36,6 +36,7 @@ def run(tmp_path, sample):
         ("--modle linear", "nearest is --model"),
         ("--batch-size 3", "nearest is --batch"),
         ("--learning-rate 1", "nearest is --lr"),
+        ("--colour-depth 8", "unknown flag --colour-depth; see"),
         ("--seed 42", "--random-seed 42"),
         ("--seed a:b", "--seed a:b: the port"),
         ("--seed ::1:7600", "brackets"),

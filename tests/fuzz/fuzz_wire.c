@@ -17,8 +17,8 @@ static void address_properly(rumor_message *message, rumor_record *records,
     rumor_branch own = rumor_world_node(world, 0).facts.rounds.branch;
     if (message->branch.lineage == 1)
         message->branch.lineage = own.lineage;
-    if (message->item.history == 1)
-        message->item.history = own.history;
+    if (message->type == RUMOR_MSG_WANT && message->want.item.history == 1)
+        message->want.item.history = own.history;
     for (size_t i = 0; i < message->record_count; i++)
         if (records[i].id <= 3)
             records[i].id = rumor_world_node(world, records[i].id - 1).facts.id;

@@ -41,15 +41,18 @@ int main(void) {
     rumor_record record = {.id = 2, .lineage = 1, .name = {"n", 1}, .addresses = {"n1:1,n2:1", 9}};
     for (unsigned type = 1; type < RUMOR_MSG_TYPES; type++) {
         char frame[256];
-        rumor_message message = {.type = type,
-                                 .from = 1,
-                                 .branch.lineage = 1,
-                                 .item = {.history = 1, .high = 1},
-                                 .count = 1,
-                                 .records = &record,
-                                 .record_count = 1,
-                                 .address = {"n0:1", 4},
-                                 .payload = {zeros, type >= RUMOR_MSG_WANT ? 8 : 32}};
+        rumor_message message = {
+            .type = type, .from = 1, .branch.lineage = 1, .records = &record, .record_count = 1};
+        if (type == RUMOR_MSG_WANT) {
+            message.want.item = (rumor_item){.history = 1, .high = 1};
+            message.want.count = 1;
+        } else if (type == RUMOR_MSG_CHUNK) {
+            message.chunk.bytes = (rumor_span){zeros, 8};
+        } else if (type == RUMOR_MSG_SYNC) {
+            message.sync.dialled = rumor_span_of("n0:1");
+        } else if (type == RUMOR_MSG_SWAP) {
+            message.swap.summaries = (rumor_span){zeros, sizeof zeros};
+        }
         write_seed("wire", type,
                    (rumor_span){frame, rumor_wire_encode(&message, frame, sizeof frame)});
     }

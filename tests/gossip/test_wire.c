@@ -20,9 +20,7 @@ static size_t encode_example(rumor_record record) {
                              .budget = 600000,
                              .records = &record,
                              .record_count = 1,
-                             .serial = 300,
-                             .chunk = 2,
-                             .payload = {"a\0b", 3}};
+                             .chunk = {300, 2, 9, {"a\0b", 3}}};
     return rumor_wire_encode(&message, frame, sizeof frame);
 }
 
@@ -39,8 +37,8 @@ Test(wire, a_message_comes_back_as_it_was_sent) {
                  RUMOR_WIRE_OK);
     cr_assert(got.type == RUMOR_MSG_CHUNK && got.job == UINT64_MAX && got.from == 7 &&
               got.budget == 600000);
-    cr_assert(got.serial == 300 && got.chunk == 2 && got.record_count == 1);
-    cr_assert(rumor_span_equal(got.payload, (rumor_span){"a\0b", 3}));
+    cr_assert(got.chunk.serial == 300 && got.chunk.index == 2 && got.record_count == 1);
+    cr_assert(rumor_span_equal(got.chunk.bytes, (rumor_span){"a\0b", 3}));
     cr_assert(records[0].id == 9 && records[0].state == RUMOR_SUSPECT &&
               records[0].anchors[1] == 2);
     cr_assert(rumor_span_equal(records[0].addresses, member.addresses));

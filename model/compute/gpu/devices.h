@@ -2,17 +2,9 @@
  * CPU. A name is auto, cpu, cuda[:N] or opencl[:N]. */
 #pragma once
 
-#include "model/compute/backend.h"
+#include "model/compute/gpu/device_info.h"
 
-enum { RUMOR_MAX_DEVICES = 33, RUMOR_GPU_KINDS = 2 };
-
-typedef struct {
-    char name[16];      /* "cuda:0" */
-    char details[96];   /* "NVIDIA H100 80GB HBM3, sm_90" */
-    uint64_t memory;    /* Bytes. */
-    bool is_gpu;        /* OpenCL also runs on processors, which `auto` does not take. */
-    bool is_integrated; /* It shares the memory of the host. */
-} rumor_device_info;
+enum { RUMOR_GPU_KINDS = 2 };
 
 typedef struct {
     size_t count;
@@ -37,15 +29,6 @@ typedef struct {
 /* A GPU is opened only if it passes a quick self-test. The caller owns `*out`. */
 rumor_status rumor_device_open(const char *name, const rumor_device_config *config,
                                rumor_device **out, rumor_device_choice *choice, rumor_error *err);
-
-typedef struct {
-    const char *operation; /* "attention" */
-    char shape[96];
-    double error, limit; /* The worst |device - cpu| / |cpu| over the outputs. */
-    bool passed;
-} rumor_comparison;
-
-typedef void rumor_comparison_report(void *context, const rumor_comparison *comparison);
 
 /* Compares every operation of the named GPU with the CPU's, on many shapes, with all its fast
  * paths on. RUMOR_FAILED if any differs. */

@@ -5,7 +5,7 @@
  * and a driver may record one and replay it. */
 #pragma once
 
-#include "model/compute/gpu/devices.h"
+#include "model/compute/gpu/device_info.h"
 #include "model/compute/gpu/kernels/kernels.h"
 
 enum {
