@@ -5,14 +5,14 @@ add_library(rumor_gossip STATIC
     exchange/absence.c exchange/admission.c exchange/contribution.c exchange/download.c
     exchange/ending.c exchange/exchange.c exchange/job.c exchange/remarks.c exchange/rounds.c
     exchange/server.c exchange/tree.c
-    files/fetch.c files/file.c files/shelf.c
-    membership/dispatch.c membership/join.c membership/members.c membership/news.c
+    files/fetch.c files/file.c files/file_server.c
+    membership/broadcasts.c membership/dispatch.c membership/join.c membership/members.c
     membership/probe.c membership/reach.c membership/send.c membership/summaries.c
     membership/suspicion.c membership/throttle.c
-    net/address.c net/bandwidth.c net/channel.c net/dialer.c net/inquiry.c net/key.c net/knock.c
-    net/listener.c net/transport.c net/visit.c
+    net/address.c net/bandwidth.c net/channel.c net/dialer.c net/handshake.c net/key.c
+    net/listener.c net/seed_check.c net/transport.c net/visit.c
     peer/loop.c peer/open.c peer/options.c peer/trainer.c
-    progress/attendance.c progress/best.c progress/ledger.c progress/memory.c progress/result.c
+    progress/attendance.c progress/best.c progress/counters.c progress/memory.c progress/result.c
     sim/agenda.c sim/faults.c sim/links.c sim/model.c sim/process.c sim/scale.c sim/state.c
     sim/trainer.c sim/world.c
     wire/digest.c wire/fields.c wire/pack.c wire/summary.c wire/wire.c)

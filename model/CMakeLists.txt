@@ -3,16 +3,16 @@ find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
 find_library(BLIS_LIBRARY blis REQUIRED)
 
 add_library(rumor_model STATIC
-    compute/cpu/backend.c compute/cpu/blis_product.c compute/cpu/cpus.c compute/cpu/crew.c
+    compute/cpu/backend.c compute/cpu/blis_matmul.c compute/cpu/context.c compute/cpu/cpus.c
     compute/cpu/isa.c compute/cpu/pool.c
     compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
     compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
-    compute/gpu/memory.c compute/gpu/norms.c compute/gpu/product.c compute/gpu/queue.c
+    compute/gpu/matmul.c compute/gpu/memory.c compute/gpu/norms.c compute/gpu/queue.c
     compute/gpu/self_test.c
     compute/gpu/cuda/compile.c compute/gpu/cuda/driver.c compute/gpu/cuda/graphs.c
-    compute/gpu/cuda/libraries.c compute/gpu/cuda/products.c
+    compute/gpu/cuda/libraries.c compute/gpu/cuda/matmul.c
     compute/gpu/opencl/driver.c compute/gpu/opencl/platforms.c
-    data/data.c data/formats.c data/labels.c data/selection.c data/wishes.c
+    data/data.c data/formats.c data/labels.c data/requested.c data/selection.c
     data/array/array_loader.c data/array/npy.c data/array/npy_file.c
     data/common/listing.c data/common/loader.c data/common/name.c data/common/number.c
     data/common/permutation.c data/common/scaling.c data/common/schema.c data/common/schema_json.c
@@ -27,9 +27,9 @@ add_library(rumor_model STATIC
     data/text/bpe/vocabulary.c
     families/architectures.c families/network.c families/spec.c
     hub/config.c hub/export.c hub/folder.c hub/weights.c
-    layers/attention.c layers/convolution.c layers/dense.c layers/norm.c layers/plan.c
+    layers/attention.c layers/convolution.c layers/dense.c layers/graph.c layers/norm.c
     layers/pointwise.c layers/position.c
-    learner/defaults.c learner/feeder.c learner/learner.c learner/profile.c learner/remote.c
+    learner/defaults.c learner/feeder.c learner/learner.c learner/pipeline.c learner/profile.c
     learner/safetensors.c learner/state.c
     optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
@@ -39,7 +39,7 @@ target_link_libraries(rumor_model
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
 
-set(kernels attention.c convolution.c norm.c product.c rows.c table.c values.c)
+set(kernels attention.c convolution.c norm.c matmul.c rows.c table.c values.c)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/compute/cpu/kernels/)
 set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
 # Without traps, the compiler may compute both sides of a choice, and so vectorise it.

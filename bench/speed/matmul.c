@@ -7,7 +7,7 @@
 #include "base/random.h"
 #include "base/util.h"
 #include "bench/common/timing.h"
-#include "model/compute/cpu/blis_product.h"
+#include "model/compute/cpu/blis_matmul.h"
 
 enum { LONGEST_SIDE = 2048, ROUNDS = 7, FLOPS_PER_TIMING = 200 * 1000 * 1000 };
 

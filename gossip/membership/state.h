@@ -50,7 +50,7 @@ uint64_t rumor_members_digest(const rumor_group *group);
 void rumor_members_tick(rumor_group *group);
 void rumor_members_free(rumor_group *group);
 
-/* ---- news.c: changed records ride on other messages ---- */
+/* ---- broadcasts.c: changed records ride on other messages ---- */
 
 enum { RUMOR_NEWS_ITEMS = 128, RUMOR_NEWS_PER_MESSAGE = 16 };
 

@@ -5,7 +5,7 @@
 
 #include "base/util.h"
 #include "gossip/core.h"
-#include "gossip/net/knock.h"
+#include "gossip/net/handshake.h"
 #include "gossip/net/transport.h"
 
 struct rumor_visit {

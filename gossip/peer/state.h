@@ -5,10 +5,10 @@
 #include <stdatomic.h>
 
 #include "gossip/files/fetch.h"
-#include "gossip/files/shelf.h"
+#include "gossip/files/file_server.h"
 #include "gossip/net/dialer.h"
-#include "gossip/net/inquiry.h"
 #include "gossip/net/listener.h"
+#include "gossip/net/seed_check.h"
 #include "gossip/peer/peer.h"
 
 /* All that the two threads share. Its lock is held only to copy a few words. */

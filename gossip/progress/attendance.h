@@ -2,7 +2,7 @@
  * docs/outages.md gives the rule. */
 #pragma once
 
-#include "gossip/progress/ledger.h"
+#include "gossip/progress/counters.h"
 
 enum {
     RUMOR_SITE_PATIENCE_MS = 5 * 60 * 1000, /* For a site that the job needs. */

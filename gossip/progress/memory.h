@@ -3,7 +3,7 @@
 #pragma once
 
 #include "gossip/membership/group.h"
-#include "gossip/progress/ledger.h"
+#include "gossip/progress/counters.h"
 
 typedef struct {
     uint64_t lineage, rounds;

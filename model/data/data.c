@@ -11,9 +11,9 @@
 #include "model/data/common/permutation.h"
 #include "model/data/formats.h"
 #include "model/data/labels.h"
+#include "model/data/requested.h"
 #include "model/data/selection.h"
 #include "model/data/text/corpus.h"
-#include "model/data/wishes.h"
 
 struct rumor_data {
     rumor_data_config config; /* Without its paths. */

@@ -4,7 +4,7 @@
 
 #include "model/data/common/batch.h"
 #include "model/families/spec.h"
-#include "model/layers/plan.h"
+#include "model/layers/graph.h"
 
 #define RUMOR_MAX_PARAMETERS (UINT64_C(1) << 28) /* That are trained. */
 #define RUMOR_MAX_FROZEN (UINT64_C(1) << 31)

@@ -2,7 +2,7 @@
  * names, and returns its result. A `residual` is added to that result, and may be NULL. */
 #pragma once
 
-#include "model/layers/plan.h"
+#include "model/layers/graph.h"
 #include "model/layers/transformer.h"
 
 typedef struct {

@@ -10,8 +10,8 @@
 #include "base/util.h"
 #include "model/compute/cpu/kernels.h"
 #include "model/learner/feeder.h"
+#include "model/learner/pipeline.h"
 #include "model/learner/profile.h"
-#include "model/learner/remote.h"
 #include "model/learner/state.h"
 #include "model/optimizers/optimizer.h"
 

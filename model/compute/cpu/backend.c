@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "model/compute/cpu/blis_product.h"
-#include "model/compute/cpu/crew.h"
+#include "model/compute/cpu/blis_matmul.h"
+#include "model/compute/cpu/context.h"
 
 enum {
     VALUE_FLOPS = 32, /* As long as a pass over one value takes, for a kernel that memory limits. */

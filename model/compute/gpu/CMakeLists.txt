@@ -12,7 +12,7 @@ function(rumor_embed variable)
     set(${variable} ${bytes} PARENT_SCOPE)
 endfunction()
 
-rumor_embed(shared_source shapes.h dialect.cl runs.cl values.cl product.cl image.cl norm.cl
+rumor_embed(shared_source shapes.h dialect.cl runs.cl values.cl matmul.cl image.cl norm.cl
     tokens.cl loss.cl attention.cl)
 rumor_embed(tensor_source ptx.cu tensor_attention.cu)
 configure_file(kernels/kernels.c.in kernels.c @ONLY)

@@ -130,7 +130,7 @@ const float *rumor_gpu_view(rumor_device *device, rumor_buffer buffer, size_t co
 /* Uploads what the host may have written. Comes before any command. */
 void rumor_gpu_unmap(rumor_gpu *gpu);
 
-/* ---- product.c, convolution.c, norms.c and attention.c ---- */
+/* ---- matmul.c, convolution.c, norms.c and attention.c ---- */
 
 void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given);
 void rumor_gpu_convolution(rumor_device *device, const rumor_convolution *op);

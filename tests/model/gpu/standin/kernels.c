@@ -167,7 +167,7 @@ static void await_product(float (*c)[4], bool is_latest) {
 /* clang-format off */
 #include "model/compute/gpu/kernels/runs.cl"
 #include "model/compute/gpu/kernels/values.cl"
-#include "model/compute/gpu/kernels/product.cl"
+#include "model/compute/gpu/kernels/matmul.cl"
 #include "model/compute/gpu/kernels/image.cl"
 #include "model/compute/gpu/kernels/norm.cl"
 #include "model/compute/gpu/kernels/tokens.cl"

@@ -1,4 +1,4 @@
-/* model/data/wishes.h: whether a site's own data flags agree with a job. Any thread. */
+/* model/data/requested.h: whether a site's own data flags agree with a job. Any thread. */
 #pragma once
 
 #include "model/data/common/config.h"

@@ -1,4 +1,5 @@
-/* model/layers/plan.h: a network as a list of layers, with a place for each weight and each result.
+/* model/layers/graph.h: a network as a list of layers, with a place for each weight and each
+ * result.
  *
  * A model's code (architectures.c) runs twice. The first time the plan has no memory and only
  * counts; the second time it hands out real places. So adding a layer cannot fail. */

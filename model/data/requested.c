@@ -1,4 +1,4 @@
-#include "model/data/wishes.h"
+#include "model/data/requested.h"
 
 #include "model/data/common/name.h"
 #include "model/data/common/shard.h"

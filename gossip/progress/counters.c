@@ -1,4 +1,4 @@
-#include "gossip/progress/ledger.h"
+#include "gossip/progress/counters.h"
 
 #include <math.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "model/compute/cpu/blis_product.h"
+#include "model/compute/cpu/blis_matmul.h"
 
 #include <blis.h>
 #include <stdio.h>

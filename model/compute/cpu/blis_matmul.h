@@ -1,4 +1,4 @@
-/* model/compute/cpu/blis_product.h: matrix products by BLIS, on the calling thread only. Any
+/* model/compute/cpu/blis_matmul.h: matrix products by BLIS, on the calling thread only. Any
  * thread. */
 #pragma once
 

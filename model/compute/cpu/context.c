@@ -1,11 +1,11 @@
-#include "model/compute/cpu/crew.h"
+#include "model/compute/cpu/context.h"
 
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "model/compute/cpu/blis_product.h"
+#include "model/compute/cpu/blis_matmul.h"
 #include "model/compute/cpu/cpus.h"
 #include "model/compute/cpu/float_mode.h"
 

@@ -1,4 +1,4 @@
-#include "model/learner/remote.h"
+#include "model/learner/pipeline.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "model/layers/plan.h"
+#include "model/layers/graph.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* gossip/net/inquiry.h: knocks at silent seeds, one at a time and off the loop, and says what it
+/* gossip/net/seed_check.h: knocks at silent seeds, one at a time and off the loop, and says what it
  * finds. Loop thread only. */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* gossip/files/shelf.h: the files that this node offers, and the readers that it serves. The disk
- * is read in libuv's pool, one chunk at a time. Loop thread only, except where noted. */
+/* gossip/files/file_server.h: the files that this node offers, and the readers that it serves. The
+ * disk is read in libuv's pool, one chunk at a time. Loop thread only, except where noted. */
 #pragma once
 
 #include <uv.h>

@@ -1,6 +1,6 @@
-/* model/learner/remote.h: training on a device that runs behind the host. The host queues the next
- * step while the device works on the last, so it learns each loss a step late. It belongs to the
- * device's thread. */
+/* model/learner/pipeline.h: training on a device that runs behind the host. The host queues the
+ * next step while the device works on the last, so it learns each loss a step late. It belongs to
+ * the device's thread. */
 #pragma once
 
 #include "model/families/network.h"

@@ -1,4 +1,4 @@
-#include "gossip/files/shelf.h"
+#include "gossip/files/file_server.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

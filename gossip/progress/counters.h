@@ -1,4 +1,4 @@
-/* gossip/progress/ledger.h: how far a job has come, and how far it is to go. */
+/* gossip/progress/counters.h: how far a job has come, and how far it is to go. */
 #pragma once
 
 #include <stdbool.h>

@@ -1,10 +1,10 @@
-#include "gossip/net/inquiry.h"
+#include "gossip/net/seed_check.h"
 
 #include <stdio.h>
 #include <string.h>
 
 #include "base/util.h"
-#include "gossip/net/knock.h"
+#include "gossip/net/handshake.h"
 
 enum {
     SLOW_SEED_MS = 5000, /* A seed that would let us in may just be loading its data. */

@@ -1,4 +1,4 @@
-/* gossip/net/knock.h: finds out why a seed is silent. ZeroMQ reports a wrong key, a closed port
+/* gossip/net/handshake.h: finds out why a seed is silent. ZeroMQ reports a wrong key, a closed port
  * and a web server alike, by retrying for ever; but only the first should end the node. */
 #pragma once
 

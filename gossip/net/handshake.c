@@ -3,7 +3,7 @@
  *
  * ZeroMQ's socket monitor cannot do this. A listener that wants a key usually hangs up before its
  * greeting is out, so the monitor reports that just as it does any other program on the port. */
-#include "gossip/net/knock.h"
+#include "gossip/net/handshake.h"
 
 #include <errno.h>
 #include <sodium.h>

@@ -1,4 +1,4 @@
-/* model/compute/cpu/crew.h: the CPU as a device: its threads, their working memory, and the two
+/* model/compute/cpu/context.h: the CPU as a device: its threads, their working memory, and the two
  * ways in which they share a kernel's work. No result depends on the number of threads. */
 #pragma once
 
