@@ -1,8 +1,8 @@
 add_executable(speed_rumor speed/rumor_side.c)
 target_link_libraries(speed_rumor PRIVATE rumor_model)
 
-add_executable(speed_products speed/matmul.c)
-target_link_libraries(speed_products PRIVATE rumor_model)
+add_executable(speed_matmul speed/matmul.c)
+target_link_libraries(speed_matmul PRIVATE rumor_model)
 
 add_executable(speed_peak speed/peak.c)
 target_link_libraries(speed_peak PRIVATE m)

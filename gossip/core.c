@@ -97,8 +97,8 @@ void rumor_core_publish(rumor_core *core, const rumor_summary *summary) {
     rumor_group_publish(core->group, summary);
 }
 
-rumor_picture *rumor_core_picture(rumor_core *core) {
-    return rumor_group_picture(core->group);
+rumor_cluster_snapshot *rumor_core_snapshot(rumor_core *core) {
+    return rumor_group_snapshot(core->group);
 }
 
 char *rumor_core_memory(const rumor_core *core, const rumor_work *work, size_t *size) {

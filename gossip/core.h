@@ -37,7 +37,7 @@ rumor_view rumor_core_view(const rumor_core *core);
 
 /* Until its first summary, a node only passes on the others' when asked. */
 void rumor_core_publish(rumor_core *core, const rumor_summary *summary);
-rumor_picture *rumor_core_picture(rumor_core *core); /* NULL without memory. */
+rumor_cluster_snapshot *rumor_core_snapshot(rumor_core *core); /* NULL without memory. */
 
 /* What a later start needs to resume beside today's weights: lineage, budget, counters and
  * members' addresses. `work` is all that went into those weights. The caller frees it. NULL while

@@ -1,5 +1,5 @@
-/* Times our product kernel beside BLIS, shape by shape. The table is what the choice between them
- * in model/compute/cpu/backend.c rests on. Run it with `bench/speed/run --products`. */
+/* Times our matmul kernel beside BLIS, shape by shape. The table is what the choice between them
+ * in model/compute/cpu/backend.c rests on. Run it with `bench/speed/run --matmuls`. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -25,30 +25,30 @@ static _Alignas(64) float a[LONGEST_SIDE * LONGEST_SIDE], b[LONGEST_SIDE * LONGE
     c[LONGEST_SIDE * LONGEST_SIDE], pack[RUMOR_PACK_FLOATS];
 
 /* `kernels` is NULL for BLIS. */
-static double gflops(const rumor_kernels *kernels, const rumor_product *product) {
-    size_t flops = 2 * product->m * product->n * product->k, done = 0;
+static double gflops(const rumor_kernels *kernels, const rumor_matmul_block *matmul) {
+    size_t flops = 2 * matmul->m * matmul->n * matmul->k, done = 0;
     double start = seconds_now();
     for (; done < FLOPS_PER_TIMING; done += flops) {
         if (kernels)
-            kernels->product(product, pack);
+            kernels->matmul(matmul, pack);
         else
-            rumor_blis_product(product);
+            rumor_blis_matmul(matmul);
     }
     return (double)done / (seconds_now() - start) / 1e9;
 }
 
 static void compare(size_t m, size_t n, size_t k, bool a_transposed, bool b_transposed) {
-    rumor_product product = {.m = m,
-                             .n = n,
-                             .k = k,
-                             .a = rumor_matrix_dense(a, m, k, a_transposed),
-                             .b = rumor_matrix_dense(b, k, n, b_transposed),
-                             .c = c,
-                             .c_stride = n};
+    rumor_matmul_block matmul = {.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .a = rumor_matrix_dense(a, m, k, a_transposed),
+                                 .b = rumor_matrix_dense(b, k, n, b_transposed),
+                                 .c = c,
+                                 .c_stride = n};
     double own = 0, blis = 0;
     for (int round = 0; round < ROUNDS; round++) {
-        own = fmax(own, gflops(rumor_kernels_supported(0), &product));
-        blis = fmax(blis, gflops(NULL, &product));
+        own = fmax(own, gflops(rumor_kernels_supported(0), &matmul));
+        blis = fmax(blis, gflops(NULL, &matmul));
     }
     printf("  %6.1f %6.1f", own, blis);
 }

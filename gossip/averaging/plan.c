@@ -10,12 +10,12 @@
 rumor_round_plan rumor_plan_empty(rumor_budget_unit unit, uint64_t budget) {
     return (rumor_round_plan){.head.bits = rumor_rule.first_bits,
                               .seats = rumor_seats_empty(),
-                              .ledger = rumor_ledger_empty(unit, budget)};
+                              .counters = rumor_counters_empty(unit, budget)};
 }
 
 void rumor_round_plan_free(rumor_round_plan *plan) {
     rumor_table_clear(&plan->seats);
-    rumor_ledger_free(&plan->ledger);
+    rumor_counters_free(&plan->counters);
 }
 
 const rumor_seat *rumor_plan_seat(const rumor_round_plan *plan, uint64_t id) {
@@ -59,18 +59,18 @@ rumor_branch rumor_plan_branch(const rumor_round_plan *plan) {
                           .round = head->round,
                           .history = head->history,
                           .parent = head->parent,
-                          .rows = has_ended ? rumor_attendance_of(&plan->ledger).present_rows
+                          .rows = has_ended ? rumor_attendance_of(&plan->counters).present_rows
                                             : rumor_plan_roster(plan).proven_rows,
-                          .samples = plan->ledger.samples,
+                          .samples = plan->counters.samples,
                           .waiting = rumor_plan_waits(head),
-                          .ended = has_ended ? plan->ledger.budget : 0};
+                          .ended = has_ended ? plan->counters.budget : 0};
 }
 
 bool rumor_plan_waits(const rumor_plan_head *head) {
     return head->kind == RUMOR_ROUND_WAITING || head->kind == RUMOR_ROUND_PAUSED;
 }
 
-/* A verdict is reported in the round after its last reading. */
+/* Skew is reported in the round after its last reading. */
 bool rumor_plan_knows_skew(const rumor_plan_head *head) {
     return head->round > head->admitted_round + 1 + rumor_rule.skew_readings;
 }
@@ -87,19 +87,19 @@ static bool admit(rumor_round_plan *plan, rumor_seat seat) {
         return false;
     *place = seat;
     place->flags &= ~(uint64_t)(RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER);
-    rumor_site *site = rumor_table_find(&plan->ledger.sites, seat.site);
+    rumor_site *site = rumor_table_find(&plan->counters.sites, seat.site);
     if (site && seat.rows > site->rows + site->rows / 10) { /* The model has yet to see those. */
         site->former_samples = site->samples;
         site->flags &= ~(uint64_t)RUMOR_SITE_ALIKE;
     }
-    site = rumor_ledger_enrol(&plan->ledger, seat.site, seat.rows);
+    site = rumor_counters_enrol(&plan->counters, seat.site, seat.rows);
     if (site)
         memcpy(site->name, seat.name, sizeof site->name);
     if (site && site->flags & RUMOR_SITE_UNLIKE) { /* A trained model may no longer show it. */
         place->flags |= RUMOR_SEAT_UNLIKE;
         place->signature = site->signature;
     }
-    plan->ledger.best.spends_all |= (seat.flags & RUMOR_SEAT_SPENDS_ALL) != 0;
+    plan->counters.best.spends_all |= (seat.flags & RUMOR_SEAT_SPENDS_ALL) != 0;
     plan->head.admitted_round = plan->head.round;
     plan->head.waited_ms = 0;
     return true;
@@ -133,16 +133,16 @@ static bool change_seats(rumor_round_plan *plan, const rumor_table *changes) {
 /* The best weights may then be from before the model saw its rows. */
 static bool came_late(const rumor_round_plan *plan, const rumor_site *site) {
     double share = (double)site->rows / (double)rumor_plan_roster(plan).rows;
-    return site->samples - site->former_samples < 0.9 * share * (double)plan->ledger.samples;
+    return site->samples - site->former_samples < 0.9 * share * (double)plan->counters.samples;
 }
 
 /* Once the budget is spent, the sites stay as they were at that moment. */
 static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
-    rumor_ledger *ledger = &plan->ledger;
-    if (rumor_ledger_is_spent(ledger))
+    rumor_counters *counters = &plan->counters;
+    if (rumor_counters_is_spent(counters))
         return;
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        rumor_site *site = rumor_table_at(&ledger->sites, i);
+    for (size_t i = 0; i < counters->sites.count; i++) {
+        rumor_site *site = rumor_table_at(&counters->sites, i);
         if (!(site->flags & RUMOR_SITE_AWAY))
             site->seen_ms = elapsed_ms;
         site->flags = (site->flags | RUMOR_SITE_AWAY) & ~(uint64_t)RUMOR_SITE_SERVED;
@@ -150,13 +150,13 @@ static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
     bool is_compared = rumor_plan_knows_skew(&plan->head) && plan->seats.count > 1;
     for (size_t i = 0; i < plan->seats.count; i++) {
         const rumor_seat *seat = rumor_plan_seat_at(plan, i);
-        rumor_site *site = rumor_table_find(&ledger->sites, seat->site);
+        rumor_site *site = rumor_table_find(&counters->sites, seat->site);
         if (!site)
             continue;
         site->flags &= RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE;
         if (seat->flags & RUMOR_SEAT_UNLIKE) {
             if (!(site->flags & RUMOR_SITE_UNLIKE) && came_late(plan, site))
-                rumor_best_forget(&ledger->best);
+                rumor_best_forget(&counters->best);
             site->flags = RUMOR_SITE_UNLIKE;
             site->signature = seat->signature;
         } else if (is_compared) {
@@ -167,12 +167,12 @@ static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
 
 /* A report has only the sum of its members' samples, but they go by rows. */
 static void count_samples(rumor_round_plan *plan, uint64_t samples) {
-    rumor_ledger *ledger = &plan->ledger;
+    rumor_counters *counters = &plan->counters;
     double rows = (double)rumor_plan_roster(plan).proven_rows;
-    ledger->samples = rumor_min(ledger->samples + samples, RUMOR_MAX_COUNT);
+    counters->samples = rumor_min(counters->samples + samples, RUMOR_MAX_COUNT);
     for (size_t i = 0; i < plan->seats.count; i++) {
         const rumor_seat *seat = rumor_plan_seat_at(plan, i);
-        rumor_site *site = rumor_table_find(&ledger->sites, seat->site);
+        rumor_site *site = rumor_table_find(&counters->sites, seat->site);
         if (site && !(seat->flags & RUMOR_SEAT_NEW))
             site->samples += (double)samples * (double)seat->rows / rows;
     }
@@ -185,7 +185,7 @@ bool rumor_plan_secede(rumor_round_plan *plan, rumor_seat seat, uint64_t random)
     plan->head.parent = ~random;
     if (!admit(plan, seat))
         return false;
-    take_attendance(plan, plan->ledger.elapsed_ms);
+    take_attendance(plan, plan->counters.elapsed_ms);
     return true;
 }
 
@@ -218,48 +218,48 @@ static bool scores_speak_for_all(const rumor_round_plan *plan) {
 }
 
 /* `score` has all but its losses. One that lacks a member's is comparable with no other. */
-static bool record_score(rumor_ledger *ledger, rumor_pooled_score score,
+static bool record_score(rumor_counters *counters, rumor_pooled_score score,
                          const rumor_report_head *report, bool is_whole) {
-    rumor_best *best = &ledger->best;
+    rumor_best *best = &counters->best;
     best->scored_samples = score.samples;
     if (!is_whole || !report->scored_rows || !score.samples)
         return false;
     score.loss = report->loss / (double)report->scored_rows;
     score.best_loss = report->best_loss / (double)report->scored_rows;
     bool is_best = rumor_best_record(best, &score);
-    if (!best->spends_all && !rumor_ledger_is_spent(ledger) &&
-        rumor_best_shows_overfitting(best, rumor_ledger_expected_samples(ledger)))
-        ledger->closed_budget = best->overfitted_budget = ledger->budget;
+    if (!best->spends_all && !rumor_counters_is_spent(counters) &&
+        rumor_best_shows_overfitting(best, rumor_counters_expected_samples(counters)))
+        counters->closed_budget = best->overfitted_budget = counters->budget;
     return is_best;
 }
 
 rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report) {
     rumor_plan_head *head = &plan->head;
-    rumor_ledger *ledger = &plan->ledger;
-    rumor_pooled_score score = {ledger->samples, ledger->elapsed_ms,
+    rumor_counters *counters = &plan->counters;
+    rumor_pooled_score score = {counters->samples, counters->elapsed_ms,
                                 .panel = rumor_plan_roster(plan).panel};
     head->round++;
     head->parent = head->history;
     head->history = rumor_mix(head->history + report->head.checksum);
     record_timings(head, &report->head);
-    ledger->budget = rumor_max(ledger->budget, report->head.budget);
+    counters->budget = rumor_max(counters->budget, report->head.budget);
     bool has_lost = change_seats(plan, &report->changes);
-    uint64_t elapsed_ms = rumor_max(ledger->elapsed_ms, report->head.elapsed_ms);
+    uint64_t elapsed_ms = rumor_max(counters->elapsed_ms, report->head.elapsed_ms);
     take_attendance(plan, elapsed_ms);
-    ledger->elapsed_ms = elapsed_ms;
+    counters->elapsed_ms = elapsed_ms;
 
     rumor_round_outcome outcome = {
-        .counts = !has_lost || !rumor_attendance_is_short(rumor_attendance_of(ledger))};
+        .counts = !has_lost || !rumor_attendance_is_short(rumor_attendance_of(counters))};
     if (outcome.counts)
         count_samples(plan, report->head.samples);
     if (head->kind == RUMOR_ROUND_SCORING) { /* It takes no step, so its weights are the last. */
-        score.samples = ledger->samples;
-        score.is_final = rumor_ledger_is_spent(ledger);
+        score.samples = counters->samples;
+        score.is_final = rumor_counters_is_spent(counters);
     }
     if (head->is_scored && !scores_speak_for_all(plan))
-        rumor_best_forget(&ledger->best);
+        rumor_best_forget(&counters->best);
     if (head->is_scored)
-        outcome.is_best = record_score(ledger, score, &report->head, !has_lost);
+        outcome.is_best = record_score(counters, score, &report->head, !has_lost);
     return outcome;
 }
 
@@ -268,21 +268,21 @@ rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_
 enum { FIELDS = 8 };
 
 char *rumor_plan_write(const rumor_round_plan *plan, size_t *size) {
-    const rumor_ledger *ledger = &plan->ledger;
+    const rumor_counters *counters = &plan->counters;
     rumor_span seats = {plan->seats.items, plan->seats.count * sizeof(rumor_seat)};
-    rumor_span sites = rumor_ledger_sites(ledger);
+    rumor_span sites = rumor_counters_sites(counters);
     rumor_writer out = {.capacity = 2 * sizeof *plan + seats.size + sites.size};
     if (!(out.data = malloc(out.capacity)))
         return NULL;
     rumor_write_array(&out, FIELDS);
     rumor_write_bytes(&out, (rumor_span){(const char *)&plan->head, sizeof plan->head});
-    rumor_write_number(&out, ledger->budget);
-    rumor_write_number(&out, ledger->closed_budget);
-    rumor_write_number(&out, ledger->samples);
-    rumor_write_number(&out, ledger->elapsed_ms);
+    rumor_write_number(&out, counters->budget);
+    rumor_write_number(&out, counters->closed_budget);
+    rumor_write_number(&out, counters->samples);
+    rumor_write_number(&out, counters->elapsed_ms);
     rumor_write_bytes(&out, seats);
     rumor_write_bytes(&out, sites);
-    rumor_write_bytes(&out, (rumor_span){(const char *)&ledger->best, sizeof ledger->best});
+    rumor_write_bytes(&out, (rumor_span){(const char *)&counters->best, sizeof counters->best});
     *size = out.size;
     return out.data;
 }
@@ -298,19 +298,19 @@ static bool read_head(rumor_plan_head *head, rumor_span bytes) {
 }
 
 bool rumor_plan_read(rumor_round_plan *plan, rumor_span bytes) {
-    rumor_ledger *ledger = &plan->ledger;
+    rumor_counters *counters = &plan->counters;
     rumor_reader in;
     rumor_reader_open(&in, bytes);
     in.failed |= rumor_read_array(&in, FIELDS) != FIELDS;
     bool sound = read_head(&plan->head, rumor_read_bytes(&in, sizeof plan->head));
-    ledger->budget = rumor_read_number(&in, RUMOR_MAX_COUNT);
-    ledger->closed_budget = rumor_read_number(&in, ledger->budget);
-    ledger->samples = rumor_read_number(&in, RUMOR_MAX_COUNT);
-    ledger->elapsed_ms = rumor_read_number(&in, RUMOR_MAX_COUNT);
+    counters->budget = rumor_read_number(&in, RUMOR_MAX_COUNT);
+    counters->closed_budget = rumor_read_number(&in, counters->budget);
+    counters->samples = rumor_read_number(&in, RUMOR_MAX_COUNT);
+    counters->elapsed_ms = rumor_read_number(&in, RUMOR_MAX_COUNT);
     sound &= rumor_seats_read(&plan->seats, rumor_read_bytes(&in, RUMOR_MAX_PLAN_BYTES));
     rumor_span sites = rumor_read_bytes(&in, RUMOR_MAX_PLAN_BYTES);
-    sound &= rumor_ledger_read(ledger, sites, rumor_read_bytes(&in, sizeof ledger->best));
+    sound &= rumor_counters_read(counters, sites, rumor_read_bytes(&in, sizeof counters->best));
     for (size_t i = 0; i < plan->seats.count; i++)
         sound &= rumor_plan_seat_at(plan, i)->rows > 0;
-    return rumor_reader_close(&in) && sound && ledger->budget && plan->seats.count;
+    return rumor_reader_close(&in) && sound && counters->budget && plan->seats.count;
 }

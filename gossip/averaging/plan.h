@@ -43,7 +43,7 @@ typedef struct {
 typedef struct {
     rumor_plan_head head;
     rumor_table seats; /* Of rumor_seat. */
-    rumor_ledger ledger;
+    rumor_counters counters;
 } rumor_round_plan;
 
 rumor_round_plan rumor_plan_empty(rumor_budget_unit unit, uint64_t budget);

@@ -17,7 +17,7 @@ static double compute_ms(const rumor_plan_head *head, uint64_t samples) {
 }
 
 double rumor_schedule_rounds(const rumor_round_plan *plan) {
-    return (double)rumor_ledger_expected_samples(&plan->ledger) /
+    return (double)rumor_counters_expected_samples(&plan->counters) /
            ((double)plan->head.batch * (double)plan->head.steps);
 }
 
@@ -26,7 +26,7 @@ double rumor_schedule_rounds(const rumor_round_plan *plan) {
 /* The batch at which a round's overhead is no more than its computing, or is trivial in all. */
 static uint64_t batch_for_link(const rumor_round_plan *plan) {
     const rumor_plan_head *head = &plan->head;
-    double expected = (double)rumor_ledger_expected_samples(&plan->ledger);
+    double expected = (double)rumor_counters_expected_samples(&plan->counters);
     if (!head->sample_ns)
         return 1;
     return as_count(overhead_ms(head) *
@@ -42,7 +42,7 @@ static uint64_t gradient_batch(const rumor_round_plan *plan, const rumor_traits 
         return as_count((double)traits->exchange_every *
                         (double)rumor_max(roster->batches, usual * plan->seats.count));
     uint64_t most = rumor_min(rumor_max(rumor_rule.most_batches * traits->batch, roster->batches),
-                              rumor_ledger_expected_samples(&plan->ledger) /
+                              rumor_counters_expected_samples(&plan->counters) /
                                   rumor_rule.regimes[traits->regime].fewest_rounds);
     uint64_t wanted = roster->has_free_batch  ? most
                       : plan->seats.count > 1 ? rumor_max(roster->batches, batch_for_link(plan))
@@ -66,7 +66,8 @@ static uint64_t gradient_bits(const rumor_plan_head *head) {
 static bool exchanges_are_costly(const rumor_round_plan *plan, const rumor_roster *roster) {
     const rumor_plan_head *head = &plan->head;
     double exchange_ms = (double)head->exchange_us / 1e3;
-    double rounds = (double)rumor_ledger_expected_samples(&plan->ledger) / (double)roster->batches;
+    double rounds =
+        (double)rumor_counters_expected_samples(&plan->counters) / (double)roster->batches;
     return batch_for_link(plan) > roster->batches ||
            (exchange_ms > rumor_rule.exchange_share * compute_ms(head, roster->batches) &&
             exchange_ms * rounds > rumor_rule.trivial_ms);
@@ -99,8 +100,8 @@ static uint64_t local_steps(const rumor_round_plan *plan, const rumor_traits *tr
                            (double)head->coding_us / rumor_rule.coding_share) /
                       1e3;
     uint64_t wanted = as_count(round_ms / compute_ms(head, head->batch));
-    uint64_t most =
-        rumor_ledger_expected_samples(&plan->ledger) / head->batch / rumor_rule.fewest_local_rounds;
+    uint64_t most = rumor_counters_expected_samples(&plan->counters) / head->batch /
+                    rumor_rule.fewest_local_rounds;
     return rumor_clamp(rumor_max(wanted, rumor_rule.least_steps), 1, rumor_max(1, most));
 }
 
@@ -149,7 +150,7 @@ static rumor_round_kind kind_for_loops(rumor_round_plan *plan, const rumor_trait
 
 bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *roster,
                               uint64_t waited_ms) {
-    rumor_attendance attendance = rumor_attendance_of(&plan->ledger);
+    rumor_attendance attendance = rumor_attendance_of(&plan->counters);
     return plan->seats.count >= roster->wait_for &&
            (!attendance.away || plan->seats.count >= roster->insisted ||
             (waited_ms >= RUMOR_RESUME_PATIENCE_MS && attendance.is_majority &&
@@ -157,13 +158,13 @@ bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *
 }
 
 uint64_t rumor_schedule_next_score(const rumor_round_plan *plan, const rumor_roster *roster) {
-    return rumor_best_next_score(&plan->ledger.best, rumor_ledger_expected_samples(&plan->ledger),
-                                 roster->held_out);
+    return rumor_best_next_score(
+        &plan->counters.best, rumor_counters_expected_samples(&plan->counters), roster->held_out);
 }
 
-static void excuse_those_away(rumor_ledger *ledger) {
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        rumor_site *site = rumor_table_at(&ledger->sites, i);
+static void excuse_those_away(rumor_counters *counters) {
+    for (size_t i = 0; i < counters->sites.count; i++) {
+        rumor_site *site = rumor_table_at(&counters->sites, i);
         if (site->flags & RUMOR_SITE_AWAY)
             site->flags |= RUMOR_SITE_EXCUSED;
     }
@@ -172,7 +173,7 @@ static void excuse_those_away(rumor_ledger *ledger) {
 static rumor_round_kind choose_kind(rumor_round_plan *plan, const rumor_traits *traits,
                                     const rumor_roster *roster, bool is_score_due) {
     const rumor_plan_head *head = &plan->head;
-    if (rumor_ledger_is_spent(&plan->ledger)) {
+    if (rumor_counters_is_spent(&plan->counters)) {
         bool is_scored = head->kind == RUMOR_ROUND_SCORING || head->kind == RUMOR_ROUND_ENDED;
         return roster->held_out && !is_scored ? RUMOR_ROUND_SCORING : RUMOR_ROUND_ENDED;
     }
@@ -182,8 +183,8 @@ static rumor_round_kind choose_kind(rumor_round_plan *plan, const rumor_traits *
     if (traits->regime == RUMOR_REGIME_LOOP)
         return kind_for_loops(plan, traits, roster);
     if (plan->seats.count >= roster->insisted)
-        excuse_those_away(&plan->ledger);
-    rumor_attendance attendance = rumor_attendance_of(&plan->ledger);
+        excuse_those_away(&plan->counters);
+    rumor_attendance attendance = rumor_attendance_of(&plan->counters);
     if (rumor_attendance_is_short(attendance))
         return attendance.is_minority || head->waited_ms < RUMOR_SITE_PATIENCE_MS
                    ? RUMOR_ROUND_PAUSED
@@ -200,7 +201,7 @@ void rumor_schedule_round(rumor_round_plan *plan, const rumor_traits *traits) {
         head->admitted_round = head->round;
     if (head->kind == RUMOR_ROUND_GRADIENT)
         head->bits = gradient_bits(head);
-    bool is_score_due = plan->ledger.samples >= rumor_schedule_next_score(plan, &roster);
+    bool is_score_due = plan->counters.samples >= rumor_schedule_next_score(plan, &roster);
     head->is_local = wants_local(plan, traits, &roster);
     head->kind = choose_kind(plan, traits, &roster, is_score_due);
     head->is_scored =
@@ -231,7 +232,7 @@ static double lr_scale(const rumor_round_plan *plan, const rumor_traits *traits,
 static void order_local_round(const rumor_round_plan *plan, const rumor_traits *traits,
                               const rumor_roster *roster, rumor_orders *orders) {
     const rumor_plan_head *head = &plan->head;
-    uint64_t left = rumor_min(rumor_ledger_samples_left(&plan->ledger), RUMOR_MAX_COUNT);
+    uint64_t left = rumor_min(rumor_counters_samples_left(&plan->counters), RUMOR_MAX_COUNT);
     uint64_t steps_left = rumor_divide_up(left, head->batch);
     orders->steps = rumor_min(head->steps, steps_left);
     orders->next_steps = rumor_min(head->steps, steps_left - orders->steps);
@@ -257,7 +258,7 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
 
 static uint64_t samples_to_compare(const rumor_round_plan *plan, uint64_t samples, uint64_t rows) {
     uint64_t least = rumor_min(rumor_rule.least_samples,
-                               rumor_ledger_samples_left(&plan->ledger) / plan->seats.count);
+                               rumor_counters_samples_left(&plan->counters) / plan->seats.count);
     return rumor_min(rumor_max(samples, least), as_count(rumor_rule.most_overlap * (double)rows));
 }
 
@@ -266,7 +267,7 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
     const rumor_plan_head *head = &plan->head;
     rumor_roster roster = rumor_plan_roster(plan);
     uint64_t batch = head->kind == RUMOR_ROUND_GRADIENT
-                         ? rumor_min(head->batch, rumor_ledger_samples_left(&plan->ledger))
+                         ? rumor_min(head->batch, rumor_counters_samples_left(&plan->counters))
                          : head->batch;
     rumor_orders orders = {
         .samples = rumor_min(rows, as_count((double)batch * (double)rows / (double)roster.rows)),

@@ -34,7 +34,7 @@ static double persistence(const rumor_skew *skew) {
     return k < 2 ? 0 : (rumor_sketch_dot(&skew->directions, &skew->directions) - k) / (k * (k - 1));
 }
 
-/* Chance counts for more in fewer readings, so an early verdict needs stronger evidence. */
+/* Chance counts for more in fewer readings, so an early finding needs stronger evidence. */
 bool rumor_skew_is_found(const rumor_skew *skew, bool of_gradients, double overlap) {
     if (skew->readings < rumor_rule.least_readings)
         return false;

@@ -132,13 +132,13 @@ static void adopt(rumor_exchange *x) {
 static void finish(rumor_exchange *x) {
     rumor_admission *a = &x->admission;
     const rumor_plan_head *head = &x->plan.head;
-    const rumor_ledger *ledger = &x->plan.ledger;
+    const rumor_counters *counters = &x->plan.counters;
     x->copies++;
     x->spared += a->stage == RUMOR_COMPARING;
     if (!rumor_state_has_optimizer(head) && !(a->had_weights && head->kind == RUMOR_ROUND_ENDED))
-        rumor_submit(
-            x, (rumor_task){.kind = RUMOR_TASK_RESET, .progress = rumor_ledger_fraction(ledger)});
-    if (ledger->best.samples && !rumor_ledger_has_older_best(ledger) && !rumor_is_loop(x))
+        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_RESET,
+                                     .progress = rumor_counters_fraction(counters)});
+    if (counters->best.samples && !rumor_counters_has_older_best(counters) && !rumor_is_loop(x))
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_KEEP});
     if (rumor_plan_keeps_shared(head))
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_BRANCH});

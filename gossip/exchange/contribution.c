@@ -54,17 +54,17 @@ static uint64_t steps_in_round(const rumor_exchange *x) {
 
 static uint64_t samples_before_score(const rumor_exchange *x) {
     uint64_t next = rumor_schedule_next_score(&x->plan, &x->turn.roster);
-    return rumor_min(rumor_excess(next, x->plan.ledger.samples), RUMOR_MAX_COUNT);
+    return rumor_min(rumor_excess(next, x->plan.counters.samples), RUMOR_MAX_COUNT);
 }
 
 static bool solo_is_over(rumor_exchange *x) {
-    const rumor_ledger *ledger = &x->plan.ledger;
-    if (x->budget > ledger->budget ||
+    const rumor_counters *counters = &x->plan.counters;
+    if (x->budget > counters->budget ||
         x->work.samples - x->counted.samples >= samples_before_score(x))
         return true;
-    if (ledger->unit == RUMOR_BUDGET_TIME)
-        return x->clock_ms >= rumor_min(ledger->budget, ledger->elapsed_ms + SOLO_ROUND_MS);
-    return x->work.samples - x->counted.samples >= rumor_ledger_samples_left(ledger);
+    if (counters->unit == RUMOR_BUDGET_TIME)
+        return x->clock_ms >= rumor_min(counters->budget, counters->elapsed_ms + SOLO_ROUND_MS);
+    return x->work.samples - x->counted.samples >= rumor_counters_samples_left(counters);
 }
 
 static bool is_due(rumor_exchange *x) {
@@ -91,7 +91,7 @@ static bool is_due(rumor_exchange *x) {
     case RUMOR_ROUND_ENDED:
         break;
     }
-    return x->budget > x->plan.ledger.budget;
+    return x->budget > x->plan.counters.budget;
 }
 
 /* A loop that has ended weighs nothing, or it would slow the rest. */
@@ -110,7 +110,7 @@ static double sum_of(double loss, uint64_t count) {
 
 /* A site is reported unlike at the first sign of it, which may be chance. So when all its readings
  * are in, it withdraws that report or gives its full signature. */
-static uint64_t skew_news(rumor_exchange *x, const rumor_task *task) {
+static uint64_t skew_flags(rumor_exchange *x, const rumor_task *task) {
     const rumor_plan_head *head = &x->plan.head;
     bool is_known = has_flag(x, RUMOR_SEAT_UNLIKE);
     if (task->is_unlike && !is_known &&
@@ -148,7 +148,7 @@ void rumor_contribution_publish(rumor_exchange *x, rumor_task *task) {
         head->weights = task->fingerprint;
         x->coding_us = 0;
     }
-    rumor_seat change = {.id = x->seat.id, .flags = task ? skew_news(x, task) : 0};
+    rumor_seat change = {.id = x->seat.id, .flags = task ? skew_flags(x, task) : 0};
     if (task)
         change.signature = task->signature;
     if (work->done && !has_flag(x, RUMOR_SEAT_DONE))
@@ -169,17 +169,17 @@ void rumor_contribution_on_scored(rumor_exchange *x, const rumor_task *task) {
 }
 
 static void begin_scoring(rumor_exchange *x) {
-    const rumor_ledger *ledger = &x->plan.ledger;
+    const rumor_counters *counters = &x->plan.counters;
     rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_SCORE,
-                                 .progress = rumor_ledger_fraction(ledger),
-                                 .cluster_samples = ledger->samples,
+                                 .progress = rumor_counters_fraction(counters),
+                                 .cluster_samples = counters->samples,
                                  .from_shared = rumor_plan_keeps_shared(&x->plan.head),
-                                 .with_best = rumor_best_needs_rescoring(&ledger->best,
+                                 .with_best = rumor_best_needs_rescoring(&counters->best,
                                                                          x->turn.roster.panel)});
 }
 
 void rumor_contribution_tick(rumor_exchange *x) {
-    if (!x->tree.depth && x->budget > x->plan.ledger.budget) /* It had only copied the result. */
+    if (!x->tree.depth && x->budget > x->plan.counters.budget) /* It had only copied the result. */
         rumor_rounds_secede(x);
     if (!x->tree.depth || x->turn.is_begun || !is_due(x))
         return;
@@ -225,7 +225,7 @@ void rumor_contribution_fill_view(const rumor_exchange *x, rumor_view *view) {
     if (kind == RUMOR_ROUND_SOLO) {
         view->pause_at_samples =
             x->counted.samples +
-            rumor_min(rumor_ledger_samples_left(&x->plan.ledger),
+            rumor_min(rumor_counters_samples_left(&x->plan.counters),
                       rumor_round_up(samples_before_score(x), orders->samples));
         return;
     }

@@ -97,12 +97,12 @@ bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbo
         message->type == RUMOR_MSG_STATUS ? message->status.serial : message->chunk.serial;
     if (message->from != d->source || serial != d->serial || d->failed)
         return false;
-    bool was_in_doubt = d->is_in_doubt;
+    bool was_overdue = d->is_overdue;
     d->heard_ms = rumor_now_ms(group);
-    d->is_in_doubt = false;
+    d->is_overdue = false;
     if (message->type == RUMOR_MSG_STATUS) {
         d->failed = message->status.availability == RUMOR_NEVER_READY;
-        if (message->status.availability == RUMOR_READY && was_in_doubt)
+        if (message->status.availability == RUMOR_READY && was_overdue)
             ask_for_missing(d, group);
         return false;
     }
@@ -136,10 +136,10 @@ static void ask_for_more(rumor_download *d, rumor_group *group, size_t count) {
 }
 
 static void ask_again(rumor_download *d, rumor_group *group) {
-    if (d->is_in_doubt)
-        rumor_probe_doubt(group, d->source);
+    if (d->is_overdue)
+        rumor_probe_next(group, d->source);
     ask(d, group, 0, rumor_min(d->asked, RUMOR_MOST_IN_FLIGHT), true);
-    d->is_in_doubt = true;
+    d->is_overdue = true;
     d->pause_ms = rumor_min(2 * d->pause_ms, LONGEST_PAUSE_MS);
     d->ask_at_ms = rumor_after(group, d->pause_ms);
 }

@@ -20,8 +20,8 @@ typedef struct {
     char *bytes; /* Of a delta or a plan. Whoever takes them sets this to NULL. */
     size_t size;
     uint64_t heard_ms, ask_at_ms, pause_ms;
-    bool is_in_doubt; /* It has asked again, and had no answer yet. */
-    bool failed;      /* The source is gone, silent or without the item. */
+    bool is_overdue; /* It has asked again, and had no answer yet. */
+    bool failed;     /* The source is gone, silent or without the item. */
 } rumor_download;
 
 /* `limit` is the most bytes of a delta or a plan, or the number of a state's chunks. */

@@ -20,12 +20,12 @@ static void publish(rumor_exchange *x, rumor_result result) {
 
 void rumor_ending_on_digest(rumor_exchange *x, const rumor_task *task) {
     if (task->serial == x->ending.serial && x->has_weights)
-        publish(x, (rumor_result){x->plan.ledger.budget, x->branch.rows, task->digest});
+        publish(x, (rumor_result){x->plan.counters.budget, x->branch.rows, task->digest});
 }
 
 /* Notes the sites that hold this node's result, and returns how many do not. */
 static size_t count_unserved(rumor_exchange *x) {
-    rumor_table *sites = &x->plan.ledger.sites;
+    rumor_table *sites = &x->plan.counters.sites;
     const rumor_record *self = rumor_group_self(x->group);
     for (size_t i = 0, known = rumor_group_census(x->group).known; i <= known; i++) {
         const rumor_record *record = i < known ? rumor_group_at(x->group, i) : self;
@@ -56,15 +56,15 @@ static bool is_serving(rumor_exchange *x) {
 
 static void finish(rumor_exchange *x) {
     const rumor_tally *tally = &x->ending.tally;
-    if (rumor_ledger_has_overfitted(&x->plan.ledger))
+    if (rumor_counters_has_overfitted(&x->plan.counters))
         rumor_say(
             x->group, RUMOR_NOTICE_WARNING,
             "the model overfits, so the job ends early: its held-out loss has long been far above "
             "that at %.0f%% of the budget; a job that is started with a budget spends all of it",
-            100 * rumor_ledger_best_fraction(&x->plan.ledger));
+            100 * rumor_counters_best_fraction(&x->plan.counters));
     if (!rumor_absence_on_result(x) && !tally->any_left && !rumor_group_census(x->group).live &&
-        (x->plan.ledger.sites.count > 1 ? x->ending.unserved
-                                        : rumor_join_knows_of_others(x->group)))
+        (x->plan.counters.sites.count > 1 ? x->ending.unserved
+                                          : rumor_join_knows_of_others(x->group)))
         rumor_say(x->group, RUMOR_NOTICE_WARNING,
                   "finished with no other member in reach, so other nodes' models may differ");
     x->outcome = tally->is_outdone || tally->holder ? RUMOR_PHASE_UNSETTLED : RUMOR_PHASE_FINISHED;
@@ -108,7 +108,7 @@ void rumor_ending_tick(rumor_exchange *x) {
     rumor_ending *ending = &x->ending;
     bool has_result = rumor_group_self(x->group)->result.budget;
     if (!x->has_weights || x->plan.head.kind != RUMOR_ROUND_ENDED ||
-        x->budget > x->plan.ledger.budget) {
+        x->budget > x->plan.counters.budget) {
         ending->serial = 0;
         if (has_result)
             publish(x, (rumor_result){0});
@@ -118,10 +118,11 @@ void rumor_ending_tick(rumor_exchange *x) {
             ending->copies = 0;
     } else if (!ending->serial) {
         ending->serial = ++x->serial;
-        rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_DIGEST,
-                                     .serial = ending->serial,
-                                     .with_best = !rumor_is_loop(x) &&
-                                                  rumor_ledger_has_older_best(&x->plan.ledger)});
+        rumor_submit(x,
+                     (rumor_task){.kind = RUMOR_TASK_DIGEST,
+                                  .serial = ending->serial,
+                                  .with_best = !rumor_is_loop(x) &&
+                                               rumor_counters_has_older_best(&x->plan.counters)});
     } else if (has_result && !x->admission.stage) {
         settle(x);
     }

@@ -22,16 +22,16 @@ static rumor_status begin_alone(rumor_exchange *x, rumor_error *err) {
     rumor_round_plan *plan = &x->plan;
     rumor_memory memory = {.lineage = rumor_max(1, rumor_group_random(x->group))};
     if (x->job.start == RUMOR_START_RESUME)
-        RUMOR_TRY(rumor_memory_read(x->job.memory, &memory, &plan->ledger, x->group, err));
+        RUMOR_TRY(rumor_memory_read(x->job.memory, &memory, &plan->counters, x->group, err));
     plan->head.lineage = memory.lineage;
     plan->head.round = memory.rounds;
-    if (plan->ledger.closed_budget == plan->ledger.budget)
+    if (plan->counters.closed_budget == plan->counters.budget)
         plan->head.kind = RUMOR_ROUND_ENDED;
     if (!rumor_plan_secede(plan, x->seat, rumor_group_random(x->group)))
         return rumor_out_of_memory(err);
     rumor_schedule_round(plan, &x->job.traits);
     /* Even a lone member first waits, for its seeds. */
-    if (!rumor_ledger_is_spent(&plan->ledger)) {
+    if (!rumor_counters_is_spent(&plan->counters)) {
         plan->head.kind = RUMOR_ROUND_WAITING;
         plan->head.is_scored = false;
     }
@@ -242,25 +242,26 @@ void rumor_exchange_tick(rumor_exchange *x) {
 /* ---- What others see ---- */
 
 rumor_view rumor_exchange_view(const rumor_exchange *x) {
-    const rumor_ledger *ledger = &x->plan.ledger;
-    rumor_view view = {
-        .phase = phase_of(x),
-        .has_weights = x->has_weights,
-        .misses_sites = x->absences.has_warned,
-        .copies = x->copies - x->spared,
-        .exchanges = x->exchanges,
-        .disagreement = x->disagreement,
-        .unit = ledger->unit,
-        .budget = x->budget,
-        .goal = rumor_ledger_goal(ledger),
-        .seen = x->work,
-        .cluster_samples =
-            ledger->samples + (x->has_weights ? x->work.samples - x->counted.samples : 0),
-        .spent = (double)(ledger->unit == RUMOR_BUDGET_TIME ? ledger->elapsed_ms : ledger->samples),
-        .pause_at_samples = RUMOR_NEVER,
-        .pause_at_steps = RUMOR_NEVER,
-        .report_at_steps = RUMOR_NEVER,
-        .offers_met = x->offers_met};
+    const rumor_counters *counters = &x->plan.counters;
+    rumor_view view = {.phase = phase_of(x),
+                       .has_weights = x->has_weights,
+                       .misses_sites = x->absences.has_warned,
+                       .copies = x->copies - x->spared,
+                       .exchanges = x->exchanges,
+                       .disagreement = x->disagreement,
+                       .unit = counters->unit,
+                       .budget = x->budget,
+                       .goal = rumor_counters_goal(counters),
+                       .seen = x->work,
+                       .cluster_samples =
+                           counters->samples +
+                           (x->has_weights ? x->work.samples - x->counted.samples : 0),
+                       .spent = (double)(counters->unit == RUMOR_BUDGET_TIME ? counters->elapsed_ms
+                                                                             : counters->samples),
+                       .pause_at_samples = RUMOR_NEVER,
+                       .pause_at_steps = RUMOR_NEVER,
+                       .report_at_steps = RUMOR_NEVER,
+                       .offers_met = x->offers_met};
     if (view.phase == RUMOR_PHASE_TRAINING)
         rumor_contribution_fill_view(x, &view);
     return view;
@@ -270,37 +271,38 @@ char *rumor_exchange_memory(const rumor_exchange *x, const rumor_work *work, siz
     if (!x->has_weights)
         return NULL;
     const rumor_plan_head *head = &x->plan.head;
-    rumor_ledger ledger = x->plan.ledger;
+    rumor_counters counters = x->plan.counters;
     if (head->kind != RUMOR_ROUND_GRADIENT) /* A gradient counts once it has been applied. */
-        ledger.samples += work->samples - x->counted.samples;
-    ledger.elapsed_ms = x->clock_ms;
-    ledger.budget = x->budget;
-    if (head->kind == RUMOR_ROUND_ENDED && rumor_ledger_is_spent(&x->plan.ledger))
-        ledger.closed_budget = x->plan.ledger.budget;
-    return rumor_memory_write((rumor_memory){head->lineage, head->round}, &ledger, x->group, size);
+        counters.samples += work->samples - x->counted.samples;
+    counters.elapsed_ms = x->clock_ms;
+    counters.budget = x->budget;
+    if (head->kind == RUMOR_ROUND_ENDED && rumor_counters_is_spent(&x->plan.counters))
+        counters.closed_budget = x->plan.counters.budget;
+    return rumor_memory_write((rumor_memory){head->lineage, head->round}, &counters, x->group,
+                              size);
 }
 
 rumor_roll *rumor_exchange_roll(const rumor_exchange *x) {
-    const rumor_ledger *ledger = &x->plan.ledger;
-    rumor_span sites = rumor_ledger_sites(ledger);
+    const rumor_counters *counters = &x->plan.counters;
+    rumor_span sites = rumor_counters_sites(counters);
     rumor_roll *roll = malloc(sizeof *roll + sites.size);
     if (!roll)
         return NULL;
     bool has_ended = x->plan.head.kind == RUMOR_ROUND_ENDED;
     *roll = (rumor_roll){.has_ended = has_ended,
-                         .is_cut_short = has_ended && !rumor_ledger_is_spent(ledger),
-                         .has_overfitted = has_ended && rumor_ledger_has_overfitted(ledger),
-                         .prefers_best = ledger->best.is_result,
-                         .progress = rumor_ledger_fraction(ledger),
-                         .best_progress = rumor_ledger_best_fraction(ledger),
-                         .count = ledger->sites.count};
+                         .is_cut_short = has_ended && !rumor_counters_is_spent(counters),
+                         .has_overfitted = has_ended && rumor_counters_has_overfitted(counters),
+                         .prefers_best = counters->best.is_result,
+                         .progress = rumor_counters_fraction(counters),
+                         .best_progress = rumor_counters_best_fraction(counters),
+                         .count = counters->sites.count};
     if (sites.size)
         memcpy(roll->sites, sites.data, sites.size);
     return roll;
 }
 
 rumor_exchange_facts rumor_exchange_measure(const rumor_exchange *x) {
-    const rumor_table *tables[] = {&x->plan.seats, &x->plan.ledger.sites, &x->server.requests};
+    const rumor_table *tables[] = {&x->plan.seats, &x->plan.counters.sites, &x->server.requests};
     rumor_exchange_facts facts = {.branch = rumor_own_branch(x),
                                   .seats = x->plan.seats.count,
                                   .tasks = x->tasks,

@@ -42,7 +42,7 @@ void rumor_remark_on_rulings(rumor_exchange *x, const rumor_ruling *rulings) {
 
 /* What the rest of the job would lose to a delay in every round. */
 static bool matters(const rumor_round_plan *plan, double delay_us) {
-    return rumor_schedule_rounds(plan) * (1 - rumor_ledger_fraction(&plan->ledger)) * delay_us >
+    return rumor_schedule_rounds(plan) * (1 - rumor_counters_fraction(&plan->counters)) * delay_us >
            1e3 * rumor_rule.trivial_ms;
 }
 

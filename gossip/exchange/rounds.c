@@ -8,7 +8,8 @@
 enum { FIRST_BAN_MS = 1000, LONGEST_BAN_DOUBLINGS = 8 };
 
 static void submit_plain(rumor_exchange *x, rumor_task_kind kind) {
-    rumor_submit(x, (rumor_task){.kind = kind, .progress = rumor_ledger_fraction(&x->plan.ledger)});
+    rumor_submit(
+        x, (rumor_task){.kind = kind, .progress = rumor_counters_fraction(&x->plan.counters)});
 }
 
 /* A user insists on going on without those who are away now, and not those who may be later. */
@@ -33,12 +34,12 @@ void rumor_rounds_open(rumor_exchange *x) {
     double step_us = x->work.steps ? (double)x->work.busy_us / (double)x->work.steps : 0;
     x->turn = (rumor_turn){.orders = rumor_schedule_orders(plan, &x->job.traits, x->seat.rows),
                            .roster = rumor_plan_roster(plan),
-                           .attendance = rumor_attendance_of(&plan->ledger),
+                           .attendance = rumor_attendance_of(&plan->counters),
                            .loop_steps = rumor_schedule_loop_steps(plan, &x->job.traits, step_us,
                                                                    (double)x->last_coding_us)};
     x->branch = rumor_plan_branch(plan);
-    x->budget = rumor_max(x->budget, plan->ledger.budget);
-    x->clock_ms = rumor_max(x->clock_ms, plan->ledger.elapsed_ms);
+    x->budget = rumor_max(x->budget, plan->counters.budget);
+    x->clock_ms = rumor_max(x->clock_ms, plan->counters.elapsed_ms);
     if (plan->head.kind != RUMOR_ROUND_GRADIENT)
         x->offers_met = x->work.offers;
     x->waited_ms = plan->head.waited_ms;
@@ -158,7 +159,7 @@ static void time_exchange(rumor_exchange *x) {
 static void advance(rumor_exchange *x, const rumor_round_report *report, rumor_task apply) {
     rumor_delta *own = rumor_tree_own(&x->tree, 0)->delta;
     rumor_plan_head before = x->plan.head;
-    apply.progress = rumor_ledger_fraction(&x->plan.ledger);
+    apply.progress = rumor_counters_fraction(&x->plan.counters);
     rumor_remark_on_report(x, report);
     rumor_round_outcome outcome = rumor_plan_record(&x->plan, report);
     if (outcome.is_best)

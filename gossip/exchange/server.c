@@ -28,7 +28,7 @@ static size_t values_of(const rumor_traits *traits, const rumor_round_plan *plan
     if (array == RUMOR_OPTIMIZER)
         return rumor_state_has_optimizer(&plan->head) ? traits->optimizer : 0;
     bool has_best =
-        traits->regime != RUMOR_REGIME_LOOP && rumor_ledger_has_older_best(&plan->ledger);
+        traits->regime != RUMOR_REGIME_LOOP && rumor_counters_has_older_best(&plan->counters);
     return array == RUMOR_WEIGHTS || has_best ? traits->parameters : 0;
 }
 
@@ -73,7 +73,7 @@ static rumor_availability find_plan(const rumor_exchange *x, uint64_t asker) {
     const rumor_seat *seat = rumor_plan_seat(&x->plan, asker);
     if (!x->has_weights || x->is_stuck)
         return RUMOR_NEVER_READY;
-    bool is_final = x->plan.head.kind == RUMOR_ROUND_ENDED && x->budget == x->plan.ledger.budget;
+    bool is_final = x->plan.head.kind == RUMOR_ROUND_ENDED && x->budget == x->plan.counters.budget;
     return is_final || (seat && seat->flags & RUMOR_SEAT_NEW) ? RUMOR_READY : RUMOR_PENDING;
 }
 

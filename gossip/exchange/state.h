@@ -23,8 +23,8 @@ typedef struct {
 } rumor_remarks;
 
 typedef struct {
-    bool is_news, has_warned; /* Of what it waits for. */
-    size_t forgone;           /* Irreplaceable sites that training goes on without. */
+    bool is_new, has_warned; /* Of what it waits for. */
+    size_t forgone;          /* Irreplaceable sites that training goes on without. */
 } rumor_absences;
 
 /* This member's part in the present round. */

@@ -56,11 +56,11 @@ size_t rumor_fetcher_add_source(rumor_fetcher *fetcher, const char *address) {
 }
 
 /* From a random place on, so that joiners who are turned away do not all go to the same member. */
-static void learn_sources(rumor_fetcher *fetcher, const rumor_message *picture) {
-    for (size_t i = 0; i < picture->record_count; i++) {
-        size_t index = (fetcher->visitor.id % picture->record_count + i) % picture->record_count;
-        const rumor_record *record = &picture->records[index];
-        if (record->id == picture->from || record->state != RUMOR_ALIVE || record->dial_out)
+static void learn_sources(rumor_fetcher *fetcher, const rumor_message *snapshot) {
+    for (size_t i = 0; i < snapshot->record_count; i++) {
+        size_t index = (fetcher->visitor.id % snapshot->record_count + i) % snapshot->record_count;
+        const rumor_record *record = &snapshot->records[index];
+        if (record->id == snapshot->from || record->state != RUMOR_ALIVE || record->dial_out)
             continue;
         char address[RUMOR_MAX_ADDRESS + 1];
         for (rumor_span list = record->addresses; rumor_next_address(&list, address);)
@@ -74,11 +74,11 @@ typedef struct {
     bool is_outdone; /* Another member could give the file twice as fast. */
 } terms;
 
-static terms read_terms(const rumor_fetcher *fetcher, const rumor_message *picture) {
+static terms read_terms(const rumor_fetcher *fetcher, const rumor_message *snapshot) {
     uint64_t cap = 0, widest = 0;
-    for (const rumor_record *r = picture->records; r < picture->records + picture->record_count;
+    for (const rumor_record *r = snapshot->records; r < snapshot->records + snapshot->record_count;
          r++)
-        if (r->id == picture->from)
+        if (r->id == snapshot->from)
             cap = r->bandwidth;
         else if (r->state == RUMOR_ALIVE && !r->dial_out)
             widest = rumor_max(widest, rumor_width(r));
@@ -189,7 +189,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
     while (d->done < size && carry_on(d, source)) {
         if (rumor_clock_ms() >= ask_members_at_ms) {
             ask_members_at_ms = rumor_clock_ms() + ASK_MEMBERS_MS;
-            rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_PICTURE});
+            rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_SNAPSHOT});
         }
         if (asked == d->done) /* Nothing is awaited. */
             moved_ms = rumor_clock_ms();
@@ -206,7 +206,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
         }
         if (!answer)
             continue;
-        if (answer->type == RUMOR_MSG_PICTURE) {
+        if (answer->type == RUMOR_MSG_SNAPSHOT) {
             learn_sources(d->fetcher, answer);
             allowed = read_terms(d->fetcher, answer);
             if (allowed.is_outdone && !d->laps) /* The others get one turn first. */

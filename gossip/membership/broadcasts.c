@@ -13,46 +13,47 @@ enum {
     LIFE_PERIODS = 10,
 };
 
-static void drop(rumor_news *news, size_t index) {
-    news->count--;
-    memmove(&news->items[index], &news->items[index + 1],
-            (news->count - index) * sizeof *news->items);
+static void drop(rumor_broadcast_queue *queue, size_t index) {
+    queue->count--;
+    memmove(&queue->items[index], &queue->items[index + 1],
+            (queue->count - index) * sizeof *queue->items);
 }
 
-void rumor_news_add(rumor_group *group, uint64_t id) {
-    rumor_news *news = &group->news;
-    for (size_t i = 0; i < news->count; i++)
-        if (news->items[i].id == id)
-            drop(news, i);
-    if (news->count == RUMOR_NEWS_ITEMS)
-        drop(news, 0);
-    news->items[news->count++] = (struct rumor_news_item){
+void rumor_broadcasts_add(rumor_group *group, uint64_t id) {
+    rumor_broadcast_queue *queue = &group->broadcasts;
+    for (size_t i = 0; i < queue->count; i++)
+        if (queue->items[i].id == id)
+            drop(queue, i);
+    if (queue->count == RUMOR_MAX_BROADCASTS)
+        drop(queue, 0);
+    queue->items[queue->count++] = (struct rumor_broadcast){
         .id = id,
         .sends_left = REPEATS * (rumor_gossip_rounds(group) + 1),
         .expires_ms = group->now_ms + LIFE_PERIODS * rumor_period_ms(group),
     };
 }
 
-size_t rumor_news_take(rumor_group *group, rumor_record out[RUMOR_NEWS_PER_MESSAGE]) {
-    rumor_news *news = &group->news;
+size_t rumor_broadcasts_take(rumor_group *group, rumor_record out[RUMOR_BROADCASTS_PER_MESSAGE]) {
+    rumor_broadcast_queue *queue = &group->broadcasts;
     size_t taken = 0;
-    for (size_t i = news->count; i-- > 0 && taken < RUMOR_NEWS_PER_MESSAGE;) {
-        struct rumor_news_item *item = &news->items[i];
+    for (size_t i = queue->count; i-- > 0 && taken < RUMOR_BROADCASTS_PER_MESSAGE;) {
+        struct rumor_broadcast *item = &queue->items[i];
         const rumor_member *member = rumor_members_find(group, item->id);
         bool stale = group->now_ms >= item->expires_ms;
         if (member && !stale) /* This node's own record is on every ping and ack anyway. */
             out[taken++] = member->record;
         if (stale || --item->sends_left == 0)
-            drop(news, i);
+            drop(queue, i);
     }
     return taken;
 }
 
 /* Waiting for the next probe would add a period to every hop, so fresh news is pushed. */
-void rumor_news_tick(rumor_group *group) {
-    if (!group->news.count || !group->members.live || !rumor_due(group, group->news.push_at_ms))
+void rumor_broadcasts_tick(rumor_group *group) {
+    if (!group->broadcasts.count || !group->members.live ||
+        !rumor_due(group, group->broadcasts.push_at_ms))
         return;
-    group->news.push_at_ms = rumor_after(group, rumor_timeout_ms(group));
+    group->broadcasts.push_at_ms = rumor_after(group, rumor_timeout_ms(group));
     rumor_member *peers[FANOUT];
     size_t count = rumor_members_pick_many(group, rumor_member_is_responsive, peers, FANOUT);
     for (size_t i = 0; i < count; i++)

@@ -72,7 +72,7 @@ void rumor_group_leave(rumor_group *group) {
 
 void rumor_group_set_header(rumor_group *group, uint64_t budget, const rumor_branch *branch) {
     if (group->budget && budget > group->budget) /* Sets off pings, whose headers spread it. */
-        rumor_news_add(group, group->self.id);
+        rumor_broadcasts_add(group, group->self.id);
     group->budget = budget;
     group->branch = *branch;
     if (group->self.lineage != branch->lineage) {
@@ -176,16 +176,16 @@ bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route
     const rumor_message *message = &in->message;
     in->origin = origin;
     rumor_throttle_received(group, frame.size);
-    rumor_wire_verdict verdict = rumor_wire_decode(frame, &in->message, records);
-    if (verdict == RUMOR_WIRE_MALFORMED) {
+    rumor_wire_result result = rumor_wire_decode(frame, &in->message, records);
+    if (result == RUMOR_WIRE_MALFORMED) {
         rumor_warn_malformed(group, origin);
-    } else if (verdict == RUMOR_WIRE_OTHER_VERSION) {
+    } else if (result == RUMOR_WIRE_OTHER_VERSION) {
         on_other_version(group, in);
     } else if (message->to && message->to != group->self.id) {
         /* Or it is for an earlier process at this address, or another host with the same one. */
         rumor_send_relay(group, *message);
-    } else if (message->type == RUMOR_MSG_ASK_PICTURE) {
-        rumor_summaries_on_ask_picture(group, in);
+    } else if (message->type == RUMOR_MSG_ASK_SNAPSHOT) {
+        rumor_summaries_on_ask_snapshot(group, in);
     } else if (!group->job_digest || message->job != group->job_digest ||
                message->from == group->self.id) {
         rumor_join_on_stranger(group, in);
@@ -224,7 +224,7 @@ void rumor_group_begin_step(rumor_group *group, uint64_t now_ms) {
 uint64_t rumor_group_end_step(rumor_group *group) {
     if (group->self.state == RUMOR_LEFT)
         return RUMOR_NEVER;
-    rumor_news_tick(group);
+    rumor_broadcasts_tick(group);
     rumor_throttle_tick(group);
     return group->wake_at_ms;
 }

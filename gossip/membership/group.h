@@ -91,7 +91,7 @@ static inline bool rumor_record_is_live(const rumor_record *record) {
 }
 
 /* Probe this member next. */
-void rumor_probe_doubt(rumor_group *group, uint64_t id);
+void rumor_probe_next(rumor_group *group, uint64_t id);
 /* False for the first moments in which seeds might still answer. A restarted node that went ahead
  * at once could finish a short job alone, on stale weights. */
 bool rumor_join_has_looked(rumor_group *group);
@@ -136,7 +136,7 @@ typedef struct {
 } rumor_live_figures;
 
 void rumor_group_set_figures(rumor_group *group, rumor_live_figures figures);
-rumor_absence *rumor_group_absence(rumor_group *group); /* It goes into every picture. */
+rumor_absence *rumor_group_absence(rumor_group *group); /* It goes into every snapshot. */
 /* Until its first summary, a node only passes on the others' when asked. */
 void rumor_group_publish(rumor_group *group, const rumor_summary *summary);
-rumor_picture *rumor_group_picture(rumor_group *group); /* NULL without memory. */
+rumor_cluster_snapshot *rumor_group_snapshot(rumor_group *group); /* NULL without memory. */

@@ -224,7 +224,8 @@ static uint64_t next_retry_ms(const rumor_group *group, uint64_t silent_since_ms
 static void retry_seed(rumor_group *group, rumor_seed *seed) {
     const rumor_member *member = rumor_members_find(group, seed->member);
     /* A node that hears from nobody probes slowly, so its "alive" may be long out of date. */
-    bool is_in_touch = member && rumor_member_is_responsive(group, member) && !group->probe.strain;
+    bool is_in_touch =
+        member && rumor_member_is_responsive(group, member) && !group->probe.local_health;
     if (seed->is_me || is_in_touch || group->now_ms < seed->retry_at_ms)
         return;
     if (!seed->silent_since_ms)

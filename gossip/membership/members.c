@@ -134,7 +134,7 @@ static void report(rumor_group *group, const rumor_member *member) {
 }
 
 void rumor_members_set_state(rumor_group *group, rumor_member *member, rumor_member_state state) {
-    rumor_news_add(group, member->record.id);
+    rumor_broadcasts_add(group, member->record.id);
     if (state != RUMOR_SUSPECT) {
         rumor_table_remove(&group->suspicions, member->record.id);
         member->record.accuser = 0;
@@ -187,8 +187,8 @@ static void add_member(rumor_group *group, const rumor_record *record) {
 void rumor_members_announce(rumor_group *group) {
     group->self.incarnation = rumor_min(group->self.incarnation + 1, RUMOR_MAX_COUNT);
     group->members.changes++;
-    rumor_news_add(group, group->self.id);
-    group->news.push_at_ms = 0; /* Others may be waiting for just this. */
+    rumor_broadcasts_add(group, group->self.id);
+    group->broadcasts.push_at_ms = 0; /* Others may be waiting for just this. */
 }
 
 static void refute(rumor_group *group, const rumor_record *record) {
@@ -196,7 +196,7 @@ static void refute(rumor_group *group, const rumor_record *record) {
         return;
     group->self.incarnation = record->incarnation;
     rumor_members_announce(group);
-    rumor_probe_strain(group);
+    rumor_probe_lower_health(group);
 }
 
 void rumor_members_merge(rumor_group *group, const rumor_record *record) {

@@ -14,7 +14,7 @@ enum {
     MOST_TIMEOUT_MS = 10000,
     PERIOD_TIMEOUTS = 3, /* One for the ping and two for the helpers' longer path. */
     HELPERS = 3,
-    MOST_STRAIN = 4,
+    WORST_LOCAL_HEALTH = 4,
 };
 
 uint64_t rumor_timeout_ms(const rumor_group *group) {
@@ -53,13 +53,13 @@ void rumor_probe_sample(rumor_group *group, uint64_t from, uint64_t stamp_ms) {
         member->round_trip_ms = sample;
 }
 
-void rumor_probe_doubt(rumor_group *group, uint64_t id) {
+void rumor_probe_next(rumor_group *group, uint64_t id) {
     if (id != group->probe.target)
-        group->probe.doubted = id;
+        group->probe.urgent = id;
 }
 
-void rumor_probe_strain(rumor_group *group) {
-    group->probe.strain = rumor_min(group->probe.strain + 1, MOST_STRAIN);
+void rumor_probe_lower_health(rumor_group *group) {
+    group->probe.local_health = rumor_min(group->probe.local_health + 1, WORST_LOCAL_HEALTH);
 }
 
 static void report_to_asker(rumor_group *group, struct rumor_relay *relay, bool answered) {
@@ -74,7 +74,7 @@ static void target_answered(rumor_group *group) {
     group->probe.next_at_ms =
         rumor_min(group->probe.next_at_ms, group->now_ms + PERIOD_TIMEOUTS * LEAST_TIMEOUT_MS);
     group->probe.target = 0;
-    group->probe.strain = rumor_excess(group->probe.strain, 1);
+    group->probe.local_health = rumor_excess(group->probe.local_health, 1);
     rumor_reach_probe_answered(group);
 }
 
@@ -82,8 +82,8 @@ static void target_answered(rumor_group *group) {
 void rumor_probe_heard(rumor_group *group, uint64_t id) {
     if (id == group->probe.target)
         target_answered(group);
-    if (id == group->probe.doubted)
-        group->probe.doubted = 0;
+    if (id == group->probe.urgent)
+        group->probe.urgent = 0;
     for (size_t i = 0; i < RUMOR_RELAYS; i++)
         if (group->probe.relays[i].asker && group->probe.relays[i].subject == id)
             report_to_asker(group, &group->probe.relays[i], true);
@@ -162,10 +162,10 @@ static void ask_helpers(rumor_group *group, rumor_member *target) {
 
 /* Members are probed in the order of their random ids, so each is reached within one lap. */
 static rumor_member *next_target(rumor_group *group) {
-    rumor_member *doubted = rumor_members_find(group, group->probe.doubted);
-    group->probe.doubted = 0;
-    if (doubted && rumor_member_is_live(doubted))
-        return doubted;
+    rumor_member *urgent = rumor_members_find(group, group->probe.urgent);
+    group->probe.urgent = 0;
+    if (urgent && rumor_member_is_live(urgent))
+        return urgent;
     size_t count = group->members.table.count;
     size_t start = rumor_table_rank(&group->members.table, group->probe.cursor + 1);
     for (size_t i = 0; i < count; i++) {
@@ -184,7 +184,7 @@ static void begin_probe(rumor_group *group) {
     if (!target)
         return;
     uint64_t timeout_ms = rumor_max(rumor_timeout_ms(group), 2 * target->round_trip_ms);
-    timeout_ms = rumor_min(timeout_ms * (1 + probe->strain), MOST_TIMEOUT_MS);
+    timeout_ms = rumor_min(timeout_ms * (1 + probe->local_health), MOST_TIMEOUT_MS);
     probe->target = target->record.id;
     probe->helpers = probe->helpers_heard = 0;
     probe->indirect_at_ms = rumor_after(group, timeout_ms);
@@ -218,7 +218,7 @@ void rumor_probe_tick(rumor_group *group) {
     }
     if (target) {
         if (probe->helpers > 1 && !probe->helpers_heard)
-            rumor_probe_strain(group);
+            rumor_probe_lower_health(group);
         rumor_suspicion_accuse(group, target, group->self.id);
         rumor_ping(group, target);
     }

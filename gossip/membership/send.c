@@ -18,7 +18,7 @@ static size_t gather_records(rumor_group *group, uint64_t to, rumor_record *out)
     const rumor_member *recipient = rumor_members_find(group, to);
     if (recipient && recipient->record.state != RUMOR_ALIVE)
         out[count++] = recipient->record;
-    return count + rumor_news_take(group, out + count);
+    return count + rumor_broadcasts_take(group, out + count);
 }
 
 static void transmit(rumor_group *group, const rumor_route *route, const rumor_message *message) {
@@ -37,7 +37,7 @@ void rumor_send_via(rumor_group *group, const rumor_route *route, uint64_t to,
     message.budget = group->budget;
     message.branch = group->branch;
 
-    rumor_record records[RUMOR_NEWS_PER_MESSAGE + 2];
+    rumor_record records[RUMOR_BROADCASTS_PER_MESSAGE + 2];
     if (message.type == RUMOR_MSG_PING || message.type == RUMOR_MSG_ACK) {
         message.record_count = gather_records(group, to, records);
         message.records = records;

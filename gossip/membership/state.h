@@ -52,19 +52,19 @@ void rumor_members_free(rumor_group *group);
 
 /* ---- broadcasts.c: changed records ride on other messages ---- */
 
-enum { RUMOR_NEWS_ITEMS = 128, RUMOR_NEWS_PER_MESSAGE = 16 };
+enum { RUMOR_MAX_BROADCASTS = 128, RUMOR_BROADCASTS_PER_MESSAGE = 16 };
 
 typedef struct {
-    struct rumor_news_item {
+    struct rumor_broadcast {
         uint64_t id, sends_left, expires_ms;
-    } items[RUMOR_NEWS_ITEMS]; /* The newest is last. */
+    } items[RUMOR_MAX_BROADCASTS]; /* The newest is last. */
     size_t count;
     uint64_t push_at_ms;
-} rumor_news;
+} rumor_broadcast_queue;
 
-void rumor_news_add(rumor_group *group, uint64_t id);
-size_t rumor_news_take(rumor_group *group, rumor_record out[RUMOR_NEWS_PER_MESSAGE]);
-void rumor_news_tick(rumor_group *group);
+void rumor_broadcasts_add(rumor_group *group, uint64_t id);
+size_t rumor_broadcasts_take(rumor_group *group, rumor_record out[RUMOR_BROADCASTS_PER_MESSAGE]);
+void rumor_broadcasts_tick(rumor_group *group);
 
 /* ---- send.c: messages out ---- */
 
@@ -98,8 +98,8 @@ enum { RUMOR_RELAYS = 16 };
 typedef struct {
     double round_trip_ms, deviation_ms;
     uint64_t late_sample_at_ms;
-    uint64_t strain; /* Lifeguard's multiplier: 0 when this node seems healthy. */
-    uint64_t target, cursor, doubted;
+    uint64_t local_health; /* Lifeguard's multiplier: 0 when this node seems healthy. */
+    uint64_t target, cursor, urgent;
     uint64_t indirect_at_ms, next_at_ms;
     size_t helpers, helpers_heard;
     struct rumor_relay {
@@ -111,7 +111,7 @@ typedef struct {
 uint64_t rumor_period_ms(const rumor_group *group); /* Between probes. */
 void rumor_ping(rumor_group *group, const rumor_member *member);
 void rumor_probe_sample(rumor_group *group, uint64_t from, uint64_t stamp_ms);
-void rumor_probe_strain(rumor_group *group);
+void rumor_probe_lower_health(rumor_group *group);
 void rumor_probe_heard(rumor_group *group, uint64_t id);
 void rumor_probe_on_ping(rumor_group *group, const rumor_inbound *in);
 void rumor_probe_on_ack(rumor_group *group, const rumor_inbound *in);
@@ -182,7 +182,7 @@ typedef struct {
 
 void rumor_summaries_send(rumor_group *group, const rumor_member *member);
 void rumor_summaries_on_swap(rumor_group *group, const rumor_inbound *in);
-void rumor_summaries_on_ask_picture(rumor_group *group, const rumor_inbound *in);
+void rumor_summaries_on_ask_snapshot(rumor_group *group, const rumor_inbound *in);
 void rumor_summaries_tick(rumor_group *group);
 
 /* ---- group.c ---- */
@@ -207,7 +207,7 @@ struct rumor_group {
 
     rumor_members members;
     rumor_table suspicions;
-    rumor_news news;
+    rumor_broadcast_queue broadcasts;
     rumor_throttle throttle;
     rumor_probe probe;
     rumor_reach reach;

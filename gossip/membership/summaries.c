@@ -110,58 +110,59 @@ void rumor_summaries_tick(rumor_group *group) {
         rumor_send(group, member, RUMOR_LANE_CONTROL, swap_message(group, RUMOR_MSG_SWAP, buffer));
 }
 
-static bool is_in_picture(const rumor_group *group, const rumor_member *member) {
+static bool is_in_snapshot(const rumor_group *group, const rumor_member *member) {
     return rumor_member_is_live(member) || !rumor_member_has_successor(group, member);
 }
 
 /* One page: this node, and the members from an id on. The reply names the next page. */
-void rumor_summaries_on_ask_picture(rumor_group *group, const rumor_inbound *in) {
+void rumor_summaries_on_ask_snapshot(rumor_group *group, const rumor_inbound *in) {
     char buffer[RUMOR_MAX_RECORDS * RUMOR_MAX_SUMMARY_BYTES];
     rumor_writer out = {.data = buffer, .capacity = sizeof buffer};
     rumor_record records[RUMOR_MAX_RECORDS] = {group->self};
     size_t count = 1, total = group->members.table.count;
-    size_t next = rumor_table_rank(&group->members.table, in->message.ask_picture.first_id);
+    size_t next = rumor_table_rank(&group->members.table, in->message.ask_snapshot.first_id);
     write_own(group, &out);
     for (; next < total && count < RUMOR_MAX_RECORDS; next++) {
         const rumor_member *member = rumor_members_at(group, next);
-        if (!is_in_picture(group, member))
+        if (!is_in_snapshot(group, member))
             continue;
         records[count++] = member->record;
         write_held(group, member, &out);
     }
     uint64_t next_page = next < total ? rumor_members_at(group, next)->record.id : 0;
-    rumor_reply(
-        group, in,
-        (rumor_message){.type = RUMOR_MSG_PICTURE,
-                        .records = records,
-                        .record_count = count,
-                        .picture.next_id = next_page,
-                        .picture.summaries = {buffer, out.size},
-                        .picture.absence = {(const char *)&group->absence, sizeof group->absence}});
+    rumor_reply(group, in,
+                (rumor_message){
+                    .type = RUMOR_MSG_SNAPSHOT,
+                    .records = records,
+                    .record_count = count,
+                    .snapshot.next_id = next_page,
+                    .snapshot.summaries = {buffer, out.size},
+                    .snapshot.absence = {(const char *)&group->absence, sizeof group->absence}});
 }
 
-rumor_picture *rumor_group_picture(rumor_group *group) {
+rumor_cluster_snapshot *rumor_group_snapshot(rumor_group *group) {
     size_t total = group->members.table.count;
-    rumor_picture *picture = malloc(sizeof *picture + (total + 1) * sizeof(rumor_portrait));
-    if (!picture)
+    rumor_cluster_snapshot *snapshot =
+        malloc(sizeof *snapshot + (total + 1) * sizeof(rumor_member_snapshot));
+    if (!snapshot)
         return NULL;
-    picture->absence = group->absence;
-    picture->count = 1;
-    picture->nodes[0] = rumor_portrait_of(&group->self);
+    snapshot->absence = group->absence;
+    snapshot->count = 1;
+    snapshot->nodes[0] = rumor_member_snapshot_of(&group->self);
     if (group->summaries.published) {
         rumor_dated_summary dated = own_summary(group);
-        rumor_portrait_add_summary(picture->nodes, &dated);
+        rumor_member_snapshot_add_summary(snapshot->nodes, &dated);
     }
     for (size_t i = 0; i < total; i++) {
         const rumor_member *member = rumor_members_at(group, i);
-        if (!is_in_picture(group, member))
+        if (!is_in_snapshot(group, member))
             continue;
-        rumor_portrait *portrait = &picture->nodes[picture->count++];
-        *portrait = rumor_portrait_of(&member->record);
+        rumor_member_snapshot *entry = &snapshot->nodes[snapshot->count++];
+        *entry = rumor_member_snapshot_of(&member->record);
         if (member->summary) {
             rumor_dated_summary dated = aged(group, member->summary);
-            rumor_portrait_add_summary(portrait, &dated);
+            rumor_member_snapshot_add_summary(entry, &dated);
         }
     }
-    return picture;
+    return snapshot;
 }

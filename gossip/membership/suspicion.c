@@ -47,7 +47,7 @@ void rumor_suspicion_accuse(rumor_group *group, rumor_member *member, uint64_t a
         return;
     if (suspicion->accuser_count == 1 && accuser != group->self.id &&
         rumor_random_below(&group->random, group->members.live) < SECOND_OPINIONS)
-        rumor_probe_doubt(group, member->record.id);
+        rumor_probe_next(group, member->record.id);
     member->record.accuser = accuser;
     rumor_members_set_state(group, member, RUMOR_SUSPECT);
 }

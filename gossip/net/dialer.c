@@ -125,7 +125,7 @@ static void connect_link(peer_link *link, const rumor_address *numeric) {
 
 static void look_up(uv_work_t *work) {
     lookup *request = work->data;
-    rumor_error ignored; /* For seeds, the knock reports it. */
+    rumor_error ignored; /* For seeds, the handshake probe reports it. */
     rumor_address_resolve(&request->name, request->answers, MOST_ANSWERS, &request->count,
                           &ignored);
 }

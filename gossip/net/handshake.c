@@ -88,7 +88,7 @@ static rumor_status greet(int fd, const rumor_key_pair *keys, rumor_error *err) 
     return say_hello(fd, keys, err);
 }
 
-static rumor_status knock_once(const rumor_address *numeric, const rumor_key_pair *keys,
+static rumor_status probe_once(const rumor_address *numeric, const rumor_key_pair *keys,
                                rumor_error *err) {
     int fd = dial(numeric);
     if (fd < 0) {
@@ -100,7 +100,8 @@ static rumor_status knock_once(const rumor_address *numeric, const rumor_key_pai
     return status;
 }
 
-rumor_status rumor_knock(const char *address, const rumor_key_pair *keys, rumor_error *err) {
+rumor_status rumor_handshake_probe(const char *address, const rumor_key_pair *keys,
+                                   rumor_error *err) {
     rumor_address name, numeric[MOST_ADDRESSES];
     size_t count;
     if (rumor_address_parse(address, &name, err) != RUMOR_OK ||
@@ -108,9 +109,9 @@ rumor_status rumor_knock(const char *address, const rumor_key_pair *keys, rumor_
         return err->status = RUMOR_FAILED;
     rumor_status status = RUMOR_FAILED;
     for (size_t i = 0; i < count && status == RUMOR_FAILED; i++) {
-        status = knock_once(&numeric[i], keys, err);
+        status = probe_once(&numeric[i], keys, err);
         if (status == RUMOR_REFUSED) /* A seed that died mid-handshake would look the same once. */
-            status = knock_once(&numeric[i], keys, err);
+            status = probe_once(&numeric[i], keys, err);
     }
     return status;
 }

@@ -7,4 +7,5 @@
 /* Blocks for a few seconds at most, plus a name look-up. `keys` is NULL without encryption.
  * RUMOR_OK if the seed would let us in, RUMOR_REFUSED if it never will, and RUMOR_FAILED if it
  * cannot be reached yet. */
-rumor_status rumor_knock(const char *address, const rumor_key_pair *keys, rumor_error *err);
+rumor_status rumor_handshake_probe(const char *address, const rumor_key_pair *keys,
+                                   rumor_error *err);

@@ -25,7 +25,7 @@ typedef struct {
 
 struct rumor_listener {
     rumor_transport *transport;
-    rumor_channel *router, *monitor, *doorman;
+    rumor_channel *router, *monitor, *zap_handler;
     unsigned port;
     stranger strangers[MOST_STRANGERS]; /* The oldest is first. */
     size_t stranger_count;
@@ -129,7 +129,7 @@ static void on_admission_request(void *context, zmq_msg_t *parts, size_t count) 
                           none,
                           none,
                           none};
-    rumor_channel_send(listener->doorman, reply, RUMOR_COUNT(reply));
+    rumor_channel_send(listener->zap_handler, reply, RUMOR_COUNT(reply));
 }
 
 static void name_caller(zmq_msg_t *payload, rumor_route *origin) {
@@ -158,18 +158,18 @@ void rumor_listener_send(rumor_listener *listener, uint64_t caller, rumor_span f
                        2);
 }
 
-/* The doorman comes first, or the port would be open to all for a moment. */
+/* The zap_handler comes first, or the port would be open to all for a moment. */
 static bool open_sockets(rumor_listener *listener) {
     static const char monitor_endpoint[] = "inproc://listener-monitor";
     rumor_pump *pump = &listener->transport->pump;
-    listener->doorman = rumor_channel_open(pump, ZMQ_REP, on_admission_request, listener);
+    listener->zap_handler = rumor_channel_open(pump, ZMQ_REP, on_admission_request, listener);
     listener->monitor = rumor_channel_open(pump, ZMQ_PAIR, on_monitor_event, listener);
     listener->router =
         rumor_transport_socket(listener->transport, ZMQ_ROUTER, on_message, listener);
-    if (!listener->doorman || !listener->monitor || !listener->router)
+    if (!listener->zap_handler || !listener->monitor || !listener->router)
         return false;
     void *router = rumor_channel_socket(listener->router);
-    return !zmq_bind(rumor_channel_socket(listener->doorman), "inproc://zeromq.zap.01") &&
+    return !zmq_bind(rumor_channel_socket(listener->zap_handler), "inproc://zeromq.zap.01") &&
            !zmq_setsockopt(router, ZMQ_ZAP_DOMAIN, "rumor", strlen("rumor")) &&
            !zmq_socket_monitor(router, monitor_endpoint,
                                ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED |
@@ -227,6 +227,6 @@ void rumor_listener_close(rumor_listener *listener) {
         zmq_socket_monitor(rumor_channel_socket(listener->router), NULL, 0);
     rumor_channel_close(listener->router, RUMOR_GOODBYE_MS);
     rumor_channel_close(listener->monitor, 0);
-    rumor_channel_close(listener->doorman, 0);
+    rumor_channel_close(listener->zap_handler, 0);
     free(listener);
 }

@@ -1,4 +1,4 @@
-/* gossip/net/seed_check.h: knocks at silent seeds, one at a time and off the loop, and says what it
+/* gossip/net/seed_check.h: probes silent seeds, one at a time and off the loop, and says what it
  * finds. Loop thread only. */
 #pragma once
 
@@ -12,13 +12,13 @@ typedef struct {
     void (*notify)(void *context, const rumor_notice *notice); /* WARNING or REFUSED. */
 
     uv_work_t work;
-    struct rumor_inquiry_seed {
+    struct rumor_seed_check_seed {
         char address[RUMOR_MAX_ADDRESS + 1];
         uint64_t again_at_ms;
     } seeds[RUMOR_MAX_SEEDS], *current;
     uint64_t silent_ms;
     rumor_error finding;
-} rumor_inquiry;
+} rumor_seed_check;
 
 /* Takes a SEED_SILENT notice. Most calls do nothing, so that the log is not flooded. */
-void rumor_inquiry_consider(rumor_inquiry *inquiry, const rumor_notice *silence);
+void rumor_seed_check_consider(rumor_seed_check *check, const rumor_notice *silence);

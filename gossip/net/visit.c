@@ -61,45 +61,47 @@ const rumor_message *rumor_visit_receive(rumor_visit *visit, uint64_t timeout_ms
     return NULL;
 }
 
-/* ---- The picture ---- */
+/* ---- The snapshot ---- */
 
-enum { KNOCK_AFTER_MS = 1000, PAGE_MS = 8000, MOST_ADDRESSES = 4 };
+enum { PROBE_AFTER_MS = 1000, PAGE_MS = 8000, MOST_ADDRESSES = 4 };
 
 /* Every page begins with the member that sends it. */
-static rumor_status add_page(rumor_picture **picture, const rumor_message *page, rumor_error *err) {
-    size_t known = *picture ? (*picture)->count : 0, skipped = known ? 1 : 0;
-    if (page->type != RUMOR_MSG_PICTURE || !page->record_count || known > RUMOR_MAX_MEMBERS)
+static rumor_status add_page(rumor_cluster_snapshot **snapshot, const rumor_message *page,
+                             rumor_error *err) {
+    size_t known = *snapshot ? (*snapshot)->count : 0, skipped = known ? 1 : 0;
+    if (page->type != RUMOR_MSG_SNAPSHOT || !page->record_count || known > RUMOR_MAX_MEMBERS)
         return rumor_fail(err, RUMOR_FAILED, "its answer is malformed");
     size_t count = known + page->record_count - skipped;
-    rumor_picture *grown = realloc(*picture, sizeof *grown + count * sizeof(rumor_portrait));
+    rumor_cluster_snapshot *grown =
+        realloc(*snapshot, sizeof *grown + count * sizeof(rumor_member_snapshot));
     if (!grown)
         return rumor_out_of_memory(err);
-    *picture = grown;
-    grown->absence = rumor_absence_read(page->picture.absence);
+    *snapshot = grown;
+    grown->absence = rumor_absence_read(page->snapshot.absence);
     grown->count = count;
     for (size_t i = known; i < count; i++)
-        grown->nodes[i] = rumor_portrait_of(&page->records[i - known + skipped]);
+        grown->nodes[i] = rumor_member_snapshot_of(&page->records[i - known + skipped]);
 
     rumor_reader in;
-    rumor_reader_open(&in, page->picture.summaries);
+    rumor_reader_open(&in, page->snapshot.summaries);
     for (rumor_dated_summary dated; rumor_wire_read_summary(&in, &dated);)
         for (size_t i = known; i < count; i++)
             if (grown->nodes[i].id == dated.id)
-                rumor_portrait_add_summary(&grown->nodes[i], &dated);
+                rumor_member_snapshot_add_summary(&grown->nodes[i], &dated);
     return rumor_reader_close(&in) ? RUMOR_OK
                                    : rumor_fail(err, RUMOR_FAILED, "its answer is malformed");
 }
 
 static rumor_status read_pages(rumor_visit *visit, const char *address, const rumor_key_pair *keys,
-                               rumor_picture **out, rumor_error *err) {
+                               rumor_cluster_snapshot **out, rumor_error *err) {
     enum { MOST_PAGES = RUMOR_MAX_MEMBERS / (RUMOR_MAX_RECORDS - 1) + 1 };
     uint64_t first_id = 0;
     for (size_t pages = 0; pages < MOST_PAGES && (!pages || first_id); pages++) {
-        rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_PICTURE,
-                                                .ask_picture.first_id = first_id});
-        const rumor_message *page = rumor_visit_receive(visit, KNOCK_AFTER_MS);
+        rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_SNAPSHOT,
+                                                .ask_snapshot.first_id = first_id});
+        const rumor_message *page = rumor_visit_receive(visit, PROBE_AFTER_MS);
         if (!page && !pages)
-            RUMOR_TRY(rumor_knock(address, keys, err));
+            RUMOR_TRY(rumor_handshake_probe(address, keys, err));
         if (!page && !(page = rumor_visit_receive(visit, PAGE_MS)))
             return rumor_fail(err, RUMOR_FAILED, "it takes connections but does not answer");
         if (page->version != RUMOR_PROTOCOL_VERSION)
@@ -107,13 +109,13 @@ static rumor_status read_pages(rumor_visit *visit, const char *address, const ru
                               "it speaks protocol version %u and this program speaks version %d",
                               (unsigned)page->version, RUMOR_PROTOCOL_VERSION);
         RUMOR_TRY(add_page(out, page, err));
-        first_id = page->picture.next_id;
+        first_id = page->snapshot.next_id;
     }
     return RUMOR_OK;
 }
 
 static rumor_status ask_one(const rumor_visitor *visitor, const rumor_address *numeric,
-                            rumor_picture **out, rumor_error *err) {
+                            rumor_cluster_snapshot **out, rumor_error *err) {
     char address[RUMOR_MAX_ADDRESS + 1];
     rumor_address_format(numeric, address);
     rumor_visit *visit = rumor_visit_open(visitor, numeric);
@@ -128,8 +130,8 @@ static rumor_status ask_one(const rumor_visitor *visitor, const rumor_address *n
     return status;
 }
 
-rumor_status rumor_ask_for_picture(const char *address, const rumor_key *key, rumor_picture **out,
-                                   rumor_error *err) {
+rumor_status rumor_ask_for_snapshot(const char *address, const rumor_key *key,
+                                    rumor_cluster_snapshot **out, rumor_error *err) {
     rumor_address name, numeric[MOST_ADDRESSES];
     size_t count;
     *out = NULL;

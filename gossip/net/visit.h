@@ -23,8 +23,8 @@ void rumor_visit_send(rumor_visit *visit, rumor_message message); /* Never block
  * another version, only `version` is set. */
 const rumor_message *rumor_visit_receive(rumor_visit *visit, uint64_t timeout_ms);
 
-/* Asks the member at HOST:PORT for its picture of the cluster, which the caller frees. `key` is
+/* Asks the member at HOST:PORT for its snapshot of the cluster, which the caller frees. `key` is
  * NULL for a cluster without one. Blocks for some seconds at most. RUMOR_REFUSED for a wrong or
  * missing key or another version, RUMOR_FAILED if nothing answers. */
-rumor_status rumor_ask_for_picture(const char *address, const rumor_key *key, rumor_picture **out,
-                                   rumor_error *err);
+rumor_status rumor_ask_for_snapshot(const char *address, const rumor_key *key,
+                                    rumor_cluster_snapshot **out, rumor_error *err);

@@ -58,12 +58,12 @@ static void on_timer(uv_timer_t *timer) {
 static void on_frame(void *context, const rumor_route *origin, rumor_span frame) {
     rumor_peer *peer = context;
     peer->received += frame.size;
-    if (!rumor_shelf_take(peer->shelf, origin, frame))
+    if (!rumor_file_server_take(peer->file_server, origin, frame))
         step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
 }
 
 static void close_handles(rumor_peer *peer) {
-    rumor_shelf_stop(peer->shelf);
+    rumor_file_server_stop(peer->file_server);
     rumor_dialer_close(peer->dialer);
     rumor_listener_close(peer->listener);
     rumor_pump_close(&peer->transport.pump);
@@ -157,7 +157,7 @@ static void on_refusal(rumor_peer *peer, const rumor_notice *notice) {
 static void on_notice(void *context, const rumor_notice *notice) {
     rumor_peer *peer = context;
     if (notice->kind == RUMOR_NOTICE_SEED_SILENT)
-        rumor_inquiry_consider(&peer->inquiry, notice);
+        rumor_seed_check_consider(&peer->seed_check, notice);
     else if (notice->kind == RUMOR_NOTICE_SEED_IS_ME)
         post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, "", &(rumor_error){0});
     else if (notice->kind == RUMOR_NOTICE_JOB)
@@ -200,8 +200,8 @@ rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err) {
     uv_timer_init(&peer->loop, &peer->timer);
     peer->wake.data = peer->timer.data = peer;
     peer->transport = (rumor_transport){.context = peer, .receive = on_frame, .warn = warn};
-    peer->inquiry =
-        (rumor_inquiry){.transport = &peer->transport, .context = peer, .notify = on_notice};
+    peer->seed_check =
+        (rumor_seed_check){.transport = &peer->transport, .context = peer, .notify = on_notice};
     return RUMOR_OK;
 }
 

@@ -65,8 +65,8 @@ static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
         .received = &peer->received};
     for (size_t i = 0; i < peer->config.seed_count; i++)
         rumor_fetcher_add_source(fetcher, peer->config.seeds[i]);
-    peer->shelf = rumor_shelf_new(&peer->loop, id, rumor_loop_send_file, peer);
-    return peer->shelf ? RUMOR_OK : rumor_out_of_memory(err);
+    peer->file_server = rumor_file_server_new(&peer->loop, id, rumor_loop_send_file, peer);
+    return peer->file_server ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
 static rumor_status open_transport(rumor_peer *peer, rumor_error *err) {
@@ -120,7 +120,7 @@ void rumor_peer_close(rumor_peer *peer) {
     if (!peer)
         return;
     rumor_loop_close(peer);
-    rumor_shelf_free(peer->shelf);
+    rumor_file_server_free(peer->file_server);
     rumor_core_free(peer->core);
     rumor_replica_free(peer->replica);
     rumor_task_free_all(&peer->mail.to_run);

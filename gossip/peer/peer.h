@@ -88,4 +88,4 @@ rumor_traffic rumor_peer_traffic(const rumor_peer *peer);
 /* These two are safe in any thread, but not inside `notify`. Publish about once a second in every
  * phase; the goodbye carries the latest. */
 void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary);
-rumor_picture *rumor_peer_picture(rumor_peer *peer); /* NULL without memory. */
+rumor_cluster_snapshot *rumor_peer_snapshot(rumor_peer *peer); /* NULL without memory. */

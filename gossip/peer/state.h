@@ -47,8 +47,8 @@ struct rumor_peer {
     rumor_transport transport;
     rumor_listener *listener;
     rumor_dialer *dialer;
-    rumor_inquiry inquiry;
-    rumor_shelf *shelf;
+    rumor_seed_check seed_check;
+    rumor_file_server *file_server;
     uv_mutex_t core_lock;
     rumor_core *core;
     rumor_task_queue fresh; /* From this step; they are posted together with its view. */
@@ -61,7 +61,7 @@ struct rumor_peer {
 rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err);
 /* Gives the config its callbacks. NULL without memory. */
 rumor_core *rumor_loop_new_core(rumor_peer *peer, rumor_group_config config, uint64_t random_seed);
-rumor_shelf_sender rumor_loop_send_file; /* For the shelf; its context is the peer. */
+rumor_file_server_sender rumor_loop_send_file; /* For the file server; its context is the peer. */
 /* The first call starts the thread. */
 rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err);
 /* Says goodbye if the thread runs, and closes the loop with all that is on it. */

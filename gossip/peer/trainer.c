@@ -32,7 +32,7 @@ rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_err
 
 rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,
                               rumor_error *err) {
-    return rumor_shelf_add(peer->shelf, path, id, err);
+    return rumor_file_server_add(peer->file_server, path, id, err);
 }
 
 rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_file_id *id,
@@ -109,11 +109,11 @@ void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary) {
     uv_mutex_unlock(&peer->core_lock);
 }
 
-rumor_picture *rumor_peer_picture(rumor_peer *peer) {
+rumor_cluster_snapshot *rumor_peer_snapshot(rumor_peer *peer) {
     uv_mutex_lock(&peer->core_lock);
-    rumor_picture *picture = rumor_core_picture(peer->core);
+    rumor_cluster_snapshot *snapshot = rumor_core_snapshot(peer->core);
     uv_mutex_unlock(&peer->core_lock);
-    return picture;
+    return snapshot;
 }
 
 char *rumor_peer_memory(rumor_peer *peer, size_t *size) {

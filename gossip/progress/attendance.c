@@ -19,16 +19,17 @@ static bool are_twins(const rumor_signature *a, const rumor_signature *b) {
     return agreement > TWIN_CORRELATION * values;
 }
 
-bool rumor_site_is_away(const rumor_ledger *ledger, const rumor_site *site) {
+bool rumor_site_is_away(const rumor_counters *counters, const rumor_site *site) {
     /* A loop is a new site at each start, so none ever comes back. */
-    return site->flags & RUMOR_SITE_AWAY && site->samples > 0 && ledger->unit != RUMOR_BUDGET_NONE;
+    return site->flags & RUMOR_SITE_AWAY && site->samples > 0 &&
+           counters->unit != RUMOR_BUDGET_NONE;
 }
 
-bool rumor_site_is_irreplaceable(const rumor_ledger *ledger, const rumor_site *site) {
-    if (!rumor_site_is_away(ledger, site) || !(site->flags & RUMOR_SITE_UNLIKE))
+bool rumor_site_is_irreplaceable(const rumor_counters *counters, const rumor_site *site) {
+    if (!rumor_site_is_away(counters, site) || !(site->flags & RUMOR_SITE_UNLIKE))
         return false;
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        const rumor_site *other = rumor_table_at(&ledger->sites, i);
+    for (size_t i = 0; i < counters->sites.count; i++) {
+        const rumor_site *other = rumor_table_at(&counters->sites, i);
         if ((other->flags & (RUMOR_SITE_AWAY | RUMOR_SITE_UNLIKE)) == RUMOR_SITE_UNLIKE &&
             are_twins(&site->signature, &other->signature))
             return false;
@@ -36,12 +37,12 @@ bool rumor_site_is_irreplaceable(const rumor_ledger *ledger, const rumor_site *s
     return true;
 }
 
-bool rumor_site_is_needed(const rumor_ledger *ledger, const rumor_site *site) {
-    return !(site->flags & RUMOR_SITE_EXCUSED) && rumor_site_is_irreplaceable(ledger, site);
+bool rumor_site_is_needed(const rumor_counters *counters, const rumor_site *site) {
+    return !(site->flags & RUMOR_SITE_EXCUSED) && rumor_site_is_irreplaceable(counters, site);
 }
 
-bool rumor_site_is_underweight(const rumor_ledger *ledger, const rumor_site *site) {
-    double due = (double)ledger->samples * (double)site->rows / (double)ledger->rows;
+bool rumor_site_is_underweight(const rumor_counters *counters, const rumor_site *site) {
+    double due = (double)counters->samples * (double)site->rows / (double)counters->rows;
     return !(site->flags & (RUMOR_SITE_ALIKE | RUMOR_SITE_AWAY)) &&
            site->samples - site->former_samples < LEAST_SHARE * due;
 }
@@ -49,19 +50,19 @@ bool rumor_site_is_underweight(const rumor_ledger *ledger, const rumor_site *sit
 /* The rows of a lost site count for a while. A node that is cut off may lose the others over
  * several rounds, and must not take each loss for a small one. They do not count for ever, or
  * members that come and go would in time stop the job. */
-rumor_attendance rumor_attendance_of(const rumor_ledger *ledger) {
+rumor_attendance rumor_attendance_of(const rumor_counters *counters) {
     rumor_attendance attendance = {0};
     uint64_t absent_rows = 0;
-    for (size_t i = 0; i < ledger->sites.count; i++) {
-        const rumor_site *site = rumor_table_at(&ledger->sites, i);
+    for (size_t i = 0; i < counters->sites.count; i++) {
+        const rumor_site *site = rumor_table_at(&counters->sites, i);
         if (!(site->flags & RUMOR_SITE_AWAY))
             attendance.present_rows += site->rows;
-        if (!rumor_site_is_away(ledger, site))
+        if (!rumor_site_is_away(counters, site))
             continue;
         attendance.away++;
-        attendance.needed += rumor_site_is_needed(ledger, site);
+        attendance.needed += rumor_site_is_needed(counters, site);
         if (!(site->flags & RUMOR_SITE_EXCUSED) &&
-            rumor_excess(ledger->elapsed_ms, site->seen_ms) < RUMOR_SITE_PATIENCE_MS)
+            rumor_excess(counters->elapsed_ms, site->seen_ms) < RUMOR_SITE_PATIENCE_MS)
             absent_rows += site->rows;
     }
     double quorum = QUORUM * (double)(attendance.present_rows + absent_rows);

@@ -17,16 +17,16 @@ typedef struct {
     bool is_majority; /* ...or so many that the rest must be a minority. */
 } rumor_attendance;
 
-rumor_attendance rumor_attendance_of(const rumor_ledger *ledger);
+rumor_attendance rumor_attendance_of(const rumor_counters *counters);
 
 static inline bool rumor_attendance_is_short(rumor_attendance attendance) {
     return attendance.is_minority || attendance.needed;
 }
 
-bool rumor_site_is_away(const rumor_ledger *ledger, const rumor_site *site);
+bool rumor_site_is_away(const rumor_counters *counters, const rumor_site *site);
 /* It is away, its data is unlike the others', and no site that is present has the same kind. */
-bool rumor_site_is_irreplaceable(const rumor_ledger *ledger, const rumor_site *site);
-bool rumor_site_is_needed(const rumor_ledger *ledger,
+bool rumor_site_is_irreplaceable(const rumor_counters *counters, const rumor_site *site);
+bool rumor_site_is_needed(const rumor_counters *counters,
                           const rumor_site *site); /* And not excused. */
 /* It has had well under its rows' share of the training, and its data may be unlike the others'. */
-bool rumor_site_is_underweight(const rumor_ledger *ledger, const rumor_site *site);
+bool rumor_site_is_underweight(const rumor_counters *counters, const rumor_site *site);

@@ -23,26 +23,26 @@ typedef struct {
     rumor_table sites;      /* Of rumor_site: all that ever took part. */
     uint64_t rows;          /* Theirs. */
     rumor_best best;
-} rumor_ledger;
+} rumor_counters;
 
-rumor_ledger rumor_ledger_empty(rumor_budget_unit unit, uint64_t budget);
-void rumor_ledger_free(rumor_ledger *ledger);
+rumor_counters rumor_counters_empty(rumor_budget_unit unit, uint64_t budget);
+void rumor_counters_free(rumor_counters *counters);
 /* A site counts once, with the rows that it had last. NULL past RUMOR_MAX_SITES. */
-rumor_site *rumor_ledger_enrol(rumor_ledger *ledger, uint64_t site, uint64_t rows);
+rumor_site *rumor_counters_enrol(rumor_counters *counters, uint64_t site, uint64_t rows);
 
-rumor_span rumor_ledger_sites(const rumor_ledger *ledger); /* As they travel. */
-/* Gives a ledger without sites its sites and its best. False if either is malformed. */
-bool rumor_ledger_read(rumor_ledger *ledger, rumor_span sites, rumor_span best);
+rumor_span rumor_counters_sites(const rumor_counters *counters); /* As they travel. */
+/* Gives empty counters their sites and their best. False if either is malformed. */
+bool rumor_counters_read(rumor_counters *counters, rumor_span sites, rumor_span best);
 
-uint64_t rumor_ledger_goal(const rumor_ledger *ledger); /* In samples, or in milliseconds. */
-bool rumor_ledger_is_spent(const rumor_ledger *ledger);
-bool rumor_ledger_has_overfitted(const rumor_ledger *ledger); /* And so has ended early. */
-double rumor_ledger_fraction(const rumor_ledger *ledger);
+uint64_t rumor_counters_goal(const rumor_counters *counters); /* In samples, or in milliseconds. */
+bool rumor_counters_is_spent(const rumor_counters *counters);
+bool rumor_counters_has_overfitted(const rumor_counters *counters); /* And so has ended early. */
+double rumor_counters_fraction(const rumor_counters *counters);
 double
-rumor_ledger_best_fraction(const rumor_ledger *ledger); /* When the best weights were made. */
+rumor_counters_best_fraction(const rumor_counters *counters); /* When the best weights were made. */
 /* True if there are best weights, and they are not the very last. */
-bool rumor_ledger_has_older_best(const rumor_ledger *ledger);
+bool rumor_counters_has_older_best(const rumor_counters *counters);
 /* The samples of the whole job. With a budget of time this is a forecast, and 0 at first. */
-uint64_t rumor_ledger_expected_samples(const rumor_ledger *ledger);
+uint64_t rumor_counters_expected_samples(const rumor_counters *counters);
 /* The most that may still be trained on. */
-uint64_t rumor_ledger_samples_left(const rumor_ledger *ledger);
+uint64_t rumor_counters_samples_left(const rumor_counters *counters);

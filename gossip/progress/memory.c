@@ -8,11 +8,11 @@
 
 enum { MEMORY_VERSION = 2, FIELDS = 10, VERSION_1_FIELDS = 8 };
 
-char *rumor_memory_write(rumor_memory memory, const rumor_ledger *ledger, const rumor_group *group,
-                         size_t *size) {
+char *rumor_memory_write(rumor_memory memory, const rumor_counters *counters,
+                         const rumor_group *group, size_t *size) {
     char addresses[RUMOR_REMEMBERED][RUMOR_MAX_ADDRESS + 1];
     size_t address_count = rumor_join_addresses(group, addresses);
-    rumor_span sites = rumor_ledger_sites(ledger);
+    rumor_span sites = rumor_counters_sites(counters);
     rumor_writer out = {.capacity = sites.size + 2 * sizeof addresses};
     if (!(out.data = malloc(out.capacity)))
         return NULL;
@@ -20,21 +20,21 @@ char *rumor_memory_write(rumor_memory memory, const rumor_ledger *ledger, const 
     rumor_write_number(&out, MEMORY_VERSION);
     rumor_write_number(&out, memory.lineage);
     rumor_write_number(&out, rumor_min(memory.rounds, RUMOR_MAX_COUNT));
-    rumor_write_number(&out, ledger->budget);
-    rumor_write_number(&out, ledger->closed_budget);
-    rumor_write_number(&out, rumor_min(ledger->elapsed_ms, RUMOR_MAX_COUNT));
+    rumor_write_number(&out, counters->budget);
+    rumor_write_number(&out, counters->closed_budget);
+    rumor_write_number(&out, rumor_min(counters->elapsed_ms, RUMOR_MAX_COUNT));
     rumor_write_bytes(&out, sites);
     rumor_write_array(&out, address_count);
     for (size_t i = 0; i < address_count; i++)
         rumor_write_bytes(&out, rumor_span_of(addresses[i]));
-    rumor_write_number(&out, rumor_min(ledger->samples, RUMOR_MAX_COUNT));
-    rumor_write_bytes(&out, (rumor_span){(const char *)&ledger->best, sizeof ledger->best});
+    rumor_write_number(&out, rumor_min(counters->samples, RUMOR_MAX_COUNT));
+    rumor_write_bytes(&out, (rumor_span){(const char *)&counters->best, sizeof counters->best});
     *size = out.size;
     return out.data;
 }
 
 /* Version 1 has a counter for each process of a site, and knows no names. */
-static bool read_version_1_sites(rumor_ledger *ledger, rumor_span bytes) {
+static bool read_version_1_sites(rumor_counters *counters, rumor_span bytes) {
     struct {
         uint64_t id, site, rows, samples;
     } counter;
@@ -42,17 +42,17 @@ static bool read_version_1_sites(rumor_ledger *ledger, rumor_span bytes) {
         memcpy(&counter, bytes.data + at, sizeof counter);
         if (rumor_max(counter.rows, counter.samples) > RUMOR_MAX_COUNT)
             return false;
-        ledger->samples = rumor_min(ledger->samples + counter.samples, RUMOR_MAX_COUNT);
-        const rumor_site *known = rumor_table_find(&ledger->sites, counter.site);
-        rumor_site *site = rumor_ledger_enrol(ledger, counter.site,
-                                              rumor_max(counter.rows, known ? known->rows : 0));
+        counters->samples = rumor_min(counters->samples + counter.samples, RUMOR_MAX_COUNT);
+        const rumor_site *known = rumor_table_find(&counters->sites, counter.site);
+        rumor_site *site = rumor_counters_enrol(counters, counter.site,
+                                                rumor_max(counter.rows, known ? known->rows : 0));
         if (!site)
             continue;
         site->samples += (double)counter.samples;
         site->flags = RUMOR_SITE_SERVED;
         snprintf(site->name, sizeof site->name, "site-%04x", (unsigned)(site->id >> 48));
     }
-    ledger->best.spends_all = true;
+    counters->best.spends_all = true;
     return bytes.size % sizeof counter == 0;
 }
 
@@ -65,7 +65,7 @@ static void read_addresses(rumor_reader *in, rumor_group *group) {
     }
 }
 
-rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_ledger *ledger,
+rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_counters *counters,
                                rumor_group *group, rumor_error *err) {
     rumor_reader in;
     rumor_reader_open(&in, stored);
@@ -75,19 +75,20 @@ rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_ledge
     out->lineage = rumor_read_number(&in, UINT64_MAX);
     out->rounds = rumor_read_number(&in, RUMOR_MAX_COUNT);
     uint64_t budget = rumor_read_number(&in, RUMOR_MAX_COUNT);
-    ledger->budget = rumor_max(ledger->budget, budget);
-    ledger->closed_budget = rumor_read_number(&in, budget);
-    ledger->elapsed_ms = rumor_read_number(&in, RUMOR_MAX_COUNT);
+    counters->budget = rumor_max(counters->budget, budget);
+    counters->closed_budget = rumor_read_number(&in, budget);
+    counters->elapsed_ms = rumor_read_number(&in, RUMOR_MAX_COUNT);
     rumor_span sites = rumor_read_bytes(&in, RUMOR_MAX_SITES * sizeof(rumor_site));
     read_addresses(&in, group);
     if (version == 1) {
-        in.failed |= !read_version_1_sites(ledger, sites);
+        in.failed |= !read_version_1_sites(counters, sites);
     } else {
-        ledger->samples = rumor_read_number(&in, RUMOR_MAX_COUNT);
-        in.failed |= !rumor_ledger_read(ledger, sites, rumor_read_bytes(&in, sizeof ledger->best));
+        counters->samples = rumor_read_number(&in, RUMOR_MAX_COUNT);
+        in.failed |=
+            !rumor_counters_read(counters, sites, rumor_read_bytes(&in, sizeof counters->best));
     }
     /* The trainer may not yet have kept the weights that the score is of, so it is taken again. */
-    ledger->best.panel = 0;
+    counters->best.panel = 0;
     if (!rumor_reader_close(&in) || !out->lineage)
         return rumor_fail(err, RUMOR_BAD_INPUT, "the stored cluster state is malformed");
     return RUMOR_OK;

@@ -10,8 +10,8 @@ typedef struct {
 } rumor_memory;
 
 /* The caller frees it. NULL without memory. */
-char *rumor_memory_write(rumor_memory memory, const rumor_ledger *ledger, const rumor_group *group,
-                         size_t *size);
-/* Adds to an empty ledger, whose budget it can only raise, and gives the group more seeds. */
-rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_ledger *ledger,
+char *rumor_memory_write(rumor_memory memory, const rumor_counters *counters,
+                         const rumor_group *group, size_t *size);
+/* Adds to empty counters, whose budget it can only raise, and gives the group more seeds. */
+rumor_status rumor_memory_read(rumor_span stored, rumor_memory *out, rumor_counters *counters,
                                rumor_group *group, rumor_error *err);

@@ -25,7 +25,7 @@ typedef struct {
     rumor_world *world;
     rumor_random random;
     rumor_world_config config;
-    rumor_node_plan plans[MOST_NODES];
+    rumor_sim_node_config plans[MOST_NODES];
     bool calm, is_skewed;
 } schedule;
 
@@ -45,7 +45,7 @@ static void draw_cluster(schedule *s) {
     config->unit = RUMOR_BUDGET_SAMPLES;
     uint64_t job_ms = s->calm ? 60000 + draw(s, 30000) : JOB_MS;
     for (size_t i = 0; i < config->nodes; i++) {
-        rumor_node_plan *plan = &s->plans[i];
+        rumor_sim_node_config *plan = &s->plans[i];
         /* Seeds form a tree of listeners, so a way between any two nodes always exists. */
         plan->seed = draw(s, i);
         while (s->plans[plan->seed].no_listen || s->plans[plan->seed].firewalled)
@@ -143,7 +143,7 @@ static void answer_a_wait(schedule *s) {
     if (index != SIZE_MAX && answer == 0) {
         rumor_world_run_until(s->world, NULL, RUMOR_SITE_PATIENCE_MS + 30000);
     } else if (index != SIZE_MAX && answer == 1) {
-        rumor_node_plan plan = s->plans[index];
+        rumor_sim_node_config plan = s->plans[index];
         plan.insists = true;
         plan.wait_for = 1;
         rumor_world_stop(s->world, index);

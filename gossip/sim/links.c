@@ -22,7 +22,7 @@ static void deliver_later(rumor_sim_node *to, uint64_t process, rumor_route orig
         return;
     *load = (rumor_packet){origin, frame.size};
     memcpy(load->frame, frame.data, frame.size);
-    rumor_sim_plan(to, RUMOR_SIM_DELIVER, at_ms, process, load);
+    rumor_sim_options(to, RUMOR_SIM_DELIVER, at_ms, process, load);
 }
 
 static void account(rumor_sim_node *from, rumor_span frame) {

@@ -134,11 +134,11 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
 
     if (wake_at_ms < node->tick_at_ms) {
         node->tick_at_ms = wake_at_ms;
-        rumor_sim_plan(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
+        rumor_sim_options(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
     }
     if (!node->poll_planned) {
         node->poll_planned = true;
-        rumor_sim_plan(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
+        rumor_sim_options(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
     }
 }
 
@@ -188,12 +188,12 @@ void rumor_sim_poll(rumor_sim_node *node) {
     }
     node->poll_planned = node->running || rumor_sim_train(node);
     if (node->poll_planned)
-        rumor_sim_plan(node, RUMOR_SIM_POLL,
-                       now_ms + (node->work.busy_us - state->work.busy_us) / 1000, node->process,
-                       NULL);
+        rumor_sim_options(node, RUMOR_SIM_POLL,
+                          now_ms + (node->work.busy_us - state->work.busy_us) / 1000, node->process,
+                          NULL);
 }
 
-void rumor_sim_start(rumor_world *world, size_t index, rumor_node_plan how) {
+void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how) {
     rumor_sim_node *node = &world->nodes[index];
     rumor_sim_end(node);
     how.step_ms = how.step_ms ? how.step_ms : 100;

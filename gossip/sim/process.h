@@ -3,7 +3,7 @@
 
 #include "gossip/sim/state.h"
 
-void rumor_sim_start(rumor_world *world, size_t index, rumor_node_plan how);
+void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how);
 void rumor_sim_step(rumor_sim_node *node, rumor_event event);
 void rumor_sim_poll(rumor_sim_node *node);
 void rumor_sim_end(rumor_sim_node *node);

@@ -44,10 +44,10 @@ static const char *measure(rumor_world *world, rumor_random *random, rumor_scale
     size_t nodes = rumor_world_size(world);
     for (size_t i = 0; i < nodes; i++) { /* Seeds are early nodes, which have the job by then. */
         rumor_world_start(world, i,
-                          (rumor_node_plan){.founds = i == 0,
-                                            .seed = rumor_random_below(random, i / 8),
-                                            .step_ms = STEP_MS,
-                                            .wait_for = i ? 1 : nodes});
+                          (rumor_sim_node_config){.founds = i == 0,
+                                                  .seed = rumor_random_below(random, i / 8),
+                                                  .step_ms = STEP_MS,
+                                                  .wait_for = i ? 1 : nodes});
         rumor_world_run_until(world, NULL, START_EVERY_MS);
     }
     uint64_t began_ms = rumor_world_look(world).now_ms;

@@ -38,7 +38,7 @@ typedef struct {
     unsigned classes; /* A bit for each that its site has; 0 for all. */
     double noise;     /* That every step adds to its weights. */
     uint64_t steps;   /* In a job without a budget, the length of its loop. */
-} rumor_node_plan;
+} rumor_sim_node_config;
 
 typedef struct {
     bool running;

@@ -35,7 +35,7 @@ static double score(void *context, const rumor_task *task) {
 static bool compute_gradient(void *context, uint64_t samples) {
     rumor_sim_node *node = context;
     rumor_world *world = node->world;
-    const rumor_node_plan *plan = &node->plan;
+    const rumor_sim_node_config *plan = &node->plan;
     double loss = rumor_sim_model_gradient(&node->model, site_of(node),
                                            rumor_random_next(&world->random), samples);
     for (size_t i = 0; plan->noise > 0 && i < node->model.count; i++)

@@ -15,7 +15,7 @@ static void keep(rumor_world *world, const rumor_appointment *entry) {
         uint64_t held_until_ms = rumor_max(node->paused_until_ms,
                                            entry->kind == RUMOR_SIM_POLL ? node->hung_until_ms : 0);
         if (entry->at_ms < held_until_ms) {
-            rumor_sim_plan(node, entry->kind, held_until_ms, node->process, load);
+            rumor_sim_options(node, entry->kind, held_until_ms, node->process, load);
             return;
         }
         if (entry->kind == RUMOR_SIM_POLL) {
@@ -100,13 +100,13 @@ rumor_node_state rumor_world_node(const rumor_world *world, size_t index) {
     return world->nodes[index].state;
 }
 
-rumor_picture *rumor_world_picture(const rumor_world *world, size_t index) {
-    return rumor_core_picture(world->nodes[index].core);
+rumor_cluster_snapshot *rumor_world_snapshot(const rumor_world *world, size_t index) {
+    return rumor_core_snapshot(world->nodes[index].core);
 }
 
 /* ---- Starts and faults ---- */
 
-void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how) {
+void rumor_world_start(rumor_world *world, size_t index, rumor_sim_node_config how) {
     rumor_sim_start(world, index, how);
 }
 

@@ -12,10 +12,10 @@ size_t rumor_world_size(const rumor_world *world);
 rumor_world_state rumor_world_look(const rumor_world *world);
 rumor_node_state rumor_world_node(const rumor_world *world, size_t index);
 /* A running node's, which the caller frees. NULL without memory. */
-rumor_picture *rumor_world_picture(const rumor_world *world, size_t index);
+rumor_cluster_snapshot *rumor_world_snapshot(const rumor_world *world, size_t index);
 
 /* A node that ran before resumes from its last checkpoint. */
-void rumor_world_start(rumor_world *world, size_t index, rumor_node_plan how);
+void rumor_world_start(rumor_world *world, size_t index, rumor_sim_node_config how);
 void rumor_world_crash(rumor_world *world, size_t index);
 void rumor_world_stop(rumor_world *world, size_t index); /* As by Ctrl-C. */
 void rumor_world_pause(rumor_world *world, size_t index, uint64_t duration_ms);

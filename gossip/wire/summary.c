@@ -26,21 +26,22 @@ rumor_absence rumor_absence_read(rumor_span bytes) {
     return absence;
 }
 
-rumor_portrait rumor_portrait_of(const rumor_record *record) {
-    rumor_portrait portrait = {.id = record->id,
-                               .state = (rumor_member_state)record->state,
-                               .summary = rumor_summary_blank()};
-    rumor_span_copy(record->name, portrait.name, sizeof portrait.name);
+rumor_member_snapshot rumor_member_snapshot_of(const rumor_record *record) {
+    rumor_member_snapshot entry = {.id = record->id,
+                                   .state = (rumor_member_state)record->state,
+                                   .summary = rumor_summary_blank()};
+    rumor_span_copy(record->name, entry.name, sizeof entry.name);
     rumor_span addresses = record->addresses;
     if (!record->dial_out)
-        rumor_next_address(&addresses, portrait.address);
-    return portrait;
+        rumor_next_address(&addresses, entry.address);
+    return entry;
 }
 
-void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summary *dated) {
-    portrait->has_summary = true;
-    portrait->age_ms = dated->age_ms;
-    portrait->summary = dated->summary;
+void rumor_member_snapshot_add_summary(rumor_member_snapshot *entry,
+                                       const rumor_dated_summary *dated) {
+    entry->has_summary = true;
+    entry->age_ms = dated->age_ms;
+    entry->summary = dated->summary;
 }
 
 #define SUMMARY(kind, member, most) RUMOR_FIELD(rumor_dated_summary, kind, member, most)

@@ -1,4 +1,4 @@
-/* gossip/wire/summary.h: what nodes say of themselves, and one member's picture of the cluster. */
+/* gossip/wire/summary.h: what nodes say of themselves, and one member's snapshot of the cluster. */
 #pragma once
 
 #include "gossip/wire/wire.h"
@@ -69,10 +69,11 @@ typedef struct {
     bool has_summary; /* If not, `summary` is blank. */
     uint64_t age_ms;  /* Since its node published the summary. */
     rumor_summary summary;
-} rumor_portrait;
+} rumor_member_snapshot;
 
-rumor_portrait rumor_portrait_of(const rumor_record *record); /* Without a summary. */
-void rumor_portrait_add_summary(rumor_portrait *portrait, const rumor_dated_summary *dated);
+rumor_member_snapshot rumor_member_snapshot_of(const rumor_record *record); /* Without a summary. */
+void rumor_member_snapshot_add_summary(rumor_member_snapshot *entry,
+                                       const rumor_dated_summary *dated);
 
 enum { RUMOR_NAMED_SITES = 16 };
 
@@ -87,10 +88,10 @@ _Static_assert(sizeof(rumor_absence) <= RUMOR_MAX_ABSENCE, "it travels in one fi
 
 rumor_absence rumor_absence_read(rumor_span bytes); /* Empty if they are malformed. */
 
-/* One allocation: release it with `free`. The first node is the member whose picture it is, and the
- * rest are in order of id. The departed are there too, unless their site runs again. */
+/* One allocation: release it with `free`. The first node is the member whose snapshot it is, and
+ * the rest are in order of id. The departed are there too, unless their site runs again. */
 typedef struct {
     rumor_absence absence;
     size_t count;
-    rumor_portrait nodes[];
-} rumor_picture;
+    rumor_member_snapshot nodes[];
+} rumor_cluster_snapshot;

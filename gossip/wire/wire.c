@@ -89,10 +89,10 @@ static const struct {
     [RUMOR_MSG_BUSY] = {FILES, {{0}}},
     [RUMOR_MSG_SWAP] = {CONTROL, {PAYLOAD(swap.summaries)}},
     [RUMOR_MSG_SWAPPED] = {CONTROL, {PAYLOAD(swap.summaries)}},
-    [RUMOR_MSG_ASK_PICTURE] = {CONTROL, {ID(ask_picture.first_id)}},
-    [RUMOR_MSG_PICTURE] = {CONTROL,
-                           {ID(picture.next_id), PAYLOAD(picture.summaries),
-                            MESSAGE(BYTES, picture.absence, RUMOR_MAX_ABSENCE)}},
+    [RUMOR_MSG_ASK_SNAPSHOT] = {CONTROL, {ID(ask_snapshot.first_id)}},
+    [RUMOR_MSG_SNAPSHOT] = {CONTROL,
+                            {ID(snapshot.next_id), PAYLOAD(snapshot.summaries),
+                             MESSAGE(BYTES, snapshot.absence, RUMOR_MAX_ABSENCE)}},
     [RUMOR_MSG_ASK_FILE] = {FILES,
                             {MESSAGE(BYTES, ask_file.hash, RUMOR_FILE_HASH_BYTES),
                              AMOUNT(ask_file.offset)}},
@@ -159,8 +159,8 @@ static void read_message(rumor_reader *in, rumor_message *out, rumor_record *rec
     in->failed |= out->from == 0;
 }
 
-rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
-                                     rumor_record records[RUMOR_MAX_RECORDS]) {
+rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
+                                    rumor_record records[RUMOR_MAX_RECORDS]) {
     *out = (rumor_message){0};
     rumor_reader in;
     rumor_reader_open(&in, frame);

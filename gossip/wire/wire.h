@@ -95,8 +95,8 @@ typedef enum {
     RUMOR_MSG_BUSY,
     RUMOR_MSG_SWAP,
     RUMOR_MSG_SWAPPED,
-    RUMOR_MSG_ASK_PICTURE,
-    RUMOR_MSG_PICTURE,
+    RUMOR_MSG_ASK_SNAPSHOT,
+    RUMOR_MSG_SNAPSHOT,
     RUMOR_MSG_ASK_FILE,
     RUMOR_MSG_FILE,
     RUMOR_MSG_TYPES,
@@ -158,11 +158,11 @@ typedef struct {
         } swap; /* And SWAPPED. */
         struct {
             uint64_t first_id;
-        } ask_picture;
+        } ask_snapshot;
         struct {
             uint64_t next_id;
             rumor_span summaries, absence;
-        } picture;
+        } snapshot;
         struct {
             rumor_span hash;
             uint64_t offset;
@@ -181,11 +181,11 @@ typedef enum {
     RUMOR_WIRE_OK,
     RUMOR_WIRE_MALFORMED,
     RUMOR_WIRE_OTHER_VERSION, /* Only `version` and `type` are set. */
-} rumor_wire_verdict;
+} rumor_wire_result;
 
 /* `out` borrows from `frame` and from `records`. */
-rumor_wire_verdict rumor_wire_decode(rumor_span frame, rumor_message *out,
-                                     rumor_record records[RUMOR_MAX_RECORDS]);
+rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
+                                    rumor_record records[RUMOR_MAX_RECORDS]);
 
 /* How long a frame takes at so many bytes a second, with what encryption and TCP add to it. */
 double rumor_wire_ms(size_t size, uint64_t bandwidth);

@@ -14,7 +14,7 @@ typedef struct {
     const rumor_backend *ops;
     char details[160];   /* For people. */
     bool narrows;        /* `alloc_narrow` gives bf16. */
-    bool full_precision; /* Products never round their operands, as TF32 does. */
+    bool full_precision; /* Matmuls never round their operands, as TF32 does. */
 } rumor_device;
 
 typedef struct {

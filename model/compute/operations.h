@@ -25,10 +25,10 @@ typedef enum {
     RUMOR_IDENTITY,
     RUMOR_RELU, /* Negative values become 0; NaN stays. */
     RUMOR_GELU, /* The tanh form. */
-} rumor_activation;
+} rumor_activation_fn;
 
 /* c[m, n] = activation(a[m, k] b[k, n] + addend + bias). With a `gate`, the sum is instead
- * multiplied by the slope that the activation had in an earlier product. */
+ * multiplied by the derivative that the activation had in an earlier matmul. */
 typedef struct {
     size_t m, n, k;
     rumor_buffer a, b, c;
@@ -36,7 +36,7 @@ typedef struct {
     bool b_transposed;   /* b is stored as [n, k]. */
     rumor_buffer addend; /* Optional, [m, n]. It may be c. */
     rumor_buffer bias;   /* Optional, [n]. */
-    rumor_activation activation;
+    rumor_activation_fn activation;
     rumor_buffer memo; /* Optional, out, [m, n]: what a GELU's gate needs, in the device's form. */
     rumor_buffer gate; /* Optional, [m, n]: the c of a ReLU, or the memo of a GELU. */
     bool symmetric;    /* c will be, up to rounding, so a device may compute half and mirror it. */

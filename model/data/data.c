@@ -109,7 +109,7 @@ static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema
 }
 
 static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumor_error *err) {
-    RUMOR_TRY(rumor_wishes_check(config, err));
+    RUMOR_TRY(rumor_requested_check(config, err));
     RUMOR_TRY(copy_config(data, config, err));
     RUMOR_TRY(rumor_corpus_open(config, &data->corpus, err));
     if (data->corpus) {
@@ -243,7 +243,7 @@ static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *er
     if (job->input == RUMOR_INPUT_TOKENS) /* The loader says what its data is instead. */
         return data->parts[0].loader->format->fit(data->parts[0].loader, &data->config, job, NULL,
                                                   err);
-    RUMOR_TRY(rumor_wishes_match(&data->config, job, err));
+    RUMOR_TRY(rumor_requested_match(&data->config, job, err));
     for (size_t i = 0; i < data->part_count; i++) {
         rumor_selection *part = &data->parts[i];
         const rumor_format *format = part->loader->format;

@@ -3,7 +3,7 @@
 #include "model/data/common/name.h"
 #include "model/data/common/shard.h"
 
-rumor_status rumor_wishes_check(const rumor_data_config *config, rumor_error *err) {
+rumor_status rumor_requested_check(const rumor_data_config *config, rumor_error *err) {
     rumor_classes classes;
     if (config->classes && rumor_classes_parse(config->classes, &classes, err) != RUMOR_OK)
         return rumor_wrap(err, "--classes");
@@ -62,8 +62,8 @@ static rumor_status match_columns(const rumor_data_config *config, const rumor_s
     return RUMOR_OK;
 }
 
-rumor_status rumor_wishes_match(const rumor_data_config *config, const rumor_schema *job,
-                                rumor_error *err) {
+rumor_status rumor_requested_match(const rumor_data_config *config, const rumor_schema *job,
+                                   rumor_error *err) {
     RUMOR_TRY(match_outputs(config, job, err));
     if (job->input == RUMOR_INPUT_COLUMNS)
         return match_columns(config, job, err);

@@ -5,7 +5,7 @@
 #include "model/data/common/schema.h"
 
 /* Checks the flags by themselves. */
-rumor_status rumor_wishes_check(const rumor_data_config *config, rumor_error *err);
+rumor_status rumor_requested_check(const rumor_data_config *config, rumor_error *err);
 /* RUMOR_REFUSED, naming the flag and both values, at the first that the job does not meet. */
-rumor_status rumor_wishes_match(const rumor_data_config *config, const rumor_schema *job,
-                                rumor_error *err);
+rumor_status rumor_requested_match(const rumor_data_config *config, const rumor_schema *job,
+                                   rumor_error *err);

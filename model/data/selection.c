@@ -224,9 +224,9 @@ rumor_status rumor_selection_digest(const rumor_selection *selection, const rumo
         return rumor_out_of_memory(err);
     bool pixels = job->input == RUMOR_INPUT_PIXELS;
     size_t bytes = pixels ? features : features * sizeof *values;
-    size_t stride = train->count * bytes / MOST_DIGESTED_BYTES + 1;
+    size_t every = train->count * bytes / MOST_DIGESTED_BYTES + 1;
     uint64_t digest = rumor_mix(train->count);
-    for (size_t i = 0; i < train->count; i += stride) {
+    for (size_t i = 0; i < train->count; i += every) {
         size_t sample = train->samples[i];
         if (!pixels)
             loader->format->values(loader, sample, values);

@@ -1,4 +1,4 @@
-/* model/families/architectures.h: the models, each as the layers that it adds to a plan. Any
+/* model/families/architectures.h: the models, each as the layers that it adds to a graph. Any
  * thread. */
 #pragma once
 
@@ -6,4 +6,5 @@
 #include "model/layers/graph.h"
 
 /* From `x`, which holds tokens for a language model, to `outputs` scores for each row. */
-rumor_flow rumor_add_model(rumor_plan *plan, const rumor_spec *spec, rumor_flow x, size_t outputs);
+rumor_activations rumor_add_model(rumor_graph *graph, const rumor_spec *spec, rumor_activations x,
+                                  size_t outputs);

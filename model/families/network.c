@@ -8,42 +8,42 @@
 #include "base/util.h"
 #include "model/families/architectures.h"
 
-/* Runs the model's code over the plan, with whatever memory that has. */
+/* Runs the model's code over the graph, with whatever memory that has. */
 static void lay_out(rumor_network *network) {
     const rumor_design *design = &network->design;
-    rumor_plan *plan = &network->plan;
-    plan->rows = design->samples * design->length;
-    plan->context = rumor_max(design->length, design->cache);
-    plan->training = design->training;
-    plan->generating = design->cache > 0;
-    plan->lora = design->lora;
-    plan->dropout = design->training ? design->dropout : 0;
-    plan->next[RUMOR_PLAIN] = network->counts[RUMOR_MATRIX];
-    plan->next[RUMOR_STATISTIC] = network->trainable;
+    rumor_graph *graph = &network->graph;
+    graph->rows = design->samples * design->length;
+    graph->context = rumor_max(design->length, design->cache);
+    graph->training = design->training;
+    graph->generating = design->cache > 0;
+    graph->lora = design->lora;
+    graph->dropout = design->training ? design->dropout : 0;
+    graph->next[RUMOR_PLAIN] = network->counts[RUMOR_MATRIX];
+    graph->next[RUMOR_STATISTIC] = network->trainable;
 
-    network->targets = rumor_plan_keep(plan, plan->rows);
-    network->losses = rumor_plan_keep(plan, plan->rows);
-    network->hits = rumor_plan_keep(plan, plan->rows);
-    network->total = rumor_plan_keep(plan, 1);
-    network->x = (rumor_flow){
+    network->targets = rumor_graph_keep(graph, graph->rows);
+    network->losses = rumor_graph_keep(graph, graph->rows);
+    network->hits = rumor_graph_keep(graph, graph->rows);
+    network->total = rumor_graph_keep(graph, 1);
+    network->x = (rumor_activations){
         .height = design->height, .width = design->width, .channels = design->channels};
     network->x.values = design->input == RUMOR_INPUT_TOKENS
-                            ? rumor_plan_keep(plan, plan->rows)
-                            : rumor_plan_values(plan, rumor_flow_size(network->x));
-    network->y = rumor_add_model(plan, &design->spec, network->x, rumor_max(design->outputs, 1));
+                            ? rumor_graph_keep(graph, graph->rows)
+                            : rumor_graph_values(graph, rumor_activations_size(network->x));
+    network->y = rumor_add_model(graph, &design->spec, network->x, rumor_max(design->outputs, 1));
 }
 
-rumor_status rumor_network_plan(rumor_network *network, const rumor_design *design,
-                                rumor_error *err) {
+rumor_status rumor_network_graph(rumor_network *network, const rumor_design *design,
+                                 rumor_error *err) {
     *network = (rumor_network){.design = *design};
     lay_out(network);
-    const rumor_plan *plan = &network->plan;
+    const rumor_graph *graph = &network->graph;
     for (rumor_role role = 0; role < RUMOR_ROLES; role++)
-        network->counts[role] = plan->next[role];
-    network->trainable = plan->next[RUMOR_MATRIX] + plan->next[RUMOR_PLAIN];
-    network->weight_count = network->trainable + plan->next[RUMOR_STATISTIC];
+        network->counts[role] = graph->next[role];
+    network->trainable = graph->next[RUMOR_MATRIX] + graph->next[RUMOR_PLAIN];
+    network->weight_count = network->trainable + graph->next[RUMOR_STATISTIC];
 
-    size_t all = network->weight_count + plan->next[RUMOR_FROZEN];
+    size_t all = network->weight_count + graph->next[RUMOR_FROZEN];
     if (all > RUMOR_MAX_FROZEN && !(design->training && !design->lora))
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "the model has %zu parameters, but the limit is %" PRIu64, all,
@@ -54,16 +54,16 @@ rumor_status rumor_network_plan(rumor_network *network, const rumor_design *desi
                           network->weight_count, RUMOR_MAX_PARAMETERS,
                           design->input == RUMOR_INPUT_TOKENS ? "; a pretrained one can take --lora"
                                                               : "");
-    if (plan->largest_array / design->samples > RUMOR_MAX_RESULTS)
+    if (graph->largest_array / design->samples > RUMOR_MAX_RESULTS)
         return rumor_fail(
             err, RUMOR_BAD_INPUT,
             "one sequence of %zu tokens is too long for this model; give a shorter --context",
             design->length);
-    if (plan->largest_array > RUMOR_MAX_RESULTS)
+    if (graph->largest_array > RUMOR_MAX_RESULTS)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "a batch of %zu is too large for this model; the limit is %" PRIu64,
                           design->samples,
-                          RUMOR_MAX_RESULTS / (plan->largest_array / design->samples));
+                          RUMOR_MAX_RESULTS / (graph->largest_array / design->samples));
     return RUMOR_OK;
 }
 
@@ -87,31 +87,32 @@ static rumor_status alloc_results(const rumor_network *network, size_t count, ru
 }
 
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
-    const rumor_plan counted = network->plan;
-    rumor_plan *plan = &network->plan;
+    const rumor_graph counted = network->graph;
+    rumor_graph *graph = &network->graph;
     network->device = device;
-    *plan = (rumor_plan){.layers = calloc(counted.layer_count, sizeof *plan->layers),
-                         .parameters = calloc(counted.parameter_count, sizeof *plan->parameters),
-                         .states = malloc(counted.state_bytes)};
-    if (!plan->layers || !plan->parameters || !plan->states)
+    *graph = (rumor_graph){.layers = calloc(counted.layer_count, sizeof *graph->layers),
+                           .parameters = calloc(counted.parameter_count, sizeof *graph->parameters),
+                           .states = malloc(counted.state_bytes)};
+    if (!graph->layers || !graph->parameters || !graph->states)
         return rumor_out_of_memory(err);
-    RUMOR_TRY(alloc_results(network, counted.values.size, &plan->values.memory, err));
-    RUMOR_TRY(alloc_results(network, counted.slopes.size, &plan->slopes.memory, err));
-    RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &plan->kept.memory, err));
-    RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &plan->frozen, err));
-    RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &plan->weights, err));
+    RUMOR_TRY(alloc_results(network, counted.values.size, &graph->values.memory, err));
+    RUMOR_TRY(alloc_results(network, counted.d_values.size, &graph->d_values.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &graph->kept.memory, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &graph->frozen, err));
+    RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &graph->weights, err));
     if (counted.training)
-        RUMOR_TRY(alloc_unless_empty(device, network->trainable, &plan->gradients, err));
+        RUMOR_TRY(alloc_unless_empty(device, network->trainable, &graph->gradients, err));
     if (is_narrow(network))
-        RUMOR_TRY(device->ops->alloc_narrow(device, network->weight_count, &plan->rounded, err));
+        RUMOR_TRY(device->ops->alloc_narrow(device, network->weight_count, &graph->rounded, err));
     lay_out(network);
 
     const rumor_design *design = &network->design;
     rumor_pass longest = {.samples = design->samples,
                           .length = design->length,
-                          .past = plan->context - design->length,
+                          .past = graph->context - design->length,
                           .training = design->training};
-    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+    for (const rumor_layer *layer = graph->layers; layer < graph->layers + graph->layer_count;
+         layer++)
         if (layer->kind->prepare)
             RUMOR_TRY(layer->kind->prepare(layer->state, device, &longest, err));
     return RUMOR_OK;
@@ -119,34 +120,35 @@ rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, r
 
 void rumor_network_release(rumor_network *network) {
     rumor_device *device = network->device;
-    rumor_plan *plan = &network->plan;
+    rumor_graph *graph = &network->graph;
     if (!device)
         return;
-    rumor_buffer buffers[] = {plan->values.memory, plan->slopes.memory, plan->kept.memory,
-                              plan->frozen,        plan->weights,       plan->gradients,
-                              plan->rounded};
+    rumor_buffer buffers[] = {graph->values.memory, graph->d_values.memory, graph->kept.memory,
+                              graph->frozen,        graph->weights,         graph->gradients,
+                              graph->rounded};
     for (size_t i = 0; i < RUMOR_COUNT(buffers); i++)
         device->ops->release(device, buffers[i]);
-    free(plan->layers);
-    free(plan->parameters);
-    free(plan->states);
+    free(graph->layers);
+    free(graph->parameters);
+    free(graph->states);
 }
 
 float *rumor_network_weights(rumor_network *network) {
-    return network->device->ops->map(network->device, network->plan.weights, network->weight_count);
+    return network->device->ops->map(network->device, network->graph.weights,
+                                     network->weight_count);
 }
 
 float *rumor_network_values(rumor_network *network, const rumor_parameter *of) {
-    rumor_buffer home = of->role == RUMOR_FROZEN ? network->plan.frozen : network->plan.weights;
+    rumor_buffer home = of->role == RUMOR_FROZEN ? network->graph.frozen : network->graph.weights;
     return network->device->ops->map(network->device, rumor_buffer_at(home, of->offset), of->count);
 }
 
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
-    const rumor_plan *plan = &network->plan;
+    const rumor_graph *graph = &network->graph;
     float *weights = rumor_network_weights(network);
     rumor_random rng = {random_seed};
-    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
-         p++)
+    for (const rumor_parameter *p = graph->parameters;
+         p < graph->parameters + graph->parameter_count; p++)
         for (size_t i = 0; p->role != RUMOR_FROZEN && i < p->count; i++)
             weights[p->offset + i] =
                 p->centre + (float)((2 * rumor_random_uniform(&rng) - 1) * p->spread);
@@ -154,8 +156,8 @@ void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
 
 void rumor_network_load(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass) {
     rumor_device *device = network->device;
-    size_t rows = rumor_pass_rows(pass), features = rumor_flow_size(network->x);
-    assert(rows >= 1 && rows <= network->plan.rows);
+    size_t rows = rumor_pass_rows(pass), features = rumor_activations_size(network->x);
+    assert(rows >= 1 && rows <= network->graph.rows);
     if (network->design.input == RUMOR_INPUT_TOKENS)
         device->ops->load_indices(device, rows, batch->tokens, network->x.values);
     else if (network->design.input == RUMOR_INPUT_PIXELS)
@@ -165,20 +167,21 @@ void rumor_network_load(rumor_network *network, const rumor_batch *batch, const 
 }
 
 void rumor_network_round_weights(rumor_network *network) {
-    const rumor_plan *plan = &network->plan;
+    const rumor_graph *graph = &network->graph;
     rumor_row_copy copy = {.rows = 1,
                            .width = network->weight_count,
                            .stride = network->weight_count,
-                           .from = plan->weights,
-                           .to = plan->rounded};
+                           .from = graph->weights,
+                           .to = graph->rounded};
     if (copy.to.memory)
         network->device->ops->copy_rows(network->device, &copy);
 }
 
 void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
-    const rumor_plan *plan = &network->plan;
+    const rumor_graph *graph = &network->graph;
     rumor_network_round_weights(network);
-    for (const rumor_layer *layer = plan->layers; layer < plan->layers + plan->layer_count; layer++)
+    for (const rumor_layer *layer = graph->layers; layer < graph->layers + graph->layer_count;
+         layer++)
         layer->kind->forward(layer->state, network->device, pass);
 }
 
@@ -217,14 +220,14 @@ void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const 
 }
 
 void rumor_network_backward(rumor_network *network, const rumor_pass *pass) {
-    const rumor_plan *plan = &network->plan;
+    const rumor_graph *graph = &network->graph;
     rumor_device *device = network->device;
-    assert(plan->training && pass->training);
+    assert(graph->training && pass->training);
     if (!pass->accumulates && network->counts[RUMOR_PLAIN] > 0)
         device->ops->zero(device, network->counts[RUMOR_PLAIN],
-                          rumor_buffer_at(plan->gradients, network->counts[RUMOR_MATRIX]));
-    for (size_t i = plan->layer_count; i-- > 0;)
-        plan->layers[i].kind->backward(plan->layers[i].state, device, pass);
+                          rumor_buffer_at(graph->gradients, network->counts[RUMOR_MATRIX]));
+    for (size_t i = graph->layer_count; i-- > 0;)
+        graph->layers[i].kind->backward(graph->layers[i].state, device, pass);
 }
 
 rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) {

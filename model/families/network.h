@@ -25,10 +25,10 @@ typedef struct {
 typedef struct {
     rumor_design design;
     rumor_device *device; /* Borrowed. */
-    rumor_plan plan;
+    rumor_graph graph;
     size_t counts[RUMOR_ROLES];
     size_t trainable, weight_count; /* Of the flat weights; the first are trainable. */
-    rumor_flow x, y;
+    rumor_activations x, y;
     rumor_buffer targets, losses, hits, total;
 } rumor_network;
 
@@ -38,8 +38,8 @@ typedef struct {
 } rumor_score;
 
 /* Works out the shapes, and checks them against the limits. */
-rumor_status rumor_network_plan(rumor_network *network, const rumor_design *design,
-                                rumor_error *err);
+rumor_status rumor_network_graph(rumor_network *network, const rumor_design *design,
+                                 rumor_error *err);
 /* Gives a planned network its memory. Release it afterwards, even if this fails. */
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err);
 void rumor_network_release(rumor_network *network); /* Accepts a zeroed network. */

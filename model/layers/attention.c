@@ -51,11 +51,13 @@ static void backward(const void *state, rumor_device *device, const rumor_pass *
     device->ops->attention_back(device, &op);
 }
 
-rumor_flow rumor_add_attention(rumor_plan *plan, const char *name, rumor_flow q, rumor_flow k,
-                               rumor_flow v, const rumor_transformer *shape) {
+rumor_activations rumor_add_attention(rumor_graph *graph, const char *name, rumor_activations q,
+                                      rumor_activations k, rumor_activations v,
+                                      const rumor_transformer *shape) {
     static const rumor_layer_kind kind = {
         .name = "attention", .prepare = prepare, .forward = forward, .backward = backward};
-    rumor_flow y = rumor_plan_flow(plan, 1, 1, shape->heads * shape->head_dim, NULL);
+    rumor_activations y =
+        rumor_graph_activations(graph, 1, 1, shape->heads * shape->head_dim, NULL);
     attention layer = {.op = {.heads = shape->heads,
                               .kv_heads = shape->kv_heads,
                               .head_size = shape->head_dim,
@@ -65,15 +67,15 @@ rumor_flow rumor_add_attention(rumor_plan *plan, const char *name, rumor_flow q,
                               .k = k.values,
                               .v = v.values,
                               .y = y.values,
-                              .log_sums = rumor_plan_keep(plan, plan->rows * shape->heads),
+                              .log_sums = rumor_graph_keep(graph, graph->rows * shape->heads),
                               .d_y = y.gradient,
                               .d_q = q.gradient,
                               .d_k = k.gradient,
                               .d_v = v.gradient}};
-    if (plan->generating) {
-        layer.keys = rumor_plan_keep(plan, plan->context * shape->kv_heads * shape->head_dim);
-        layer.values = rumor_plan_keep(plan, plan->context * shape->kv_heads * shape->head_dim);
+    if (graph->generating) {
+        layer.keys = rumor_graph_keep(graph, graph->context * shape->kv_heads * shape->head_dim);
+        layer.values = rumor_graph_keep(graph, graph->context * shape->kv_heads * shape->head_dim);
     }
-    plan->row_flops += 2 * plan->context * y.channels;
-    return rumor_plan_layer(plan, &kind, name, &layer, sizeof layer, y);
+    graph->row_flops += 2 * graph->context * y.channels;
+    return rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, y);
 }

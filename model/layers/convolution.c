@@ -26,13 +26,13 @@ static void convolve_back(const void *state, rumor_device *device, const rumor_p
     device->ops->convolution_back(device, &op);
 }
 
-rumor_flow rumor_add_convolution(rumor_plan *plan, const char *name, rumor_flow x,
-                                 rumor_convolution shape) {
+rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, rumor_activations x,
+                                        rumor_convolution shape) {
     static const rumor_layer_kind kind = {
         .name = "convolution", .prepare = prepare, .forward = convolve, .backward = convolve_back};
     size_t places = shape.size * shape.size, taps = places * x.channels, outputs = shape.outputs;
     float spread = (float)(1 / sqrt((double)taps));
-    bool is_first = plan->layer_count == 0; /* Its few inputs make a poor matrix for Muon. */
+    bool is_first = graph->layer_count == 0; /* Its few inputs make a poor matrix for Muon. */
     rumor_parameter filters = {.name = "weight",
                                .rank = 4,
                                .shape = {outputs, x.channels, shape.size, shape.size},
@@ -43,9 +43,9 @@ rumor_flow rumor_add_convolution(rumor_plan *plan, const char *name, rumor_flow 
                                .rows = outputs,
                                .columns = taps,
                                .outputs = outputs};
-    rumor_weight weight = rumor_plan_weight(plan, name, filters);
-    rumor_flow y = rumor_plan_flow(plan, rumor_convolved(&shape, x.height),
-                                   rumor_convolved(&shape, x.width), outputs, NULL);
+    rumor_weight weight = rumor_graph_weight(graph, name, filters);
+    rumor_activations y = rumor_graph_activations(graph, rumor_convolved(&shape, x.height),
+                                                  rumor_convolved(&shape, x.width), outputs, NULL);
     rumor_convolution op = {.height = x.height,
                             .width = x.width,
                             .inputs = x.channels,
@@ -64,13 +64,13 @@ rumor_flow rumor_add_convolution(rumor_plan *plan, const char *name, rumor_flow 
     if (op.pooled) {
         rumor_parameter biases = {
             .name = "bias", .rank = 1, .shape = {outputs}, .spread = spread, .role = RUMOR_PLAIN};
-        rumor_weight bias = rumor_plan_weight(plan, name, biases);
+        rumor_weight bias = rumor_graph_weight(graph, name, biases);
         op.bias = bias.values;
         op.d_bias = bias.gradient;
-        op.choices = rumor_plan_values(plan, rumor_flow_size(y));
+        op.choices = rumor_graph_values(graph, rumor_activations_size(y));
     }
-    plan->row_flops += 2 * taps * rumor_flow_size(y) * (op.pooled ? 4 : 1);
-    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+    graph->row_flops += 2 * taps * rumor_activations_size(y) * (op.pooled ? 4 : 1);
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
 static void average(const void *state, rumor_device *device, const rumor_pass *pass) {
@@ -85,15 +85,15 @@ static void average_back(const void *state, rumor_device *device, const rumor_pa
     device->ops->average_back(device, &op);
 }
 
-rumor_flow rumor_add_average(rumor_plan *plan, const char *name, rumor_flow x) {
+rumor_activations rumor_add_average(rumor_graph *graph, const char *name, rumor_activations x) {
     static const rumor_layer_kind kind = {
         .name = "average", .forward = average, .backward = average_back};
-    rumor_flow y = rumor_plan_flow(plan, 1, 1, x.channels, NULL);
+    rumor_activations y = rumor_graph_activations(graph, 1, 1, x.channels, NULL);
     rumor_average op = {.pixels = x.height * x.width,
                         .channels = x.channels,
                         .x = x.values,
                         .y = y.values,
                         .d_y = y.gradient,
                         .d_x = x.gradient};
-    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }

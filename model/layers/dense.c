@@ -1,31 +1,31 @@
 /* The fully connected layer, y = activation(x W + x A B + bias + residual), where A and B are
  * LoRA's optional adapter.
  *
- * Matrices lie as [inputs, outputs], the transpose of PyTorch's. That way the forward product and
+ * Matrices lie as [inputs, outputs], the transpose of PyTorch's. That way the forward matmul and
  * the gradient of W both run along the rows of their right operand, which is the fastest case. */
 #include <math.h>
 
 #include "base/text.h"
 #include "model/layers/layers.h"
 
-/* One product, y = x W, and both its gradients. */
+/* One matmul, y = x W, and both its gradients. */
 typedef struct {
-    rumor_flow x, y;
+    rumor_activations x, y;
     rumor_weight weight;
     bool transposed; /* W lies as [outputs, inputs]. */
-} product;
+} matmul;
 
 typedef struct {
-    product main, down, up; /* The last two are the adapter. */
+    matmul main, down, up; /* The last two are the adapter. */
     bool adapted;
     rumor_weight bias;
     rumor_buffer residual, memo;
 } dense;
 
-static rumor_matmul product_forward(const product *p, const rumor_pass *pass, rumor_buffer addend) {
+static rumor_matmul matmul_forward(const matmul *p, const rumor_pass *pass, rumor_buffer addend) {
     return (rumor_matmul){.m = rumor_pass_rows(pass),
                           .n = p->y.channels,
-                          .k = rumor_flow_size(p->x),
+                          .k = rumor_activations_size(p->x),
                           .a = p->x.values,
                           .b = p->weight.operand,
                           .b_transposed = p->transposed,
@@ -35,10 +35,10 @@ static rumor_matmul product_forward(const product *p, const rumor_pass *pass, ru
 
 static void forward(const void *state, rumor_device *device, const rumor_pass *pass) {
     const dense *layer = state;
-    rumor_matmul main = product_forward(&layer->main, pass, layer->residual);
+    rumor_matmul main = matmul_forward(&layer->main, pass, layer->residual);
     if (layer->adapted) {
-        rumor_matmul down = product_forward(&layer->down, pass, (rumor_buffer){0});
-        rumor_matmul up = product_forward(&layer->up, pass, layer->residual);
+        rumor_matmul down = matmul_forward(&layer->down, pass, (rumor_buffer){0});
+        rumor_matmul up = matmul_forward(&layer->up, pass, layer->residual);
         device->ops->matmul(device, &down);
         device->ops->matmul(device, &up);
         main.addend = main.c;
@@ -49,8 +49,9 @@ static void forward(const void *state, rumor_device *device, const rumor_pass *p
     device->ops->matmul(device, &main);
 }
 
-static void product_backward(const product *p, rumor_device *device, const rumor_pass *pass) {
-    size_t rows = rumor_pass_rows(pass), inputs = rumor_flow_size(p->x), outputs = p->y.channels;
+static void matmul_backward(const matmul *p, rumor_device *device, const rumor_pass *pass) {
+    size_t rows = rumor_pass_rows(pass), inputs = rumor_activations_size(p->x),
+           outputs = p->y.channels;
     rumor_matmul d_weight = {.m = p->transposed ? outputs : inputs,
                              .n = p->transposed ? inputs : outputs,
                              .k = rows,
@@ -86,16 +87,17 @@ static void backward(const void *state, rumor_device *device, const rumor_pass *
     if (d_bias.sums.memory)
         device->ops->sum_rows(device, &d_bias);
     if (layer->adapted) {
-        product_backward(&layer->up, device, pass);
-        product_backward(&layer->down, device, pass);
+        matmul_backward(&layer->up, device, pass);
+        matmul_backward(&layer->down, device, pass);
     }
-    product_backward(&layer->main, device, pass);
+    matmul_backward(&layer->main, device, pass);
 }
 
 static const rumor_layer_kind KIND = {.name = "dense", .forward = forward, .backward = backward};
 
-static rumor_parameter describe(const char *name, rumor_flow x, size_t outputs, float spread) {
-    size_t inputs = rumor_flow_size(x), pixels = x.height * x.width;
+static rumor_parameter describe(const char *name, rumor_activations x, size_t outputs,
+                                float spread) {
+    size_t inputs = rumor_activations_size(x), pixels = x.height * x.width;
     rumor_parameter matrix = {.rank = 2,
                               .shape = {outputs, inputs},
                               .sizes = {outputs, x.channels, pixels},
@@ -110,65 +112,68 @@ static rumor_parameter describe(const char *name, rumor_flow x, size_t outputs, 
 }
 
 /* B starts at zero, so the model starts as its base. */
-static void adapt(rumor_plan *plan, const char *name, dense *layer, float spread) {
-    rumor_flow x = layer->main.x, low = rumor_plan_flow(plan, 1, 1, plan->lora, NULL);
-    rumor_parameter a = describe("lora_A.weight", x, plan->lora, spread);
+static void adapt(rumor_graph *graph, const char *name, dense *layer, float spread) {
+    rumor_activations x = layer->main.x,
+                      low = rumor_graph_activations(graph, 1, 1, graph->lora, NULL);
+    rumor_parameter a = describe("lora_A.weight", x, graph->lora, spread);
     rumor_parameter b = describe("lora_B.weight", low, layer->main.y.channels, 0);
     a.is_adapter = b.is_adapter = true;
     layer->adapted = true;
-    layer->down = (product){.x = x, .y = low, .weight = rumor_plan_weight(plan, name, a)};
-    layer->up = (product){.x = low, .y = layer->main.y, .weight = rumor_plan_weight(plan, name, b)};
-    /* The main product adds its share of x's gradient last, and gates the sum. */
+    layer->down = (matmul){.x = x, .y = low, .weight = rumor_graph_weight(graph, name, a)};
+    layer->up =
+        (matmul){.x = low, .y = layer->main.y, .weight = rumor_graph_weight(graph, name, b)};
+    /* The main matmul adds its share of x's gradient last, and gates the sum. */
     layer->down.x.activation = RUMOR_IDENTITY;
     layer->down.x.gate = (rumor_buffer){0};
     layer->main.x.adds = true;
 }
 
 /* The loss turns a head's result into its gradient, which spares the largest array of all. */
-static rumor_flow plan_scores(rumor_plan *plan, size_t count) {
-    rumor_buffer scores = rumor_plan_values(plan, count);
-    return (rumor_flow){
+static rumor_activations plan_scores(rumor_graph *graph, size_t count) {
+    rumor_buffer scores = rumor_graph_values(graph, count);
+    return (rumor_activations){
         .height = 1, .width = 1, .channels = count, .values = scores, .gradient = scores};
 }
 
-rumor_flow rumor_add_dense(rumor_plan *plan, const char *name, rumor_flow x,
-                           rumor_dense_options options) {
-    size_t inputs = rumor_flow_size(x), outputs = options.outputs;
+rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_activations x,
+                                  rumor_dense_options options) {
+    size_t inputs = rumor_activations_size(x), outputs = options.outputs;
     float usual = (float)(1 / sqrt((double)inputs));
     rumor_parameter matrix =
         describe("weight", x, outputs, options.spread > 0 ? options.spread : usual);
     if (options.saved_transposed)
         matrix.shape[0] = inputs, matrix.shape[1] = outputs, matrix.sizes[0] = 0;
     matrix.role = options.is_head ? RUMOR_PLAIN : RUMOR_MATRIX;
-    dense layer = {.main = {.x = x, .weight = rumor_plan_weight(plan, name, matrix)}};
+    dense layer = {.main = {.x = x, .weight = rumor_graph_weight(graph, name, matrix)}};
     if (options.bias)
-        layer.bias = rumor_plan_weight(plan, name,
-                                       (rumor_parameter){.name = "bias",
-                                                         .rank = 1,
-                                                         .shape = {outputs},
-                                                         .spread = options.spread > 0 ? 0 : usual,
-                                                         .role = RUMOR_PLAIN});
+        layer.bias = rumor_graph_weight(graph, name,
+                                        (rumor_parameter){.name = "bias",
+                                                          .rank = 1,
+                                                          .shape = {outputs},
+                                                          .spread = options.spread > 0 ? 0 : usual,
+                                                          .role = RUMOR_PLAIN});
 
-    rumor_flow y = options.is_head ? plan_scores(plan, outputs)
-                                   : rumor_plan_flow(plan, 1, 1, outputs, options.residual);
+    rumor_activations y = options.is_head
+                              ? plan_scores(graph, outputs)
+                              : rumor_graph_activations(graph, 1, 1, outputs, options.residual);
     y.activation = options.activation;
     if (y.activation == RUMOR_RELU)
         y.gate = y.values;
-    if (y.activation == RUMOR_GELU && plan->training)
-        y.gate = layer.memo = rumor_plan_values(plan, outputs);
+    if (y.activation == RUMOR_GELU && graph->training)
+        y.gate = layer.memo = rumor_graph_values(graph, outputs);
     layer.main.y = y;
     if (options.residual)
         layer.residual = options.residual->values;
-    if (plan->lora && !options.is_head)
-        adapt(plan, name, &layer, usual);
-    plan->row_flops += 2 * inputs * outputs;
-    return rumor_plan_layer(plan, &KIND, name, &layer, sizeof layer, y);
+    if (graph->lora && !options.is_head)
+        adapt(graph, name, &layer, usual);
+    graph->row_flops += 2 * inputs * outputs;
+    return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, y);
 }
 
-rumor_flow rumor_add_word_head(rumor_plan *plan, const char *name, rumor_flow x, rumor_weight words,
-                               size_t vocabulary) {
+rumor_activations rumor_add_word_head(rumor_graph *graph, const char *name, rumor_activations x,
+                                      rumor_weight words, size_t vocabulary) {
     dense layer = {
-        .main = {.x = x, .y = plan_scores(plan, vocabulary), .weight = words, .transposed = true}};
-    plan->row_flops += 2 * x.channels * vocabulary;
-    return rumor_plan_layer(plan, &KIND, name, &layer, sizeof layer, layer.main.y);
+        .main = {.x = x, .y = plan_scores(graph, vocabulary), .weight = words, .transposed = true}};
+    graph->row_flops += 2 * x.channels * vocabulary;
+    return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, layer.main.y);
 }

@@ -1,7 +1,7 @@
 /* model/layers/graph.h: a network as a list of layers, with a place for each weight and each
  * result.
  *
- * A model's code (architectures.c) runs twice. The first time the plan has no memory and only
+ * A model's code (architectures.c) runs twice. The first time the graph has no memory and only
  * counts; the second time it hands out real places. So adding a layer cannot fail. */
 #pragma once
 
@@ -35,7 +35,7 @@ typedef struct {
 
 typedef struct {
     rumor_buffer values, gradient; /* No gradient, unless it is trained. */
-    rumor_buffer operand;          /* For products: the values, or the pass's bf16 copy. */
+    rumor_buffer operand;          /* For matmuls: the values, or the pass's bf16 copy. */
     bool replaced;                 /* The first pass of a step must replace the gradient. */
 } rumor_weight;
 
@@ -46,18 +46,18 @@ typedef struct {
     rumor_buffer gradient; /* The next layer fills it in, unless there is none. */
     bool adds;             /* A later layer has filled it in already, so add to it. */
     /* The gradient is by the values before this activation, so the next layer applies its gate. */
-    rumor_activation activation;
+    rumor_activation_fn activation;
     rumor_buffer gate;
-} rumor_flow;
+} rumor_activations;
 
-static inline size_t rumor_flow_size(rumor_flow flow) {
-    return flow.height * flow.width * flow.channels;
+static inline size_t rumor_activations_size(rumor_activations x) {
+    return x.height * x.width * x.channels;
 }
 
-/* For a flow that a later layer takes too. */
-static inline rumor_flow rumor_flow_shared(rumor_flow flow) {
-    flow.adds = true;
-    return flow;
+/* For activations that a later layer takes too. */
+static inline rumor_activations rumor_activations_shared(rumor_activations x) {
+    x.adds = true;
+    return x;
 }
 
 /* One run through the layers. */
@@ -86,7 +86,7 @@ typedef struct {
     const rumor_layer_kind *kind;
     char name[RUMOR_NAME_SIZE];
     const void *state;
-    rumor_flow y;
+    rumor_activations y;
     size_t parameters;
 } rumor_layer;
 
@@ -105,10 +105,10 @@ typedef struct {
     char prefix[48]; /* Of the names of the next layers, as in "model.layers.3.". */
 
     rumor_buffer weights, gradients, frozen;
-    rumor_buffer rounded;       /* Optional: the weights as bf16, made anew for each pass. */
-    size_t next[RUMOR_ROLES];   /* Offsets. */
-    rumor_arena values, slopes; /* Results and their gradients, which may be held as bf16. */
-    rumor_arena kept;           /* What lasts from pass to pass, or must be exact. */
+    rumor_buffer rounded;         /* Optional: the weights as bf16, made anew for each pass. */
+    size_t next[RUMOR_ROLES];     /* Offsets. */
+    rumor_arena values, d_values; /* Results and their gradients, which may be held as bf16. */
+    rumor_arena kept;             /* What lasts from pass to pass, or must be exact. */
 
     rumor_layer *layers; /* These three are NULL while counting. */
     rumor_parameter *parameters;
@@ -118,29 +118,30 @@ typedef struct {
     size_t unclaimed;     /* Weights since the last layer. */
     size_t largest_array; /* Of the results. */
     uint64_t row_flops;   /* Roughly, on the way forward. */
-} rumor_plan;
+} rumor_graph;
 
 /* `parameter.name` is the part after the prefix and the layer's name. */
-rumor_weight rumor_plan_weight(rumor_plan *plan, const char *layer, rumor_parameter parameter);
+rumor_weight rumor_graph_weight(rumor_graph *graph, const char *layer, rumor_parameter parameter);
 /* A plain vector, whose values all start the same. */
-rumor_weight rumor_plan_vector(rumor_plan *plan, const char *layer, const char *name, size_t count,
-                               float start);
-/* Room for `width` values in each row. There is none for a gradient unless the plan trains. */
-rumor_buffer rumor_plan_values(rumor_plan *plan, size_t width);
-rumor_buffer rumor_plan_gradient(rumor_plan *plan, size_t width);
-rumor_buffer rumor_plan_keep(rumor_plan *plan, size_t count);
+rumor_weight rumor_graph_vector(rumor_graph *graph, const char *layer, const char *name,
+                                size_t count, float start);
+/* Room for `width` values in each row. There is none for a gradient unless the graph trains. */
+rumor_buffer rumor_graph_values(rumor_graph *graph, size_t width);
+rumor_buffer rumor_graph_gradient(rumor_graph *graph, size_t width);
+rumor_buffer rumor_graph_keep(rumor_graph *graph, size_t count);
 /* A layer's result. If it adds a `residual`, whose shape it has, the two share a gradient, and
  * their values too unless those must be kept. */
-rumor_flow rumor_plan_flow(rumor_plan *plan, size_t height, size_t width, size_t channels,
-                           const rumor_flow *residual);
+rumor_activations rumor_graph_activations(rumor_graph *graph, size_t height, size_t width,
+                                          size_t channels, const rumor_activations *residual);
 /* Copies the layer's state, which its kind's functions will be given, and returns `y`. */
-rumor_flow rumor_plan_layer(rumor_plan *plan, const rumor_layer_kind *kind, const char *name,
-                            const void *state, size_t size, rumor_flow y);
+rumor_activations rumor_graph_layer(rumor_graph *graph, const rumor_layer_kind *kind,
+                                    const char *name, const void *state, size_t size,
+                                    rumor_activations y);
 
 /* What is planned between these two is needed by those layers alone, so later ones reuse it. */
 typedef struct {
-    size_t values, slopes;
+    size_t values, d_values;
 } rumor_block;
 
-rumor_block rumor_plan_begin_block(const rumor_plan *plan);
-void rumor_plan_end_block(rumor_plan *plan, rumor_block block);
+rumor_block rumor_graph_begin_block(const rumor_graph *graph);
+void rumor_graph_end_block(rumor_graph *graph, rumor_block block);

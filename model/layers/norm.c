@@ -24,12 +24,12 @@ static void batch_norm_back(const void *state, rumor_device *device, const rumor
     device->ops->batch_norm_back(device, &op);
 }
 
-rumor_flow rumor_add_batch_norm(rumor_plan *plan, const char *name, rumor_flow x, bool relu,
-                                const rumor_flow *residual) {
+rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rumor_activations x,
+                                       bool relu, const rumor_activations *residual) {
     static const rumor_layer_kind kind = {
         .name = "batch norm", .forward = batch_norm, .backward = batch_norm_back};
-    rumor_weight weight = rumor_plan_vector(plan, name, "weight", x.channels, 1);
-    rumor_weight bias = rumor_plan_vector(plan, name, "bias", x.channels, 0);
+    rumor_weight weight = rumor_graph_vector(graph, name, "weight", x.channels, 1);
+    rumor_weight bias = rumor_graph_vector(graph, name, "bias", x.channels, 0);
     rumor_parameter means = {
         .name = "running_mean", .rank = 1, .shape = {x.channels}, .role = RUMOR_STATISTIC};
     rumor_parameter variances = {.name = "running_var",
@@ -38,9 +38,9 @@ rumor_flow rumor_add_batch_norm(rumor_plan *plan, const char *name, rumor_flow x
                                  .centre = 1,
                                  .is_variance = true,
                                  .role = RUMOR_STATISTIC};
-    rumor_weight mean = rumor_plan_weight(plan, name, means);
-    rumor_weight variance = rumor_plan_weight(plan, name, variances);
-    rumor_flow y = rumor_plan_flow(plan, x.height, x.width, x.channels, residual);
+    rumor_weight mean = rumor_graph_weight(graph, name, means);
+    rumor_weight variance = rumor_graph_weight(graph, name, variances);
+    rumor_activations y = rumor_graph_activations(graph, x.height, x.width, x.channels, residual);
     rumor_batch_norm op = {.rows = x.height * x.width,
                            .channels = x.channels,
                            .relu = relu,
@@ -53,12 +53,12 @@ rumor_flow rumor_add_batch_norm(rumor_plan *plan, const char *name, rumor_flow x
                            .bias = bias.values,
                            .running_mean = mean.values,
                            .running_variance = variance.values,
-                           .statistics = rumor_plan_keep(plan, 2 * x.channels),
+                           .statistics = rumor_graph_keep(graph, 2 * x.channels),
                            .d_y = y.gradient,
                            .d_x = x.gradient,
                            .d_weight = weight.gradient,
                            .d_bias = bias.gradient};
-    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
 static void layer_norm(const void *state, rumor_device *device, const rumor_pass *pass) {
@@ -73,26 +73,26 @@ static void layer_norm_back(const void *state, rumor_device *device, const rumor
     device->ops->layer_norm_back(device, &op);
 }
 
-rumor_flow rumor_add_layer_norm(rumor_plan *plan, const char *name, rumor_flow x, bool centred,
-                                float epsilon) {
+rumor_activations rumor_add_layer_norm(rumor_graph *graph, const char *name, rumor_activations x,
+                                       bool centred, float epsilon) {
     static const rumor_layer_kind kinds[] = {
         [false] = {.name = "RMS norm", .forward = layer_norm, .backward = layer_norm_back},
         [true] = {.name = "layer norm", .forward = layer_norm, .backward = layer_norm_back}};
-    rumor_weight weight = rumor_plan_vector(plan, name, "weight", x.channels, 1), bias = {0};
+    rumor_weight weight = rumor_graph_vector(graph, name, "weight", x.channels, 1), bias = {0};
     if (centred)
-        bias = rumor_plan_vector(plan, name, "bias", x.channels, 0);
-    rumor_flow y = rumor_plan_flow(plan, 1, 1, x.channels, NULL);
+        bias = rumor_graph_vector(graph, name, "bias", x.channels, 0);
+    rumor_activations y = rumor_graph_activations(graph, 1, 1, x.channels, NULL);
     rumor_layer_norm op = {.width = x.channels,
                            .epsilon = epsilon,
                            .x = x.values,
                            .y = y.values,
                            .weight = weight.values,
                            .bias = bias.values,
-                           .statistics = rumor_plan_keep(plan, plan->rows * 2),
+                           .statistics = rumor_graph_keep(graph, graph->rows * 2),
                            .d_y = y.gradient,
                            .d_x = x.gradient,
                            .adds_to_d_x = x.adds,
                            .d_weight = weight.gradient,
                            .d_bias = bias.gradient};
-    return rumor_plan_layer(plan, &kinds[centred], name, &op, sizeof op, y);
+    return rumor_graph_layer(graph, &kinds[centred], name, &op, sizeof op, y);
 }

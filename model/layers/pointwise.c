@@ -16,10 +16,11 @@ static void swiglu_back(const void *state, rumor_device *device, const rumor_pas
     device->ops->swiglu_back(device, &op);
 }
 
-rumor_flow rumor_add_swiglu(rumor_plan *plan, const char *name, rumor_flow gate, rumor_flow up) {
+rumor_activations rumor_add_swiglu(rumor_graph *graph, const char *name, rumor_activations gate,
+                                   rumor_activations up) {
     static const rumor_layer_kind kind = {
         .name = "SwiGLU", .forward = swiglu, .backward = swiglu_back};
-    rumor_flow y = rumor_plan_flow(plan, 1, 1, gate.channels, NULL);
+    rumor_activations y = rumor_graph_activations(graph, 1, 1, gate.channels, NULL);
     rumor_swiglu op = {.count = gate.channels,
                        .gate = gate.values,
                        .up = up.values,
@@ -27,19 +28,19 @@ rumor_flow rumor_add_swiglu(rumor_plan *plan, const char *name, rumor_flow gate,
                        .d_y = y.gradient,
                        .d_gate = gate.gradient,
                        .d_up = up.gradient};
-    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
 typedef struct {
     float rate;
     size_t number; /* Of the layer, so that each has a mask of its own. */
-    rumor_flow x, y;
+    rumor_activations x, y;
     rumor_buffer residual;
 } dropout;
 
 static rumor_dropout mask(const dropout *layer, const rumor_pass *pass) {
     float rate = pass->training ? layer->rate : 0;
-    return (rumor_dropout){.count = rumor_pass_rows(pass) * rumor_flow_size(layer->x),
+    return (rumor_dropout){.count = rumor_pass_rows(pass) * rumor_activations_size(layer->x),
                            .key = (uint32_t)rumor_mix(pass->random_seed + layer->number),
                            .threshold = (uint32_t)(rate * 0x1p32),
                            .scale = 1 / (1 - rate)};
@@ -63,20 +64,20 @@ static void drop_back(const void *state, rumor_device *device, const rumor_pass 
         device->ops->dropout(device, &op);
 }
 
-rumor_flow rumor_add_dropout(rumor_plan *plan, const char *name, rumor_flow x,
-                             const rumor_flow *residual) {
+rumor_activations rumor_add_dropout(rumor_graph *graph, const char *name, rumor_activations x,
+                                    const rumor_activations *residual) {
     static const rumor_layer_kind kind = {
         .name = "dropout", .forward = drop, .backward = drop_back};
-    assert(plan->dropout > 0 || !residual);
-    if (plan->dropout == 0)
+    assert(graph->dropout > 0 || !residual);
+    if (graph->dropout == 0)
         return x;
-    dropout layer = {.rate = plan->dropout,
-                     .number = plan->layer_count,
+    dropout layer = {.rate = graph->dropout,
+                     .number = graph->layer_count,
                      .x = x,
-                     .y = rumor_plan_flow(plan, x.height, x.width, x.channels, residual),
+                     .y = rumor_graph_activations(graph, x.height, x.width, x.channels, residual),
                      .residual = residual ? residual->values : (rumor_buffer){0}};
     /* A gate and a mask commute, so the next layer can apply the gate. */
     layer.y.activation = x.activation;
     layer.y.gate = x.gate;
-    return rumor_plan_layer(plan, &kind, name, &layer, sizeof layer, layer.y);
+    return rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, layer.y);
 }

@@ -22,11 +22,11 @@ static void embed_back(const void *state, rumor_device *device, const rumor_pass
         device->ops->embedding_back(device, &op);
 }
 
-rumor_flow rumor_add_embedding(rumor_plan *plan, const char *name, rumor_buffer tokens,
-                               rumor_weight words, rumor_weight places, size_t width) {
+rumor_activations rumor_add_embedding(rumor_graph *graph, const char *name, rumor_buffer tokens,
+                                      rumor_weight words, rumor_weight places, size_t width) {
     static const rumor_layer_kind kind = {
         .name = "embedding", .forward = embed, .backward = embed_back};
-    rumor_flow y = rumor_plan_flow(plan, 1, 1, width, NULL);
+    rumor_activations y = rumor_graph_activations(graph, 1, 1, width, NULL);
     rumor_embedding op = {.width = width,
                           .tokens = tokens,
                           .words = words.values,
@@ -35,12 +35,12 @@ rumor_flow rumor_add_embedding(rumor_plan *plan, const char *name, rumor_buffer 
                           .d_y = y.gradient,
                           .d_words = words.gradient,
                           .d_places = places.gradient};
-    return rumor_plan_layer(plan, &kind, name, &op, sizeof op, y);
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
 typedef struct {
     rumor_transformer shape;
-    rumor_flow x;
+    rumor_activations x;
     rumor_buffer angles;
     bool fills_angles;
 } rotation;
@@ -96,14 +96,15 @@ static void rotate_back(const void *state, rumor_device *device, const rumor_pas
     turn(state, device, pass, true);
 }
 
-rumor_buffer rumor_plan_angles(rumor_plan *plan, const rumor_transformer *shape) {
-    return rumor_plan_keep(plan, plan->context * shape->head_dim);
+rumor_buffer rumor_graph_angles(rumor_graph *graph, const rumor_transformer *shape) {
+    return rumor_graph_keep(graph, graph->context * shape->head_dim);
 }
 
-rumor_flow rumor_add_rotation(rumor_plan *plan, const char *name, rumor_flow x,
-                              const rumor_transformer *shape, rumor_buffer angles, bool is_first) {
+rumor_activations rumor_add_rotation(rumor_graph *graph, const char *name, rumor_activations x,
+                                     const rumor_transformer *shape, rumor_buffer angles,
+                                     bool is_first) {
     static const rumor_layer_kind kind = {
         .name = "RoPE", .prepare = fill_angles, .forward = rotate, .backward = rotate_back};
     rotation layer = {.shape = *shape, .x = x, .angles = angles, .fills_angles = is_first};
-    return rumor_plan_layer(plan, &kind, name, &layer, sizeof layer, x);
+    return rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, x);
 }

@@ -27,7 +27,7 @@ enum {
 struct rumor_learner {
     rumor_device *device;
     rumor_device_choice choice;
-    rumor_remote remote; /* Zeroed, unless it trains on a GPU. */
+    rumor_pipeline pipeline; /* Zeroed, unless it trains on a GPU. */
     rumor_network network;
     rumor_optimizer optimizer; /* Zeroed in a learner that does not train. */
     rumor_best_weights best;
@@ -44,7 +44,7 @@ static rumor_status open_device(rumor_learner *learner, const rumor_learner_conf
     size_t rows =
         (config->optimizer ? config->batch : learner->eval_batch) * network->design.length;
     rumor_device_config device = {.threads = config->threads,
-                                  .step_flops = 3 * network->plan.row_flops * rows};
+                                  .step_flops = 3 * network->graph.row_flops * rows};
     return rumor_device_open(name, &device, &learner->device, &learner->choice, err);
 }
 
@@ -65,8 +65,8 @@ static rumor_status check_config(const rumor_learner_config *config, const rumor
     return RUMOR_OK;
 }
 
-static rumor_status plan(rumor_learner *learner, const rumor_learner_config *config,
-                         const rumor_schema *schema, rumor_error *err) {
+static rumor_status graph(rumor_learner *learner, const rumor_learner_config *config,
+                          const rumor_schema *schema, rumor_error *err) {
     rumor_design design = {.training = config->optimizer != NULL,
                            .lora = config->recipe.lora,
                            .dropout = (float)config->recipe.dropout};
@@ -82,7 +82,7 @@ static rumor_status plan(rumor_learner *learner, const rumor_learner_config *con
         design.cache = design.length;
         design.length = rumor_min(design.length, PROMPT_TOKENS);
     }
-    return rumor_network_plan(&learner->network, &design, err);
+    return rumor_network_graph(&learner->network, &design, err);
 }
 
 static rumor_status build(rumor_learner *learner, const rumor_learner_config *config,
@@ -92,7 +92,7 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
     if (config->optimizer)
         RUMOR_TRY(rumor_optimizer_find(config->optimizer, &kind, err));
     RUMOR_TRY(rumor_schema_from_json(config->schema, schema, err));
-    RUMOR_TRY(plan(learner, config, schema, err));
+    RUMOR_TRY(graph(learner, config, schema, err));
     RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
                                  err));
     RUMOR_TRY(open_device(learner, config, err));
@@ -101,10 +101,10 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
                                         network, err));
     if (kind && learner->device->ops->submit)
-        learner->remote.network = network;
+        learner->pipeline.network = network;
     if (kind && !(learner->best.values = calloc(network->weight_count, sizeof(float))))
         return rumor_out_of_memory(err);
-    learner->times = calloc(network->plan.layer_count, sizeof *learner->times);
+    learner->times = calloc(network->graph.layer_count, sizeof *learner->times);
     return learner->times ? rumor_learner_check(learner, err) : rumor_out_of_memory(err);
 }
 
@@ -203,13 +203,13 @@ bool rumor_learner_access(rumor_learner *learner, rumor_learner_array array, siz
     assert(array == RUMOR_LEARNER_WEIGHTS || learner->optimizer.kind);
     switch (array) {
     case RUMOR_LEARNER_WEIGHTS:
-        access_buffer(learner->device, network->plan.weights, network->weight_count, offset, count,
+        access_buffer(learner->device, network->graph.weights, network->weight_count, offset, count,
                       values, writing);
         if (writing)
-            rumor_remote_forget(&learner->remote);
+            rumor_pipeline_forget(&learner->pipeline);
         break;
     case RUMOR_LEARNER_GRADIENTS:
-        access_buffer(learner->device, network->plan.gradients, network->trainable, offset, count,
+        access_buffer(learner->device, network->graph.gradients, network->trainable, offset, count,
                       values, writing);
         break;
     case RUMOR_LEARNER_OPTIMIZER:
@@ -243,7 +243,7 @@ void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed) {
 void rumor_learner_reset_optimizer(rumor_learner *learner) {
     if (learner->optimizer.kind)
         rumor_optimizer_reset(&learner->optimizer);
-    rumor_remote_forget(&learner->remote);
+    rumor_pipeline_forget(&learner->pipeline);
 }
 
 rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
@@ -256,7 +256,7 @@ static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_c
                          size_t count) {
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
-    rumor_remote *remote = learner->remote.network ? &learner->remote : NULL;
+    rumor_pipeline *pipeline = learner->pipeline.network ? &learner->pipeline : NULL;
     double loss = 0;
     for (size_t done = 0; done < count; done += learner->batch) {
         rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
@@ -269,8 +269,8 @@ static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_c
         rumor_network_forward(network, &pass);
         rumor_network_loss(network, batch, &pass, (double)pass.samples / (double)count);
         rumor_network_backward(network, &pass);
-        if (remote)
-            rumor_remote_end_pass(remote, &pass, done + pass.samples == count);
+        if (pipeline)
+            rumor_pipeline_end_pass(pipeline, &pass, done + pass.samples == count);
         else
             loss += rumor_network_score(network, &pass).loss;
     }
@@ -280,8 +280,8 @@ static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_c
 /* It also sets a GPU going. */
 static float mean_loss(rumor_learner *learner, double sum, size_t count) {
     double rows = (double)(count * learner->network.design.length);
-    return learner->remote.network ? rumor_remote_end_step(&learner->remote, rows)
-                                   : (float)(sum / rows);
+    return learner->pipeline.network ? rumor_pipeline_end_step(&learner->pipeline, rows)
+                                     : (float)(sum / rows);
 }
 
 float rumor_learner_gradient(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
@@ -292,7 +292,7 @@ float rumor_learner_gradient(rumor_learner *learner, const rumor_data *data, rum
 void rumor_learner_update(rumor_learner *learner, float lr) {
     assert(learner->optimizer.kind);
     rumor_optimizer_step(&learner->optimizer, lr);
-    if (learner->remote.network)
+    if (learner->pipeline.network)
         learner->device->ops->submit(learner->device);
 }
 
@@ -392,9 +392,9 @@ const float *rumor_learner_next(rumor_learner *learner, const uint32_t *tokens, 
 
 bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer_info *out) {
     const rumor_network *network = &learner->network;
-    if (index >= network->plan.layer_count)
+    if (index >= network->graph.layer_count)
         return false;
-    const rumor_layer *layer = &network->plan.layers[index];
+    const rumor_layer *layer = &network->graph.layers[index];
     *out = (rumor_layer_info){.name = layer->name,
                               .kind = layer->kind->name,
                               .parameters = layer->parameters,
@@ -432,6 +432,6 @@ rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner, rumor_state_part 
 
 rumor_status rumor_learner_restore(rumor_learner *learner, const rumor_safetensors *file,
                                    rumor_state_part part, rumor_error *err) {
-    rumor_remote_forget(&learner->remote);
+    rumor_pipeline_forget(&learner->pipeline);
     return rumor_state_restore(state_of(learner, part), file, err);
 }

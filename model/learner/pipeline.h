@@ -14,10 +14,10 @@ typedef struct {
         double rows;
         float total;
     } latest[2];
-} rumor_remote;
+} rumor_pipeline;
 
-void rumor_remote_end_pass(rumor_remote *remote, const rumor_pass *pass, bool is_last);
+void rumor_pipeline_end_pass(rumor_pipeline *pipeline, const rumor_pass *pass, bool is_last);
 /* Returns the mean loss of the step before, or of this one if there was none. */
-float rumor_remote_end_step(rumor_remote *remote, double rows);
+float rumor_pipeline_end_step(rumor_pipeline *pipeline, double rows);
 /* The loss that is on its way belongs to weights that have been replaced. */
-void rumor_remote_forget(rumor_remote *remote);
+void rumor_pipeline_forget(rumor_pipeline *pipeline);

@@ -25,7 +25,7 @@ static double lap(stopwatch *watch) {
 /* Not zeros, since the way back through a pooled convolution skips what a ReLU stopped. */
 static void make_up_samples(rumor_network *network) {
     const rumor_design *design = &network->design;
-    size_t count = network->plan.rows * rumor_flow_size(network->x);
+    size_t count = network->graph.rows * rumor_activations_size(network->x);
     float *x = network->device->ops->map(network->device, network->x.values, count);
     rumor_random rng = {0};
     for (size_t i = 0; i < count; i++)
@@ -35,8 +35,8 @@ static void make_up_samples(rumor_network *network) {
 double rumor_profile(rumor_optimizer *optimizer, const rumor_batch *batch,
                      rumor_layer_time *times) {
     rumor_network *network = optimizer->network;
-    const rumor_layer *layers = network->plan.layers;
-    size_t count = network->plan.layer_count;
+    const rumor_layer *layers = network->graph.layers;
+    size_t count = network->graph.layer_count;
     rumor_pass pass = {.samples = batch->count, .length = network->design.length, .training = true};
     make_up_samples(network);
     rumor_network_round_weights(network);

@@ -33,15 +33,15 @@ typedef struct {
 } walk;
 
 static bool advance(walk *w) {
-    const rumor_plan *plan = &w->network->plan;
+    const rumor_graph *graph = &w->network->graph;
     size_t moments = w->optimizer ? w->optimizer->kind->moment_count : 0;
-    while (w->index < (1 + moments + (w->best != NULL)) * plan->parameter_count) {
-        size_t array = w->index / plan->parameter_count;
-        w->parameter = &plan->parameters[w->index++ % plan->parameter_count];
+    while (w->index < (1 + moments + (w->best != NULL)) * graph->parameter_count) {
+        size_t array = w->index / graph->parameter_count;
+        w->parameter = &graph->parameters[w->index++ % graph->parameter_count];
         w->moment = array > 0 && array <= moments ? &w->optimizer->kind->moments[array - 1] : NULL;
         if (w->parameter->role > (w->moment ? RUMOR_PLAIN : RUMOR_STATISTIC))
             continue;
-        w->place = rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : plan->weights,
+        w->place = rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : graph->weights,
                                    w->parameter->offset);
         w->on_host = array > moments ? w->best + w->parameter->offset : NULL;
         memset(w->name, 0, sizeof w->name);
@@ -188,9 +188,9 @@ rumor_status rumor_state_restore(rumor_state state, const rumor_safetensors *fil
 
 rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
                                    rumor_error *err) {
-    const rumor_plan *plan = &network->plan;
-    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
-         p++) {
+    const rumor_graph *graph = &network->graph;
+    for (const rumor_parameter *p = graph->parameters;
+         p < graph->parameters + graph->parameter_count; p++) {
         if (p->is_adapter)
             continue;
         const rumor_tensor *tensor = find(context, p->name);

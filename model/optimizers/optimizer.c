@@ -41,8 +41,8 @@ static void adamw_from(rumor_optimizer *optimizer, size_t first, float lr) {
                       .keep = (float)(1 - lr * WEIGHT_DECAY),
                       .step = (float)(lr * c2 / c1),
                       .epsilon = (float)(terms.epsilon * c2),
-                      .w = rumor_buffer_at(network->plan.weights, first),
-                      .g = rumor_buffer_at(network->plan.gradients, first),
+                      .w = rumor_buffer_at(network->graph.weights, first),
+                      .g = rumor_buffer_at(network->graph.gradients, first),
                       .m = rumor_buffer_at(optimizer->moments[0], first),
                       .v = rumor_buffer_at(optimizer->moments[1], first)};
     if (op.count > 0)
@@ -55,21 +55,21 @@ static void update_adamw(rumor_optimizer *optimizer, float lr) {
 
 static void update_sgd(rumor_optimizer *optimizer, float lr) {
     const rumor_network *network = optimizer->network;
-    rumor_buffer w = network->plan.weights, m = optimizer->moments[0];
-    blend(optimizer, network->trainable, SGD_MOMENTUM, m, 1, network->plan.gradients, m);
+    rumor_buffer w = network->graph.weights, m = optimizer->moments[0];
+    blend(optimizer, network->trainable, SGD_MOMENTUM, m, 1, network->graph.gradients, m);
     blend(optimizer, network->trainable, 1, w, -lr, m, w);
 }
 
 static void update_muon(rumor_optimizer *optimizer, float lr) {
-    const rumor_plan *plan = &optimizer->network->plan;
+    const rumor_graph *graph = &optimizer->network->graph;
     muon_terms terms = optimizer->network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON
                                                                               : CLASSIFIER_MUON;
-    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
-         p++) {
+    for (const rumor_parameter *p = graph->parameters;
+         p < graph->parameters + graph->parameter_count; p++) {
         if (p->role != RUMOR_MATRIX)
             continue;
-        rumor_buffer w = rumor_buffer_at(plan->weights, p->offset);
-        rumor_buffer g = rumor_buffer_at(plan->gradients, p->offset);
+        rumor_buffer w = rumor_buffer_at(graph->weights, p->offset);
+        rumor_buffer g = rumor_buffer_at(graph->gradients, p->offset);
         rumor_buffer m = rumor_buffer_at(optimizer->moments[0], p->offset);
         blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, m);
         blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, g); /* Nesterov's. */
@@ -110,11 +110,11 @@ rumor_status rumor_optimizer_find(const char *name, const rumor_optimizer_kind *
 }
 
 static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err) {
-    const rumor_plan *plan = &optimizer->network->plan;
+    const rumor_graph *graph = &optimizer->network->graph;
     rumor_newton_schulz *work = &optimizer->orthogonaliser;
     work->device = optimizer->network->device;
-    for (const rumor_parameter *p = plan->parameters; p < plan->parameters + plan->parameter_count;
-         p++)
+    for (const rumor_parameter *p = graph->parameters;
+         p < graph->parameters + graph->parameter_count; p++)
         if (p->role == RUMOR_MATRIX)
             rumor_newton_schulz_plan(work, p->rows, p->columns);
     return rumor_newton_schulz_alloc(work, err);
@@ -150,7 +150,7 @@ void rumor_optimizer_step(rumor_optimizer *optimizer, float lr) {
     rumor_rescale clip = {.count = network->trainable,
                           .norm = optimizer->clip,
                           .only_down = true,
-                          .x = network->plan.gradients};
+                          .x = network->graph.gradients};
     if (clip.norm > 0)
         network->device->ops->rescale(network->device, &clip);
     optimizer->steps++;

@@ -59,16 +59,16 @@ bool rumor_demo_view_is_stale(const rumor_demo_view *view) {
 }
 
 void rumor_demo_view_draw(rumor_demo_view *view, const char *address, const rumor_key *key) {
-    rumor_picture *picture;
+    rumor_cluster_snapshot *snapshot;
     view->drawn_s = rumor_seconds();
-    if (rumor_ask_for_picture(address, key, &picture, &(rumor_error){0}) != RUMOR_OK)
+    if (rumor_ask_for_snapshot(address, key, &snapshot, &(rumor_error){0}) != RUMOR_OK)
         return;
-    json_t *overview = rumor_overview(picture);
+    json_t *overview = rumor_overview(snapshot);
     if (overview) {
         rumor_demo_view_erase(view);
         view->drawn_lines = rumor_status_table_print(overview, true);
         fflush(stdout);
     }
     json_decref(overview);
-    free(picture);
+    free(snapshot);
 }

@@ -150,7 +150,7 @@ static rumor_status generate(generation *g, const rumor_flags *flags, rumor_erro
     rumor_settings settings;
     RUMOR_TRY(rumor_settings_read(flags, &settings, err));
     RUMOR_TRY(read_flags(g, flags, err));
-    g->sampler.random = (rumor_random){rumor_mix(settings.wishes.random_seed)};
+    g->sampler.random = (rumor_random){rumor_mix(settings.requested.random_seed)};
     RUMOR_TRY(rumor_trained_find(&g->trained, settings.dir, 0, err));
     g->vocabulary = rumor_job_vocabulary(&g->trained.model.job);
     if (!g->vocabulary)

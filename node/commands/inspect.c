@@ -109,11 +109,11 @@ static rumor_status print_pretrained_tensors(const rumor_pretrained *pretrained,
 static rumor_status inspect_model(inspection *in, const char *path, rumor_error *err) {
     rumor_trained *trained = &in->trained;
     rumor_job_terms *terms = &trained->model.job.terms;
-    const rumor_job_terms *wishes = &in->settings.wishes;
+    const rumor_job_terms *requested = &in->settings.requested;
     rumor_path checkpoint = rumor_path_in(path, RUMOR_CHECKPOINT_NAME);
     if (rumor_path_exists(checkpoint.text) && !rumor_path_exists(rumor_model_path(path).text))
         path = checkpoint.text;
-    RUMOR_TRY(rumor_trained_find(trained, path, wishes->context, err));
+    RUMOR_TRY(rumor_trained_find(trained, path, requested->context, err));
     if (rumor_schema_from_json(trained->model.job.schema, &in->schema, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", path);
     rumor_text_clean(terms->model);
@@ -125,12 +125,12 @@ static rumor_status inspect_model(inspection *in, const char *path, rumor_error 
         print_saved_tensors(trained->model.tensors);
         rumor_saved_drop_tensors(&trained->model);
     } else {
-        terms->recipe.lora = wishes->recipe.lora;
+        terms->recipe.lora = requested->recipe.lora;
         print_schema(&in->schema);
         RUMOR_TRY(print_pretrained_tensors(&trained->pretrained, err));
     }
-    if (*wishes->optimizer)
-        memcpy(terms->optimizer, wishes->optimizer, sizeof terms->optimizer);
+    if (*requested->optimizer)
+        memcpy(terms->optimizer, requested->optimizer, sizeof terms->optimizer);
     return rumor_inspect_layers(&in->settings, &trained->model.job, in->profile, err);
 }
 
@@ -140,14 +140,14 @@ static rumor_status inspect_data(inspection *in, rumor_error *err) {
     rumor_node_job *job = &trained->model.job;
     RUMOR_TRY(rumor_settings_open_model(settings, &trained->pretrained, err));
     RUMOR_TRY(rumor_data_open(&settings->data, &trained->data, err));
-    RUMOR_TRY(rumor_job_found(&settings->wishes, &trained->pretrained, trained->data, job, err));
+    RUMOR_TRY(rumor_job_found(&settings->requested, &trained->pretrained, trained->data, job, err));
     if (rumor_job_bind(job, &trained->pretrained, trained->data, err) != RUMOR_OK)
         return err->status = RUMOR_BAD_INPUT;
     RUMOR_TRY(rumor_schema_from_json(job->schema, &in->schema, err));
     for (size_t i = 0; rumor_data_warning(trained->data, i); i++)
         fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(trained->data, i));
 
-    bool is_given = *settings->wishes.model;
+    bool is_given = *settings->requested.model;
     printf("data        %s\n", rumor_data_summary(trained->data));
     print_schema(&in->schema);
     printf("model       %s%s\n", job->terms.model,
@@ -178,7 +178,7 @@ rumor_status rumor_inspect(const rumor_flags *flags, rumor_error *err) {
         return rumor_out_of_memory(err);
     rumor_status status = inspect(in, flags, err);
     rumor_trained_close(&in->trained);
-    free(in->settings.wishes.base);
+    free(in->settings.requested.base);
     free(in);
     return status;
 }

@@ -93,7 +93,7 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
                      .held_out = rumor_evaluation_samples(node),
                      .has_gradients = true,
                      .insists = insists(l),
-                     .spends_all = node->settings.wishes.budget || node->standing.keeps_last,
+                     .spends_all = node->settings.requested.budget || node->standing.keeps_last,
                      .serves_result = node->was_finished && node->standing.unserved};
     rumor_store store = rumor_stepper_store(node);
     return rumor_peer_start(node->peer, &job, &store, err);
@@ -183,7 +183,7 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     rumor_learner_free(node->learner);
     rumor_data_close(node->data);
     rumor_pretrained_close(&node->pretrained);
-    free(node->settings.wishes.base);
+    free(node->settings.requested.base);
     rumor_job_free(&node->job);
     rumor_saved_free(&l.recovery.saved);
     if (l.lock >= 0)

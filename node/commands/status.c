@@ -1,4 +1,4 @@
-/* `rumor status`: asks one member for its picture of the cluster, and prints it. */
+/* `rumor status`: asks one member for its snapshot of the cluster, and prints it. */
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -17,18 +17,18 @@
 typedef struct {
     char address[RUMOR_MAX_ADDRESS + 1]; /* Of the member to ask. */
     const rumor_key *key;
-    rumor_picture *picture; /* The latest. */
+    rumor_cluster_snapshot *snapshot; /* The latest. */
     bool as_json, is_watching;
-} inquirer;
+} client;
 
 static void note_listen(void *context, const json_t *event) {
-    inquirer *in = context;
+    client *in = context;
     if (rumor_field_is(event, "event", "start"))
         snprintf(in->address, sizeof in->address, "%s", rumor_field_text(event, "listen"));
 }
 
 /* Without an address, the node of --dir is meant, or else one on this machine's default port. */
-static rumor_status choose_member(inquirer *in, const rumor_flags *flags, const char *dir,
+static rumor_status choose_member(client *in, const rumor_flags *flags, const char *dir,
                                   rumor_error *err) {
     if (flags->word_count > 1)
         return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
@@ -74,8 +74,8 @@ static void print_table(const json_t *overview, bool is_watching) {
         putchar('\n');
 }
 
-static rumor_status show(const inquirer *in, rumor_error *err) {
-    json_t *overview = rumor_overview(in->picture);
+static rumor_status show(const client *in, rumor_error *err) {
+    json_t *overview = rumor_overview(in->snapshot);
     if (!overview)
         return rumor_out_of_memory(err);
     rumor_status status = RUMOR_OK;
@@ -89,26 +89,26 @@ static rumor_status show(const inquirer *in, rumor_error *err) {
     return status;
 }
 
-/* If the member has gone, a few others of the last picture are tried. */
-static bool ask_again(inquirer *in, rumor_error *err) {
+/* If the member has gone, a few others of the last snapshot are tried. */
+static bool ask_again(client *in, rumor_error *err) {
     enum { MOST_OTHERS = 3 };
-    rumor_picture *fresh = NULL;
-    rumor_status status = rumor_ask_for_picture(in->address, in->key, &fresh, err);
-    for (size_t i = 1, tried = 0; status != RUMOR_OK && i < in->picture->count; i++) {
-        const rumor_portrait *other = &in->picture->nodes[i];
+    rumor_cluster_snapshot *fresh = NULL;
+    rumor_status status = rumor_ask_for_snapshot(in->address, in->key, &fresh, err);
+    for (size_t i = 1, tried = 0; status != RUMOR_OK && i < in->snapshot->count; i++) {
+        const rumor_member_snapshot *other = &in->snapshot->nodes[i];
         if (other->state != RUMOR_ALIVE || !*other->address || tried++ >= MOST_OTHERS)
             continue;
         memcpy(in->address, other->address, sizeof in->address);
-        status = rumor_ask_for_picture(in->address, in->key, &fresh, err);
+        status = rumor_ask_for_snapshot(in->address, in->key, &fresh, err);
     }
     if (status != RUMOR_OK)
         return false;
-    free(in->picture);
-    in->picture = fresh;
+    free(in->snapshot);
+    in->snapshot = fresh;
     return true;
 }
 
-static rumor_status follow(inquirer *in, rumor_error *err) {
+static rumor_status follow(client *in, rumor_error *err) {
     RUMOR_TRY(show(in, err));
     while (in->is_watching) {
         sleep(1);
@@ -127,16 +127,16 @@ rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err) {
                                                              : RUMOR_DEFAULT_DIR,
                                .key_file = values[RUMOR_FLAG_KEY_FILE],
                                .peer.config.insecure = values[RUMOR_FLAG_INSECURE]};
-    inquirer in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
+    client in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
     rumor_access access;
     RUMOR_TRY(choose_member(&in, flags, settings.dir, err));
     RUMOR_TRY(rumor_access_find(&settings, &access, err));
     in.key = access.origin == RUMOR_KEY_NONE ? NULL : &access.key;
-    RUMOR_TRY(rumor_ask_for_picture(in.address, in.key, &in.picture, err));
+    RUMOR_TRY(rumor_ask_for_snapshot(in.address, in.key, &in.snapshot, err));
     /* A whole table at a time: it does not flicker, and Ctrl-C leaves the terminal as it was. */
     static char output[64 * 1024];
     setvbuf(stdout, output, _IOFBF, sizeof output);
     rumor_status status = follow(&in, err);
-    free(in.picture);
+    free(in.snapshot);
     return status;
 }

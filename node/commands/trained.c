@@ -139,7 +139,7 @@ rumor_status rumor_trained_open(const rumor_flags *flags, rumor_trained *out, ru
                           predicting ? "predict" : "eval");
     settings.data.eval_only = true;
     settings.data.unlabelled = predicting;
-    RUMOR_TRY(rumor_trained_find(out, settings.dir, settings.wishes.context, err));
+    RUMOR_TRY(rumor_trained_find(out, settings.dir, settings.requested.context, err));
     if (predicting && out->model.job.terms.context)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "this is a language model, so use: rumor generate --dir %s --prompt TEXT",

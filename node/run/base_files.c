@@ -42,7 +42,7 @@ static rumor_status gather_file(rumor_node *node, size_t index, bool may_fetch, 
     const rumor_manifest *base = node->job.terms.base;
     const char *name = base->files.names[index];
     rumor_path dir = rumor_base_path(settings->dir), path = rumor_path_in(dir.text, name);
-    bool is_given = rumor_manifest_shares(base, index, settings->wishes.base);
+    bool is_given = rumor_manifest_shares(base, index, settings->requested.base);
     rumor_path given = rumor_path_in(is_given ? settings->model_dir : "", name);
     if ((is_given && rumor_path_is_same_file(given.text, path.text)) ||
         rumor_manifest_verify(base, index, path.text, err) == RUMOR_OK)

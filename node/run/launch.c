@@ -31,7 +31,7 @@ rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
     l->start = RUMOR_START_RESUME;
     node->standing = saved->checkpoint.standing;
     RUMOR_TRY(rumor_job_parse(rumor_span_of(saved->job.text), &node->job, err));
-    if (rumor_job_check(&settings->wishes, settings->extend, &node->job.terms, "the stored",
+    if (rumor_job_check(&settings->requested, settings->extend, &node->job.terms, "the stored",
                         &node->standing.budget, err) != RUMOR_OK) {
         rumor_text_append(err->message, sizeof err->message, " (a new job needs another --dir)");
         return rumor_wrap(err, "%s", settings->dir);
@@ -127,7 +127,7 @@ rumor_status rumor_launch_found(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     l->start = RUMOR_START_FOUND;
     RUMOR_TRY(
-        rumor_job_found(&node->settings.wishes, &node->pretrained, node->data, &node->job, err));
+        rumor_job_found(&node->settings.requested, &node->pretrained, node->data, &node->job, err));
     node->standing.budget = node->job.terms.budget;
     return rumor_launch_prepare_learner(l, err);
 }
@@ -141,7 +141,7 @@ rumor_status rumor_launch_ask_seeds(rumor_launch *l, rumor_error *err) {
         return finding.kind == RUMOR_FOUND_SELF ? rumor_launch_found(l, err) : RUMOR_OK;
     node->standing.budget = finding.budget;
     if (rumor_job_parse(finding.description, &node->job, err) != RUMOR_OK ||
-        rumor_job_check(&node->settings.wishes, node->settings.extend, &node->job.terms,
+        rumor_job_check(&node->settings.requested, node->settings.extend, &node->job.terms,
                         "the cluster's", &node->standing.budget, err) != RUMOR_OK)
         return err->status = RUMOR_REFUSED;
     return rumor_launch_prepare_learner(l, err);

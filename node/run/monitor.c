@@ -67,15 +67,15 @@ static void write_to_board(rumor_watch *watch, const reading *r) {
     watch->board_is_failing = failed;
 }
 
-static void diagnose(rumor_watch *watch, const reading *r, const rumor_picture *picture) {
+static void diagnose(rumor_watch *watch, const reading *r, const rumor_cluster_snapshot *snapshot) {
     const rumor_figures *figures = &r->figures;
-    const rumor_summary *own = &picture->nodes[0].summary;
+    const rumor_summary *own = &snapshot->nodes[0].summary;
     const rumor_job_terms *terms = &watch->node->job.terms;
     rumor_symptoms symptoms = {
         .now_s = r->now_s,
         .is_training = own->phase == RUMOR_PHASE_TRAINING,
         /* Gossip has explained a wait for missing sites. */
-        .is_waiting = own->phase == RUMOR_PHASE_WAITING && !picture->absence.count,
+        .is_waiting = own->phase == RUMOR_PHASE_WAITING && !snapshot->absence.count,
         .step = figures->step,
         .exchanges = figures->exchanges,
         .bytes = figures->traffic.sent + figures->traffic.received,
@@ -86,35 +86,35 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_picture *
         .lr = terms->lr,
         .stall_s = figures->stall_s,
     };
-    for (size_t i = 0; i < picture->count; i++) {
-        rumor_member_state state = picture->nodes[i].state;
+    for (size_t i = 0; i < snapshot->count; i++) {
+        rumor_member_state state = snapshot->nodes[i].state;
         symptoms.members += state == RUMOR_ALIVE || state == RUMOR_SUSPECT;
         symptoms.partners +=
-            i && state == RUMOR_ALIVE && picture->nodes[i].summary.phase == RUMOR_PHASE_TRAINING;
+            i && state == RUMOR_ALIVE && snapshot->nodes[i].summary.phase == RUMOR_PHASE_TRAINING;
         symptoms.dead += state == RUMOR_DEAD;
     }
     rumor_diagnose(&watch->diagnosis, &symptoms);
-    for (size_t i = 0; i < RUMOR_AILMENT_COUNT; i++) {
+    for (size_t i = 0; i < RUMOR_ALERT_KINDS; i++) {
         bool spoils_result = i == RUMOR_DIVERGING || i == RUMOR_DISAGREEING;
-        if (watch->diagnosis.verdicts[i].is_news)
+        if (watch->diagnosis.alerts[i].is_new)
             (spoils_result ? rumor_log_doubt : rumor_log_warn)(watch->node->log, "%s",
-                                                               watch->diagnosis.verdicts[i].advice);
+                                                               watch->diagnosis.alerts[i].advice);
     }
-    watch->disagrees = *watch->diagnosis.verdicts[RUMOR_DISAGREEING].advice;
+    watch->disagrees = *watch->diagnosis.alerts[RUMOR_DISAGREEING].advice;
 }
 
 static void consider(void *context, void *item) {
     rumor_watch *watch = context;
     reading *r = item;
-    rumor_picture *picture = rumor_peer_picture(watch->node->peer);
-    if (picture)
-        diagnose(watch, r, picture);
-    if (picture && watch->dashboard)
-        rumor_dashboard_record(watch->dashboard, picture, watch->node->job.terms.model,
-                               watch->diagnosis.verdicts);
+    rumor_cluster_snapshot *snapshot = rumor_peer_snapshot(watch->node->peer);
+    if (snapshot)
+        diagnose(watch, r, snapshot);
+    if (snapshot && watch->dashboard)
+        rumor_dashboard_record(watch->dashboard, snapshot, watch->node->job.terms.model,
+                               watch->diagnosis.alerts);
     if (watch->wants_board && r->moment != RUMOR_WATCH_IDLE)
         write_to_board(watch, r);
-    free(picture);
+    free(snapshot);
     free(r);
 }
 

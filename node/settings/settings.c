@@ -77,9 +77,9 @@ static rumor_status read_decimal(const char *text, rumor_settings *out, rumor_er
 }
 
 static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
-    char *model = out->wishes.model;
+    char *model = out->requested.model;
     rumor_error as_spec;
-    if (rumor_model_canonical(text, model, sizeof out->wishes.model, &as_spec) == RUMOR_OK)
+    if (rumor_model_canonical(text, model, sizeof out->requested.model, &as_spec) == RUMOR_OK)
         return RUMOR_OK;
     if (!strchr(text, '/') && !rumor_path_exists(text)) {
         *err = as_spec;
@@ -100,16 +100,16 @@ static rumor_status read_model(const char *text, rumor_settings *out, rumor_erro
 }
 
 static rumor_status read_augment(const char *text, rumor_settings *out, rumor_error *err) {
-    out->wishes.has_augment = true;
-    return rumor_augment_parse(text, &out->wishes.recipe.augment, err);
+    out->requested.has_augment = true;
+    return rumor_augment_parse(text, &out->requested.recipe.augment, err);
 }
 
 static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_error *err) {
-    snprintf(out->wishes.optimizer, sizeof out->wishes.optimizer, "%s", text);
-    for (char *c = out->wishes.optimizer; *c; c++)
+    snprintf(out->requested.optimizer, sizeof out->requested.optimizer, "%s", text);
+    for (char *c = out->requested.optimizer; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    return rumor_model_defaults(*out->wishes.model ? out->wishes.model : "linear",
-                                RUMOR_FROM_SCRATCH, out->wishes.optimizer, &(rumor_defaults){0},
+    return rumor_model_defaults(*out->requested.model ? out->requested.model : "linear",
+                                RUMOR_FROM_SCRATCH, out->requested.optimizer, &(rumor_defaults){0},
                                 err);
 }
 
@@ -170,46 +170,47 @@ static rumor_status read_budget(const rumor_flags *flags, rumor_settings *out, r
     static const rumor_flag by_unit[] = {[RUMOR_BUDGET_EPOCHS] = RUMOR_FLAG_EPOCHS,
                                          [RUMOR_BUDGET_SAMPLES] = RUMOR_FLAG_SAMPLES,
                                          [RUMOR_BUDGET_TIME] = RUMOR_FLAG_MINUTES};
-    rumor_job_terms *wishes = &out->wishes;
+    rumor_job_terms *requested = &out->requested;
     rumor_flag flag;
     RUMOR_TRY(rumor_flag_choose(flags, by_unit, RUMOR_COUNT(by_unit), &flag, err));
     if (flag == RUMOR_FLAG_COUNT)
         return out->extend ? BAD("--extend needs the new total: --epochs, --samples or --minutes")
                            : RUMOR_OK;
-    while (by_unit[wishes->unit] != flag)
-        wishes->unit++;
+    while (by_unit[requested->unit] != flag)
+        requested->unit++;
     if (flag == RUMOR_FLAG_SAMPLES)
-        return rumor_flag_whole(flags, flag, 1, 10000000000000, &wishes->budget, err);
+        return rumor_flag_whole(flags, flag, 1, 10000000000000, &requested->budget, err);
     double amount = 0;
     RUMOR_TRY(rumor_flag_real(flags, flag, 0.001, 1e6, &amount, err));
-    wishes->budget = (uint64_t)llround(amount * rumor_budget_scale(wishes->unit));
+    requested->budget = (uint64_t)llround(amount * rumor_budget_scale(requested->unit));
     return RUMOR_OK;
 }
 
-static rumor_status read_recipe(const rumor_flags *flags, rumor_job_terms *wishes,
+static rumor_status read_recipe(const rumor_flags *flags, rumor_job_terms *requested,
                                 rumor_error *err) {
-    rumor_recipe *recipe = &wishes->recipe;
+    rumor_recipe *recipe = &requested->recipe;
     uint64_t lora = 0;
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_LORA, 1, RUMOR_MAX_LORA_RANK, &lora, err));
     recipe->lora = (unsigned)lora;
-    wishes->has_dropout = flags->values[RUMOR_FLAG_DROPOUT];
-    wishes->has_clip = flags->values[RUMOR_FLAG_CLIP];
+    requested->has_dropout = flags->values[RUMOR_FLAG_DROPOUT];
+    requested->has_clip = flags->values[RUMOR_FLAG_CLIP];
     RUMOR_TRY(
         rumor_flag_real(flags, RUMOR_FLAG_DROPOUT, 0, RUMOR_MAX_DROPOUT, &recipe->dropout, err));
     return rumor_flag_real(flags, RUMOR_FLAG_CLIP, 0, 1e12, &recipe->clip, err);
 }
 
 static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, rumor_error *err) {
-    rumor_job_terms *wishes = &out->wishes;
-    wishes->has_random_seed = flags->values[RUMOR_FLAG_RANDOM_SEED];
+    rumor_job_terms *requested = &out->requested;
+    requested->has_random_seed = flags->values[RUMOR_FLAG_RANDOM_SEED];
     RUMOR_TRY(read_budget(flags, out, err));
-    RUMOR_TRY(read_recipe(flags, wishes, err));
-    RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_CONTEXT, 1, MOST_CONTEXT, &wishes->context, err));
-    RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_LR, 1e-12, 1e12, &wishes->lr, err));
+    RUMOR_TRY(read_recipe(flags, requested, err));
+    RUMOR_TRY(
+        rumor_flag_whole(flags, RUMOR_FLAG_CONTEXT, 1, MOST_CONTEXT, &requested->context, err));
+    RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_LR, 1e-12, 1e12, &requested->lr, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_RANDOM_SEED, 0, RUMOR_MOST_RANDOM_SEED,
-                               &wishes->random_seed, err));
+                               &requested->random_seed, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_EXCHANGE_EVERY, 1, RUMOR_MOST_EXCHANGE_EVERY,
-                               &wishes->exchange_every, err));
+                               &requested->exchange_every, err));
     RUMOR_TRY(
         rumor_flag_whole(flags, RUMOR_FLAG_THREADS, 1, RUMOR_MAX_THREADS, &out->threads, err));
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_BATCH, 1, RUMOR_MAX_BATCH, &out->batch, err));
@@ -260,7 +261,7 @@ rumor_status rumor_settings_open_model(rumor_settings *settings, rumor_pretraine
     if (!dir)
         return RUMOR_OK;
     RUMOR_TRY(rumor_pretrained_open(dir, &settings->model_files, out, err));
-    return rumor_manifest_make(dir, &settings->model_files, &settings->wishes.base, err);
+    return rumor_manifest_make(dir, &settings->model_files, &settings->requested.base, err);
 }
 
 rumor_status rumor_settings_for_learner(const rumor_settings *settings, const rumor_node_job *job,

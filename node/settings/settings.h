@@ -14,7 +14,7 @@ typedef struct {
 
     rumor_data_config data;      /* Its path is NULL if not given. */
     const char *split;           /* As given, or NULL. */
-    rumor_job_terms wishes;      /* Only what was given, and its `base` only once that is hashed. */
+    rumor_job_terms requested;   /* Only what was given, and its `base` only once that is hashed. */
     const char *model_dir;       /* --model, if that is a folder; */
     rumor_hub_files model_files; /* and what it holds. */
     bool extend;
@@ -26,7 +26,7 @@ typedef struct {
 } rumor_settings;
 
 rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, rumor_error *err);
-/* If --model is a folder, opens it and hashes its files. The caller frees `wishes.base`. */
+/* If --model is a folder, opens it and hashes its files. The caller frees `requested.base`. */
 rumor_status rumor_settings_open_model(rumor_settings *settings, rumor_pretrained *out,
                                        rumor_error *err);
 /* The learner that would train `job` here. It borrows from both. */

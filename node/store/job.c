@@ -207,9 +207,9 @@ static char *describe(const rumor_job_terms *terms, json_t *schema) {
 }
 
 /* A founder reads its job back from the text, as a joiner would, so the two cannot differ. */
-rumor_status rumor_job_found(const rumor_job_terms *wishes, const rumor_pretrained *pretrained,
+rumor_status rumor_job_found(const rumor_job_terms *requested, const rumor_pretrained *pretrained,
                              rumor_data *data, rumor_node_job *job, rumor_error *err) {
-    rumor_job_terms terms = *wishes;
+    rumor_job_terms terms = *requested;
     *job = (rumor_node_job){0};
     RUMOR_TRY(choose_model(&terms, pretrained, data, err));
     RUMOR_TRY(rumor_data_check_founder(data, err));
@@ -289,74 +289,78 @@ rumor_status rumor_job_parse(rumor_span text, rumor_node_job *job, rumor_error *
     return status;
 }
 
-#define CONFLICT(flag, format, wish, value)                                                        \
+#define CONFLICT(flag, format, given, value)                                                       \
     rumor_fail(err, RUMOR_BAD_INPUT, "--%s " format " conflicts with %s job, which has " format,   \
-               flag, wish, whose, value)
+               flag, given, whose, value)
 
 /* The budget as founded passes too, so that an unchanged command line still restarts a node after
  * someone else has extended the job. */
-static rumor_status check_budget(const rumor_job_terms *wishes, bool extend,
+static rumor_status check_budget(const rumor_job_terms *requested, bool extend,
                                  const rumor_job_terms *job, const char *whose, uint64_t *budget,
                                  rumor_error *err) {
-    bool same_unit = wishes->unit == job->unit;
+    bool same_unit = requested->unit == job->unit;
     if (same_unit && extend)
-        *budget = rumor_max(*budget, wishes->budget);
-    if (same_unit && (wishes->budget == *budget || wishes->budget == job->budget ||
-                      (extend && wishes->budget > job->budget)))
+        *budget = rumor_max(*budget, requested->budget);
+    if (same_unit && (requested->budget == *budget || requested->budget == job->budget ||
+                      (extend && requested->budget > job->budget)))
         return RUMOR_OK;
-    const char *hint = !same_unit                 ? "; a budget keeps its unit"
-                       : wishes->budget > *budget ? "; add --extend to raise it"
-                                                  : "; a budget can only grow";
+    const char *hint = !same_unit                    ? "; a budget keeps its unit"
+                       : requested->budget > *budget ? "; add --extend to raise it"
+                                                     : "; a budget can only grow";
     return rumor_fail(err, RUMOR_BAD_INPUT, "--%s %.14g conflicts with %s job, which has %s%s",
-                      units[wishes->unit].flag, (double)wishes->budget / units[wishes->unit].scale,
-                      whose, rumor_budget_in_words(job->unit, *budget).text, hint);
+                      units[requested->unit].flag,
+                      (double)requested->budget / units[requested->unit].scale, whose,
+                      rumor_budget_in_words(job->unit, *budget).text, hint);
 }
 
-static rumor_status check_model(const rumor_job_terms *wishes, const rumor_job_terms *job,
+static rumor_status check_model(const rumor_job_terms *requested, const rumor_job_terms *job,
                                 const char *whose, rumor_error *err) {
-    if (wishes->base && !job->base)
+    if (requested->base && !job->base)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "--model is a pretrained model, which conflicts with %s job: that trains "
                           "%s from scratch",
                           whose, job->model);
-    if (*wishes->model && strcmp(wishes->model, job->model) != 0)
-        return CONFLICT("model", "%s", wishes->model, job->model);
-    if (wishes->context && wishes->context != job->context)
-        return CONFLICT("context", "%" PRIu64, wishes->context, job->context);
-    return wishes->base ? rumor_manifest_check(wishes->base, job->base, whose, err) : RUMOR_OK;
+    if (*requested->model && strcmp(requested->model, job->model) != 0)
+        return CONFLICT("model", "%s", requested->model, job->model);
+    if (requested->context && requested->context != job->context)
+        return CONFLICT("context", "%" PRIu64, requested->context, job->context);
+    return requested->base ? rumor_manifest_check(requested->base, job->base, whose, err)
+                           : RUMOR_OK;
 }
 
-static rumor_status check_recipe(const rumor_job_terms *wishes, const rumor_recipe *job,
+static rumor_status check_recipe(const rumor_job_terms *requested, const rumor_recipe *job,
                                  const char *whose, rumor_error *err) {
-    const rumor_recipe *wished = &wishes->recipe;
-    if (wished->lora && wished->lora != job->lora)
-        return CONFLICT("lora", "%u", wished->lora, job->lora);
-    if (wishes->has_dropout && wished->dropout != job->dropout)
-        return CONFLICT("dropout", "%.15g", wished->dropout, job->dropout);
-    if (wishes->has_clip && wished->clip != job->clip)
-        return CONFLICT("clip", "%.15g", wished->clip, job->clip);
-    if (wishes->has_augment && wished->augment != job->augment)
-        return CONFLICT("augment", "%s", augmentations[wished->augment],
+    const rumor_recipe *asked = &requested->recipe;
+    if (asked->lora && asked->lora != job->lora)
+        return CONFLICT("lora", "%u", asked->lora, job->lora);
+    if (requested->has_dropout && asked->dropout != job->dropout)
+        return CONFLICT("dropout", "%.15g", asked->dropout, job->dropout);
+    if (requested->has_clip && asked->clip != job->clip)
+        return CONFLICT("clip", "%.15g", asked->clip, job->clip);
+    if (requested->has_augment && asked->augment != job->augment)
+        return CONFLICT("augment", "%s", augmentations[asked->augment],
                         augmentations[job->augment]);
     return RUMOR_OK;
 }
 
-rumor_status rumor_job_check(const rumor_job_terms *wishes, bool extend, const rumor_job_terms *job,
-                             const char *whose, uint64_t *budget, rumor_error *err) {
-    RUMOR_TRY(check_model(wishes, job, whose, err));
-    RUMOR_TRY(check_recipe(wishes, &job->recipe, whose, err));
-    if (*wishes->optimizer && strcmp(wishes->optimizer, job->optimizer) != 0)
-        return CONFLICT("optimizer", "%s", wishes->optimizer, job->optimizer);
-    if (wishes->lr > 0 && wishes->lr != job->lr)
-        return CONFLICT("lr", "%.15g", wishes->lr, job->lr);
-    if (wishes->has_random_seed && wishes->random_seed != job->random_seed)
-        return CONFLICT("random-seed", "%" PRIu64, wishes->random_seed, job->random_seed);
-    if (wishes->exchange_every && !job->exchange_every) {
-        char wished[24];
-        snprintf(wished, sizeof wished, "%" PRIu64, wishes->exchange_every);
-        return CONFLICT("exchange-every", "%s", wished, "unset");
+rumor_status rumor_job_check(const rumor_job_terms *requested, bool extend,
+                             const rumor_job_terms *job, const char *whose, uint64_t *budget,
+                             rumor_error *err) {
+    RUMOR_TRY(check_model(requested, job, whose, err));
+    RUMOR_TRY(check_recipe(requested, &job->recipe, whose, err));
+    if (*requested->optimizer && strcmp(requested->optimizer, job->optimizer) != 0)
+        return CONFLICT("optimizer", "%s", requested->optimizer, job->optimizer);
+    if (requested->lr > 0 && requested->lr != job->lr)
+        return CONFLICT("lr", "%.15g", requested->lr, job->lr);
+    if (requested->has_random_seed && requested->random_seed != job->random_seed)
+        return CONFLICT("random-seed", "%" PRIu64, requested->random_seed, job->random_seed);
+    if (requested->exchange_every && !job->exchange_every) {
+        char asked[24];
+        snprintf(asked, sizeof asked, "%" PRIu64, requested->exchange_every);
+        return CONFLICT("exchange-every", "%s", asked, "unset");
     }
-    if (wishes->exchange_every && wishes->exchange_every != job->exchange_every)
-        return CONFLICT("exchange-every", "%" PRIu64, wishes->exchange_every, job->exchange_every);
-    return wishes->budget ? check_budget(wishes, extend, job, whose, budget, err) : RUMOR_OK;
+    if (requested->exchange_every && requested->exchange_every != job->exchange_every)
+        return CONFLICT("exchange-every", "%" PRIu64, requested->exchange_every,
+                        job->exchange_every);
+    return requested->budget ? check_budget(requested, extend, job, whose, budget, err) : RUMOR_OK;
 }

@@ -10,7 +10,7 @@
 enum { RUMOR_MOST_EXCHANGE_EVERY = 1000000 };
 #define RUMOR_MOST_RANDOM_SEED ((UINT64_C(1) << 53) - 1) /* Exact in every JSON reader. */
 
-/* As a user's wishes, a field that is 0 or "" was not given, unless it has a flag to say so. */
+/* As a user's request, a field that is 0 or "" was not given, unless it has a flag to say so. */
 typedef struct {
     char model[RUMOR_MODEL_SPEC_SIZE], optimizer[32];
     rumor_manifest *base; /* The pretrained model that it begins with, or NULL. A job owns its. */
@@ -32,8 +32,8 @@ typedef struct {
 } rumor_node_job;
 
 void rumor_job_free(rumor_node_job *job);
-/* Fills the gaps in `wishes` with defaults for `data` and the model. */
-rumor_status rumor_job_found(const rumor_job_terms *wishes, const rumor_pretrained *pretrained,
+/* Fills the gaps in `requested` with defaults for `data` and the model. */
+rumor_status rumor_job_found(const rumor_job_terms *requested, const rumor_pretrained *pretrained,
                              rumor_data *data, rumor_node_job *job, rumor_error *err);
 /* As much of a job as it takes to run a pretrained model as it is. `context` may be 0. */
 rumor_status rumor_job_of_folder(const rumor_hub_config *config, uint64_t context,
@@ -53,10 +53,12 @@ rumor_status rumor_job_bind(const rumor_node_job *job, const rumor_pretrained *p
 /* Reads "none", "shift", "flip" or "shift,flip". */
 rumor_status rumor_augment_parse(const char *text, unsigned *out, rumor_error *err);
 
-/* Fails at the first wish that the job does not meet, naming the field and both values. `whose` is
- * as in "the cluster's". `*budget` is the job's present one, and is raised if `extend` is set. */
-rumor_status rumor_job_check(const rumor_job_terms *wishes, bool extend, const rumor_job_terms *job,
-                             const char *whose, uint64_t *budget, rumor_error *err);
+/* Fails at the first request that the job does not meet, naming the field and both values. `whose`
+ * is as in "the cluster's". `*budget` is the job's present one, and is raised if `extend` is set.
+ */
+rumor_status rumor_job_check(const rumor_job_terms *requested, bool extend,
+                             const rumor_job_terms *job, const char *whose, uint64_t *budget,
+                             rumor_error *err);
 
 typedef struct {
     char text[192];

@@ -20,14 +20,14 @@ struct rumor_dashboard {
 
     uv_mutex_t lock; /* For the rest. */
     char job[512];
-    rumor_verdict verdicts[RUMOR_AILMENT_COUNT];
+    rumor_alert alerts[RUMOR_ALERT_KINDS];
     rumor_history history;
 };
 
 static json_t *fresh_overview(const rumor_dashboard *dashboard) {
-    rumor_picture *picture = rumor_peer_picture(dashboard->peer);
-    json_t *overview = picture ? rumor_overview(picture) : NULL;
-    free(picture);
+    rumor_cluster_snapshot *snapshot = rumor_peer_snapshot(dashboard->peer);
+    json_t *overview = snapshot ? rumor_overview(snapshot) : NULL;
+    free(snapshot);
     return overview;
 }
 
@@ -49,9 +49,9 @@ static bool write_page_data(void *context, FILE *body) {
     rumor_dashboard *dashboard = context;
     json_t *overview = fresh_overview(dashboard), *warnings = json_array();
     uv_mutex_lock(&dashboard->lock);
-    for (size_t i = 0; i < RUMOR_AILMENT_COUNT; i++)
-        if (*dashboard->verdicts[i].advice)
-            json_array_append_new(warnings, rumor_json_text(dashboard->verdicts[i].advice));
+    for (size_t i = 0; i < RUMOR_ALERT_KINDS; i++)
+        if (*dashboard->alerts[i].advice)
+            json_array_append_new(warnings, rumor_json_text(dashboard->alerts[i].advice));
     json_t *data =
         json_pack("{so so so sf so}", "status", overview, "job", rumor_json_text(dashboard->job),
                   "warnings", warnings, "now", rumor_seconds() - dashboard->opened_s, "traces",
@@ -69,7 +69,7 @@ static bool write_metrics(rumor_dashboard *dashboard, bool of_all, FILE *body) {
     if (!overview)
         return false;
     uv_mutex_lock(&dashboard->lock);
-    rumor_metrics_write(body, overview, of_all, dashboard->verdicts);
+    rumor_metrics_write(body, overview, of_all, dashboard->alerts);
     uv_mutex_unlock(&dashboard->lock);
     json_decref(overview);
     return true;
@@ -130,12 +130,12 @@ const char *rumor_dashboard_address(const rumor_dashboard *dashboard) {
     return rumor_http_address(dashboard->http);
 }
 
-void rumor_dashboard_record(rumor_dashboard *dashboard, const rumor_picture *picture,
-                            const char *job, const rumor_verdict verdicts[RUMOR_AILMENT_COUNT]) {
-    json_t *overview = rumor_overview(picture);
+void rumor_dashboard_record(rumor_dashboard *dashboard, const rumor_cluster_snapshot *snapshot,
+                            const char *job, const rumor_alert alerts[RUMOR_ALERT_KINDS]) {
+    json_t *overview = rumor_overview(snapshot);
     uv_mutex_lock(&dashboard->lock);
     snprintf(dashboard->job, sizeof dashboard->job, "%s", job);
-    memcpy(dashboard->verdicts, verdicts, sizeof dashboard->verdicts);
+    memcpy(dashboard->alerts, alerts, sizeof dashboard->alerts);
     rumor_history_record(&dashboard->history, overview, rumor_seconds() - dashboard->opened_s);
     uv_mutex_unlock(&dashboard->lock);
     json_decref(overview);

@@ -13,5 +13,5 @@ void rumor_dashboard_close(rumor_dashboard *dashboard); /* Accepts NULL. */
 const char *rumor_dashboard_address(const rumor_dashboard *dashboard);
 
 /* Adds a moment to the page's curves. Any thread; it may wait while a page's data is gathered. */
-void rumor_dashboard_record(rumor_dashboard *dashboard, const rumor_picture *picture,
-                            const char *job, const rumor_verdict verdicts[RUMOR_AILMENT_COUNT]);
+void rumor_dashboard_record(rumor_dashboard *dashboard, const rumor_cluster_snapshot *snapshot,
+                            const char *job, const rumor_alert alerts[RUMOR_ALERT_KINDS]);

@@ -24,24 +24,24 @@ enum {
     BUSY_BYTES_PER_S = 16 * 1000,
 };
 
-const char *rumor_ailment_name(rumor_ailment ailment) {
+const char *rumor_alert_name(rumor_alert_kind kind) {
     static const char *const names[] = {[RUMOR_NO_PEERS] = "no_peers",
                                         [RUMOR_DIVERGING] = "diverging",
                                         [RUMOR_DISAGREEING] = "disagreement",
                                         [RUMOR_SLOW_LINK] = "slow_link"};
-    return names[ailment];
+    return names[kind];
 }
 
-static RUMOR_PRINTF(3) void find(rumor_diagnosis *d, rumor_ailment ailment, const char *format,
+static RUMOR_PRINTF(3) void find(rumor_diagnosis *d, rumor_alert_kind kind, const char *format,
                                  ...) {
     va_list args;
     va_start(args, format);
-    vsnprintf(d->verdicts[ailment].advice, sizeof d->verdicts[ailment].advice, format, args);
+    vsnprintf(d->alerts[kind].advice, sizeof d->alerts[kind].advice, format, args);
     va_end(args);
 }
 
-static void clear(rumor_diagnosis *d, rumor_ailment ailment) {
-    d->verdicts[ailment].advice[0] = '\0';
+static void clear(rumor_diagnosis *d, rumor_alert_kind kind) {
+    d->alerts[kind].advice[0] = '\0';
 }
 
 /* Training alone is fine if it is by choice: nobody ever came, or the last peer said goodbye. */
@@ -164,9 +164,9 @@ void rumor_diagnose(rumor_diagnosis *d, const rumor_symptoms *now) {
     uint64_t step = isnan(now->loss) && now->is_training ? d->last.step : now->step;
     d->last = *now;
     d->last.step = step;
-    for (rumor_verdict *v = d->verdicts; v < d->verdicts + RUMOR_AILMENT_COUNT; v++) {
-        v->is_news = *v->advice && now->now_s >= v->say_at_s;
-        if (v->is_news) {
+    for (rumor_alert *v = d->alerts; v < d->alerts + RUMOR_ALERT_KINDS; v++) {
+        v->is_new = *v->advice && now->now_s >= v->say_at_s;
+        if (v->is_new) {
             v->pause_s = fmin(fmax(FIRST_PAUSE_S, 2 * v->pause_s), LONGEST_PAUSE_S);
             v->say_at_s = now->now_s + v->pause_s;
         }

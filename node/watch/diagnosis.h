@@ -10,8 +10,8 @@ typedef enum {
     RUMOR_DIVERGING,
     RUMOR_DISAGREEING,
     RUMOR_SLOW_LINK,
-    RUMOR_AILMENT_COUNT,
-} rumor_ailment;
+    RUMOR_ALERT_KINDS,
+} rumor_alert_kind;
 
 /* The node as it is now. Counts are totals, and a figure that is not known is NaN. */
 typedef struct {
@@ -28,14 +28,14 @@ typedef struct {
 } rumor_symptoms;
 
 typedef struct {
-    char advice[320]; /* Empty unless the run has this ailment now. */
-    bool is_news;     /* Say it: it is new, or was last said long ago. */
+    char advice[320]; /* Empty unless the run has this fault now. */
+    bool is_new;      /* Say it: it is new, or was last said long ago. */
     double say_at_s, pause_s;
-} rumor_verdict;
+} rumor_alert;
 
-/* All zeros is a node that has just started. Only `verdicts` is for the caller. */
+/* All zeros is a node that has just started. Only `alerts` is for the caller. */
 typedef struct {
-    rumor_verdict verdicts[RUMOR_AILMENT_COUNT];
+    rumor_alert alerts[RUMOR_ALERT_KINDS];
 
     rumor_symptoms last;
     double alone_since_s; /* 0 while it is not alone. */
@@ -56,4 +56,4 @@ typedef struct {
 /* Call about once a second. */
 void rumor_diagnose(rumor_diagnosis *diagnosis, const rumor_symptoms *now);
 
-const char *rumor_ailment_name(rumor_ailment ailment); /* "no_peers" */
+const char *rumor_alert_name(rumor_alert_kind kind); /* "no_peers" */

@@ -60,8 +60,8 @@ static void record_node(rumor_history *history, const json_t *node, double now_s
         double value = rumor_field_number(node, figures[i].field);
         if (figures[i].kept == RATE)
             value = take_rate(&t->sent, (rumor_point){heard_s, value});
-        bool is_news = figures[i].kept != EACH_CHANGE || !curve->count || value != curve->latest;
-        if (is_training && is_news)
+        bool is_new = figures[i].kept != EACH_CHANGE || !curve->count || value != curve->latest;
+        if (is_training && is_new)
             rumor_curve_add(curve, heard_s, value);
     }
 }

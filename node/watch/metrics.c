@@ -72,7 +72,7 @@ static void write_info(FILE *out, const json_t *node) {
 }
 
 void rumor_metrics_write(FILE *out, const json_t *overview, bool of_all,
-                         const rumor_verdict verdicts[RUMOR_AILMENT_COUNT]) {
+                         const rumor_alert alerts[RUMOR_ALERT_KINDS]) {
     const char *self = rumor_field_text(overview, "node");
     json_t *nodes = json_array(), *node;
     size_t i;
@@ -85,10 +85,10 @@ void rumor_metrics_write(FILE *out, const json_t *overview, bool of_all,
         write_sample(out, m, self, overview);
     }
     write_header(out, "warning", "1 while this node has the trouble named, or else 0.");
-    for (rumor_ailment ailment = 0; ailment < RUMOR_AILMENT_COUNT; ailment++) {
+    for (rumor_alert_kind kind = 0; kind < RUMOR_ALERT_KINDS; kind++) {
         begin_sample(out, "warning", self);
-        write_label(out, ',', "kind", rumor_ailment_name(ailment));
-        fprintf(out, "} %d\n", *verdicts[ailment].advice != '\0');
+        write_label(out, ',', "kind", rumor_alert_name(kind));
+        fprintf(out, "} %d\n", *alerts[kind].advice != '\0');
     }
     write_header(out, "node_info", "Always 1; the labels give the node's device and phase.");
     json_array_foreach(nodes, i, node) {

@@ -8,4 +8,4 @@
 
 /* Describes the node whose overview it is, and with `of_all` the other live members too. */
 void rumor_metrics_write(FILE *out, const json_t *overview, bool of_all,
-                         const rumor_verdict verdicts[RUMOR_AILMENT_COUNT]);
+                         const rumor_alert alerts[RUMOR_ALERT_KINDS]);

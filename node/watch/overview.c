@@ -11,11 +11,11 @@
 #include "node/watch/fields.h"
 
 typedef struct {
-    const rumor_portrait *portrait;
+    const rumor_member_snapshot *entry;
     char name[RUMOR_MAX_NAME + 1]; /* Clean. */
 } entry;
 
-static bool is_live(const rumor_portrait *node) {
+static bool is_live(const rumor_member_snapshot *node) {
     return node->state == RUMOR_ALIVE || node->state == RUMOR_SUSPECT;
 }
 
@@ -27,9 +27,8 @@ static int compare_entries(const void *first, const void *second) {
     const entry *a = first, *b = second;
     int order = strverscmp(a->name, b->name);
     if (!order)
-        order = is_live(b->portrait) - is_live(a->portrait);
-    return order ? order
-                 : (a->portrait->id > b->portrait->id) - (a->portrait->id < b->portrait->id);
+        order = is_live(b->entry) - is_live(a->entry);
+    return order ? order : (a->entry->id > b->entry->id) - (a->entry->id < b->entry->id);
 }
 
 static json_t *count_of(uint64_t count) {
@@ -46,7 +45,7 @@ static const char *phase_name(uint64_t phase) {
     return phase < RUMOR_COUNT(names) ? names[phase] : NULL;
 }
 
-static json_t *describe_summary(const rumor_portrait *node) {
+static json_t *describe_summary(const rumor_member_snapshot *node) {
     static const char *const agreements[] = {
         [RUMOR_AGREEMENT_HEALTHY] = "healthy", [RUMOR_AGREEMENT_POOR] = "poor"};
     const rumor_summary *summary = &node->summary;
@@ -76,7 +75,7 @@ static json_t *describe_summary(const rumor_portrait *node) {
     return fields;
 }
 
-static json_t *describe_node(const rumor_portrait *node, const char *name, bool is_own) {
+static json_t *describe_node(const rumor_member_snapshot *node, const char *name, bool is_own) {
     static const char *const states[] = {"alive", "suspect", "dead", "left"};
     json_t *fields = json_pack("{ss so ss}", "name", name, "address",
                                *node->address ? rumor_json_text(node->address) : json_null(),
@@ -88,26 +87,27 @@ static json_t *describe_node(const rumor_portrait *node, const char *name, bool 
 }
 
 /* Of nodes that share a name, all but the first have a part of their id added to it. */
-static bool list_nodes(const rumor_picture *picture, json_t *overview) {
-    entry *entries = calloc(picture->count, sizeof *entries);
+static bool list_nodes(const rumor_cluster_snapshot *snapshot, json_t *overview) {
+    entry *entries = calloc(snapshot->count, sizeof *entries);
     json_t *nodes = json_array(), *taken = json_object();
     bool is_whole = entries && taken;
-    for (size_t i = 0; is_whole && i < picture->count; i++) {
-        entries[i].portrait = &picture->nodes[i];
-        rumor_text_clean(memcpy(entries[i].name, picture->nodes[i].name, sizeof entries[i].name));
+    for (size_t i = 0; is_whole && i < snapshot->count; i++) {
+        entries[i].entry = &snapshot->nodes[i];
+        rumor_text_clean(memcpy(entries[i].name, snapshot->nodes[i].name, sizeof entries[i].name));
     }
     if (is_whole)
-        qsort(entries, picture->count, sizeof *entries, compare_entries);
-    for (size_t i = 0; is_whole && i < picture->count; i++) {
-        const rumor_portrait *node = entries[i].portrait;
+        qsort(entries, snapshot->count, sizeof *entries, compare_entries);
+    for (size_t i = 0; is_whole && i < snapshot->count; i++) {
+        const rumor_member_snapshot *node = entries[i].entry;
         char name[RUMOR_MAX_NAME + 24];
         snprintf(name, sizeof name, "%s", entries[i].name);
         for (uint64_t n = node->id >> 48; json_object_get(taken, name); n++)
             snprintf(name, sizeof name, "%s#%04" PRIx64, entries[i].name, n);
-        if (node == picture->nodes)
+        if (node == snapshot->nodes)
             json_object_set_new(overview, "node", json_string(name));
-        is_whole = !json_object_set_new(taken, name, json_true()) &&
-                   !json_array_append_new(nodes, describe_node(node, name, node == picture->nodes));
+        is_whole =
+            !json_object_set_new(taken, name, json_true()) &&
+            !json_array_append_new(nodes, describe_node(node, name, node == snapshot->nodes));
     }
     free(entries);
     json_decref(taken);
@@ -121,13 +121,13 @@ static json_t *missing_sites(const rumor_absence *absence) {
     return names;
 }
 
-json_t *rumor_overview(const rumor_picture *picture) {
-    assert(picture->count > 0);
-    const rumor_summary *own = &picture->nodes[0].summary;
+json_t *rumor_overview(const rumor_cluster_snapshot *snapshot) {
+    assert(snapshot->count > 0);
+    const rumor_summary *own = &snapshot->nodes[0].summary;
     double speed = 0, progress = own->progress, seconds_left = own->seconds_left;
     uint64_t members = 0;
-    for (const rumor_portrait *node = picture->nodes; node < picture->nodes + picture->count;
-         node++) {
+    for (const rumor_member_snapshot *node = snapshot->nodes;
+         node < snapshot->nodes + snapshot->count; node++) {
         if (!is_live(node))
             continue;
         members++;
@@ -146,11 +146,11 @@ json_t *rumor_overview(const rumor_picture *picture) {
         "seconds_left", rumor_json_number(seconds_left),
         "cluster_samples", count_of(own->cluster_samples),
         "samples_per_s", rumor_json_number(speed),
-        "missing", count_of(picture->absence.count),
-        "missing_sites", missing_sites(&picture->absence),
-        "wait", *picture->absence.wait ? rumor_json_text(picture->absence.wait) : json_null());
+        "missing", count_of(snapshot->absence.count),
+        "missing_sites", missing_sites(&snapshot->absence),
+        "wait", *snapshot->absence.wait ? rumor_json_text(snapshot->absence.wait) : json_null());
     // clang-format on
-    if (overview && list_nodes(picture, overview))
+    if (overview && list_nodes(snapshot, overview))
         return overview;
     json_decref(overview);
     return NULL;

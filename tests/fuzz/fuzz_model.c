@@ -14,7 +14,7 @@ static void plan(const rumor_node_job *job) {
     if (rumor_spec_parse(job->terms.model, &design.spec, &err) == RUMOR_OK &&
         rumor_schema_from_json(job->schema, &schema, &err) == RUMOR_OK &&
         rumor_design_fit(&design, &schema, &err) == RUMOR_OK)
-        rumor_network_plan(&(rumor_network){0}, &design, &err);
+        rumor_network_graph(&(rumor_network){0}, &design, &err);
 }
 
 static void read_as_config(const json_t *json) {

@@ -53,7 +53,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     rumor_world *world = rumor_world_new(&(rumor_world_config){
         .nodes = 3, .latency_ms = 5, .budget = 9000, .exchange_every = 1, .has_liars = true});
     for (size_t i = 0; world && i < 3; i++)
-        rumor_world_start(world, i, (rumor_node_plan){.founds = i == 0});
+        rumor_world_start(world, i, (rumor_sim_node_config){.founds = i == 0});
     if (!world || !rumor_world_run_until(world, rumor_world_all_see_all, 1000))
         abort();
     address_properly(&message, records, world);

@@ -30,12 +30,13 @@ static inline rumor_world_config lan(size_t nodes, unsigned seed) {
 }
 
 /* Node 0 founds, and the others of the first `count` join by `plan`. */
-static inline rumor_world *form(rumor_world_config config, size_t count, rumor_node_plan plan) {
+static inline rumor_world *form(rumor_world_config config, size_t count,
+                                rumor_sim_node_config plan) {
     rumor_world *world = rumor_world_new(&config);
     cr_assert(world);
-    rumor_world_start(
-        world, 0,
-        (rumor_node_plan){.founds = true, .step_ms = plan.step_ms, .wait_for = plan.wait_for});
+    rumor_world_start(world, 0,
+                      (rumor_sim_node_config){
+                          .founds = true, .step_ms = plan.step_ms, .wait_for = plan.wait_for});
     for (size_t i = 1; i < count; i++)
         rumor_world_start(world, i, plan);
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE), "no join, seed %u",
@@ -44,12 +45,12 @@ static inline rumor_world *form(rumor_world_config config, size_t count, rumor_n
 }
 
 static inline rumor_world *form_all(rumor_world_config config) {
-    return form(config, config.nodes, (rumor_node_plan){0});
+    return form(config, config.nodes, (rumor_sim_node_config){0});
 }
 
 /* Deals the classes out in turn. */
-static inline rumor_node_plan by_label(size_t index, size_t nodes) {
-    rumor_node_plan plan = {.founds = !index, .wait_for = nodes, .step_ms = 10, .rows = 0};
+static inline rumor_sim_node_config by_label(size_t index, size_t nodes) {
+    rumor_sim_node_config plan = {.founds = !index, .wait_for = nodes, .step_ms = 10, .rows = 0};
     for (size_t class = index % RUMOR_SIM_CLASSES; class < RUMOR_SIM_CLASSES; class += nodes) {
         plan.classes |= 1U << class;
         plan.rows += 1000;

@@ -7,7 +7,7 @@ TestSuite(best, .timeout = 600);
 
 enum { BUDGET = 200000, ROWS = 20, SITES = 3 };
 
-static const rumor_node_plan small_site = {.rows = ROWS, .step_ms = 5};
+static const rumor_sim_node_config small_site = {.rows = ROWS, .step_ms = 5};
 
 static rumor_world *overfitting(rumor_world_config config) {
     config.budget = BUDGET;
@@ -15,7 +15,7 @@ static rumor_world *overfitting(rumor_world_config config) {
     for (size_t i = 0; i < SITES; i++)
         rumor_world_start(
             world, i,
-            (rumor_node_plan){.founds = !i, .wait_for = SITES, .rows = ROWS, .step_ms = 5});
+            (rumor_sim_node_config){.founds = !i, .wait_for = SITES, .rows = ROWS, .step_ms = 5});
     return world;
 }
 
@@ -64,9 +64,10 @@ Test(best, those_from_before_an_unlike_site_came_give_way) {
     rumor_world_config config = lan(2, 1);
     config.budget = BUDGET / 4;
     rumor_world *world = rumor_world_new(&config);
-    rumor_world_start(world, 0, (rumor_node_plan){.founds = true, .classes = 3, .step_ms = 10});
+    rumor_world_start(world, 0,
+                      (rumor_sim_node_config){.founds = true, .classes = 3, .step_ms = 10});
     pass(world, 10 * SECOND);
-    rumor_world_start(world, 1, (rumor_node_plan){.classes = 0x3c, .step_ms = 10});
+    rumor_world_start(world, 1, (rumor_sim_node_config){.classes = 0x3c, .step_ms = 10});
     expect_one_result(world, MINUTE, 1);
     cr_assert_gt(rumor_sim_accuracy(rumor_world_node(world, 0).weights, 0), 0.9);
     finish(world, 1);
@@ -83,7 +84,7 @@ Test(best, a_default_budget_ends_early_if_the_model_overfits_and_only_then) {
         finish(world, seed);
 
         config.budget = BUDGET / 5;
-        world = form(config, SITES, (rumor_node_plan){.wait_for = SITES});
+        world = form(config, SITES, (rumor_sim_node_config){.wait_for = SITES});
         expect_one_result(world, 5 * MINUTE, seed);
         cr_assert_geq(rumor_world_look(world).samples, config.budget, "seed %u", seed);
         finish(world, seed);

@@ -32,7 +32,7 @@ static double pooled(unsigned seed) {
 }
 
 /* Every node but the last is by_label. */
-static rumor_world *split_by_label(rumor_world_config config, rumor_node_plan last) {
+static rumor_world *split_by_label(rumor_world_config config, rumor_sim_node_config last) {
     rumor_world *world = rumor_world_new(&config);
     for (size_t i = 0; i < config.nodes; i++)
         rumor_world_start(world, i, i + 1 < config.nodes ? by_label(i, config.nodes) : last);
@@ -46,7 +46,8 @@ static void expect_pooled_model(rumor_world *world, unsigned seed) {
 
 Test(learning, a_site_alone_learns_only_its_own_classes) {
     rumor_world_config config = job(1, 1);
-    rumor_world *world = split_by_label(config, (rumor_node_plan){.founds = true, .classes = 3});
+    rumor_world *world =
+        split_by_label(config, (rumor_sim_node_config){.founds = true, .classes = 3});
     cr_assert_lt(final_accuracy(world, ALL, 1), 0.34);
 }
 
@@ -71,7 +72,7 @@ Test(learning, coarse_gradients_of_a_larger_model_give_it_too) {
 
 Test(learning, a_site_weighs_by_its_rows_whatever_its_speed_or_link) {
     FOR_A_FEW_SEEDS {
-        rumor_node_plan last = by_label(3, 4);
+        rumor_sim_node_config last = by_label(3, 4);
         last.step_ms = seed % 2 ? 100 : 1;
         last.bandwidth = seed == 2 ? 12500 : 0;
         last.no_listen = seed == 3;
@@ -90,8 +91,8 @@ Test(learning, a_class_that_only_a_tiny_site_has_is_learned_on_any_link) {
         rumor_world *world = rumor_world_new(&config);
         rumor_world_start(
             world, 0,
-            (rumor_node_plan){.founds = true, .wait_for = 2, .rows = 5000, .classes = 0x1f});
-        rumor_world_start(world, 1, (rumor_node_plan){.rows = 50, .classes = 0x20});
+            (rumor_sim_node_config){.founds = true, .wait_for = 2, .rows = 5000, .classes = 0x1f});
+        rumor_world_start(world, 1, (rumor_sim_node_config){.rows = 50, .classes = 0x20});
         cr_assert_gt(final_accuracy(world, 0x20, seed), 0.6, "seed %u", seed);
     }
 }
@@ -105,9 +106,9 @@ Test(learning, like_sites_on_a_slow_link_take_local_steps_and_unlike_ones_never)
         bool is_unlike = seed % 2;
         rumor_world_config config = job(4, seed);
         config.latency_ms = 100;
-        rumor_world *world = is_unlike
-                                 ? split_by_label(config, by_label(3, 4))
-                                 : form(config, 4, (rumor_node_plan){.step_ms = 20, .wait_for = 4});
+        rumor_world *world =
+            is_unlike ? split_by_label(config, by_label(3, 4))
+                      : form(config, 4, (rumor_sim_node_config){.step_ms = 20, .wait_for = 4});
         cr_assert(rumor_world_run_until(world, is_a_third_done, 10 * (uint64_t)MINUTE));
         rumor_node_state before = rumor_world_node(world, 0);
         pass(world, 5 * (uint64_t)SECOND);
@@ -128,10 +129,10 @@ Test(learning, small_like_sites_do_not_count_as_unlike_though_rounds_read_all_th
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 3; i++)
             rumor_world_start(world, i,
-                              (rumor_node_plan){.founds = !i,
-                                                .wait_for = 3,
-                                                .rows = 200,
-                                                .classes = seed % 2 ? 0 : 3U << 2 * i});
+                              (rumor_sim_node_config){.founds = !i,
+                                                      .wait_for = 3,
+                                                      .rows = 200,
+                                                      .classes = seed % 2 ? 0 : 3U << 2 * i});
         expect_one_result(world, 5 * (uint64_t)MINUTE, seed);
         cr_assert_eq(rumor_world_node(world, 0).facts.rounds.is_unlike, seed % 2 == 0, "seed %u",
                      seed);
@@ -163,10 +164,10 @@ Test(learning, a_joiner_sets_nobody_back) {
         rumor_world_config config = lan(3, seed);
         config.budget = 4 * (uint64_t)BUDGET;
         config.exchange_every = seed % 2 ? 0 : 2;
-        rumor_world *world = form(config, 2, (rumor_node_plan){0});
+        rumor_world *world = form(config, 2, (rumor_sim_node_config){0});
         pass(world, 3 * (uint64_t)MINUTE);
         double before = accuracy(world, ALL);
-        rumor_world_start(world, 2, (rumor_node_plan){0});
+        rumor_world_start(world, 2, (rumor_sim_node_config){0});
         for (int i = 0; i < 30; i++) {
             pass(world, 100);
             cr_assert_gt(accuracy(world, ALL), before - 0.02, "seed %u", seed);
@@ -181,8 +182,8 @@ Test(learning, a_member_with_noisy_weights_is_named_and_spoils_nothing) {
         size_t nodes = seed <= 6 ? 3 : 8;
         rumor_world_config config = job(nodes, seed);
         config.exchange_every = seed % 2 ? 0 : 4;
-        rumor_world *world = form(config, nodes - 1, (rumor_node_plan){0});
-        rumor_world_start(world, nodes - 1, (rumor_node_plan){.noise = seed % 3 ? 0.3 : 300});
+        rumor_world *world = form(config, nodes - 1, (rumor_sim_node_config){0});
+        rumor_world_start(world, nodes - 1, (rumor_sim_node_config){.noise = seed % 3 ? 0.3 : 300});
         pass(world, 20 * SECOND);
         size_t witnesses = 0;
         for (size_t i = 0; i < nodes - 1; i++)
@@ -198,8 +199,8 @@ Test(learning, one_of_two_cannot_blow_up_the_other) {
     for (unsigned seed = 1; seed <= 4; seed++) {
         rumor_world_config config = job(2, seed);
         config.exchange_every = seed % 2 ? 0 : 4;
-        rumor_world *world = form(config, 1, (rumor_node_plan){0});
-        rumor_world_start(world, 1, (rumor_node_plan){.noise = 300});
+        rumor_world *world = form(config, 1, (rumor_sim_node_config){0});
+        rumor_world_start(world, 1, (rumor_sim_node_config){.noise = 300});
         expect_pooled_model(world, seed);
     }
 }
@@ -212,7 +213,7 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
         config.latency_ms = 10 * (uint64_t)seed;
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 3; i++) {
-            rumor_node_plan plan = by_label(i, 3);
+            rumor_sim_node_config plan = by_label(i, 3);
             plan.steps = 900 * (i + 1);
             rumor_world_start(world, i, plan);
         }
@@ -230,7 +231,7 @@ Test(learning, a_loop_that_ends_before_its_data_is_compared_is_kept_or_warned_of
         config.budget = 1;
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 2; i++) {
-            rumor_node_plan plan = by_label(i, 2);
+            rumor_sim_node_config plan = by_label(i, 2);
             plan.steps = i ? 2000 : 15 * seed;
             rumor_world_start(world, i, plan);
         }

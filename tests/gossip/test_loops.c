@@ -12,7 +12,8 @@ static rumor_world *start_loops(size_t nodes, unsigned seed, const uint64_t *ste
     rumor_world *world = rumor_world_new(&config);
     for (size_t i = 0; i < count; i++)
         rumor_world_start(
-            world, i, (rumor_node_plan){.founds = i == 0, .steps = steps[i], .wait_for = count});
+            world, i,
+            (rumor_sim_node_config){.founds = i == 0, .steps = steps[i], .wait_for = count});
     return world;
 }
 
@@ -22,7 +23,8 @@ Test(loops, all_wait_for_the_longest_and_none_for_the_dead) {
         rumor_world *world = start_loops(5, seed, steps, 4);
         pass(world, 15 * SECOND);
         rumor_world_crash(world, 3);
-        rumor_world_start(world, 4, (rumor_node_plan){.steps = 400, .no_listen = seed % 3 == 0});
+        rumor_world_start(world, 4,
+                          (rumor_sim_node_config){.steps = 400, .no_listen = seed % 3 == 0});
         expect_one_result(world, 2 * MINUTE, seed);
         for (size_t i = 0; i < 3; i++)
             cr_assert_eq(rumor_world_node(world, i).work.steps, steps[i], "seed %u", seed);
@@ -44,11 +46,11 @@ Test(loops, one_who_joins_while_the_others_settle_calls_them_back) {
         rumor_world *world = start_loops(5, seed, (uint64_t[]){20, 20, 20}, 3);
         cr_assert(rumor_world_run_until(world, first_is_nearly_done, MINUTE), "seed %u", seed);
         rumor_world_set_loss(world, 0);
-        rumor_world_start(world, 4, (rumor_node_plan){.wait_for = 99});
+        rumor_world_start(world, 4, (rumor_sim_node_config){.wait_for = 99});
         pass(world, 500);
         rumor_world_crash(world, 4); /* They settle until they find it dead. */
         cr_assert(rumor_world_run_until(world, first_is_settling, MINUTE), "seed %u", seed);
-        rumor_world_start(world, 3, (rumor_node_plan){.steps = 50});
+        rumor_world_start(world, 3, (rumor_sim_node_config){.steps = 50});
         expect_one_result(world, 2 * MINUTE, seed);
         cr_assert_eq(rumor_world_node(world, 3).work.steps, 50, "seed %u", seed);
         finish(world, seed);

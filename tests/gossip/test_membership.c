@@ -39,7 +39,8 @@ Test(membership, slow_lossy_links_kill_nobody) {
 }
 
 Test(membership, a_step_of_a_minute_kills_nobody_and_still_exchanges) {
-    rumor_world *world = form(lan(4, 1), 4, (rumor_node_plan){.step_ms = MINUTE, .wait_for = 4});
+    rumor_world *world =
+        form(lan(4, 1), 4, (rumor_sim_node_config){.step_ms = MINUTE, .wait_for = 4});
     pass(world, 60 * MINUTE);
     cr_assert_eq(rumor_world_look(world).false_deaths, 0);
     for (size_t i = 0; i < 4; i++)
@@ -89,7 +90,7 @@ Test(membership, a_whole_cluster_restarts_without_its_seed) {
         for (size_t i = 0; i < 5; i++)
             rumor_world_crash(world, i);
         for (size_t i = 1; i < 5; i++)
-            rumor_world_start(world, i, (rumor_node_plan){0});
+            rumor_world_start(world, i, (rumor_sim_node_config){0});
         cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, 5 * SECOND), "seed %u",
                   seed);
         cr_assert_gt(rumor_world_node(world, 1).view.cluster_samples, 5 * 70 * RUMOR_SIM_BATCH);
@@ -99,9 +100,9 @@ Test(membership, a_whole_cluster_restarts_without_its_seed) {
 
 Test(membership, dial_out_nodes_are_members_whose_death_is_noticed) {
     FOR_EACH_SEED {
-        rumor_world *world = form(lan(7, seed), 5, (rumor_node_plan){.no_listen = true});
-        rumor_world_start(world, 5, (rumor_node_plan){0});
-        rumor_world_start(world, 6, (rumor_node_plan){.firewalled = true});
+        rumor_world *world = form(lan(7, seed), 5, (rumor_sim_node_config){.no_listen = true});
+        rumor_world_start(world, 5, (rumor_sim_node_config){0});
+        rumor_world_start(world, 6, (rumor_sim_node_config){.firewalled = true});
         pass(world, MINUTE);
         cr_assert(rumor_world_all_see_all(world), "seed %u", seed);
         cr_assert_eq(rumor_world_look(world).false_deaths, 0, "seed %u", seed);
@@ -118,8 +119,8 @@ Test(membership, dial_out_nodes_are_members_whose_death_is_noticed) {
 }
 
 Test(membership, another_job_never_mixes) {
-    rumor_world *world = form(lan(3, 1), 2, (rumor_node_plan){0});
-    rumor_world_start(world, 2, (rumor_node_plan){.founds = true, .other_job = true});
+    rumor_world *world = form(lan(3, 1), 2, (rumor_sim_node_config){0});
+    rumor_world_start(world, 2, (rumor_sim_node_config){.founds = true, .other_job = true});
     pass(world, 20 * SECOND);
     cr_assert_eq(rumor_world_node(world, 0).view.members, 2);
     cr_assert_eq(rumor_world_node(world, 2).view.members, 1);
@@ -132,7 +133,7 @@ Test(membership, churn_leaves_the_member_table_bounded) {
     rumor_world *world = form_all(lan(4, 1));
     for (size_t i = 0; i < 400; i++) {
         rumor_world_crash(world, 1 + i % 3);
-        rumor_world_start(world, 1 + i % 3, (rumor_node_plan){.no_listen = i % 2});
+        rumor_world_start(world, 1 + i % 3, (rumor_sim_node_config){.no_listen = i % 2});
         pass(world, 2 * SECOND);
     }
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE));

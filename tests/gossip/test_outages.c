@@ -24,10 +24,10 @@ static rumor_world *new_job(size_t nodes, unsigned seed) {
     return rumor_world_new(&config);
 }
 
-typedef rumor_node_plan planner(size_t index, size_t nodes);
+typedef rumor_sim_node_config planner(size_t index, size_t nodes);
 
-static rumor_node_plan evenly(size_t index, size_t nodes) {
-    return (rumor_node_plan){.founds = !index, .wait_for = nodes, .step_ms = 20};
+static rumor_sim_node_config evenly(size_t index, size_t nodes) {
+    return (rumor_sim_node_config){.founds = !index, .wait_for = nodes, .step_ms = 20};
 }
 
 static rumor_world *start_all(planner *plan, size_t nodes, unsigned seed) {
@@ -49,7 +49,7 @@ static rumor_world *well_along(planner *plan, size_t nodes, unsigned seed) {
 
 /* As a user would who gives no --wait-for. */
 static void restart(rumor_world *world, planner *plan, size_t index) {
-    rumor_node_plan how = plan(index, rumor_world_size(world));
+    rumor_sim_node_config how = plan(index, rumor_world_size(world));
     how.wait_for = 0;
     rumor_world_start(world, index, how);
 }
@@ -133,7 +133,7 @@ Test(outages, a_user_can_go_on_without_a_site_once_and_is_told_the_cost) {
     pass(world, SECOND);
     rumor_world_stop(world, 2);
     pass(world, SECOND);
-    rumor_node_plan plan = by_label(2, 4);
+    rumor_sim_node_config plan = by_label(2, 4);
     plan.insists = true;
     plan.wait_for = 3;
     rumor_world_start(world, 2, plan);
@@ -164,8 +164,8 @@ Test(outages, a_laptop_that_sleeps_through_the_end_keeps_its_model_and_the_job_c
     }
 }
 
-static rumor_node_plan quick_first(size_t index, size_t nodes) {
-    rumor_node_plan plan = by_label(index, nodes);
+static rumor_sim_node_config quick_first(size_t index, size_t nodes) {
+    rumor_sim_node_config plan = by_label(index, nodes);
     plan.step_ms = index ? 50 : 1;
     return plan;
 }
@@ -210,8 +210,8 @@ Test(outages, the_round_that_loses_a_site_changes_no_weight) {
     finish(world, 1);
 }
 
-static rumor_node_plan equal_by_label(size_t index, size_t nodes) {
-    rumor_node_plan plan = by_label(index, nodes);
+static rumor_sim_node_config equal_by_label(size_t index, size_t nodes) {
+    rumor_sim_node_config plan = by_label(index, nodes);
     plan.rows = 1500;
     return plan;
 }
@@ -231,8 +231,8 @@ Test(outages, both_halves_of_a_lasting_split_keep_the_model_and_can_go_on_togeth
     }
 }
 
-static rumor_node_plan large_and_tiny(size_t index, size_t nodes) {
-    rumor_node_plan plan = evenly(index, nodes);
+static rumor_sim_node_config large_and_tiny(size_t index, size_t nodes) {
+    rumor_sim_node_config plan = evenly(index, nodes);
     plan.rows = index ? 100 : 50000;
     return plan;
 }
@@ -331,7 +331,7 @@ Test(outages, a_site_that_joins_while_the_others_settle_is_told_to_extend_the_jo
         rumor_world_start(world, i, evenly(i, 2));
     cr_assert(rumor_world_run_until(world, is_spent, HOUR));
     rumor_world_pause(world, 1, SECOND); /* So that settling lasts. */
-    rumor_world_start(world, 2, (rumor_node_plan){0});
+    rumor_world_start(world, 2, (rumor_sim_node_config){0});
     expect_one_result(world, MINUTE, 2);
     expect_warning(world, 2, "nothing from this site");
     expect_warning(world, 2, "--extend");
@@ -346,11 +346,12 @@ static bool is_nearly_done(const rumor_world *world) {
 Test(outages, many_rows_added_before_a_late_resume_are_warned_of) {
     rumor_world *world = new_job(2, 1);
     for (size_t i = 0; i < 2; i++)
-        rumor_world_start(world, i, (rumor_node_plan){.founds = !i, .wait_for = 2, .classes = 0xf});
+        rumor_world_start(world, i,
+                          (rumor_sim_node_config){.founds = !i, .wait_for = 2, .classes = 0xf});
     cr_assert(rumor_world_run_until(world, is_nearly_done, HOUR));
     rumor_world_stop(world, 1);
     pass(world, 300);
-    rumor_world_start(world, 1, (rumor_node_plan){.rows = 2000});
+    rumor_world_start(world, 1, (rumor_sim_node_config){.rows = 2000});
     expect_one_result(world, HOUR, 1);
     expect_warning(world, 0, "n1 missed much of the training");
     finish(world, 1);

@@ -7,17 +7,17 @@
 TestSuite(summaries, .timeout = 600);
 
 /* A simulated node is named n<index>, and gives its index as its loss. */
-static size_t index_of(const rumor_portrait *portrait) {
-    return strtoul(portrait->name + 1, NULL, 10);
+static size_t index_of(const rumor_member_snapshot *entry) {
+    return strtoul(entry->name + 1, NULL, 10);
 }
 
-static uint64_t oldest_in_picture(const rumor_world *world, size_t viewer) {
-    rumor_picture *picture = rumor_world_picture(world, viewer);
-    cr_assert_eq(picture->count, rumor_world_size(world));
-    cr_assert_eq(index_of(picture->nodes), viewer);
+static uint64_t oldest_in_snapshot(const rumor_world *world, size_t viewer) {
+    rumor_cluster_snapshot *snapshot = rumor_world_snapshot(world, viewer);
+    cr_assert_eq(snapshot->count, rumor_world_size(world));
+    cr_assert_eq(index_of(snapshot->nodes), viewer);
     uint64_t oldest_ms = 0;
-    for (size_t i = 0; i < picture->count; i++) {
-        const rumor_portrait *node = &picture->nodes[i];
+    for (size_t i = 0; i < snapshot->count; i++) {
+        const rumor_member_snapshot *node = &snapshot->nodes[i];
         const rumor_summary *summary = &node->summary;
         cr_assert(node->has_summary && summary->loss == (double)index_of(node), "%s", node->name);
         cr_assert(isnan(summary->accuracy) && summary->phase == RUMOR_PHASE_TRAINING);
@@ -27,7 +27,7 @@ static uint64_t oldest_in_picture(const rumor_world *world, size_t viewer) {
         cr_assert_float_eq((double)missed * 100, (double)node->age_ms, 700, "%s", node->name);
         oldest_ms = rumor_max(oldest_ms, node->age_ms);
     }
-    free(picture);
+    free(snapshot);
     return oldest_ms;
 }
 
@@ -36,11 +36,11 @@ Test(summaries, every_member_sees_every_other_with_its_true_age) {
         rumor_world_config config = lan(10, seed);
         config.loss = 0.05;
         config.exchange_every = 100; /* So that no step waits for a round. */
-        rumor_world *world = form(config, 9, (rumor_node_plan){0});
-        rumor_world_start(world, 9, (rumor_node_plan){.no_listen = true});
+        rumor_world *world = form(config, 9, (rumor_sim_node_config){0});
+        rumor_world_start(world, 9, (rumor_sim_node_config){.no_listen = true});
         pass(world, 20 * SECOND);
         for (size_t viewer = 0; viewer < 10; viewer++)
-            cr_assert_lt(oldest_in_picture(world, viewer), 8 * SECOND, "seed %u", seed);
+            cr_assert_lt(oldest_in_snapshot(world, viewer), 8 * SECOND, "seed %u", seed);
         finish(world, seed);
     }
 }
@@ -50,7 +50,7 @@ static uint64_t summary_bytes_per_node(size_t nodes) {
     config.exchange_every = 50;
     rumor_world *world = form_all(config);
     pass(world, 40 * SECOND);
-    cr_assert_lt(oldest_in_picture(world, 0), 40 * SECOND);
+    cr_assert_lt(oldest_in_snapshot(world, 0), 40 * SECOND);
     uint64_t bytes = 0;
     for (size_t i = 0; i < nodes; i++)
         bytes += rumor_world_node(world, i).summary_bytes;
@@ -70,20 +70,21 @@ Test(summaries, the_departed_keep_their_last_words_until_their_site_runs_again) 
     uint64_t steps = rumor_world_node(world, 1).work.steps;
     rumor_world_crash(world, 2);
     pass(world, 20 * SECOND);
-    rumor_picture *picture = rumor_world_picture(world, 0);
-    cr_assert_eq(picture->count, 3);
-    for (const rumor_portrait *node = picture->nodes + 1; node < picture->nodes + 3; node++) {
+    rumor_cluster_snapshot *snapshot = rumor_world_snapshot(world, 0);
+    cr_assert_eq(snapshot->count, 3);
+    for (const rumor_member_snapshot *node = snapshot->nodes + 1; node < snapshot->nodes + 3;
+         node++) {
         cr_assert(node->has_summary && node->age_ms >= 19 * SECOND);
         cr_assert_eq(node->state, index_of(node) == 1 ? RUMOR_LEFT : RUMOR_DEAD);
         cr_assert(index_of(node) == 2 ||
                   (node->summary.phase == RUMOR_PHASE_STOPPED && node->summary.step == steps));
     }
-    free(picture);
+    free(snapshot);
 
-    rumor_world_start(world, 1, (rumor_node_plan){0});
-    rumor_world_start(world, 2, (rumor_node_plan){0});
+    rumor_world_start(world, 1, (rumor_sim_node_config){0});
+    rumor_world_start(world, 2, (rumor_sim_node_config){0});
     pass(world, 10 * SECOND);
-    cr_assert_lt(oldest_in_picture(world, 0), 8 * SECOND);
+    cr_assert_lt(oldest_in_snapshot(world, 0), 8 * SECOND);
     finish(world, 1);
 }
 

@@ -51,7 +51,8 @@ Test(traffic, gradients_get_fewer_bits_on_a_narrow_link) {
         rumor_world *world = rumor_world_new(&config);
         for (unsigned k = 0; k < 2; k++)
             rumor_world_start(
-                world, k, (rumor_node_plan){.founds = !k, .wait_for = 2, .classes = 7U << 3 * k});
+                world, k,
+                (rumor_sim_node_config){.founds = !k, .wait_for = 2, .classes = 7U << 3 * k});
         pass(world, 15 * SECOND);
         double bits = measure(world, 1, 15 * SECOND).bits_per_weight;
         cr_assert_float_eq(bits, cases[i][1], 0.4, "%g bits", bits);
@@ -67,7 +68,7 @@ Test(traffic, a_cap_holds_in_every_second_of_joining_training_and_settling) {
     rumor_world *world = rumor_world_new(&config);
     for (size_t i = 0; i < 4; i++)
         rumor_world_start(world, i,
-                          (rumor_node_plan){.founds = !i, .wait_for = 4, .bandwidth = CAP});
+                          (rumor_sim_node_config){.founds = !i, .wait_for = 4, .bandwidth = CAP});
     uint64_t seconds = 0;
     for (; !rumor_world_all_ended(world); seconds++) {
         uint64_t before[] = {sent(world, 0), sent(world, 1), sent(world, 2), sent(world, 3)};
@@ -88,7 +89,7 @@ Test(traffic, nothing_is_sent_twice_for_being_slow) {
     rumor_world_config config = sizeable(4);
     config.link_rate = 10000; /* Six seconds for an exchange. */
     config.exchange_every = 10;
-    rumor_world *world = form(config, 4, (rumor_node_plan){.wait_for = 4});
+    rumor_world *world = form(config, 4, (rumor_sim_node_config){.wait_for = 4});
     pass(world, MINUTE);
     cr_assert_float_eq(measure(world, 3, 5 * (uint64_t)MINUTE).bits_per_weight, 4, 0.4);
     finish(world, 1);
@@ -97,7 +98,7 @@ Test(traffic, nothing_is_sent_twice_for_being_slow) {
 Test(traffic, members_that_only_dial_out_reach_each_other_through_a_listener) {
     for (unsigned seed = 1; seed <= 8; seed++) {
         rumor_world *world =
-            form(lan(2 + seed, seed), 2 + seed, (rumor_node_plan){.no_listen = true});
+            form(lan(2 + seed, seed), 2 + seed, (rumor_sim_node_config){.no_listen = true});
         pass(world, 10 * (uint64_t)SECOND);
         for (size_t i = 0; i < 2 + seed; i++) {
             rumor_node_state node = rumor_world_node(world, i);
@@ -109,7 +110,7 @@ Test(traffic, members_that_only_dial_out_reach_each_other_through_a_listener) {
 }
 
 Test(traffic, a_listener_with_nobody_to_dial_sleeps) {
-    rumor_world *world = form(lan(3, 1), 3, (rumor_node_plan){.no_listen = true});
+    rumor_world *world = form(lan(3, 1), 3, (rumor_sim_node_config){.no_listen = true});
     pass(world, 10 * (uint64_t)SECOND);
     cr_assert_lt(rumor_world_node(world, 0).alarms, 500);
     finish(world, 1);

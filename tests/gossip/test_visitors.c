@@ -1,4 +1,4 @@
-/* What those who are not members can ask for, over real sockets: files, and the picture. */
+/* What those who are not members can ask for, over real sockets: files, and the snapshot. */
 #include <criterion/criterion.h>
 #include <ftw.h>
 #include <stdio.h>
@@ -67,9 +67,9 @@ static rumor_peer *open_peer(const char *name, const rumor_peer *seed) {
 }
 
 static size_t count_members(rumor_peer *peer) {
-    rumor_picture *picture = rumor_peer_picture(peer);
-    size_t count = picture->count;
-    free(picture);
+    rumor_cluster_snapshot *snapshot = rumor_peer_snapshot(peer);
+    size_t count = snapshot->count;
+    free(snapshot);
     return count;
 }
 
@@ -253,27 +253,28 @@ Test(visitors, a_fetch_gives_up_on_a_file_that_nobody_has) {
 Test(visitors, any_member_shows_the_cluster_to_whoever_has_the_key) {
     rumor_peer *a = member("a", NULL, NULL, NULL), *b = member("b", a, NULL, NULL);
     rumor_peer_publish(b, &(rumor_summary){.device = "abacus", .loss = 0.5});
-    rumor_picture *picture = NULL;
+    rumor_cluster_snapshot *snapshot = NULL;
     do {
-        free(picture);
+        free(snapshot);
         uv_sleep(50);
-        cr_assert_eq(rumor_ask_for_picture(rumor_peer_address(a), &key, &picture, &err), RUMOR_OK);
-        cr_assert_eq(picture->count, 2); /* Asking makes nobody a member. */
-    } while (!picture->nodes[1].has_summary);
-    const rumor_portrait *other = &picture->nodes[1];
-    cr_assert(!strcmp(picture->nodes[0].name, "a") && !strcmp(other->name, "b"));
+        cr_assert_eq(rumor_ask_for_snapshot(rumor_peer_address(a), &key, &snapshot, &err),
+                     RUMOR_OK);
+        cr_assert_eq(snapshot->count, 2); /* Asking makes nobody a member. */
+    } while (!snapshot->nodes[1].has_summary);
+    const rumor_member_snapshot *other = &snapshot->nodes[1];
+    cr_assert(!strcmp(snapshot->nodes[0].name, "a") && !strcmp(other->name, "b"));
     cr_assert_str_eq(other->address, rumor_peer_address(b));
     cr_assert(!strcmp(other->summary.device, "abacus") && other->summary.loss == 0.5);
     cr_assert(other->summary.members == 2 && other->summary.bytes_sent > 0);
-    free(picture);
+    free(snapshot);
 
-    cr_assert_eq(rumor_ask_for_picture(rumor_peer_address(a), &(rumor_key){{8}}, &picture, &err),
+    cr_assert_eq(rumor_ask_for_snapshot(rumor_peer_address(a), &(rumor_key){{8}}, &snapshot, &err),
                  RUMOR_REFUSED);
-    cr_assert(!picture && strstr(err.message, "wrong key"), "%s", err.message);
+    cr_assert(!snapshot && strstr(err.message, "wrong key"), "%s", err.message);
     close_all(a, b, NULL);
 }
 
-Test(visitors, the_picture_of_a_large_cluster_comes_in_pages) {
+Test(visitors, the_snapshot_of_a_large_cluster_comes_in_pages) {
     enum { OTHERS = 600 };
     rumor_peer *a = member("a", NULL, NULL, NULL);
     rumor_key_pair keys = rumor_key_derive(&key);
@@ -290,12 +291,12 @@ Test(visitors, the_picture_of_a_large_cluster_comes_in_pages) {
         while (count_members(a) <= id)
             rumor_visit_receive(visit, 10);
     }
-    rumor_picture *picture;
-    cr_assert_eq(rumor_ask_for_picture(rumor_peer_address(a), &key, &picture, &err), RUMOR_OK);
-    cr_assert_eq(picture->count, OTHERS + 1);
+    rumor_cluster_snapshot *snapshot;
+    cr_assert_eq(rumor_ask_for_snapshot(rumor_peer_address(a), &key, &snapshot, &err), RUMOR_OK);
+    cr_assert_eq(snapshot->count, OTHERS + 1);
     for (size_t i = 1; i <= OTHERS; i++)
-        cr_assert_eq(picture->nodes[i].id, i);
-    free(picture);
+        cr_assert_eq(snapshot->nodes[i].id, i);
+    free(snapshot);
     rumor_visit_close(visit);
     zmq_ctx_term(visitor.context);
     rumor_peer_close(a);

@@ -27,8 +27,9 @@ Test(weights, members_keep_the_same_bits_without_a_copy_despite_loss_and_reorder
         config.latency_ms = 10;
         config.jitter_ms = 30;
         config.regime = RUMOR_REGIME_LARGE_BATCH; /* It keeps to gradient rounds. */
-        rumor_world *world = form(config, config.nodes,
-                                  (rumor_node_plan){.wait_for = config.nodes, .step_ms = 1000});
+        rumor_world *world =
+            form(config, config.nodes,
+                 (rumor_sim_node_config){.wait_for = config.nodes, .step_ms = 1000});
         rumor_world_set_loss(world, 0.01);
         pass(world, MINUTE);
         rumor_world_set_loss(world, 0);
@@ -46,7 +47,7 @@ Test(weights, a_death_at_any_moment_costs_the_rest_seconds_and_no_copy) {
         config.link_rate = 50000; /* So that a delta reaches some before others. */
         config.regime = RUMOR_REGIME_LARGE_BATCH;
         rumor_world *world =
-            form(config, config.nodes, (rumor_node_plan){.wait_for = config.nodes});
+            form(config, config.nodes, (rumor_sim_node_config){.wait_for = config.nodes});
         pass(world, 3 * SECOND + 7 * seed);
         rumor_world_crash(world, 1);
         uint64_t round = branch(world, 0).round;
@@ -74,12 +75,13 @@ static uint64_t sent(const rumor_world *world, size_t index) {
 }
 
 Test(weights, a_crowd_of_joiners_spreads_over_the_widest_donors) {
-    rumor_world *world = form(big_model_on_slow_links(12, 1), 3, (rumor_node_plan){.wait_for = 99});
-    rumor_world_start(world, 3, (rumor_node_plan){.bandwidth = 10 * (uint64_t)BIG});
+    rumor_world *world =
+        form(big_model_on_slow_links(12, 1), 3, (rumor_sim_node_config){.wait_for = 99});
+    rumor_world_start(world, 3, (rumor_sim_node_config){.bandwidth = 10 * (uint64_t)BIG});
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE));
     uint64_t before = sent(world, 0);
     for (size_t i = 4; i < 12; i++)
-        rumor_world_start(world, i, (rumor_node_plan){0});
+        rumor_world_start(world, i, (rumor_sim_node_config){0});
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE));
     cr_assert_lt(sent(world, 0) - before, 6 * BIG_BYTES);
     cr_assert_lt(sent(world, 3), BIG_BYTES / 10);
@@ -91,8 +93,8 @@ Test(weights, a_crowd_of_joiners_spreads_over_the_widest_donors) {
 Test(weights, a_copy_goes_on_from_where_its_donor_died) {
     for (unsigned seed = 1; seed <= 4; seed++) {
         rumor_world *world =
-            form(big_model_on_slow_links(3, seed), 2, (rumor_node_plan){.wait_for = 99});
-        rumor_world_start(world, 2, (rumor_node_plan){0});
+            form(big_model_on_slow_links(3, seed), 2, (rumor_sim_node_config){.wait_for = 99});
+        rumor_world_start(world, 2, (rumor_sim_node_config){0});
         pass(world, 2 * SECOND);
         size_t donor = sent(world, 1) > BIG, other = 1 - donor;
         uint64_t before = sent(world, other);
@@ -109,13 +111,13 @@ Test(weights, a_copy_goes_on_from_where_its_donor_died) {
 
 Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
     FOR_EACH_SEED {
-        rumor_world *world = form(lan(6, seed), 3, (rumor_node_plan){0});
+        rumor_world *world = form(lan(6, seed), 3, (rumor_sim_node_config){0});
         uint64_t elder = branch(world, 0).lineage;
         rumor_world_split(world, 3, false);
         pass(world, 10 * SECOND);
-        rumor_world_start(world, 3, (rumor_node_plan){.founds = true});
-        rumor_world_start(world, 4, (rumor_node_plan){.seed = 3});
-        rumor_world_start(world, 5, (rumor_node_plan){.seed = 3});
+        rumor_world_start(world, 3, (rumor_sim_node_config){.founds = true});
+        rumor_world_start(world, 4, (rumor_sim_node_config){.seed = 3});
+        rumor_world_start(world, 5, (rumor_sim_node_config){.seed = 3});
         pass(world, 10 * SECOND);
         rumor_world_split(world, 0, false);
         cr_assert(rumor_world_run_until(world, all_hold_the_same, 15 * SECOND), "seed %u", seed);
@@ -130,7 +132,7 @@ Test(weights, the_less_trained_lineage_yields_and_keeps_its_old_weights) {
 
 Test(weights, a_node_that_was_dead_or_asleep_copies_rather_than_drag_the_others_back) {
     FOR_SEEDS_UP_TO(60) {
-        rumor_world *world = form(lan(4, seed), 4, (rumor_node_plan){.wait_for = 4});
+        rumor_world *world = form(lan(4, seed), 4, (rumor_sim_node_config){.wait_for = 4});
         pass(world, MINUTE + 13 * seed);
         if (seed % 3)
             rumor_world_pause(world, 3, 15 * SECOND);
@@ -138,7 +140,7 @@ Test(weights, a_node_that_was_dead_or_asleep_copies_rather_than_drag_the_others_
             rumor_world_crash(world, 3);
         pass(world, 14 * SECOND);
         if (seed % 3 == 0)
-            rumor_world_start(world, 3, (rumor_node_plan){0});
+            rumor_world_start(world, 3, (rumor_sim_node_config){0});
         pass(world, 5 * SECOND);
         cr_assert(rumor_world_run_until(world, all_hold_the_same, 5 * SECOND), "seed %u", seed);
         for (size_t i = 0; i < 3; i++)
@@ -184,9 +186,10 @@ static bool has_given_up_its_weights(const rumor_world *world) {
 }
 
 Test(weights, a_loser_goes_back_to_its_checkpoint_if_the_winner_dies_in_the_copy) {
-    rumor_world *world = form(big_model_on_slow_links(2, 1), 1, (rumor_node_plan){.step_ms = 1000});
+    rumor_world *world =
+        form(big_model_on_slow_links(2, 1), 1, (rumor_sim_node_config){.step_ms = 1000});
     pass(world, 10 * SECOND);
-    rumor_world_start(world, 1, (rumor_node_plan){.founds = true, .step_ms = 1000});
+    rumor_world_start(world, 1, (rumor_sim_node_config){.founds = true, .step_ms = 1000});
     uint64_t own = branch(world, 1).lineage;
     cr_assert(rumor_world_run_until(world, has_given_up_its_weights, MINUTE));
     pass(world, SECOND);
@@ -202,7 +205,8 @@ Test(weights, when_a_partition_heals_a_quick_minority_has_waited_and_follows_the
         rumor_world_config config = lan(4, seed);
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 4; i++)
-            rumor_world_start(world, i, (rumor_node_plan){.founds = !i, .step_ms = i ? 100 : 10});
+            rumor_world_start(world, i,
+                              (rumor_sim_node_config){.founds = !i, .step_ms = i ? 100 : 10});
         pass(world, 30 * SECOND);
         rumor_world_split(world, 1, false);
         pass(world, 30 * SECOND);
@@ -217,11 +221,11 @@ Test(weights, when_a_partition_heals_a_quick_minority_has_waited_and_follows_the
 
 Test(weights, a_newcomer_with_the_untrained_weights_already_copies_nothing) {
     FOR_EACH_SEED {
-        rumor_world *world = form(lan(4, seed), 1, (rumor_node_plan){.wait_for = 5});
+        rumor_world *world = form(lan(4, seed), 1, (rumor_sim_node_config){.wait_for = 5});
         pass(world, SECOND);
         const float *first = rumor_world_node(world, 0).weights;
         for (size_t i = 1; i < 4; i++) {
-            rumor_world_start(world, i, (rumor_node_plan){0});
+            rumor_world_start(world, i, (rumor_sim_node_config){0});
             memcpy(rumor_world_node(world, i).weights, first, PARAMETERS * sizeof *first);
             rumor_world_node(world, i).weights[7] += i == 3 ? 1 : 0;
             pass(world, SECOND);

@@ -8,7 +8,7 @@ TestSuite(wire, .timeout = 600);
 static char frame[RUMOR_MAX_FRAME];
 static rumor_record records[RUMOR_MAX_RECORDS];
 
-static rumor_wire_verdict decode(const char *bytes, size_t size) {
+static rumor_wire_result decode(const char *bytes, size_t size) {
     rumor_message message;
     return rumor_wire_decode((rumor_span){bytes, size}, &message, records);
 }

@@ -122,7 +122,7 @@ static void norms(bench *b) {
     batch.statistics = take(b, 2 * COLUMNS);
     run(b, b->kernels->channel_moments, &batch, ROWS, 2 * COLUMNS);
     run(b, b->kernels->batch_norm, &batch, ROWS, 0);
-    run(b, b->kernels->channel_slopes, &batch, ROWS, 2 * COLUMNS);
+    run(b, b->kernels->channel_gradients, &batch, ROWS, 2 * COLUMNS);
     memcpy(shared, sums, 2 * COLUMNS * sizeof(float));
     run(b, b->kernels->batch_norm_back, &batch, ROWS, 0);
 }

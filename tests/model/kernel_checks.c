@@ -41,56 +41,55 @@ static double gelu(double x) {
     return x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x))) / 2;
 }
 
-bool product_holds_at(const rumor_product *product, size_t i, size_t j) {
-    size_t at = i * product->c_stride + j;
-    double sum =
-        (product->bias ? product->bias[j] : 0) + (product->addend ? product->addend[at] : 0);
-    double tolerance = 1e-6 + 5e-7 * (double)product->k;
-    for (size_t p = 0; p < product->k; p++)
-        sum += element(product->a, i, p) * element(product->b, p, j);
-    if (product->memo && !near("memo", at, product->memo[at],
-                               (gelu(sum + 1e-6) - gelu(sum - 1e-6)) / 2e-6, 2 * tolerance))
+bool matmul_holds_at(const rumor_matmul_block *matmul, size_t i, size_t j) {
+    size_t at = i * matmul->c_stride + j;
+    double sum = (matmul->bias ? matmul->bias[j] : 0) + (matmul->addend ? matmul->addend[at] : 0);
+    double tolerance = 1e-6 + 5e-7 * (double)matmul->k;
+    for (size_t p = 0; p < matmul->k; p++)
+        sum += element(matmul->a, i, p) * element(matmul->b, p, j);
+    if (matmul->memo && !near("memo", at, matmul->memo[at],
+                              (gelu(sum + 1e-6) - gelu(sum - 1e-6)) / 2e-6, 2 * tolerance))
         return false;
-    if (product->activation == RUMOR_RELU)
-        sum = (product->gate ? product->gate[at] : sum) > 0 ? sum : 0;
-    if (product->activation == RUMOR_GELU)
-        sum = product->gate ? sum * product->gate[at] : gelu(sum);
-    return near("c", at, product->c[at], sum, tolerance);
+    if (matmul->activation == RUMOR_RELU)
+        sum = (matmul->gate ? matmul->gate[at] : sum) > 0 ? sum : 0;
+    if (matmul->activation == RUMOR_GELU)
+        sum = matmul->gate ? sum * matmul->gate[at] : gelu(sum);
+    return near("c", at, matmul->c[at], sum, tolerance);
 }
 
 enum { A_TRANSPOSED = 1, B_TRANSPOSED = 2, LAYOUTS = 4, VARIANTS = 5 * LAYOUTS };
 enum { PLAIN, BIAS_AND_RELU, ADDEND_AND_GELU, RELU_GATE, GELU_GATE };
 
-static bool check_product(const rumor_kernels *kernels, size_t m, size_t n, size_t k,
-                          unsigned variant) {
+static bool check_matmul(const rumor_kernels *kernels, size_t m, size_t n, size_t k,
+                         unsigned variant) {
     static _Alignas(64) float pack[RUMOR_PACK_FLOATS];
-    static const rumor_activation activations[] = {RUMOR_IDENTITY, RUMOR_RELU, RUMOR_GELU,
-                                                   RUMOR_RELU, RUMOR_GELU};
+    static const rumor_activation_fn activations[] = {RUMOR_IDENTITY, RUMOR_RELU, RUMOR_GELU,
+                                                      RUMOR_RELU, RUMOR_GELU};
     size_t stride = n + 1, ending = variant / LAYOUTS; /* The spare column must stay as it was. */
     float *a = random_floats(m * k, 1), *b = random_floats(k * n, 2), *bias = random_floats(n, 3);
     float *c = random_floats(m * stride, 4), *gate = random_floats(m * stride, 5);
     float *memo = random_floats(m * stride, 6);
     for (size_t i = 0; i < m * stride; i++)
         c[i] = NAN;
-    rumor_product product = {.m = m,
-                             .n = n,
-                             .k = k,
-                             .a = rumor_matrix_dense(a, m, k, variant & A_TRANSPOSED),
-                             .b = rumor_matrix_dense(b, k, n, variant & B_TRANSPOSED),
-                             .c = c,
-                             .c_stride = stride,
-                             .addend = ending == ADDEND_AND_GELU ? gate : NULL,
-                             .bias = ending == BIAS_AND_RELU ? bias : NULL,
-                             .activation = activations[ending],
-                             .memo = ending == ADDEND_AND_GELU ? memo : NULL,
-                             .gate = ending >= RELU_GATE ? gate : NULL,
-                             .thin = m <= 2 && !(variant & A_TRANSPOSED)};
-    kernels->product(&product, pack);
+    rumor_matmul_block matmul = {.m = m,
+                                 .n = n,
+                                 .k = k,
+                                 .a = rumor_matrix_dense(a, m, k, variant & A_TRANSPOSED),
+                                 .b = rumor_matrix_dense(b, k, n, variant & B_TRANSPOSED),
+                                 .c = c,
+                                 .c_stride = stride,
+                                 .addend = ending == ADDEND_AND_GELU ? gate : NULL,
+                                 .bias = ending == BIAS_AND_RELU ? bias : NULL,
+                                 .activation = activations[ending],
+                                 .memo = ending == ADDEND_AND_GELU ? memo : NULL,
+                                 .gate = ending >= RELU_GATE ? gate : NULL,
+                                 .thin = m <= 2 && !(variant & A_TRANSPOSED)};
+    kernels->matmul(&matmul, pack);
 
     bool ok = true;
     for (size_t i = 0; i < m; i++) {
         for (size_t j = 0; j < n; j++)
-            ok = ok && product_holds_at(&product, i, j);
+            ok = ok && matmul_holds_at(&matmul, i, j);
         ok = ok && isnan(c[i * stride + n]);
     }
     if (!ok)
@@ -99,50 +98,51 @@ static bool check_product(const rumor_kernels *kernels, size_t m, size_t n, size
     return ok;
 }
 
-bool check_products(const rumor_kernels *kernels) {
+bool check_matmuls(const rumor_kernels *kernels) {
     static const size_t shapes[][3] = {
         {1, 1, 1},     {2, 7, 3},   {3, 17, 129},  {4, 64, 128}, {5, 65, 2},   {6, 16, 9},
         {13, 10, 300}, {7, 257, 5}, {8, 333, 131}, {2, 37, 70},  {53, 135, 7},
     };
     for (size_t i = 0; i < RUMOR_COUNT(shapes); i++)
         for (unsigned variant = 0; variant < VARIANTS; variant++)
-            if (!check_product(kernels, shapes[i][0], shapes[i][1], shapes[i][2], variant))
+            if (!check_matmul(kernels, shapes[i][0], shapes[i][1], shapes[i][2], variant))
                 return false;
     return true;
 }
 
 /* x x', with each stage in two parts. */
-static bool check_symmetric_product(const rumor_kernels *kernels, size_t n, size_t k,
-                                    bool transposed) {
+static bool check_symmetric_matmul(const rumor_kernels *kernels, size_t n, size_t k,
+                                   bool transposed) {
     static _Alignas(64) float pack[RUMOR_PACK_FLOATS];
     float *x = random_floats(n * k, 1), *c = random_floats(n * n, 2);
-    rumor_product whole = {.m = n,
-                           .n = n,
-                           .k = k,
-                           .a = rumor_matrix_dense(x, n, k, transposed),
-                           .b = rumor_matrix_dense(x, k, n, !transposed),
-                           .c = c,
-                           .c_stride = n,
-                           .lower = true};
+    rumor_matmul_block whole = {.m = n,
+                                .n = n,
+                                .k = k,
+                                .a = rumor_matrix_dense(x, n, k, transposed),
+                                .b = rumor_matrix_dense(x, k, n, !transposed),
+                                .c = c,
+                                .c_stride = n,
+                                .lower = true};
     const size_t cuts[] = {0, n / 3, n};
     for (size_t i = 0; i < 2; i++) {
-        rumor_product rows = rumor_product_block(&whole, cuts[i], cuts[i + 1] - cuts[i], 0, n);
-        kernels->product(&rows, pack);
+        rumor_matmul_block rows =
+            rumor_matmul_sub_block(&whole, cuts[i], cuts[i + 1] - cuts[i], 0, n);
+        kernels->matmul(&rows, pack);
     }
     for (size_t i = 0; i < 2; i++)
         kernels->mirror(&(rumor_matmul){.n = n, .c = {c, 0}},
                         (rumor_part){.first = cuts[i], .end = cuts[i + 1]});
     bool ok = true;
     for (size_t i = 0; i < n * n; i++)
-        ok = ok && product_holds_at(&whole, i / n, i % n);
+        ok = ok && matmul_holds_at(&whole, i / n, i % n);
     free(x), free(c);
     return ok;
 }
 
-bool check_symmetric_products(const rumor_kernels *kernels) {
+bool check_symmetric_matmuls(const rumor_kernels *kernels) {
     static const size_t shapes[][2] = {{1, 4}, {5, 3}, {64, 9}, {67, 261}, {323, 5}};
     for (size_t i = 0; i < 2 * RUMOR_COUNT(shapes); i++)
-        if (!check_symmetric_product(kernels, shapes[i / 2][0], shapes[i / 2][1], i % 2))
+        if (!check_symmetric_matmul(kernels, shapes[i / 2][0], shapes[i / 2][1], i % 2))
             return false;
     return true;
 }

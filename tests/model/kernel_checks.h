@@ -5,8 +5,8 @@
 
 #include "model/compute/cpu/kernels.h"
 
-bool check_products(const rumor_kernels *kernels);
-bool check_symmetric_products(const rumor_kernels *kernels);
+bool check_matmuls(const rumor_kernels *kernels);
+bool check_symmetric_matmuls(const rumor_kernels *kernels);
 bool check_load_pixels(const rumor_kernels *kernels);
 bool check_sum_rows(const rumor_kernels *kernels);
 bool check_adamw(const rumor_kernels *kernels);
@@ -17,6 +17,6 @@ bool check_agreement(const rumor_kernels *kernels);
 /* Values in [-1, 1), in a block of exactly that size so that ASan sees an overrun. Free it. */
 float *random_floats(size_t count, uint64_t seed);
 /* Whether c[i, j] is what the formula gives. */
-bool product_holds_at(const rumor_product *product, size_t i, size_t j);
+bool matmul_holds_at(const rumor_matmul_block *matmul, size_t i, size_t j);
 /* Whether the calling thread turns subnormal results into zero. */
 bool flushes_to_zero(void);

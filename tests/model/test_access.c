@@ -148,7 +148,7 @@ static rumor_learner *updated_on(unsigned threads, const char *model, const char
     return learner;
 }
 
-/* The last two have products that go to BLIS. */
+/* The last two have matmuls that go to BLIS. */
 Test(access, an_update_does_not_depend_on_the_number_of_threads) {
     static const char *const cases[][2] = {{"mlp:333,301", "adamw"}, {"mlp:333,301", "sgd"},
                                            {"mlp:333,301", "muon"},  {"mlp:787,130,401", "muon"},

@@ -49,7 +49,7 @@ static void check_matmul(size_t m, size_t n, size_t k) {
         op.a_transposed = layout & 1;
         op.b_transposed = layout & 2;
         ops->matmul(device, &op);
-        rumor_product wanted = {
+        rumor_matmul_block wanted = {
             .k = k,
             .a = rumor_matrix_dense(ops->map(device, op.a, m * k), m, k, op.a_transposed),
             .b = rumor_matrix_dense(ops->map(device, op.b, k * n), k, n, op.b_transposed),
@@ -60,20 +60,20 @@ static void check_matmul(size_t m, size_t n, size_t k) {
             .addend = ops->map(device, op.addend, m * n)};
         bool ok = true;
         for (size_t at = 0; at < m * n; at += 23) /* Prime, so it meets every row and column. */
-            ok = ok && product_holds_at(&wanted, at / n, at % n);
+            ok = ok && matmul_holds_at(&wanted, at / n, at % n);
         cr_assert(ok, "layout %d", layout);
     }
 }
 
-Test(backend, a_product_split_by_rows_matches_the_formula) {
+Test(backend, a_matmul_split_by_rows_matches_the_formula) {
     check_matmul(301, 70, 131);
 }
 
-Test(backend, a_product_split_by_columns_matches_the_formula) {
+Test(backend, a_matmul_split_by_columns_matches_the_formula) {
     check_matmul(70, 301, 131);
 }
 
-Test(backend, a_product_large_enough_for_blis_matches_the_formula) {
+Test(backend, a_matmul_large_enough_for_blis_matches_the_formula) {
     check_matmul(515, 519, 257);
 }
 

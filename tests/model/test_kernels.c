@@ -15,11 +15,11 @@ static void check_every_table(bool (*check)(const rumor_kernels *)) {
 }
 
 Test(kernels, products_match_the_formula_in_every_layout) {
-    check_every_table(check_products);
+    check_every_table(check_matmuls);
 }
 
-Test(kernels, a_lower_triangle_and_its_mirror_make_a_symmetric_product) {
-    check_every_table(check_symmetric_products);
+Test(kernels, a_lower_triangle_and_its_mirror_make_a_symmetric_matmul) {
+    check_every_table(check_symmetric_matmuls);
 }
 
 Test(kernels, pixels_are_divided_by_255_exactly) {

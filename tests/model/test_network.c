@@ -43,7 +43,7 @@ static void compare_gradients(rumor_network *network, const rumor_batch *batch) 
         /* A kink between the two puts their mean off by at most half their difference. */
         double doubt = fabs(above - below) / 2, slope = (above + below) / 2;
         double gradient =
-            network->device->ops->map(network->device, network->plan.gradients, count)[i];
+            network->device->ops->map(network->device, network->graph.gradients, count)[i];
         cr_assert_float_eq(gradient, slope, 3e-4 + doubt, "weight %zu: %g, not %g", i, gradient,
                            slope);
         checked += doubt < 0.05 * fabs(slope);
@@ -63,7 +63,7 @@ static void check_gradients(const char *model, size_t class_count, float dropout
         schema.input = RUMOR_INPUT_TOKENS, schema.shape = (rumor_shape){1, {LENGTH}};
     cr_assert_eq(rumor_design_fit(&design, &schema, &err), RUMOR_OK);
     cr_assert_eq(rumor_backend_cpu.open(&(rumor_device_config){0}, &device, &err), RUMOR_OK);
-    cr_assert_eq(rumor_network_plan(&network, &design, &err), RUMOR_OK);
+    cr_assert_eq(rumor_network_graph(&network, &design, &err), RUMOR_OK);
     cr_assert_eq(rumor_network_alloc(&network, device, &err), RUMOR_OK);
     rumor_network_initialize(&network, 3);
     rumor_random rng = {1};
@@ -158,7 +158,7 @@ Test(network, a_sequence_that_no_batch_can_hold_is_blamed_on_its_length) {
         .input = RUMOR_INPUT_TOKENS, .outputs = 256, .samples = 1, .length = 30000};
     cr_assert_eq(rumor_spec_parse("gpt:context=30000,layers=1,mlp=65536", &design.spec, &err),
                  RUMOR_OK);
-    cr_assert_eq(rumor_network_plan(&network, &design, &err), RUMOR_BAD_INPUT);
+    cr_assert_eq(rumor_network_graph(&network, &design, &err), RUMOR_BAD_INPUT);
     cr_assert(strstr(err.message, "30000 tokens is too long"), "%s", err.message);
 }
 

@@ -1,4 +1,4 @@
-/* The CPU's table of operations. It hands their work to the crew's kernels, and does itself what
+/* The CPU's table of operations. It hands their work to the context's kernels, and does itself what
  * is too small for threads or vectors to pay. */
 #include <math.h>
 #include <stdlib.h>
@@ -14,12 +14,12 @@ enum {
     FEW_ROWS = 2,
 };
 
-static rumor_crew *crew_of(rumor_device *device) {
-    return (rumor_crew *)device;
+static rumor_cpu_context *context_of(rumor_device *device) {
+    return (rumor_cpu_context *)device;
 }
 
 static const rumor_kernels *kernels_of(rumor_device *device) {
-    return crew_of(device)->kernels;
+    return context_of(device)->kernels;
 }
 
 static rumor_work_order by_rows(rumor_kernel *kernel, const void *op, size_t rows, size_t width) {
@@ -29,11 +29,11 @@ static rumor_work_order by_rows(rumor_kernel *kernel, const void *op, size_t row
 
 static void share_rows(rumor_device *device, rumor_kernel *kernel, const void *op, size_t rows,
                        size_t width) {
-    rumor_crew_share(crew_of(device), by_rows(kernel, op, rows, width), 1);
+    rumor_cpu_context_share(context_of(device), by_rows(kernel, op, rows, width), 1);
 }
 
 static void share_values(rumor_device *device, rumor_kernel *kernel, const void *op, size_t count) {
-    rumor_crew_share(crew_of(device), by_rows(kernel, op, count, 1), RUMOR_LINE_FLOATS);
+    rumor_cpu_context_share(context_of(device), by_rows(kernel, op, count, 1), RUMOR_LINE_FLOATS);
 }
 
 /* Accepts no buffer. */
@@ -46,7 +46,7 @@ static void add_into(rumor_buffer buffer, const float *restrict values, size_t c
 static rumor_status cpu_alloc(rumor_device *device, size_t count, rumor_buffer *out,
                               rumor_error *err) {
     /* Linux would grant more than it has, and kill the process once that is used. */
-    uint64_t needed = crew_of(device)->buffer_bytes += count * sizeof(float);
+    uint64_t needed = context_of(device)->buffer_bytes += count * sizeof(float);
     uint64_t installed = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
     *out = (rumor_buffer){0};
     if (needed > installed)
@@ -55,7 +55,7 @@ static rumor_status cpu_alloc(rumor_device *device, size_t count, rumor_buffer *
                           "%.1f; a smaller --batch with --accumulate may help",
                           (double)needed / 1e9, (double)installed / 1e9);
     float *values;
-    rumor_status status = rumor_crew_alloc(count, &values, err);
+    rumor_status status = rumor_cpu_context_alloc(count, &values, err);
     *out = (rumor_buffer){.memory = values};
     return status;
 }
@@ -72,13 +72,14 @@ static float *cpu_map(rumor_device *device, rumor_buffer buffer, size_t count) {
 
 static rumor_status cpu_prepare_convolution(rumor_device *device, const rumor_convolution *op,
                                             rumor_error *err) {
-    return rumor_crew_reserve(crew_of(device), kernels_of(device)->convolution_needs(op), err);
+    return rumor_cpu_context_reserve(context_of(device), kernels_of(device)->convolution_needs(op),
+                                     err);
 }
 
 static rumor_status cpu_prepare_attention(rumor_device *device, const rumor_attention *op,
                                           rumor_error *err) {
     rumor_needs needs = {.scratch = rumor_attention_scratch(op)};
-    return rumor_crew_reserve(crew_of(device), needs, err);
+    return rumor_cpu_context_reserve(context_of(device), needs, err);
 }
 
 static void cpu_load_pixels(rumor_device *device, size_t rows, size_t features,
@@ -112,23 +113,23 @@ static void cpu_copy_rows(rumor_device *device, const rumor_row_copy *op) {
 
 typedef struct {
     const rumor_kernels *kernels;
-    rumor_product whole;
+    rumor_matmul_block whole;
     bool by_blis;
     bool by_rows; /* Else by columns. */
-} product_job;
+} matmul_job;
 
 static void multiply_part(const void *context, rumor_part part) {
-    const product_job *job = context;
-    const rumor_product *whole = &job->whole;
+    const matmul_job *job = context;
+    const rumor_matmul_block *whole = &job->whole;
     size_t length = part.end - part.first;
-    rumor_product block = job->by_rows
-                              ? rumor_product_block(whole, part.first, length, 0, whole->n)
-                              : rumor_product_block(whole, 0, whole->m, part.first, length);
+    rumor_matmul_block block = job->by_rows
+                                   ? rumor_matmul_sub_block(whole, part.first, length, 0, whole->n)
+                                   : rumor_matmul_sub_block(whole, 0, whole->m, part.first, length);
     if (job->by_blis) {
-        rumor_blis_product(&block);
-        job->kernels->finish_product(&block);
+        rumor_blis_matmul(&block);
+        job->kernels->finish_matmul(&block);
     } else {
-        job->kernels->product(&block, part.scratch);
+        job->kernels->matmul(&block, part.scratch);
     }
 }
 
@@ -139,33 +140,33 @@ static size_t row_by_area(size_t item, size_t n) {
 }
 
 static void multiply_lower_part(const void *context, rumor_part part) {
-    const product_job *job = context;
+    const matmul_job *job = context;
     size_t n = job->whole.n, first = row_by_area(part.first, n), end = row_by_area(part.end, n);
-    rumor_product block = rumor_product_block(
+    rumor_matmul_block block = rumor_matmul_sub_block(
         &job->whole, first, end - first, 0, rumor_min(rumor_round_up(end, RUMOR_TILE_COLUMNS), n));
     block.lower = true;
-    job->kernels->product(&block, part.scratch);
+    job->kernels->matmul(&block, part.scratch);
 }
 
 static void multiply_symmetric(rumor_device *device, const rumor_matmul *op,
-                               const product_job *job) {
+                               const matmul_job *job) {
     rumor_work_order half = {.kernel = multiply_lower_part,
                              .op = job,
                              .items = op->n,
                              .flops = (uint64_t)op->n * op->n * op->k};
-    rumor_crew_share(crew_of(device), half, 1);
+    rumor_cpu_context_share(context_of(device), half, 1);
     share_rows(device, job->kernels->mirror, op, op->n, op->n / 4);
 }
 
-/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --products` shows
- * where. It also leads on products of a few rows, but they take microseconds and some builds of
+/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --matmuls` shows
+ * where. It also leads on matmuls of a few rows, but they take microseconds and some builds of
  * BLIS 0.9 call malloc each time, so those stay with our kernel. */
-static bool suits_blis(const rumor_product *product) {
-    return product->m >= 512 && product->n >= 512 && product->k >= 256;
+static bool suits_blis(const rumor_matmul_block *matmul) {
+    return matmul->m >= 512 && matmul->n >= 512 && matmul->k >= 256;
 }
 
 static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
-    product_job job = {
+    matmul_job job = {
         .kernels = kernels_of(device),
         .whole = {.m = op->m,
                   .n = op->n,
@@ -187,40 +188,43 @@ static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
         return;
     }
     job.by_blis = suits_blis(&job.whole);
-    /* A product of few rows takes as long as reading b does. */
+    /* A matmul of few rows takes as long as reading b does. */
     rumor_work_order order = {.kernel = multiply_part,
                               .op = &job,
                               .items = job.by_rows ? op->m : op->n,
                               .flops = (uint64_t)(2 * op->m + VALUE_FLOPS / 2) * op->n * op->k};
 
-    rumor_crew_share(crew_of(device), order, job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS);
+    rumor_cpu_context_share(context_of(device), order,
+                            job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS);
 }
 
 static void cpu_sum_rows(rumor_device *device, const rumor_row_sum *op) {
     rumor_work_order order = by_rows(kernels_of(device)->sum_rows, op, op->rows, op->columns / 4);
-    add_into(op->sums, rumor_crew_reduce(crew_of(device), order, op->columns), op->columns);
+    add_into(op->sums, rumor_cpu_context_reduce(context_of(device), order, op->columns),
+             op->columns);
 }
 
 static rumor_work_order by_images(rumor_device *device, const rumor_convolution *op,
                                   bool backwards) {
-    const rumor_crew *crew = crew_of(device);
-    crew->kernels->pack_filters(op, backwards, crew->shared.values);
+    const rumor_cpu_context *cpu = context_of(device);
+    cpu->kernels->pack_filters(op, backwards, cpu->shared.values);
     uint64_t weights = (uint64_t)op->size * op->size * op->inputs * op->outputs;
-    return (rumor_work_order){.kernel = backwards ? crew->kernels->convolution_back
-                                                  : crew->kernels->convolution,
+    return (rumor_work_order){.kernel = backwards ? cpu->kernels->convolution_back
+                                                  : cpu->kernels->convolution,
                               .op = op,
                               .items = op->samples,
                               .flops = 2 * weights * op->samples * op->height * op->width,
-                              .shared = crew->shared.values};
+                              .shared = cpu->shared.values};
 }
 
 static void cpu_convolution(rumor_device *device, const rumor_convolution *op) {
-    rumor_crew_share(crew_of(device), by_images(device, op, false), 1);
+    rumor_cpu_context_share(context_of(device), by_images(device, op, false), 1);
 }
 
 static void cpu_convolution_back(rumor_device *device, const rumor_convolution *op) {
     size_t width = kernels_of(device)->convolution_needs(op).sums;
-    const float *sums = rumor_crew_reduce(crew_of(device), by_images(device, op, true), width);
+    const float *sums =
+        rumor_cpu_context_reduce(context_of(device), by_images(device, op, true), width);
     kernels_of(device)->unpack_filter_sums(op, sums);
 }
 
@@ -228,7 +232,7 @@ static void find_statistics(rumor_device *device, const rumor_batch_norm *op) {
     size_t channels = op->channels;
     rumor_work_order order = by_rows(kernels_of(device)->channel_moments, op, op->rows, channels);
     const float *sums =
-        op->training ? rumor_crew_reduce(crew_of(device), order, 2 * channels) : NULL;
+        op->training ? rumor_cpu_context_reduce(context_of(device), order, 2 * channels) : NULL;
     float *running_mean = rumor_floats(op->running_mean), rows = (float)op->rows;
     float *running_variance = rumor_floats(op->running_variance);
     for (size_t j = 0; j < channels; j++) {
@@ -253,10 +257,10 @@ static void cpu_batch_norm(rumor_device *device, const rumor_batch_norm *op) {
 
 static void cpu_batch_norm_back(rumor_device *device, const rumor_batch_norm *op) {
     size_t channels = op->channels;
-    rumor_work_order order = by_rows(kernels_of(device)->channel_slopes, op, op->rows, channels);
-    order.shared = rumor_crew_reduce(crew_of(device), order, 2 * channels);
+    rumor_work_order order = by_rows(kernels_of(device)->channel_gradients, op, op->rows, channels);
+    order.shared = rumor_cpu_context_reduce(context_of(device), order, 2 * channels);
     order.kernel = kernels_of(device)->batch_norm_back;
-    rumor_crew_share(crew_of(device), order, 1);
+    rumor_cpu_context_share(context_of(device), order, 1);
     add_into(op->d_weight, order.shared, channels);
     add_into(op->d_bias, order.shared + channels, channels);
 }
@@ -276,7 +280,7 @@ static void cpu_layer_norm(rumor_device *device, const rumor_layer_norm *op) {
 
 static void cpu_layer_norm_back(rumor_device *device, const rumor_layer_norm *op) {
     rumor_work_order order = by_rows(kernels_of(device)->layer_norm_back, op, op->rows, op->width);
-    const float *sums = rumor_crew_reduce(crew_of(device), order, 2 * op->width);
+    const float *sums = rumor_cpu_context_reduce(context_of(device), order, 2 * op->width);
     add_into(op->d_weight, sums, op->width);
     add_into(op->d_bias, sums + op->width, op->width);
 }
@@ -309,7 +313,7 @@ static void share_heads(rumor_device *device, rumor_kernel *kernel, const rumor_
                               .op = op,
                               .items = op->samples * op->kv_heads,
                               .flops = 4 * scores * op->head_size};
-    rumor_crew_share(crew_of(device), order, 1);
+    rumor_cpu_context_share(context_of(device), order, 1);
 }
 
 static void cpu_attention(rumor_device *device, const rumor_attention *op) {
@@ -358,7 +362,7 @@ static void cpu_blend(rumor_device *device, const rumor_blend *op) {
 
 static void cpu_rescale(rumor_device *device, const rumor_rescale *op) {
     rumor_work_order order = by_rows(kernels_of(device)->sum_squares, op, op->count, 1);
-    float length = sqrtf(*rumor_crew_reduce(crew_of(device), order, 1));
+    float length = sqrtf(*rumor_cpu_context_reduce(context_of(device), order, 1));
     float scale = op->norm / (length < 1e-7F ? 1e-7F : length);
     if (!(op->only_down && scale >= 1))
         cpu_blend(
@@ -372,8 +376,8 @@ static void cpu_adamw(rumor_device *device, const rumor_adamw *op) {
 
 const rumor_backend rumor_backend_cpu = {
     .name = "cpu",
-    .open = rumor_crew_open,
-    .close = rumor_crew_close,
+    .open = rumor_cpu_context_open,
+    .close = rumor_cpu_context_close,
     .alloc = cpu_alloc,
     .release = cpu_release,
     .map = cpu_map,

@@ -41,23 +41,23 @@ const char *rumor_blis_start(void) {
     return bli_arch_string(bli_arch_query_id());
 }
 
-void rumor_blis_product(const rumor_product *product) {
+void rumor_blis_matmul(const rumor_matmul_block *matmul) {
     /* Our pool has split the work already; a stray OMP_NUM_THREADS must not split it again. */
     rntm_t one_thread = BLIS_RNTM_INITIALIZER;
     bli_rntm_set_num_threads(1, &one_thread);
     /* Its kernels for thin blocks add in another order, and a block is thinner the more threads
-     * share the product. */
+     * share the matmul. */
     bli_rntm_disable_l3_sup(&one_thread);
 
     /* Before version 1.0, BLIS declares its inputs without const. */
-    const rumor_matrix *a = &product->a, *b = &product->b;
-    float one = 1, kept = product->addend ? 1 : 0;
-    for (size_t i = 0; product->addend && product->addend != product->c && i < product->m; i++)
-        memcpy(product->c + i * product->c_stride, product->addend + i * product->c_stride,
-               product->n * sizeof(float));
-    bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, (dim_t)product->m, (dim_t)product->n,
-                 (dim_t)product->k, &one, (float *)a->values, (inc_t)a->row_stride,
+    const rumor_matrix *a = &matmul->a, *b = &matmul->b;
+    float one = 1, kept = matmul->addend ? 1 : 0;
+    for (size_t i = 0; matmul->addend && matmul->addend != matmul->c && i < matmul->m; i++)
+        memcpy(matmul->c + i * matmul->c_stride, matmul->addend + i * matmul->c_stride,
+               matmul->n * sizeof(float));
+    bli_sgemm_ex(BLIS_NO_TRANSPOSE, BLIS_NO_TRANSPOSE, (dim_t)matmul->m, (dim_t)matmul->n,
+                 (dim_t)matmul->k, &one, (float *)a->values, (inc_t)a->row_stride,
                  (inc_t)a->column_stride, (float *)b->values, (inc_t)b->row_stride,
-                 (inc_t)b->column_stride, &kept, product->c, (inc_t)product->c_stride, 1, NULL,
+                 (inc_t)b->column_stride, &kept, matmul->c, (inc_t)matmul->c_stride, 1, NULL,
                  &one_thread);
 }

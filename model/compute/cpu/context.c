@@ -24,7 +24,7 @@ static size_t whole_lines(size_t count) {
 }
 
 /* Writing the zeros now means that no step meets a page fault. */
-rumor_status rumor_crew_alloc(size_t count, float **out, rumor_error *err) {
+rumor_status rumor_cpu_context_alloc(size_t count, float **out, rumor_error *err) {
     size_t bytes = whole_lines(rumor_max(count, 1)) * sizeof(float);
     *out = aligned_alloc(RUMOR_LINE_FLOATS * sizeof(float), bytes);
     if (!*out)
@@ -42,13 +42,14 @@ static rumor_status grow(rumor_reserve *reserve, size_t parts, size_t count, rum
         return RUMOR_OK;
     free(reserve->values);
     reserve->count = count;
-    return rumor_crew_alloc(count, &reserve->values, err);
+    return rumor_cpu_context_alloc(count, &reserve->values, err);
 }
 
-rumor_status rumor_crew_reserve(rumor_crew *crew, rumor_needs needs, rumor_error *err) {
-    RUMOR_TRY(grow(&crew->scratch, crew->threads, needs.scratch, err));
-    RUMOR_TRY(grow(&crew->shared, 1, needs.shared, err));
-    return grow(&crew->sums, MOST_SLICES, needs.sums, err);
+rumor_status rumor_cpu_context_reserve(rumor_cpu_context *cpu, rumor_needs needs,
+                                       rumor_error *err) {
+    RUMOR_TRY(grow(&cpu->scratch, cpu->threads, needs.scratch, err));
+    RUMOR_TRY(grow(&cpu->shared, 1, needs.shared, err));
+    return grow(&cpu->sums, MOST_SLICES, needs.sums, err);
 }
 
 static unsigned choose_threads(const rumor_device_config *config) {
@@ -58,45 +59,45 @@ static unsigned choose_threads(const rumor_device_config *config) {
     return (unsigned)rumor_clamp(config->step_flops / STEP_FLOPS_PER_THREAD, 1, most);
 }
 
-static rumor_status start(rumor_crew *crew, rumor_error *err) {
-    rumor_set_float_mode(crew->callers_float_mode | RUMOR_FLUSH_TO_ZERO); /* Workers inherit it. */
-    RUMOR_TRY(rumor_pool_new(crew->threads, &crew->pool, err));
-    snprintf(crew->device.details, sizeof crew->device.details, "%u thread%s, %s, BLIS %s",
-             crew->threads, crew->threads == 1 ? "" : "s", crew->kernels->name, rumor_blis_start());
-    return rumor_crew_reserve(crew, (rumor_needs){.scratch = RUMOR_PACK_FLOATS, .sums = LEAST_SUMS},
-                              err);
+static rumor_status start(rumor_cpu_context *cpu, rumor_error *err) {
+    rumor_set_float_mode(cpu->callers_float_mode | RUMOR_FLUSH_TO_ZERO); /* Workers inherit it. */
+    RUMOR_TRY(rumor_pool_new(cpu->threads, &cpu->pool, err));
+    snprintf(cpu->device.details, sizeof cpu->device.details, "%u thread%s, %s, BLIS %s",
+             cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name, rumor_blis_start());
+    return rumor_cpu_context_reserve(
+        cpu, (rumor_needs){.scratch = RUMOR_PACK_FLOATS, .sums = LEAST_SUMS}, err);
 }
 
-rumor_status rumor_crew_open(const rumor_device_config *config, rumor_device **out,
-                             rumor_error *err) {
+rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_device **out,
+                                    rumor_error *err) {
     *out = NULL;
-    rumor_crew *crew = malloc(sizeof *crew);
-    if (!crew)
+    rumor_cpu_context *cpu = malloc(sizeof *cpu);
+    if (!cpu)
         return rumor_out_of_memory(err);
-    *crew = (rumor_crew){.device = {.ops = &rumor_backend_cpu, .full_precision = true},
-                         .kernels = rumor_kernels_supported(0),
-                         .threads = choose_threads(config),
-                         .callers_float_mode = rumor_float_mode()};
-    rumor_status status = start(crew, err);
+    *cpu = (rumor_cpu_context){.device = {.ops = &rumor_backend_cpu, .full_precision = true},
+                               .kernels = rumor_kernels_supported(0),
+                               .threads = choose_threads(config),
+                               .callers_float_mode = rumor_float_mode()};
+    rumor_status status = start(cpu, err);
     if (status == RUMOR_OK)
-        *out = &crew->device;
+        *out = &cpu->device;
     else
-        rumor_crew_close(&crew->device);
+        rumor_cpu_context_close(&cpu->device);
     return status;
 }
 
-void rumor_crew_close(rumor_device *device) {
-    rumor_crew *crew = (rumor_crew *)device;
-    rumor_pool_free(crew->pool);
-    rumor_set_float_mode(crew->callers_float_mode);
-    free(crew->scratch.values);
-    free(crew->shared.values);
-    free(crew->sums.values);
-    free(crew);
+void rumor_cpu_context_close(rumor_device *device) {
+    rumor_cpu_context *cpu = (rumor_cpu_context *)device;
+    rumor_pool_free(cpu->pool);
+    rumor_set_float_mode(cpu->callers_float_mode);
+    free(cpu->scratch.values);
+    free(cpu->shared.values);
+    free(cpu->sums.values);
+    free(cpu);
 }
 
 typedef struct {
-    const rumor_crew *crew;
+    const rumor_cpu_context *cpu;
     rumor_work_order order;
     size_t run;   /* Items for each task. */
     size_t width; /* Sums for each task. */
@@ -104,12 +105,11 @@ typedef struct {
 
 static void run_task(const void *context, size_t index, unsigned thread) {
     const job *j = context;
-    const rumor_crew *crew = j->crew;
+    const rumor_cpu_context *cpu = j->cpu;
     rumor_part part = {.first = index * j->run,
                        .end = rumor_min((index + 1) * j->run, j->order.items),
-                       .scratch =
-                           crew->scratch.values + crew->scratch.count / crew->threads * thread,
-                       .sums = crew->sums.values + index * j->width,
+                       .scratch = cpu->scratch.values + cpu->scratch.count / cpu->threads * thread,
+                       .sums = cpu->sums.values + index * j->width,
                        .shared = j->order.shared};
     memset(part.sums, 0, j->width * sizeof(float));
     j->order.kernel(j->order.op, part);
@@ -120,19 +120,20 @@ static size_t run_job(job j, size_t unit, size_t most_tasks) {
     size_t tasks = rumor_clamp(j.order.flops / FLOPS_PER_TASK, 1, most_tasks);
     j.run = rumor_divide_up(rumor_divide_up(j.order.items, unit), tasks) * unit;
     tasks = rumor_divide_up(j.order.items, j.run);
-    rumor_pool_run(j.crew->pool, run_task, &j, tasks);
+    rumor_pool_run(j.cpu->pool, run_task, &j, tasks);
     return tasks;
 }
 
-void rumor_crew_share(const rumor_crew *crew, rumor_work_order order, size_t unit) {
+void rumor_cpu_context_share(const rumor_cpu_context *cpu, rumor_work_order order, size_t unit) {
     if (order.items > 0)
-        run_job((job){.crew = crew, .order = order}, unit, crew->threads);
+        run_job((job){.cpu = cpu, .order = order}, unit, cpu->threads);
 }
 
-const float *rumor_crew_reduce(const rumor_crew *crew, rumor_work_order order, size_t width) {
-    job j = {.crew = crew, .order = order, .width = whole_lines(width)};
-    size_t slices = run_job(j, 1, rumor_min(MOST_SLICES, crew->sums.count / j.width));
-    float *restrict sums = crew->sums.values;
+const float *rumor_cpu_context_reduce(const rumor_cpu_context *cpu, rumor_work_order order,
+                                      size_t width) {
+    job j = {.cpu = cpu, .order = order, .width = whole_lines(width)};
+    size_t slices = run_job(j, 1, rumor_min(MOST_SLICES, cpu->sums.count / j.width));
+    float *restrict sums = cpu->sums.values;
     for (size_t slice = 1; slice < slices; slice++)
         for (size_t i = 0; i < width; i++)
             sums[i] += sums[slice * j.width + i];

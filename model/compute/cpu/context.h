@@ -20,7 +20,7 @@ typedef struct {
     rumor_reserve shared, sums;
     uint64_t callers_float_mode;
     uint64_t buffer_bytes; /* Ever handed out. */
-} rumor_crew;
+} rumor_cpu_context;
 
 /* `items` to go through, at a cost of about `flops` in all. */
 typedef struct {
@@ -31,16 +31,17 @@ typedef struct {
     const float *shared;
 } rumor_work_order;
 
-/* The caller owns `*out`, a rumor_crew; it is NULL after a failure. */
-rumor_status rumor_crew_open(const rumor_device_config *config, rumor_device **out,
-                             rumor_error *err);
-void rumor_crew_close(rumor_device *device);
+/* The caller owns `*out`, a rumor_cpu_context; it is NULL after a failure. */
+rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_device **out,
+                                    rumor_error *err);
+void rumor_cpu_context_close(rumor_device *device);
 /* Grows the working memory, if need be. */
-rumor_status rumor_crew_reserve(rumor_crew *crew, rumor_needs needs, rumor_error *err);
+rumor_status rumor_cpu_context_reserve(rumor_cpu_context *cpu, rumor_needs needs, rumor_error *err);
 /* Zeroed, and aligned to a cache line. Free it. */
-rumor_status rumor_crew_alloc(size_t count, float **out, rumor_error *err);
+rumor_status rumor_cpu_context_alloc(size_t count, float **out, rumor_error *err);
 
 /* Each task gets a run of items that starts at a multiple of `unit`. */
-void rumor_crew_share(const rumor_crew *crew, rumor_work_order order, size_t unit);
+void rumor_cpu_context_share(const rumor_cpu_context *cpu, rumor_work_order order, size_t unit);
 /* Returns the `width` sums over all items, which are valid until the next reduction. */
-const float *rumor_crew_reduce(const rumor_crew *crew, rumor_work_order order, size_t width);
+const float *rumor_cpu_context_reduce(const rumor_cpu_context *cpu, rumor_work_order order,
+                                      size_t width);

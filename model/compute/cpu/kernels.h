@@ -6,7 +6,7 @@
 #include "model/compute/operations.h"
 
 enum {
-    RUMOR_TILE_ROWS = 6,     /* A product is fastest if m is a multiple of this, */
+    RUMOR_TILE_ROWS = 6,     /* A matmul is fastest if m is a multiple of this, */
     RUMOR_TILE_COLUMNS = 64, /* and n of this, with every instruction set. */
     RUMOR_LINE_FLOATS = 16,  /* In a cache line. */
     RUMOR_PACK_FLOATS = 80 << 10,
@@ -34,13 +34,13 @@ typedef struct {
     float *c;
     size_t c_stride; /* Between rows, of the addend, the memo and the gate too. */
     const float *addend, *bias;
-    rumor_activation activation;
-    float *memo; /* The GELU's slope. */
+    rumor_activation_fn activation;
+    float *memo; /* The GELU's derivative. */
     const float *gate;
     bool thin;  /* A row or two of an a that is not transposed: too few to repay packing b. */
     bool lower; /* Only the elements (i, j) with j <= i + diagonal are wanted. */
     ptrdiff_t diagonal;
-} rumor_product;
+} rumor_matmul_block;
 
 /* One task's share of an operation. */
 typedef struct {
@@ -61,9 +61,9 @@ typedef struct {
 typedef struct {
     const char *name;
     /* `pack` is scratch space of RUMOR_PACK_FLOATS, aligned to 64 bytes. */
-    void (*product)(const rumor_product *product, float *pack);
+    void (*matmul)(const rumor_matmul_block *matmul, float *pack);
     /* Only the bias, activation and gate, for a `c` that was multiplied elsewhere. */
-    void (*finish_product)(const rumor_product *product);
+    void (*finish_matmul)(const rumor_matmul_block *matmul);
     void (*load_pixels)(size_t rows, size_t features, const uint8_t *const *pixels, float *out);
 
     /* By samples. The weights are packed into `shared` once, and the sums become the gradients. */
@@ -79,8 +79,8 @@ typedef struct {
     rumor_kernel *sum_rows;        /* Sums [columns]. */
     rumor_kernel *channel_moments; /* Of a batch norm. Sums [2, channels] about the first row. */
     rumor_kernel *batch_norm;
-    rumor_kernel *channel_slopes;  /* Of a batch norm. Sums its d_weight and d_bias, */
-    rumor_kernel *batch_norm_back; /* which are shared here. */
+    rumor_kernel *channel_gradients; /* Of a batch norm. Sums its d_weight and d_bias, */
+    rumor_kernel *batch_norm_back;   /* which are shared here. */
     rumor_kernel *layer_norm;
     rumor_kernel *layer_norm_back; /* Sums d_weight and d_bias. */
     rumor_kernel *rotate, *cross_entropy;
@@ -107,10 +107,10 @@ static inline rumor_matrix rumor_matrix_dense(const float *values, size_t rows, 
 }
 
 /* Rows [row, row + m) and columns [column, column + n) of `whole`. */
-static inline rumor_product rumor_product_block(const rumor_product *whole, size_t row, size_t m,
-                                                size_t column, size_t n) {
+static inline rumor_matmul_block rumor_matmul_sub_block(const rumor_matmul_block *whole, size_t row,
+                                                        size_t m, size_t column, size_t n) {
     size_t corner = row * whole->c_stride + column;
-    rumor_product block = *whole;
+    rumor_matmul_block block = *whole;
     block.m = m;
     block.n = n;
     block.a.values += row * whole->a.row_stride;

@@ -198,8 +198,8 @@ rumor_status rumor_gpu_open(const rumor_gpu_driver *driver, size_t index,
         close_gpu(&gpu->device);
         return rumor_wrap(err, "%s", info->name);
     }
-    for (size_t i = 0; i < RUMOR_FLIGHTS; i++)
-        gpu->boxes[i].memory.handle = gpu->link->boxes[i].device;
+    for (size_t i = 0; i < RUMOR_SLOTS; i++)
+        gpu->slots[i].memory.handle = gpu->link->slots[i].device;
     *out = gpu;
     return RUMOR_OK;
 }

@@ -22,10 +22,10 @@ static void test_loads(rumor_trial *t, const size_t *n) {
     t->ops->zero(t->device, n[0], VALUES(n[0]));
 }
 
-/* The three products of a layer, and its bias's gradient. */
+/* The three matmuls of a layer, and its bias's gradient. */
 static void test_dense(rumor_trial *t, const size_t *sizes) {
     size_t m = sizes[0], n = sizes[1], k = sizes[2];
-    rumor_activation activation = (rumor_activation)sizes[3];
+    rumor_activation_fn activation = (rumor_activation_fn)sizes[3];
     rumor_buffer x = VALUES(m * k), w = EXACT(k * n), y = VALUES(m * n), d_y = VALUES(m * n);
     rumor_buffer memo = activation == RUMOR_GELU ? rumor_trial_opaque(t, VALUES(m * n)) : NONE;
     t->ops->matmul(t->device, &(rumor_matmul){m, n, k, x, w, y, .bias = EXACT(n),
@@ -190,11 +190,11 @@ static void test_optimizers(rumor_trial *t, const size_t *n) {
                         &(rumor_rescale){n[0], i % 2 ? 1e4F : 0.5F, i / 2, .x = EXACT(n[0])});
 }
 
-/* The same commands with new numbers, often enough for every box's graph to be replayed. */
+/* The same commands with new numbers, often enough for every slot's graph to be replayed. */
 static void test_steps(rumor_trial *t, const size_t *sizes) {
     size_t n = sizes[0];
     rumor_buffer x = EXACT(n * n), y = EXACT(n * n), sum = EXACT(n * n);
-    for (unsigned step = 0; step < 4 * RUMOR_FLIGHTS; step++) {
+    for (unsigned step = 0; step < 4 * RUMOR_SLOTS; step++) {
         for (size_t i = 0; i < n * n; i++)
             t->staging[i] = (float)rumor_random_below(&t->rng, 5) - 2;
         t->ops->load_values(t->device, n * n, t->staging, x);
@@ -208,7 +208,7 @@ static void test_steps(rumor_trial *t, const size_t *sizes) {
 
 enum {
     BF16 = RUMOR_FAST_BF16,
-    LIBRARY = RUMOR_FAST_PRODUCTS | RUMOR_FAST_FUSION,
+    LIBRARY = RUMOR_FAST_MATMULS | RUMOR_FAST_FUSION,
     QUICK = RUMOR_CASE_QUICK,
 };
 

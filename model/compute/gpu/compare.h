@@ -61,6 +61,6 @@ typedef struct {
  */
 rumor_status rumor_comparer_open(rumor_comparer *comparer, rumor_device *gpu, rumor_error *err);
 void rumor_comparer_close(rumor_comparer *comparer);
-/* Fails only if a device does. `rounded` allows for products in TF32. */
+/* Fails only if a device does. `rounded` allows for matmuls in TF32. */
 rumor_status rumor_compare(rumor_comparer *comparer, const rumor_case *which, bool narrow,
                            bool rounded, rumor_comparison *out, rumor_error *err);

@@ -1,4 +1,4 @@
-/* Convolutions as products with the unfolded patches, of as many samples at a time as fit. */
+/* Convolutions as matmuls with the unfolded patches, of as many samples at a time as fit. */
 #include "model/compute/gpu/gpu.h"
 
 enum { MOST_PATCH_VALUES = 1 << 25 }; /* Unless one sample has more. */

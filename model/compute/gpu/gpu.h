@@ -1,13 +1,13 @@
 /* model/compute/gpu/gpu.h: the back end that serves both drivers. Private to this folder.
  *
- * Operations only write commands into the flight being built. The first failure is kept, and from
- * then on nothing is sent and all that is read is NaN. */
+ * Operations only write commands into the submission being built. The first failure is kept, and
+ * from then on nothing is sent and all that is read is NaN. */
 #pragma once
 
 #include "base/util.h"
 #include "model/compute/gpu/driver.h"
 
-enum { RUMOR_MAX_COMMANDS = 8192, RUMOR_MAX_DELIVERIES = 1024 }; /* In a flight. */
+enum { RUMOR_MAX_COMMANDS = 8192, RUMOR_MAX_READBACKS = 1024 }; /* In a submission. */
 
 /* What a rumor_buffer points to. */
 typedef struct rumor_gpu_memory {
@@ -22,11 +22,11 @@ typedef struct rumor_gpu_memory {
     } mapped;
 } rumor_gpu_memory;
 
-/* Values in a box that go to the host when their flight is back. */
+/* Values in a slot that go to the host when their submission is back. */
 typedef struct {
     size_t at, count;
     float *to;
-} rumor_delivery;
+} rumor_readback;
 
 typedef enum {
     RUMOR_SCRATCH_SUMS,
@@ -50,14 +50,14 @@ typedef struct {
     rumor_gpu_memory *mapped;
     rumor_buffer scratch[RUMOR_SCRATCHES];
 
-    uint64_t sent, landed; /* Flights. Number n uses box n % RUMOR_FLIGHTS. */
-    rumor_flight flight;
+    uint64_t sent, retired; /* Submissions. Number n uses slot n % RUMOR_SLOTS. */
+    rumor_submission submission;
     rumor_command commands[RUMOR_MAX_COMMANDS];
     struct {
         rumor_gpu_memory memory;
         size_t count;
-        rumor_delivery deliveries[RUMOR_MAX_DELIVERIES];
-    } boxes[RUMOR_FLIGHTS];
+        rumor_readback readbacks[RUMOR_MAX_READBACKS];
+    } slots[RUMOR_SLOTS];
 } rumor_gpu;
 
 #define RUMOR_NONE ((rumor_buffer){0})
@@ -83,9 +83,9 @@ void rumor_gpu_copy(rumor_gpu *gpu, size_t count, rumor_buffer from, rumor_buffe
 
 /* ---- queue.c ---- */
 
-/* The next launch will be in the same flight as this room in its box, at most RUMOR_MOST_BYTES each
- * way. The caller fills the upload at once, and `delivery` says where the download goes. */
-enum { RUMOR_MOST_BYTES = RUMOR_HALF_BOX - 1024 };
+/* The next launch will be in the same submission as this room in its slot, at most RUMOR_MOST_BYTES
+ * each way. The caller fills the upload at once, and `readback` says where the download goes. */
+enum { RUMOR_MOST_BYTES = RUMOR_STAGING_BYTES - 1024 };
 
 typedef struct {
     char *host;
@@ -93,7 +93,7 @@ typedef struct {
 } rumor_room;
 
 rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                          const rumor_delivery *delivery);
+                          const rumor_readback *readback);
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer);
 void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command);
 void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, const void *shape,

@@ -2,17 +2,17 @@
  * by the shared kernel. */
 #include "model/compute/gpu/gpu.h"
 
-static rumor_product_shape shape_of(const rumor_matmul *op) {
-    return (rumor_product_shape){.m = (unsigned)op->m,
-                                 .n = (unsigned)op->n,
-                                 .k = (unsigned)op->k,
-                                 .a_transposed = op->a_transposed,
-                                 .b_transposed = op->b_transposed,
-                                 .relu = op->activation == RUMOR_RELU,
-                                 .gelu = op->activation == RUMOR_GELU};
+static rumor_matmul_shape shape_of(const rumor_matmul *op) {
+    return (rumor_matmul_shape){.m = (unsigned)op->m,
+                                .n = (unsigned)op->n,
+                                .k = (unsigned)op->k,
+                                .a_transposed = op->a_transposed,
+                                .b_transposed = op->b_transposed,
+                                .relu = op->activation == RUMOR_RELU,
+                                .gelu = op->activation == RUMOR_GELU};
 }
 
-/* Frozen weights are rounded for each product, since they may be too many to hold twice. */
+/* Frozen weights are rounded for each matmul, since they may be too many to hold twice. */
 static rumor_buffer narrowed(rumor_gpu *gpu, rumor_scratch where, rumor_buffer x, size_t count) {
     if (!x.memory || rumor_is_narrow(x))
         return x;
@@ -22,8 +22,8 @@ static rumor_buffer narrowed(rumor_gpu *gpu, rumor_scratch where, rumor_buffer x
 }
 
 static bool try_library(rumor_gpu *gpu, const rumor_matmul *op) {
-    rumor_command command = {.kernel = RUMOR_LIBRARY_PRODUCT,
-                             .product = shape_of(op),
+    rumor_command command = {.kernel = RUMOR_LIBRARY_MATMUL,
+                             .matmul = shape_of(op),
                              .arrays = {[RUMOR_A] = rumor_gpu_array_of(op->a),
                                         [RUMOR_B] = rumor_gpu_array_of(op->b),
                                         [RUMOR_C] = rumor_gpu_array_of(op->c),
@@ -50,9 +50,9 @@ static bool try_bare(rumor_gpu *gpu, const rumor_matmul *op) {
                      &(rumor_matmul){op->m, op->n, op->k, op->a, op->b, op->c, op->a_transposed,
                                      op->b_transposed, .addend = in_place ? op->c : RUMOR_NONE}))
         return false;
-    rumor_product_shape shape = shape_of(op);
+    rumor_matmul_shape shape = shape_of(op);
     if (addend.memory || op->bias.memory || op->activation != RUMOR_IDENTITY)
-        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_conclude_product, op->m * rumor_runs(op->n), shape, op->c,
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_conclude_matmul, op->m * rumor_runs(op->n), shape, op->c,
                      addend, op->bias, op->memo, op->gate);
     return true;
 }
@@ -64,7 +64,7 @@ void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given) {
         op.memo = RUMOR_NONE;
     if (op.activation == RUMOR_IDENTITY)
         op.gate = RUMOR_NONE;
-    if (gpu->link->fast & RUMOR_FAST_PRODUCTS) {
+    if (gpu->link->fast & RUMOR_FAST_MATMULS) {
         if (rumor_is_narrow(op.a) || rumor_is_narrow(op.b) || rumor_is_narrow(op.c)) {
             op.a = narrowed(gpu, RUMOR_SCRATCH_NARROW_A, op.a, op.m * op.k);
             op.b = narrowed(gpu, RUMOR_SCRATCH_NARROW_B, op.b, op.k * op.n);
@@ -72,9 +72,9 @@ void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given) {
         if ((gpu->link->fast & RUMOR_FAST_FUSION && try_fused(gpu, op)) || try_bare(gpu, &op))
             return;
     }
-    rumor_product_shape shape = shape_of(&op);
+    rumor_matmul_shape shape = shape_of(&op);
     size_t tiles =
-        rumor_divide_up(op.m, RUMOR_PRODUCT_TILE) * rumor_divide_up(op.n, RUMOR_PRODUCT_TILE);
-    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_product, tiles * RUMOR_GROUP, shape, op.a, op.b, op.c, op.addend,
+        rumor_divide_up(op.m, RUMOR_MATMUL_TILE) * rumor_divide_up(op.n, RUMOR_MATMUL_TILE);
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_matmul, tiles * RUMOR_GROUP, shape, op.a, op.b, op.c, op.addend,
                  op.bias, op.memo, op.gate);
 }

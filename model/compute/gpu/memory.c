@@ -1,5 +1,5 @@
-/* Device memory, and moving values between it and the host. Every move goes through a flight's box
- * and the copying kernel, which also converts to and from bf16. */
+/* Device memory, and moving values between it and the host. Every move goes through a submission's
+ * slot and the copying kernel, which also converts to and from bf16. */
 #include <math.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -167,7 +167,7 @@ void rumor_gpu_fetch(rumor_device *device, rumor_buffer buffer, size_t count, fl
     for (size_t done = 0; done < count; done += MOST_VALUES) {
         size_t part = rumor_min(MOST_VALUES, count - done);
         rumor_room room = rumor_gpu_room(gpu, 0, part * sizeof(float),
-                                         &(rumor_delivery){.count = part, .to = to + done});
+                                         &(rumor_readback){.count = part, .to = to + done});
         rumor_gpu_copy(gpu, part, rumor_buffer_at(buffer, done), room.download);
     }
 }

@@ -1,4 +1,4 @@
-/* Building flights, sending them, and handing out what they bring back. */
+/* Building submissions, sending them, and handing out what they bring back. */
 #include <assert.h>
 #include <math.h>
 #include <string.h>
@@ -17,33 +17,33 @@ static size_t aligned(size_t bytes) {
     return rumor_round_up(bytes, ALIGNMENT);
 }
 
-static void land(rumor_gpu *gpu) {
-    size_t box = gpu->landed++ % RUMOR_FLIGHTS;
+static void retire(rumor_gpu *gpu) {
+    size_t slot = gpu->retired++ % RUMOR_SLOTS;
     rumor_error err;
-    if (gpu->driver->wait(gpu->link, box, &err) != RUMOR_OK && !gpu->failure.status)
+    if (gpu->driver->wait(gpu->link, slot, &err) != RUMOR_OK && !gpu->failure.status)
         gpu->failure = err;
-    const char *downloads = gpu->link->boxes[box].host + RUMOR_HALF_BOX;
-    for (size_t i = 0; i < gpu->boxes[box].count; i++) {
-        const rumor_delivery *delivery = &gpu->boxes[box].deliveries[i];
+    const char *downloads = gpu->link->slots[slot].host + RUMOR_STAGING_BYTES;
+    for (size_t i = 0; i < gpu->slots[slot].count; i++) {
+        const rumor_readback *readback = &gpu->slots[slot].readbacks[i];
         if (gpu->failure.status)
-            for (size_t j = 0; j < delivery->count; j++)
-                delivery->to[j] = NAN;
+            for (size_t j = 0; j < readback->count; j++)
+                readback->to[j] = NAN;
         else
-            memcpy(delivery->to, downloads + delivery->at, delivery->count * sizeof(float));
+            memcpy(readback->to, downloads + readback->at, readback->count * sizeof(float));
     }
-    gpu->boxes[box].count = 0;
+    gpu->slots[slot].count = 0;
 }
 
 static void send(rumor_gpu *gpu) {
-    if (!gpu->flight.count)
+    if (!gpu->submission.count)
         return;
-    gpu->flight.commands = gpu->commands;
+    gpu->submission.commands = gpu->commands;
     rumor_error err;
-    if (!gpu->failure.status && gpu->driver->send(gpu->link, &gpu->flight, &err) != RUMOR_OK)
+    if (!gpu->failure.status && gpu->driver->send(gpu->link, &gpu->submission, &err) != RUMOR_OK)
         gpu->failure = err;
-    gpu->flight = (rumor_flight){.box = ++gpu->sent % RUMOR_FLIGHTS};
-    if (gpu->sent - gpu->landed == RUMOR_FLIGHTS)
-        land(gpu);
+    gpu->submission = (rumor_submission){.slot = ++gpu->sent % RUMOR_SLOTS};
+    if (gpu->sent - gpu->retired == RUMOR_SLOTS)
+        retire(gpu);
 }
 
 uint64_t rumor_gpu_submit(rumor_device *device) {
@@ -56,8 +56,8 @@ void rumor_gpu_await(rumor_device *device, uint64_t ticket) {
     rumor_gpu *gpu = rumor_gpu_of(device);
     if (ticket > gpu->sent)
         send(gpu);
-    while (gpu->landed < rumor_min(ticket, gpu->sent))
-        land(gpu);
+    while (gpu->retired < rumor_min(ticket, gpu->sent))
+        retire(gpu);
 }
 
 void rumor_gpu_drain(rumor_gpu *gpu) {
@@ -66,44 +66,45 @@ void rumor_gpu_drain(rumor_gpu *gpu) {
 
 /* It leaves room for a command with its shape. */
 static bool has_room(const rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                     bool delivers) {
-    const rumor_flight *flight = &gpu->flight;
-    return flight->count < RUMOR_MAX_COMMANDS &&
-           (!delivers || gpu->boxes[flight->box].count < RUMOR_MAX_DELIVERIES) &&
-           flight->upload_bytes + aligned(upload_bytes) + SHAPE_BYTES <= RUMOR_HALF_BOX &&
-           flight->download_bytes + aligned(download_bytes) <= RUMOR_HALF_BOX;
+                     bool reads_back) {
+    const rumor_submission *submission = &gpu->submission;
+    return submission->count < RUMOR_MAX_COMMANDS &&
+           (!reads_back || gpu->slots[submission->slot].count < RUMOR_MAX_READBACKS) &&
+           submission->upload_bytes + aligned(upload_bytes) + SHAPE_BYTES <= RUMOR_STAGING_BYTES &&
+           submission->download_bytes + aligned(download_bytes) <= RUMOR_STAGING_BYTES;
 }
 
 static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                            const rumor_delivery *delivery) {
-    rumor_flight *flight = &gpu->flight;
-    if (delivery) {
-        rumor_delivery *kept = &gpu->boxes[flight->box].deliveries[gpu->boxes[flight->box].count++];
-        *kept = *delivery;
-        kept->at = flight->download_bytes;
+                            const rumor_readback *readback) {
+    rumor_submission *submission = &gpu->submission;
+    if (readback) {
+        rumor_readback *kept =
+            &gpu->slots[submission->slot].readbacks[gpu->slots[submission->slot].count++];
+        *kept = *readback;
+        kept->at = submission->download_bytes;
     }
-    rumor_gpu_memory *box = &gpu->boxes[flight->box].memory;
+    rumor_gpu_memory *slot = &gpu->slots[submission->slot].memory;
     rumor_room room = {
-        .host = gpu->link->boxes[flight->box].host + flight->upload_bytes,
-        .upload = {box, flight->upload_bytes / sizeof(float)},
-        .download = {box, (RUMOR_HALF_BOX + flight->download_bytes) / sizeof(float)},
+        .host = gpu->link->slots[submission->slot].host + submission->upload_bytes,
+        .upload = {slot, submission->upload_bytes / sizeof(float)},
+        .download = {slot, (RUMOR_STAGING_BYTES + submission->download_bytes) / sizeof(float)},
     };
-    flight->upload_bytes += aligned(upload_bytes);
-    flight->download_bytes += aligned(download_bytes);
+    submission->upload_bytes += aligned(upload_bytes);
+    submission->download_bytes += aligned(download_bytes);
     return room;
 }
 
-static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool delivers) {
+static void make_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes, bool reads_back) {
     rumor_gpu_unmap(gpu);
-    if (!has_room(gpu, upload_bytes, download_bytes, delivers))
+    if (!has_room(gpu, upload_bytes, download_bytes, reads_back))
         send(gpu);
 }
 
 rumor_room rumor_gpu_room(rumor_gpu *gpu, size_t upload_bytes, size_t download_bytes,
-                          const rumor_delivery *delivery) {
+                          const rumor_readback *readback) {
     assert(upload_bytes <= RUMOR_MOST_BYTES && download_bytes <= RUMOR_MOST_BYTES);
-    make_room(gpu, upload_bytes, download_bytes, delivery);
-    return take_room(gpu, upload_bytes, download_bytes, delivery);
+    make_room(gpu, upload_bytes, download_bytes, readback);
+    return take_room(gpu, upload_bytes, download_bytes, readback);
 }
 
 rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
@@ -114,7 +115,7 @@ rumor_gpu_array rumor_gpu_array_of(rumor_buffer buffer) {
 
 void rumor_gpu_push(rumor_gpu *gpu, const rumor_command *command) {
     make_room(gpu, 0, 0, false);
-    gpu->commands[gpu->flight.count++] = *command;
+    gpu->commands[gpu->submission.count++] = *command;
 }
 
 void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, const void *shape,
@@ -130,7 +131,7 @@ void rumor_gpu_launch(rumor_gpu *gpu, rumor_gpu_kernel kernel, size_t threads, c
     rumor_room room = take_room(gpu, shape_size, 0, NULL);
     memcpy(room.host, shape, shape_size);
 
-    rumor_command *command = &gpu->commands[gpu->flight.count++];
+    rumor_command *command = &gpu->commands[gpu->submission.count++];
     *command = (rumor_command){.kernel = kernel,
                                .groups = (uint32_t)rumor_divide_up(threads, RUMOR_GROUP),
                                .array_count = (uint32_t)count + 1,

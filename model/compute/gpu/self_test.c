@@ -14,9 +14,9 @@ typedef struct {
 } fast_path;
 
 static const fast_path PATHS[] = {
-    {RUMOR_FAST_PRODUCTS, 0, "products", "the shared kernel multiplies, far more slowly"},
+    {RUMOR_FAST_MATMULS, 0, "products", "the shared kernel multiplies, far more slowly"},
     {RUMOR_FAST_BF16, 0, "bf16", "all values are fp32"},
-    {RUMOR_FAST_FUSION, RUMOR_FAST_PRODUCTS, "fusion", "a shared kernel follows each product"},
+    {RUMOR_FAST_FUSION, RUMOR_FAST_MATMULS, "fusion", "a shared kernel follows each matmul"},
     {RUMOR_FAST_ATTENTION, RUMOR_FAST_BF16, "attention", "the shared kernel attends"},
     {RUMOR_FAST_GRAPHS, 0, "graphs", "kernels are launched one by one"},
 };
@@ -54,7 +54,7 @@ typedef struct {
 static rumor_status try_case(examiner *e, const rumor_case *which, bool narrow, rumor_error *err) {
     const rumor_gpu_link *link = e->gpu->link;
     /* A library's GELU may use the hardware's tanh, which is no finer than TF32. */
-    unsigned coarse = RUMOR_FAST_FUSION | (link->rounds_to_tf32 ? RUMOR_FAST_PRODUCTS : 0);
+    unsigned coarse = RUMOR_FAST_FUSION | (link->rounds_to_tf32 ? RUMOR_FAST_MATMULS : 0);
     bool rounded = link->fast & which->test->fast & coarse;
     rumor_comparison result;
     RUMOR_TRY(rumor_compare(&e->comparer, which, narrow, rounded, &result, err));
@@ -112,7 +112,7 @@ static void describe(rumor_gpu *gpu) {
     unsigned on = gpu->link->fast;
     rumor_text_append(
         gpu->device.details, sizeof gpu->device.details, "%s%s%s%s%s",
-        on & RUMOR_FAST_PRODUCTS ? ", " : "", on & RUMOR_FAST_PRODUCTS ? gpu->link->library : "",
+        on & RUMOR_FAST_MATMULS ? ", " : "", on & RUMOR_FAST_MATMULS ? gpu->link->library : "",
         on & RUMOR_FAST_BF16 ? ", bf16" : "", on & RUMOR_FAST_ATTENTION ? ", tensor attention" : "",
         on & RUMOR_FAST_GRAPHS ? ", graphs" : "");
 }

@@ -58,8 +58,8 @@ static rumor_status arrays_describe(rumor_loader *loader, const rumor_data_confi
     rumor_tally *tallies = calloc(out->column_count, sizeof *tallies);
     if (!tallies)
         return rumor_out_of_memory(err);
-    size_t stride = x->rows * x->features / MOST_TALLIED_VALUES + 1;
-    for (size_t row = 0; row < x->rows; row += stride)
+    size_t every = x->rows * x->features / MOST_TALLIED_VALUES + 1;
+    for (size_t row = 0; row < x->rows; row += every)
         for (size_t i = 0; i < x->features; i++)
             rumor_tally_add(&tallies[apart ? i : 0], rumor_npy_number(x, row, i));
     for (size_t i = 0; i < out->column_count; i++)

@@ -91,8 +91,8 @@ function meanOf(field) {
 }
 
 function agreement() {
-  const verdicts = liveNodes().map((node) => node.agreement);
-  return verdicts.includes("poor") ? "too high" : verdicts.includes("healthy") ? "healthy" : "–";
+  const agreements = liveNodes().map((node) => node.agreement);
+  return agreements.includes("poor") ? "too high" : agreements.includes("healthy") ? "healthy" : "–";
 }
 
 function alerts() {

@@ -27,11 +27,11 @@ static void print_comparison(void *context, const rumor_comparison *c) {
            c->error, c->limit);
 }
 
-/* Whether CLBlast is given a product of 4 x 4 matrices, with each in turn that far into a buffer.
+/* Whether CLBlast is given a matmul of 4 x 4 matrices, with each in turn that far into a buffer.
  */
 static int accepts(uint64_t offset) {
     for (size_t far = RUMOR_A; far <= RUMOR_C; far++) {
-        rumor_command command = {RUMOR_LIBRARY_PRODUCT, .product = {.m = 4, .n = 4, .k = 4}};
+        rumor_command command = {RUMOR_LIBRARY_MATMUL, .matmul = {.m = 4, .n = 4, .k = 4}};
         command.arrays[far].place = 2 * offset;
         puts(rumor_opencl_driver.accepts(NULL, &command) ? "yes" : "no");
     }
@@ -47,8 +47,8 @@ static int compile(int capability) {
     return !is_elf;
 }
 
-/* Transfers that take more flights than there are boxes, maps that overlap, and a convolution whose
- * patches are made in slices. */
+/* Transfers that take more submissions than there are slots, maps that overlap, and a convolution
+ * whose patches are made in slices. */
 static int memory(const char *name) {
     enum { COUNT = 10 << 20, SIDE = 1400, PIXELS = SIDE * SIDE };
     rumor_error err;

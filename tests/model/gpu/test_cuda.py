@@ -71,7 +71,7 @@ def test_a_settled_step_is_one_upload_one_graph_and_one_wait_for_the_step_before
     [
         ({"STANDIN_WRONG": "mma"}, "attention"),
         ({"STANDIN_WRONG": "thread"}, "attention"),  # Too few values to move a mean.
-        ({"STANDIN_WRONG": "product"}, "products"),
+        ({"STANDIN_WRONG": "matmul"}, "products"),
         ({"STANDIN_WRONG": "epilogue"}, "fusion"),
         ({"STANDIN_WRONG": "graph"}, "graphs"),
         ({"STANDIN_FAIL": "cublasLtMatmul:1+:15"}, "products"),

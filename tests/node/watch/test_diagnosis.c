@@ -12,7 +12,7 @@ typedef struct {
     rumor_symptoms now;
     uint64_t steps_per_s, exchanges_per_s, bytes_per_s;
     bool is_stalled;
-    unsigned said[RUMOR_AILMENT_COUNT], said_in_all;
+    unsigned said[RUMOR_ALERT_KINDS], said_in_all;
 } run;
 
 static void pass(run *r, unsigned seconds) {
@@ -24,15 +24,15 @@ static void pass(run *r, unsigned seconds) {
         r->now.bytes += r->bytes_per_s;
         rumor_diagnose(&r->diagnosis, &r->now);
         r->now.untrained_loss = NAN;
-        for (size_t i = 0; i < RUMOR_AILMENT_COUNT; i++) {
-            r->said[i] += r->diagnosis.verdicts[i].is_news;
-            r->said_in_all += r->diagnosis.verdicts[i].is_news;
+        for (size_t i = 0; i < RUMOR_ALERT_KINDS; i++) {
+            r->said[i] += r->diagnosis.alerts[i].is_new;
+            r->said_in_all += r->diagnosis.alerts[i].is_new;
         }
     }
 }
 
-static bool has(const run *r, rumor_ailment ailment) {
-    return *r->diagnosis.verdicts[ailment].advice;
+static bool has(const run *r, rumor_alert_kind kind) {
+    return *r->diagnosis.alerts[kind].advice;
 }
 
 static run new_run(void) {

@@ -1,4 +1,4 @@
-/* Pictures that a few real nodes cannot give: large ones, and those of a broken peer. */
+/* Snapshots that a few real nodes cannot give: large ones, and those of a broken peer. */
 #include <criterion/criterion.h>
 #include <stdio.h>
 
@@ -9,26 +9,28 @@
 
 TestSuite(overview, .timeout = 20);
 
-static rumor_picture *picture_of(size_t count, size_t first) {
-    rumor_picture *picture = calloc(1, sizeof *picture + count * sizeof(rumor_portrait));
-    cr_assert(picture);
-    picture->count = count;
+static rumor_cluster_snapshot *snapshot_of(size_t count, size_t first) {
+    rumor_cluster_snapshot *snapshot =
+        calloc(1, sizeof *snapshot + count * sizeof(rumor_member_snapshot));
+    cr_assert(snapshot);
+    snapshot->count = count;
     for (size_t i = 0; i < count; i++) {
-        rumor_portrait *node = &picture->nodes[i];
-        *node = (rumor_portrait){.id = i, .has_summary = true, .summary = rumor_summary_blank()};
+        rumor_member_snapshot *node = &snapshot->nodes[i];
+        *node =
+            (rumor_member_snapshot){.id = i, .has_summary = true, .summary = rumor_summary_blank()};
         snprintf(node->name, sizeof node->name, "n%zu", first + i);
         node->summary.phase = RUMOR_PHASE_TRAINING;
         node->summary.loss = 1;
         node->summary.samples_per_s = 10;
     }
-    return picture;
+    return snapshot;
 }
 
-/* Takes the picture. */
-static json_t *overview_of(rumor_picture *picture) {
-    json_t *overview = rumor_overview(picture);
+/* Takes the snapshot. */
+static json_t *overview_of(rumor_cluster_snapshot *snapshot) {
+    json_t *overview = rumor_overview(snapshot);
     cr_assert(overview);
-    free(picture);
+    free(snapshot);
     return overview;
 }
 
@@ -37,12 +39,12 @@ static const json_t *node_at(const json_t *overview, size_t index) {
 }
 
 Test(overview, names_are_clean_unique_and_in_natural_order) {
-    rumor_picture *picture = picture_of(5, 8);
-    snprintf(picture->nodes[0].name, sizeof picture->nodes[0].name, "x\033[2J");
-    snprintf(picture->nodes[3].name, sizeof picture->nodes[3].name, "x\xff[2J");
-    snprintf(picture->nodes[4].name, sizeof picture->nodes[4].name, "x\n[2J");
-    picture->nodes[0].state = RUMOR_LEFT;
-    json_t *overview = overview_of(picture);
+    rumor_cluster_snapshot *snapshot = snapshot_of(5, 8);
+    snprintf(snapshot->nodes[0].name, sizeof snapshot->nodes[0].name, "x\033[2J");
+    snprintf(snapshot->nodes[3].name, sizeof snapshot->nodes[3].name, "x\xff[2J");
+    snprintf(snapshot->nodes[4].name, sizeof snapshot->nodes[4].name, "x\n[2J");
+    snapshot->nodes[0].state = RUMOR_LEFT;
+    json_t *overview = overview_of(snapshot);
     const char *names[] = {"n9", "n10", "x?[2J", "x?[2J#0000", "x?[2J#0001"};
     for (size_t i = 0; i < 5; i++)
         cr_assert_str_eq(rumor_field_text(node_at(overview, i), "name"), names[i]);
@@ -52,12 +54,12 @@ Test(overview, names_are_clean_unique_and_in_natural_order) {
 }
 
 Test(overview, what_is_unknown_or_absurd_is_null) {
-    rumor_picture *picture = picture_of(2, 0);
-    picture->nodes[0].summary.phase = 99;
-    picture->nodes[0].summary.loss = INFINITY;
-    picture->nodes[0].summary.step = UINT64_MAX;
-    picture->nodes[1].has_summary = false;
-    json_t *overview = overview_of(picture);
+    rumor_cluster_snapshot *snapshot = snapshot_of(2, 0);
+    snapshot->nodes[0].summary.phase = 99;
+    snapshot->nodes[0].summary.loss = INFINITY;
+    snapshot->nodes[0].summary.step = UINT64_MAX;
+    snapshot->nodes[1].has_summary = false;
+    json_t *overview = overview_of(snapshot);
     cr_assert(json_is_null(json_object_get(node_at(overview, 0), "phase")));
     cr_assert(json_is_null(json_object_get(node_at(overview, 0), "loss")));
     cr_assert_gt(rumor_field_number(node_at(overview, 0), "step"), 0);
@@ -69,9 +71,9 @@ Test(overview, what_is_unknown_or_absurd_is_null) {
 Test(overview, traffic_is_a_rate_that_survives_a_restart) {
     static rumor_history history;
     for (uint64_t second = 0; second < 40; second++) {
-        rumor_picture *picture = picture_of(1, 0);
-        picture->nodes[0].summary.bytes_sent = 500 * (second % 20);
-        json_t *overview = overview_of(picture);
+        rumor_cluster_snapshot *snapshot = snapshot_of(1, 0);
+        snapshot->nodes[0].summary.bytes_sent = 500 * (second % 20);
+        json_t *overview = overview_of(snapshot);
         rumor_history_record(&history, overview, (double)second);
         json_decref(overview);
     }
@@ -85,7 +87,7 @@ Test(overview, traffic_is_a_rate_that_survives_a_restart) {
 
 Test(overview, history_is_bounded_and_gives_the_places_of_the_gone_to_newcomers) {
     static rumor_history history;
-    json_t *early = overview_of(picture_of(40, 0)), *late = overview_of(picture_of(1, 100));
+    json_t *early = overview_of(snapshot_of(40, 0)), *late = overview_of(snapshot_of(1, 100));
     for (int second = 0; second < 1000; second++)
         rumor_history_record(&history, early, second);
     rumor_history_record(&history, late, 1001);

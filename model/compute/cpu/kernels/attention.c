@@ -22,42 +22,42 @@ static rumor_matrix columns_of(const float *values, size_t stride) {
 
 /* out[rows, keys] = a[rows, head_size] kv' */
 static void compare(const block *b, rumor_matrix a, rumor_buffer kv, float *out) {
-    rumor_product product = {.m = b->rows,
-                             .n = b->keys,
-                             .k = b->op->head_size,
-                             .a = a,
-                             .b = columns_of(rumor_floats(kv) + b->kv, b->op->kv_stride),
-                             .c = out,
-                             .c_stride = b->stride,
-                             .thin = b->rows == 1};
-    KERNEL(product)(&product, b->pack);
+    rumor_matmul_block matmul = {.m = b->rows,
+                                 .n = b->keys,
+                                 .k = b->op->head_size,
+                                 .a = a,
+                                 .b = columns_of(rumor_floats(kv) + b->kv, b->op->kv_stride),
+                                 .c = out,
+                                 .c_stride = b->stride,
+                                 .thin = b->rows == 1};
+    KERNEL(matmul)(&matmul, b->pack);
 }
 
 /* out[rows, head_size] = weights[rows, keys] kv */
 static void mix(const block *b, const float *weights, rumor_buffer kv, float *out, size_t stride) {
-    rumor_product product = {.m = b->rows,
-                             .n = b->op->head_size,
-                             .k = b->keys,
-                             .a = rows_of(weights, b->stride),
-                             .b = rows_of(rumor_floats(kv) + b->kv, b->op->kv_stride),
-                             .c = out,
-                             .c_stride = stride,
-                             .thin = b->rows == 1};
-    KERNEL(product)(&product, b->pack);
+    rumor_matmul_block matmul = {.m = b->rows,
+                                 .n = b->op->head_size,
+                                 .k = b->keys,
+                                 .a = rows_of(weights, b->stride),
+                                 .b = rows_of(rumor_floats(kv) + b->kv, b->op->kv_stride),
+                                 .c = out,
+                                 .c_stride = stride,
+                                 .thin = b->rows == 1};
+    KERNEL(matmul)(&matmul, b->pack);
 }
 
 /* d_kv[keys, head_size] += weights' rows[rows, head_size] */
 static void credit(const block *b, const float *weights, rumor_matrix rows, rumor_buffer d_kv) {
     float *out = rumor_floats(d_kv) + b->kv;
-    rumor_product product = {.m = b->keys,
-                             .n = b->op->head_size,
-                             .k = b->rows,
-                             .a = columns_of(weights, b->stride),
-                             .b = rows,
-                             .c = out,
-                             .c_stride = b->op->kv_stride,
-                             .addend = out};
-    KERNEL(product)(&product, b->pack);
+    rumor_matmul_block matmul = {.m = b->keys,
+                                 .n = b->op->head_size,
+                                 .k = b->rows,
+                                 .a = columns_of(weights, b->stride),
+                                 .b = rows,
+                                 .c = out,
+                                 .c_stride = b->op->kv_stride,
+                                 .addend = out};
+    KERNEL(matmul)(&matmul, b->pack);
 }
 
 /* Row i becomes e^(scale score - shift), and 0 for keys of the future. It runs to the end of a
@@ -103,9 +103,9 @@ static void attend_back(const block *b) {
         /* The mean of the row's gradients, weighted by its softmax, without a pass over it. */
         float mean = dot(op->head_size, y + i * b->y_stride, d_y + i * b->y_stride);
         const float *restrict weights = b->scores + i * b->stride;
-        float *restrict slopes = b->d_scores + i * b->stride, scale = b->scale;
+        float *restrict d_scores = b->d_scores + i * b->stride, scale = b->scale;
         for (size_t j = 0; j < b->keys; j++)
-            slopes[j] = scale * weights[j] * (slopes[j] - mean);
+            d_scores[j] = scale * weights[j] * (d_scores[j] - mean);
     }
     credit(b, b->scores, rows_of(d_y, b->y_stride), op->d_v);
     credit(b, b->d_scores, q, op->d_k);

@@ -42,7 +42,7 @@ rumor_needs KERNEL(convolution_needs)(const rumor_convolution *op) {
                          .sums = (1 + rumor_round_up(l.taps, TILE_ROWS)) * l.wide_outputs};
 }
 
-/* Into panels as for a product. The gradient by x is a convolution too: of d_y, with the filters
+/* Into panels as for a matmul. The gradient by x is a convolution too: of d_y, with the filters
  * turned by half a circle and the two kinds of channel swapped. */
 void KERNEL(pack_filters)(const rumor_convolution *op, bool backwards, float *shared) {
     if (backwards && (lay_out(op).sparse || !op->d_x.memory))

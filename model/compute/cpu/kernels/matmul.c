@@ -77,7 +77,7 @@ static rumor_matrix pack_band(rumor_matrix a, size_t k, float *restrict band) {
     return (rumor_matrix){.values = band, .row_stride = 1, .column_stride = BAND_ROWS};
 }
 
-__attribute__((noinline)) static void put_edge(const rumor_product *strip, size_t first,
+__attribute__((noinline)) static void put_edge(const rumor_matmul_block *strip, size_t first,
                                                const float *edge) {
     for (size_t i = 0; i < strip->m; i++)
         for (size_t j = first; j < strip->n; j++) {
@@ -89,7 +89,7 @@ __attribute__((noinline)) static void put_edge(const rumor_product *strip, size_
 
 /* Asks for the tile below this one, and for its share of the next strip of a. Six short rows at a
  * time are no pattern that the hardware follows. */
-INLINE void prefetch_below(const rumor_product *strip, size_t column) {
+INLINE void prefetch_below(const rumor_matmul_block *strip, size_t column) {
     const float *extra = strip->gate ? strip->gate : strip->memo ? strip->memo : strip->addend;
     for (size_t i = TILE_ROWS; i < 2 * TILE_ROWS; i++) {
         for (size_t j = column; j < column + TILE_COLUMNS; j += RUMOR_LINE_FLOATS) {
@@ -103,7 +103,7 @@ INLINE void prefetch_below(const rumor_product *strip, size_t column) {
 }
 
 /* One row of tiles. A last tile that would reach past column n is computed on the side. */
-INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const float *pack) {
+INLINE void multiply_strip_of(size_t rows, const rumor_matmul_block *strip, const float *pack) {
     size_t k = strip->k, stride = strip->c_stride, step = strip->a.column_stride;
     const float *a[TILE_ROWS], *addend = strip->addend;
     for (size_t i = 0; i < rows; i++)
@@ -132,7 +132,7 @@ INLINE void multiply_strip_of(size_t rows, const rumor_product *strip, const flo
 }
 
 /* Turns the number of rows into a constant. */
-__attribute__((noinline)) static void multiply_strip(const rumor_product *strip,
+__attribute__((noinline)) static void multiply_strip(const rumor_matmul_block *strip,
                                                      const float *pack) {
     _Static_assert(TILE_ROWS == 6, "one case for each height");
     switch (strip->m) {
@@ -157,42 +157,42 @@ __attribute__((noinline)) static void multiply_strip(const rumor_product *strip,
 }
 
 /* x (1 + tanh u) / 2 is x sigmoid(2 u). */
-INLINE void gelu(size_t n, float *restrict c, float *restrict slopes) {
+INLINE void gelu(size_t n, float *restrict c, float *restrict derivatives) {
     const float linear = 1.59576912F, cubic = 0.044715F * linear; /* 2 sqrt(2 / pi) */
     for (size_t j = 0; j < n; j++) {
         float x = c[j], s = sigmoid(x * (linear + cubic * x * x));
         c[j] = x * s;
-        if (slopes)
-            slopes[j] = s + x * s * (1 - s) * (linear + 3 * cubic * x * x);
+        if (derivatives)
+            derivatives[j] = s + x * s * (1 - s) * (linear + 3 * cubic * x * x);
     }
 }
 
-void KERNEL(finish_product)(const rumor_product *product) {
-    size_t n = product->n;
-    for (size_t i = 0; i < product->m; i++) {
-        size_t row = i * product->c_stride;
-        float *restrict c = product->c + row;
-        const float *gate = product->gate ? product->gate + row : NULL;
-        if (product->bias)
+void KERNEL(finish_matmul)(const rumor_matmul_block *matmul) {
+    size_t n = matmul->n;
+    for (size_t i = 0; i < matmul->m; i++) {
+        size_t row = i * matmul->c_stride;
+        float *restrict c = matmul->c + row;
+        const float *gate = matmul->gate ? matmul->gate + row : NULL;
+        if (matmul->bias)
             for (size_t j = 0; j < n; j++)
-                c[j] += product->bias[j];
-        if (product->activation == RUMOR_RELU && gate)
+                c[j] += matmul->bias[j];
+        if (matmul->activation == RUMOR_RELU && gate)
             for (size_t j = 0; j < n; j++)
                 c[j] = gate[j] > 0 ? c[j] : 0;
-        else if (product->activation == RUMOR_RELU)
+        else if (matmul->activation == RUMOR_RELU)
             for (size_t j = 0; j < n; j++)
                 c[j] = c[j] < 0 ? 0 : c[j];
-        else if (product->activation == RUMOR_GELU && gate)
+        else if (matmul->activation == RUMOR_GELU && gate)
             for (size_t j = 0; j < n; j++)
                 c[j] *= gate[j];
-        else if (product->activation == RUMOR_GELU && product->memo)
-            gelu(n, c, product->memo + row);
-        else if (product->activation == RUMOR_GELU)
+        else if (matmul->activation == RUMOR_GELU && matmul->memo)
+            gelu(n, c, matmul->memo + row);
+        else if (matmul->activation == RUMOR_GELU)
             gelu(n, c, NULL);
     }
 }
 
-static void multiply_row(const rumor_product *row) {
+static void multiply_row(const rumor_matmul_block *row) {
     const float *a = row->a.values;
     float *c = row->c;
     for (size_t j = 0; j < row->n; j++)
@@ -204,14 +204,14 @@ static void multiply_row(const rumor_product *row) {
         for (size_t p = 0; p < row->k; p++)
             for (size_t j = 0; j < row->n; j++)
                 c[j] += a[p] * row->b.values[p * row->b.row_stride + j];
-    KERNEL(finish_product)(row);
+    KERNEL(finish_matmul)(row);
 }
 
 /* Rows [first, first + most) of `whole`, as far as it has them, without the tiles on their right
  * that are not wanted. Dropping only whole tiles leaves every sum in the same order. */
-INLINE rumor_product wanted_rows(const rumor_product *whole, size_t first, size_t most) {
-    rumor_product rows =
-        rumor_product_block(whole, first, rumor_min(most, whole->m - first), 0, whole->n);
+INLINE rumor_matmul_block wanted_rows(const rumor_matmul_block *whole, size_t first, size_t most) {
+    rumor_matmul_block rows =
+        rumor_matmul_sub_block(whole, first, rumor_min(most, whole->m - first), 0, whole->n);
     ptrdiff_t wanted = (ptrdiff_t)rows.m + rows.diagonal;
     if (rows.lower)
         rows.n = wanted > 0 ? rumor_min(rows.n, rumor_round_up((size_t)wanted, TILE_COLUMNS)) : 0;
@@ -219,40 +219,40 @@ INLINE rumor_product wanted_rows(const rumor_product *whole, size_t first, size_
 }
 
 /* All rows of a over one packed block of b. */
-static void multiply_block(const rumor_product *block, bool is_last, float *pack) {
+static void multiply_block(const rumor_matmul_block *block, bool is_last, float *pack) {
     for (size_t first = 0; first < block->m; first += BAND_ROWS) {
-        rumor_product band = wanted_rows(block, first, BAND_ROWS);
+        rumor_matmul_block band = wanted_rows(block, first, BAND_ROWS);
         if (band.m == BAND_ROWS && band.a.column_stride > BAND_ROWS && band.n > 2 * TILE_COLUMNS)
             band.a = pack_band(band.a, band.k, pack + BLOCK_COLUMNS * BLOCK_DEPTH);
         for (size_t i = 0; i < band.m; i += TILE_ROWS) {
-            rumor_product strip = wanted_rows(&band, i, TILE_ROWS);
+            rumor_matmul_block strip = wanted_rows(&band, i, TILE_ROWS);
             multiply_strip(&strip, pack);
             if (is_last)
-                KERNEL(finish_product)(&strip);
+                KERNEL(finish_matmul)(&strip);
         }
     }
 }
 
-void KERNEL(product)(const rumor_product *product, float *pack) {
-    if (product->thin) {
-        for (size_t i = 0; i < product->m; i++) {
-            rumor_product row = rumor_product_block(product, i, 1, 0, product->n);
+void KERNEL(matmul)(const rumor_matmul_block *matmul, float *pack) {
+    if (matmul->thin) {
+        for (size_t i = 0; i < matmul->m; i++) {
+            rumor_matmul_block row = rumor_matmul_sub_block(matmul, i, 1, 0, matmul->n);
             multiply_row(&row);
         }
         return;
     }
-    size_t blocks = rumor_divide_up(product->k, BLOCK_DEPTH);
-    size_t depth = rumor_round_up(rumor_divide_up(product->k, blocks), 4);
-    for (size_t j = 0; j < product->n; j += BLOCK_COLUMNS) {
-        size_t n = rumor_min(BLOCK_COLUMNS, product->n - j);
-        for (size_t p = 0; p < product->k; p += depth) {
-            rumor_product block = rumor_product_block(product, 0, product->m, j, n);
-            block.k = rumor_min(depth, product->k - p);
+    size_t blocks = rumor_divide_up(matmul->k, BLOCK_DEPTH);
+    size_t depth = rumor_round_up(rumor_divide_up(matmul->k, blocks), 4);
+    for (size_t j = 0; j < matmul->n; j += BLOCK_COLUMNS) {
+        size_t n = rumor_min(BLOCK_COLUMNS, matmul->n - j);
+        for (size_t p = 0; p < matmul->k; p += depth) {
+            rumor_matmul_block block = rumor_matmul_sub_block(matmul, 0, matmul->m, j, n);
+            block.k = rumor_min(depth, matmul->k - p);
             block.a.values += p * block.a.column_stride;
             block.b.values += p * block.b.row_stride;
             block.addend = p > 0 ? block.c : block.addend;
             pack_panels(block.b, block.k, n, pack);
-            multiply_block(&block, p + block.k == product->k, pack);
+            multiply_block(&block, p + block.k == matmul->k, pack);
         }
     }
 }

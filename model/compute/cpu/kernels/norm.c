@@ -74,7 +74,7 @@ void KERNEL(batch_norm)(const void *operation, rumor_part part) {
         }
 }
 
-void KERNEL(channel_slopes)(const void *operation, rumor_part part) {
+void KERNEL(channel_gradients)(const void *operation, rumor_part part) {
     const rumor_batch_norm *op = operation;
     size_t channels = op->channels;
     const float *mean = rumor_floats(op->statistics), *scale = mean + channels;

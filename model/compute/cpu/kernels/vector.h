@@ -24,9 +24,9 @@
 /* Every member of rumor_kernels but its name. */
 // clang-format off
 #define EACH_KERNEL(X)                                                                             \
-    X(product) X(finish_product) X(load_pixels) X(convolution_needs) X(pack_filters)               \
+    X(matmul) X(finish_matmul) X(load_pixels) X(convolution_needs) X(pack_filters)               \
     X(unpack_filter_sums) X(convolution) X(convolution_back) X(average) X(average_back)            \
-    X(attention) X(attention_back) X(sum_rows) X(channel_moments) X(batch_norm) X(channel_slopes)  \
+    X(attention) X(attention_back) X(sum_rows) X(channel_moments) X(batch_norm) X(channel_gradients)  \
     X(batch_norm_back) X(layer_norm) X(layer_norm_back) X(rotate) X(cross_entropy) X(swiglu)       \
     X(swiglu_back) X(dropout) X(blend) X(adamw) X(sum_squares) X(mirror)
 // clang-format on

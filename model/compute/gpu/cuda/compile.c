@@ -52,7 +52,7 @@ rumor_status rumor_cuda_compile(rumor_cuda_versions versions, void **cubin, rumo
     nvrtc.nvrtcVersion(&version[0], &version[1]);
     char target[48];
     snprintf(target, sizeof target, "--gpu-architecture=sm_%d%s", versions.capability,
-             versions.capability == 90 ? "a" : ""); /* With the warpgroups' products. */
+             versions.capability == 90 ? "a" : ""); /* With the warpgroups' matmuls. */
     const char *options[] = {target, "--use_fast_math"};
 
     uint64_t key = rumor_cache_key(0, version, sizeof version);

@@ -18,7 +18,7 @@ typedef struct {
 
 /* All that cuBLASLt's choice of algorithm depends on. */
 typedef struct {
-    rumor_product_shape shape;
+    rumor_matmul_shape shape;
     unsigned epilogue, operand_type, result_type;
     uint32_t alignments[4]; /* In cuBLASLt's order: A, B, C, D. */
 } rumor_cuda_problem;
@@ -42,10 +42,10 @@ typedef struct {
     CUmodule module;
     CUfunction kernels[RUMOR_KERNEL_COUNT];
     CUstream streams[RUMOR_STREAMS];
-    CUevent done[RUMOR_FLIGHTS][RUMOR_STREAMS]; /* That stream's part of the flight. */
-    bool sent[RUMOR_FLIGHTS];                   /* Whole. */
+    CUevent done[RUMOR_SLOTS][RUMOR_STREAMS]; /* That stream's part of the submission. */
+    bool sent[RUMOR_SLOTS];                   /* Whole. */
 
-    uint64_t flights;
+    uint64_t submissions;
     rumor_cuda_graph graphs[RUMOR_GRAPHS];
 
     rumor_cublas_api lt;
@@ -70,11 +70,11 @@ rumor_status rumor_cuda_library(rumor_cuda_versions versions, const char *stem, 
 /* The machine code of all kernels, from the cache or from NVRTC. The caller frees it. */
 rumor_status rumor_cuda_compile(rumor_cuda_versions versions, void **cubin, rumor_error *err);
 
-/* Puts a flight's commands on the kernels' stream. */
-rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_flight *flight, rumor_error *err);
+/* Puts a submission's commands on the kernels' stream. */
+rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_submission *submission, rumor_error *err);
 void rumor_cuda_close_graphs(rumor_cuda *cuda);
 
-rumor_status rumor_cuda_open_products(rumor_cuda *cuda, rumor_error *err);
-void rumor_cuda_close_products(rumor_cuda *cuda);
-bool rumor_cuda_accepts(rumor_gpu_link *link, const rumor_command *product);
-rumor_status rumor_cuda_multiply(rumor_cuda *cuda, const rumor_command *product, rumor_error *err);
+rumor_status rumor_cuda_open_matmuls(rumor_cuda *cuda, rumor_error *err);
+void rumor_cuda_close_matmuls(rumor_cuda *cuda);
+bool rumor_cuda_accepts(rumor_gpu_link *link, const rumor_command *matmul);
+rumor_status rumor_cuda_multiply(rumor_cuda *cuda, const rumor_command *matmul, rumor_error *err);

@@ -1,5 +1,5 @@
-/* CUDA: a stream each for uploads, kernels and downloads, so that a flight's copies overlap the
- * kernels of the flights before and after it. */
+/* CUDA: a stream each for uploads, kernels and downloads, so that a submission's copies overlap the
+ * kernels of the submissions before and after it. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -75,19 +75,19 @@ static rumor_status load_kernels(rumor_cuda *cuda, bool tensor_cores, rumor_erro
     return RUMOR_OK;
 }
 
-static rumor_status make_boxes(rumor_cuda *cuda, rumor_error *err) {
+static rumor_status make_slots(rumor_cuda *cuda, rumor_error *err) {
     const rumor_cuda_api *cu = &cuda->cu;
     for (size_t i = 0; i < RUMOR_STREAMS; i++)
         RUMOR_CU(cu, cuStreamCreate, &cuda->streams[i], CU_STREAM_NON_BLOCKING);
-    for (size_t box = 0; box < RUMOR_FLIGHTS; box++) {
+    for (size_t slot = 0; slot < RUMOR_SLOTS; slot++) {
         void *pinned;
         CUdeviceptr address;
-        RUMOR_CU(cu, cuMemHostAlloc, &pinned, 2 * RUMOR_HALF_BOX, 0);
-        cuda->link.boxes[box].host = pinned;
-        RUMOR_CU(cu, cuMemAlloc, &address, 2 * RUMOR_HALF_BOX);
-        cuda->link.boxes[box].device.address = address;
+        RUMOR_CU(cu, cuMemHostAlloc, &pinned, 2 * RUMOR_STAGING_BYTES, 0);
+        cuda->link.slots[slot].host = pinned;
+        RUMOR_CU(cu, cuMemAlloc, &address, 2 * RUMOR_STAGING_BYTES);
+        cuda->link.slots[slot].device.address = address;
         for (size_t i = 0; i < RUMOR_STREAMS; i++)
-            RUMOR_CU(cu, cuEventCreate, &cuda->done[box][i], CU_EVENT_DISABLE_TIMING);
+            RUMOR_CU(cu, cuEventCreate, &cuda->done[slot][i], CU_EVENT_DISABLE_TIMING);
     }
     return RUMOR_OK;
 }
@@ -104,14 +104,14 @@ static rumor_status open_device(size_t index, rumor_gpu_link **out, rumor_error 
     RUMOR_CU(cu, cuCtxSetCurrent, cuda->context);
     bool tensor_cores = cuda->versions.capability >= RUMOR_TENSOR_CAPABILITY;
     RUMOR_TRY(load_kernels(cuda, tensor_cores, err));
-    RUMOR_TRY(make_boxes(cuda, err));
+    RUMOR_TRY(make_slots(cuda, err));
 
     link->fast = RUMOR_FAST_GRAPHS | (tensor_cores ? RUMOR_FAST_BF16 | RUMOR_FAST_ATTENTION : 0);
     link->rounds_to_tf32 = tensor_cores;
     link->library = "cuBLASLt";
     rumor_error lack;
-    if (rumor_cuda_open_products(cuda, &lack) == RUMOR_OK)
-        link->fast |= RUMOR_FAST_PRODUCTS | RUMOR_FAST_FUSION;
+    if (rumor_cuda_open_matmuls(cuda, &lack) == RUMOR_OK)
+        link->fast |= RUMOR_FAST_MATMULS | RUMOR_FAST_FUSION;
     else
         rumor_text_append(link->lack, sizeof link->lack, "%s", lack.message);
     size_t free_bytes, total_bytes;
@@ -126,14 +126,14 @@ static void close_context(rumor_cuda *cuda) {
     cu->cuCtxSetCurrent(cuda->context);
     cu->cuCtxSynchronize();
     rumor_cuda_close_graphs(cuda);
-    rumor_cuda_close_products(cuda);
-    for (size_t box = 0; box < RUMOR_FLIGHTS; box++) {
-        if (cuda->link.boxes[box].host)
-            cu->cuMemFreeHost(cuda->link.boxes[box].host);
-        if (cuda->link.boxes[box].device.address)
-            cu->cuMemFree(cuda->link.boxes[box].device.address);
-        for (size_t i = 0; i < RUMOR_STREAMS && cuda->done[box][i]; i++)
-            cu->cuEventDestroy(cuda->done[box][i]);
+    rumor_cuda_close_matmuls(cuda);
+    for (size_t slot = 0; slot < RUMOR_SLOTS; slot++) {
+        if (cuda->link.slots[slot].host)
+            cu->cuMemFreeHost(cuda->link.slots[slot].host);
+        if (cuda->link.slots[slot].device.address)
+            cu->cuMemFree(cuda->link.slots[slot].device.address);
+        for (size_t i = 0; i < RUMOR_STREAMS && cuda->done[slot][i]; i++)
+            cu->cuEventDestroy(cuda->done[slot][i]);
     }
     for (size_t i = 0; i < RUMOR_STREAMS && cuda->streams[i]; i++)
         cu->cuStreamDestroy(cuda->streams[i]);
@@ -168,41 +168,43 @@ static void release(rumor_gpu_link *link, rumor_gpu_handle memory) {
 }
 
 /* Makes the next stream wait for what this one has been given so far. */
-static rumor_status hand_on(rumor_cuda *cuda, size_t box, size_t stream, rumor_error *err) {
-    RUMOR_CU(&cuda->cu, cuEventRecord, cuda->done[box][stream], cuda->streams[stream]);
+static rumor_status hand_on(rumor_cuda *cuda, size_t slot, size_t stream, rumor_error *err) {
+    RUMOR_CU(&cuda->cu, cuEventRecord, cuda->done[slot][stream], cuda->streams[stream]);
     if (stream + 1 < RUMOR_STREAMS)
-        RUMOR_CU(&cuda->cu, cuStreamWaitEvent, cuda->streams[stream + 1], cuda->done[box][stream],
+        RUMOR_CU(&cuda->cu, cuStreamWaitEvent, cuda->streams[stream + 1], cuda->done[slot][stream],
                  0);
     return RUMOR_OK;
 }
 
-static rumor_status send(rumor_gpu_link *link, const rumor_flight *flight, rumor_error *err) {
+static rumor_status send(rumor_gpu_link *link, const rumor_submission *submission,
+                         rumor_error *err) {
     rumor_cuda *cuda = (rumor_cuda *)link;
     const rumor_cuda_api *cu = &cuda->cu;
-    char *host = link->boxes[flight->box].host;
-    CUdeviceptr device = link->boxes[flight->box].device.address;
+    char *host = link->slots[submission->slot].host;
+    CUdeviceptr device = link->slots[submission->slot].device.address;
     RUMOR_CU(cu, cuCtxSetCurrent, cuda->context);
-    if (flight->upload_bytes)
-        RUMOR_CU(cu, cuMemcpyHtoDAsync, device, host, flight->upload_bytes,
+    if (submission->upload_bytes)
+        RUMOR_CU(cu, cuMemcpyHtoDAsync, device, host, submission->upload_bytes,
                  cuda->streams[RUMOR_UPLOADS]);
-    RUMOR_TRY(hand_on(cuda, flight->box, RUMOR_UPLOADS, err));
-    RUMOR_TRY(rumor_cuda_run(cuda, flight, err));
-    RUMOR_TRY(hand_on(cuda, flight->box, RUMOR_KERNELS, err));
-    if (flight->download_bytes)
-        RUMOR_CU(cu, cuMemcpyDtoHAsync, host + RUMOR_HALF_BOX, device + RUMOR_HALF_BOX,
-                 flight->download_bytes, cuda->streams[RUMOR_DOWNLOADS]);
-    RUMOR_TRY(hand_on(cuda, flight->box, RUMOR_DOWNLOADS, err));
-    cuda->sent[flight->box] = true;
+    RUMOR_TRY(hand_on(cuda, submission->slot, RUMOR_UPLOADS, err));
+    RUMOR_TRY(rumor_cuda_run(cuda, submission, err));
+    RUMOR_TRY(hand_on(cuda, submission->slot, RUMOR_KERNELS, err));
+    if (submission->download_bytes)
+        RUMOR_CU(cu, cuMemcpyDtoHAsync, host + RUMOR_STAGING_BYTES, device + RUMOR_STAGING_BYTES,
+                 submission->download_bytes, cuda->streams[RUMOR_DOWNLOADS]);
+    RUMOR_TRY(hand_on(cuda, submission->slot, RUMOR_DOWNLOADS, err));
+    cuda->sent[submission->slot] = true;
     return RUMOR_OK;
 }
 
-static rumor_status wait(rumor_gpu_link *link, size_t box, rumor_error *err) {
+static rumor_status wait(rumor_gpu_link *link, size_t slot, rumor_error *err) {
     rumor_cuda *cuda = (rumor_cuda *)link;
     RUMOR_CU(&cuda->cu, cuCtxSetCurrent, cuda->context);
-    /* Of a flight that failed, some may have left. */
-    CUresult code = cuda->sent[box] ? cuda->cu.cuEventSynchronize(cuda->done[box][RUMOR_DOWNLOADS])
-                                    : cuda->cu.cuCtxSynchronize();
-    cuda->sent[box] = false;
+    /* Of a submission that failed, some may have left. */
+    CUresult code = cuda->sent[slot]
+                        ? cuda->cu.cuEventSynchronize(cuda->done[slot][RUMOR_DOWNLOADS])
+                        : cuda->cu.cuCtxSynchronize();
+    cuda->sent[slot] = false;
     return rumor_cuda_checked(&cuda->cu, code, "a kernel", err);
 }
 

@@ -1,5 +1,5 @@
-/* Running a flight's commands: one by one the first time, which also lets the libraries load what
- * they need, and as a graph from the second time on. */
+/* Running a submission's commands: one by one the first time, which also lets the libraries load
+ * what they need, and as a graph from the second time on. */
 #include "model/compute/gpu/cache.h"
 #include "model/compute/gpu/cuda/cuda.h"
 
@@ -18,23 +18,24 @@ static rumor_status launch(rumor_cuda *cuda, const rumor_command *given, rumor_e
     return rumor_cuda_checked(&cuda->cu, code, rumor_kernel_names[command.kernel], err);
 }
 
-static rumor_status launch_all(rumor_cuda *cuda, const rumor_flight *flight, rumor_error *err) {
-    for (size_t i = 0; i < flight->count; i++) {
-        const rumor_command *command = &flight->commands[i];
-        RUMOR_TRY(command->kernel == RUMOR_LIBRARY_PRODUCT ? rumor_cuda_multiply(cuda, command, err)
-                                                           : launch(cuda, command, err));
+static rumor_status launch_all(rumor_cuda *cuda, const rumor_submission *submission,
+                               rumor_error *err) {
+    for (size_t i = 0; i < submission->count; i++) {
+        const rumor_command *command = &submission->commands[i];
+        RUMOR_TRY(command->kernel == RUMOR_LIBRARY_MATMUL ? rumor_cuda_multiply(cuda, command, err)
+                                                          : launch(cuda, command, err));
     }
     return RUMOR_OK;
 }
 
 /* NULL if that fails. Nothing has run either way. */
-static CUgraphExec record(rumor_cuda *cuda, const rumor_flight *flight) {
+static CUgraphExec record(rumor_cuda *cuda, const rumor_submission *submission) {
     const rumor_cuda_api *cu = &cuda->cu;
     CUstream stream = cuda->streams[RUMOR_KERNELS];
     if (cu->cuStreamBeginCapture(stream, CU_STREAM_CAPTURE_MODE_RELAXED))
         return NULL;
     rumor_error err;
-    bool whole = launch_all(cuda, flight, &err) == RUMOR_OK;
+    bool whole = launch_all(cuda, submission, &err) == RUMOR_OK;
     CUgraph graph = NULL;
     CUgraphExec ready = NULL;
     if (cu->cuStreamEndCapture(stream, &graph) || !whole ||
@@ -46,29 +47,31 @@ static CUgraphExec record(rumor_cuda *cuda, const rumor_flight *flight) {
 }
 
 /* The entry for these commands, if they have come before. Otherwise they take the stalest one. */
-static rumor_cuda_graph *recognise(rumor_cuda *cuda, const rumor_flight *flight) {
-    uint64_t key = rumor_cache_key(0, flight->commands, flight->count * sizeof *flight->commands);
+static rumor_cuda_graph *recognise(rumor_cuda *cuda, const rumor_submission *submission) {
+    uint64_t key =
+        rumor_cache_key(0, submission->commands, submission->count * sizeof *submission->commands);
     rumor_cuda_graph *stalest = cuda->graphs;
     for (rumor_cuda_graph *entry = cuda->graphs; entry < cuda->graphs + RUMOR_GRAPHS; entry++) {
         if (entry->key == key) {
-            entry->used = ++cuda->flights;
+            entry->used = ++cuda->submissions;
             return entry;
         }
         stalest = entry->used < stalest->used ? entry : stalest;
     }
     if (stalest->graph)
         cuda->cu.cuGraphExecDestroy(stalest->graph);
-    *stalest = (rumor_cuda_graph){.key = key, .used = ++cuda->flights};
+    *stalest = (rumor_cuda_graph){.key = key, .used = ++cuda->submissions};
     return NULL;
 }
 
-rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_flight *flight, rumor_error *err) {
-    bool wanted = cuda->link.fast & RUMOR_FAST_GRAPHS && flight->count >= FEWEST_COMMANDS;
-    rumor_cuda_graph *entry = wanted ? recognise(cuda, flight) : NULL;
-    if (entry && !entry->graph && !(entry->graph = record(cuda, flight)))
+rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_submission *submission,
+                            rumor_error *err) {
+    bool wanted = cuda->link.fast & RUMOR_FAST_GRAPHS && submission->count >= FEWEST_COMMANDS;
+    rumor_cuda_graph *entry = wanted ? recognise(cuda, submission) : NULL;
+    if (entry && !entry->graph && !(entry->graph = record(cuda, submission)))
         cuda->link.fast &= ~(unsigned)RUMOR_FAST_GRAPHS;
     if (!entry || !entry->graph)
-        return launch_all(cuda, flight, err);
+        return launch_all(cuda, submission, err);
     RUMOR_CU(&cuda->cu, cuGraphLaunch, entry->graph, cuda->streams[RUMOR_KERNELS]);
     return RUMOR_OK;
 }

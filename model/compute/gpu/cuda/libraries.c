@@ -13,10 +13,10 @@ typedef struct {
     char file[32]; /* "libnvrtc.so.13" */
     const char *package;
     int major;
-} wish;
+} wanted_library;
 
 /* Opens the first library that matches. */
-static void *open_match(const char *pattern, const wish *w) {
+static void *open_match(const char *pattern, const wanted_library *w) {
     glob_t found = {0};
     void *library = NULL;
     if (glob(pattern, GLOB_BRACE, NULL, &found) == 0) {
@@ -36,7 +36,8 @@ static void *open_match(const char *pattern, const wish *w) {
 }
 
 /* A toolkit's or conda's folders under a prefix, and then pip's. */
-static void *open_under(const char *prefix, size_t length, const char *rest, const wish *w) {
+static void *open_under(const char *prefix, size_t length, const char *rest,
+                        const wanted_library *w) {
     char pattern[PATH_MAX];
     int size = snprintf(pattern, sizeof pattern,
                         "%.*s%s/{lib64,lib,lib/python3*/*-packages/nvidia/{cu%d,%s}/lib}/%s",
@@ -44,7 +45,7 @@ static void *open_under(const char *prefix, size_t length, const char *rest, con
     return *prefix == '/' && size < PATH_MAX ? open_match(pattern, w) : NULL;
 }
 
-static void *find(const wish *w) {
+static void *find(const wanted_library *w) {
     static const struct {
         const char *variable, *rest;
     } PREFIXES[] = {{"CUDA_HOME", ""},
@@ -74,7 +75,7 @@ rumor_status rumor_cuda_library(rumor_cuda_versions versions, const char *stem, 
     /* Version 13 needs a driver of its own time, and has dropped the cards before sm_75. */
     int newest = versions.driver >= 13000 && versions.capability >= 75 ? 13 : 12;
     for (int major = newest; major >= 12; major--) {
-        wish w = {.package = package, .major = major};
+        wanted_library w = {.package = package, .major = major};
         snprintf(w.file, sizeof w.file, "lib%s.so.%d", stem, major);
         void *library = find(&w);
         if (library)

@@ -1,4 +1,4 @@
-/* Products by cuBLASLt. It is column-major, so it computes c' = b' a': its A is our b, its B our a,
+/* Matmuls by cuBLASLt. It is column-major, so it computes c' = b' a': its A is our b, its B our a,
  * and its bias runs along our rows. */
 #include <string.h>
 
@@ -43,12 +43,12 @@ static rumor_gpu_array addend_or_c(const rumor_command *command) {
 static unsigned epilogue_of(const rumor_command *command) {
     bool bias = is_present(command->arrays[RUMOR_BIAS]);
     if (is_present(command->arrays[RUMOR_GATE]))
-        return command->product.gelu && !bias ? CUBLASLT_EPILOGUE_DGELU : 0;
+        return command->matmul.gelu && !bias ? CUBLASLT_EPILOGUE_DGELU : 0;
     if (is_present(command->arrays[RUMOR_MEMO]))
         return bias ? CUBLASLT_EPILOGUE_GELU_AUX_BIAS : CUBLASLT_EPILOGUE_GELU_AUX;
-    if (command->product.gelu)
+    if (command->matmul.gelu)
         return bias ? CUBLASLT_EPILOGUE_GELU_BIAS : CUBLASLT_EPILOGUE_GELU;
-    if (command->product.relu)
+    if (command->matmul.relu)
         return bias ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_RELU;
     return bias ? CUBLASLT_EPILOGUE_BIAS : CUBLASLT_EPILOGUE_DEFAULT;
 }
@@ -60,7 +60,7 @@ static bool is_allowed(const rumor_command *command) {
         if (is_present(arrays[i]) && (type_of(arrays[i]) != type_of(arrays[RUMOR_C]) ||
                                       (i != RUMOR_ADDEND && alignment_of(arrays[i]) < 16)))
             return false;
-    return epilogue_of(command) && (!is_present(auxiliary(command)) || command->product.n % 8 == 0);
+    return epilogue_of(command) && (!is_present(auxiliary(command)) || command->matmul.n % 8 == 0);
 }
 
 #define SET(function, object, attribute, type, value)                                              \
@@ -75,7 +75,7 @@ static bool point_at(const rumor_cublas_api *lt, rumor_cuda_plan *plan,
             DESCRIBE(CUBLASLT_MATMUL_DESC_BIAS_POINTER, uint64_t, address_of(bias))) &&
            (!is_present(aux) ||
             (DESCRIBE(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_POINTER, uint64_t, address_of(aux)) &&
-             DESCRIBE(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t, command->product.n)));
+             DESCRIBE(CUBLASLT_MATMUL_DESC_EPILOGUE_AUX_LD, int64_t, command->matmul.n)));
 }
 
 /* For a row-major matrix that is [rows, columns], or is stored the other way round. */
@@ -88,7 +88,7 @@ static bool lay_out(const rumor_cublas_api *lt, cublasLtMatrixLayout_t *out, uns
 static bool describe(const rumor_cuda *cuda, rumor_cuda_plan *plan) {
     const rumor_cublas_api *lt = &cuda->lt;
     const rumor_cuda_problem *problem = &plan->problem;
-    const rumor_product_shape *s = &problem->shape;
+    const rumor_matmul_shape *s = &problem->shape;
     bool tf32 = cuda->link.rounds_to_tf32 && problem->operand_type == CUDA_R_32F;
     return lt->cublasLtMatmulDescCreate(&plan->operation,
                                         tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
@@ -137,7 +137,7 @@ static void discard(const rumor_cublas_api *lt, rumor_cuda_plan *plan) {
 static rumor_cuda_plan *plan_for(rumor_cuda *cuda, const rumor_command *command) {
     const rumor_gpu_array *arrays = command->arrays;
     rumor_cuda_problem problem = {
-        .shape = command->product,
+        .shape = command->matmul,
         .epilogue = epilogue_of(command),
         .operand_type = type_of(arrays[RUMOR_A]),
         .result_type = type_of(arrays[RUMOR_C]),
@@ -154,32 +154,32 @@ static rumor_cuda_plan *plan_for(rumor_cuda *cuda, const rumor_command *command)
     return plan;
 }
 
-bool rumor_cuda_accepts(rumor_gpu_link *link, const rumor_command *product) {
-    return is_allowed(product) && plan_for((rumor_cuda *)link, product)->possible;
+bool rumor_cuda_accepts(rumor_gpu_link *link, const rumor_command *matmul) {
+    return is_allowed(matmul) && plan_for((rumor_cuda *)link, matmul)->possible;
 }
 
-rumor_status rumor_cuda_multiply(rumor_cuda *cuda, const rumor_command *product, rumor_error *err) {
-    const rumor_gpu_array *arrays = product->arrays;
-    rumor_cuda_plan *plan = plan_for(cuda, product);
-    if (!plan->possible || !point_at(&cuda->lt, plan, product))
-        return rumor_fail(err, RUMOR_FAILED, "cuBLASLt refuses a product that it had accepted");
+rumor_status rumor_cuda_multiply(rumor_cuda *cuda, const rumor_command *matmul, rumor_error *err) {
+    const rumor_gpu_array *arrays = matmul->arrays;
+    rumor_cuda_plan *plan = plan_for(cuda, matmul);
+    if (!plan->possible || !point_at(&cuda->lt, plan, matmul))
+        return rumor_fail(err, RUMOR_FAILED, "cuBLASLt refuses a matmul that it had accepted");
     float alpha = 1, beta = is_present(arrays[RUMOR_ADDEND]) ? 1.0F : 0.0F;
     cublasStatus_t code = cuda->lt.cublasLtMatmul(
         cuda->cublas, plan->operation, &alpha, pointer(address_of(arrays[RUMOR_B])),
         plan->layouts[0], pointer(address_of(arrays[RUMOR_A])), plan->layouts[1], &beta,
-        pointer(address_of(addend_or_c(product))), plan->layouts[2],
+        pointer(address_of(addend_or_c(matmul))), plan->layouts[2],
         pointer(address_of(arrays[RUMOR_C])), plan->layouts[2], &plan->algorithm,
         pointer(cuda->workspace), WORKSPACE_BYTES, cuda->streams[RUMOR_KERNELS]);
     if (code)
         return rumor_fail(err, RUMOR_FAILED,
                           "cublasLtMatmul failed for %u x %u x %u: %s; RUMOR_GPU_AVOID=products "
                           "does without it",
-                          product->product.m, product->product.n, product->product.k,
+                          matmul->matmul.m, matmul->matmul.n, matmul->matmul.k,
                           cuda->lt.cublasLtGetStatusString(code));
     return RUMOR_OK;
 }
 
-rumor_status rumor_cuda_open_products(rumor_cuda *cuda, rumor_error *err) {
+rumor_status rumor_cuda_open_matmuls(rumor_cuda *cuda, rumor_error *err) {
     static const char *const SYMBOLS[] = {RUMOR_CUBLAS_FUNCTIONS(RUMOR_FUNCTION_SYMBOL) NULL};
     RUMOR_TRY(rumor_cuda_library(cuda->versions, "cublasLt", "cublas", SYMBOLS, &cuda->lt, err));
     cublasStatus_t code = cuda->lt.cublasLtCreate(&cuda->cublas);
@@ -192,7 +192,7 @@ rumor_status rumor_cuda_open_products(rumor_cuda *cuda, rumor_error *err) {
     return RUMOR_OK;
 }
 
-void rumor_cuda_close_products(rumor_cuda *cuda) {
+void rumor_cuda_close_matmuls(rumor_cuda *cuda) {
     for (size_t i = 0; i < RUMOR_PLANS; i++)
         discard(&cuda->lt, &cuda->plans[i]);
     if (cuda->workspace)

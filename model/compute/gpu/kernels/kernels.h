@@ -6,7 +6,7 @@
 /* clang-format off */
 #define RUMOR_SHARED_KERNELS(X)                                                                    \
     X(copy_values) X(copy_rows) X(unpack_pixels) X(blend) X(dropout) X(swiglu) X(adamw)            \
-    X(sum_squares) X(rescale) X(conclude_product) X(product) X(unfold) X(fold) X(pool) X(unpool)   \
+    X(sum_squares) X(rescale) X(conclude_matmul) X(matmul) X(unfold) X(fold) X(pool) X(unpool)   \
     X(average) X(average_back) X(sum_columns) X(sum_norm_columns) X(batch_statistics)              \
     X(batch_norm) X(batch_norm_back) X(layer_norm) X(layer_norm_back) X(embedding) X(sort_tokens)  \
     X(embedding_back) X(rope) X(cross_entropy) X(squared_error) X(attention) X(attention_queries)  \

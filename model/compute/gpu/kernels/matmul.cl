@@ -1,8 +1,8 @@
-/* Matrix products, for when no library takes them; and what follows a library's bare product. */
+/* Matrix products, for when no library takes them; and what follows a library's bare matmul. */
 
-/* Applies a product's activation to x. With a gate, x is an earlier product's sum, and this one's
- * is multiplied by the slope there. GELU is x sigmoid(2 u), which is the tanh form. */
-FUNCTION float activate(rumor_product_shape s, float sum, bool gated, float gate) {
+/* Applies a matmul's activation to x. With a gate, x is an earlier matmul's sum, and this one's
+ * is multiplied by the derivative there. GELU is x sigmoid(2 u), which is the tanh form. */
+FUNCTION float activate(rumor_matmul_shape s, float sum, bool gated, float gate) {
     const float linear = 1.5957691216f, cubic = 0.0713548163f;
     float x = gated ? gate : sum;
     if (s.relu)
@@ -14,8 +14,8 @@ FUNCTION float activate(rumor_product_shape s, float sum, bool gated, float gate
 }
 
 /* A thread for each run of a row. A GELU's memo is its sum, as cuBLASLt has it. */
-KERNEL conclude_product(SHAPE, ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo), ARRAY(gate)) {
-    const rumor_product_shape s = SHAPE_AS(rumor_product_shape);
+KERNEL conclude_matmul(SHAPE, ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo), ARRAY(gate)) {
+    const rumor_matmul_shape s = SHAPE_AS(rumor_matmul_shape);
     uint runs = (s.n + RUMOR_RUN - 1) / RUMOR_RUN, column = ITEM % runs * RUMOR_RUN;
     uint i = ITEM / runs * s.n + column, left = s.n - column;
     if (ITEM / runs >= s.m)
@@ -32,7 +32,7 @@ KERNEL conclude_product(SHAPE, ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo)
     put_run(c, i, left, sums);
 }
 
-enum { SIDE = RUMOR_PRODUCT_TILE, DEPTH = 16, SPREAD = 16, EACH = SIDE / SPREAD };
+enum { SIDE = RUMOR_MATMUL_TILE, DEPTH = 16, SPREAD = 16, EACH = SIDE / SPREAD };
 
 /* tile[DEPTH, SIDE + 1] = a part of x, which is [sides, depths], or [depths, sides] if `deep_rows`.
  * Neighbouring threads read neighbouring values either way. */
@@ -49,9 +49,9 @@ FUNCTION void fetch_tile(IN_SHARED float *tile, ARRAY(x), bool deep_rows, uint f
 }
 
 /* A group makes a square tile of c, and each thread EACH x EACH values of it, SPREAD apart. */
-KERNEL product(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo),
-               ARRAY(gate)) {
-    const rumor_product_shape s = SHAPE_AS(rumor_product_shape);
+KERNEL matmul(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo),
+              ARRAY(gate)) {
+    const rumor_matmul_shape s = SHAPE_AS(rumor_matmul_shape);
     SHARED float left[DEPTH * (SIDE + 1)], right[DEPTH * (SIDE + 1)];
     uint across = (s.n + SIDE - 1) / SIDE, top = GROUP / across * SIDE,
          edge = GROUP % across * SIDE;

@@ -68,7 +68,7 @@ KERNEL sum_norm_columns(SHAPE, ARRAY(g), ARRAY(x), ARRAY(y), ARRAY(statistics), 
     COLUMN_ROOM;
     column_share own = share_columns(s);
     uint left = own.rows ? s.columns - own.column : 0;
-    run sums = {{0}}, products = {{0}}, means = {{0}};
+    run sums = {{0}}, matmuls = {{0}}, means = {{0}};
     /* Moments about a value of the column lose few digits, however far its mean is from zero. */
     if (s.what == RUMOR_SUM_MOMENTS)
         means = get_run(x, own.column, left);
@@ -94,16 +94,16 @@ KERNEL sum_norm_columns(SHAPE, ARRAY(g), ARRAY(x), ARRAY(y), ARRAY(statistics), 
             float normal = (inputs.at[j] - means.at[j] - mean) * scale;
             float value = s.what == RUMOR_SUM_MOMENTS ? normal : values.at[j];
             sums.at[j] += value;
-            products.at[j] += value * normal;
+            matmuls.at[j] += value * normal;
         }
     }
     if (s.what == RUMOR_SUM_BATCH_NORM) {
         run scales = get_run(statistics, s.columns + own.column, left);
         EACH_IN_RUN (j)
-            products.at[j] *= scales.at[j];
+            matmuls.at[j] *= scales.at[j];
     }
     end_columns(s, own, 0, 2, sums, room, PASS_COLUMN_RESULTS);
-    end_columns(s, own, 1, 2, products, room, PASS_COLUMN_RESULTS);
+    end_columns(s, own, 1, 2, matmuls, room, PASS_COLUMN_RESULTS);
 }
 
 KERNEL batch_statistics(SHAPE, ARRAY(x), ARRAY(totals), ARRAY(running_mean),

@@ -45,7 +45,7 @@ FUNCTION void await_copies() {
     asm volatile("cp.async.wait_all;" ::: "memory");
 }
 
-/* Only sm_90a has products by a warpgroup, which is four warps. They run beside the code that
+/* Only sm_90a has matmuls by a warpgroup, which is four warps. They run beside the code that
  * follows, and read their right operand straight from shared memory. */
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
 #define HAS_WARPGROUPS true
@@ -76,7 +76,7 @@ FUNCTION void publish_copies() {
 /* Starts c[16, 64] += a[16, 64] tile, or c = a tile', in each warp of a warpgroup. c and a are rows
  * of multiply_add's fragments. The tile is [64, 64] and aligned to 1,024 bytes, and piece i of its
  * row r, of 16 bytes, lies in place i ^ r % 8. */
-FUNCTION void start_product(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
+FUNCTION void start_matmul(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
     /* Pieces swap within 128 bytes, and eight rows take 1,024. The units are 16 bytes. */
     ulong layout = 1UL << 62 | 64UL << 32 | shared_address(tile) / 16;
     if (adds)
@@ -94,8 +94,8 @@ FUNCTION void start_product(float (*c)[4], uint (*a)[4], const ushort *tile, boo
     WARPGROUP_ASM("wgmma.commit_group.sync.aligned;" ::: "memory");
 }
 
-/* Waits for the product into c, and those before it. One more may have been started since. */
-FUNCTION void await_product(float (*c)[4], bool is_latest) {
+/* Waits for the matmul into c, and those before it. One more may have been started since. */
+FUNCTION void await_matmul(float (*c)[4], bool is_latest) {
     if (is_latest)
         WARPGROUP_ASM("wgmma.wait_group.sync.aligned 0;" : FRAGMENTS(c)::"memory");
     else

@@ -8,7 +8,7 @@ enum {
     RUMOR_GROUP = 256, /* Threads in every work-group. One size means one compilation. */
     RUMOR_TEAM = 32,   /* Threads that share a sum: a warp, on NVIDIA's cards. */
     RUMOR_RUN = 8,     /* Values that a thread moves at once: 16 bytes of bf16. */
-    RUMOR_PRODUCT_TILE = 64,
+    RUMOR_MATMUL_TILE = 64,
     RUMOR_ATTENTION_TILE = 16,
     RUMOR_MAX_HEAD_SIZE = 256,
     RUMOR_TENSOR_ROWS = 128, /* Queries or keys for each group of the tensor-core attention. */
@@ -44,7 +44,7 @@ typedef struct {
 
 typedef struct {
     unsigned m, n, k, a_transposed, b_transposed, relu, gelu;
-} rumor_product_shape;
+} rumor_matmul_shape;
 
 typedef struct {
     unsigned pixels; /* That the kernel makes. Each tap of a patch is one. */

@@ -3,7 +3,7 @@
  * one tile while it works on another. The arguments are those of attention.cl; all but the sums
  * must be bf16, with rows aligned to 16 bytes, and there is no past.
  *
- * Where warpgroups multiply, a product runs beside the softmax of the one before it.
+ * Where warpgroups multiply, a matmul runs beside the softmax of the one before it.
  *
  * `size`, the head size, is a constant wherever these functions are inlined, so their loops unroll
  * and the unused parts of their arrays vanish. */
@@ -120,7 +120,7 @@ FUNCTION ushort *await_tiles(uint size, ushort *room, uint turn) {
 /* Starts scores[16, TILE_ROWS] = own[16, size] tile'. */
 FUNCTION void score_tile(uint size, float (*scores)[4], uint (*own)[4], const ushort *tile) {
     if (BY_WARPGROUP(size)) {
-        start_product(scores, own, tile, false);
+        start_matmul(scores, own, tile, false);
         return;
     }
     EACH_OF (j, i, TILE_ROWS(size))
@@ -147,7 +147,7 @@ FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const u
         a[j][i] = pack_pair(pair[0], pair[1]);
     }
     if (BY_WARPGROUP(size)) {
-        start_product(sums, a, tile, true);
+        start_matmul(sums, a, tile, true);
         return;
     }
     tile += LANE % 16 * (size + PADDING) + LANE / 16 * 8;
@@ -163,10 +163,10 @@ FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const u
     }
 }
 
-/* A warp's own products are done at once. */
+/* A warp's own matmuls are done at once. */
 FUNCTION void await_result(uint size, float (*result)[4], bool is_latest) {
     if (BY_WARPGROUP(size))
-        await_product(result, is_latest);
+        await_matmul(result, is_latest);
 }
 
 /* Hides the keys that come after their query. Most tiles have none. */

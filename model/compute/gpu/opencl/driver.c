@@ -1,4 +1,4 @@
-/* OpenCL: one in-order queue, with CLBlast for products if it is installed. */
+/* OpenCL: one in-order queue, with CLBlast for matmuls if it is installed. */
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -18,7 +18,7 @@ typedef struct {
     const char *options;
     cl_program program;
     cl_kernel kernels[RUMOR_SHARED_KERNEL_COUNT];
-    cl_event landed[RUMOR_FLIGHTS];
+    cl_event retired[RUMOR_SLOTS];
 } opencl;
 
 static rumor_status checked(cl_int code, const char *what, rumor_error *err) {
@@ -120,7 +120,7 @@ static void load_clblast(opencl *o) {
     rumor_error err;
     o->link.library = "CLBlast";
     if (rumor_library_load("libclblast.so.1", SYMBOLS, &o->clblast, &err) == RUMOR_OK)
-        o->link.fast = RUMOR_FAST_PRODUCTS;
+        o->link.fast = RUMOR_FAST_MATMULS;
     else
         rumor_text_append(o->link.lack, sizeof o->link.lack, "%s", err.message);
 }
@@ -136,10 +136,10 @@ static rumor_status open_device(size_t index, rumor_gpu_link **out, rumor_error 
     RUMOR_TRY(checked(code, "clCreateContext", err));
     o->queue = o->cl.clCreateCommandQueue(o->context, o->device, 0, &code);
     RUMOR_TRY(checked(code, "clCreateCommandQueue", err));
-    for (size_t i = 0; i < RUMOR_FLIGHTS; i++) {
-        RUMOR_TRY(alloc(*out, 2 * RUMOR_HALF_BOX, &o->link.boxes[i].device, err));
-        o->link.boxes[i].host = calloc(2, RUMOR_HALF_BOX);
-        if (!o->link.boxes[i].host || !o->link.boxes[i].device.object)
+    for (size_t i = 0; i < RUMOR_SLOTS; i++) {
+        RUMOR_TRY(alloc(*out, 2 * RUMOR_STAGING_BYTES, &o->link.slots[i].device, err));
+        o->link.slots[i].host = calloc(2, RUMOR_STAGING_BYTES);
+        if (!o->link.slots[i].host || !o->link.slots[i].device.object)
             return rumor_out_of_memory(err);
     }
     o->link.free_bytes = rumor_opencl_number(&o->cl, o->device, CL_DEVICE_GLOBAL_MEM_SIZE);
@@ -158,10 +158,10 @@ static void close_device(rumor_gpu_link *link) {
         o->cl.clReleaseKernel(o->kernels[i]);
     if (o->program)
         o->cl.clReleaseProgram(o->program);
-    for (size_t i = 0; i < RUMOR_FLIGHTS; i++) {
-        if (link->boxes[i].device.object)
-            release(link, link->boxes[i].device);
-        free(link->boxes[i].host);
+    for (size_t i = 0; i < RUMOR_SLOTS; i++) {
+        if (link->slots[i].device.object)
+            release(link, link->slots[i].device);
+        free(link->slots[i].host);
     }
     if (o->context)
         o->cl.clReleaseContext(o->context);
@@ -172,18 +172,18 @@ static bool is_within_int(rumor_gpu_array array, uint64_t rows, uint64_t columns
     return array.place / 2 + rows * columns <= INT32_MAX;
 }
 
-/* Only bare products in fp32 come here. CLBlast takes offsets as size_t, but its kernels index with
+/* Only bare matmuls in fp32 come here. CLBlast takes offsets as size_t, but its kernels index with
  * int, so it would stray beyond the first 8 GiB of a buffer. */
-static bool accepts(rumor_gpu_link *link, const rumor_command *product) {
+static bool accepts(rumor_gpu_link *link, const rumor_command *matmul) {
     (void)link;
-    const rumor_product_shape *s = &product->product;
-    return is_within_int(product->arrays[RUMOR_A], s->m, s->k) &&
-           is_within_int(product->arrays[RUMOR_B], s->k, s->n) &&
-           is_within_int(product->arrays[RUMOR_C], s->m, s->n);
+    const rumor_matmul_shape *s = &matmul->matmul;
+    return is_within_int(matmul->arrays[RUMOR_A], s->m, s->k) &&
+           is_within_int(matmul->arrays[RUMOR_B], s->k, s->n) &&
+           is_within_int(matmul->arrays[RUMOR_C], s->m, s->n);
 }
 
 static rumor_status multiply(opencl *o, const rumor_command *command, rumor_error *err) {
-    const rumor_product_shape *s = &command->product;
+    const rumor_matmul_shape *s = &command->matmul;
     const rumor_gpu_array *a = &command->arrays[RUMOR_A], *b = &command->arrays[RUMOR_B];
     const rumor_gpu_array *c = &command->arrays[RUMOR_C];
     return checked(o->clblast.CLBlastSgemm(
@@ -213,34 +213,35 @@ static rumor_status launch(opencl *o, const rumor_command *command, rumor_error 
     return checked(code, rumor_kernel_names[command->kernel], err);
 }
 
-static rumor_status send(rumor_gpu_link *link, const rumor_flight *flight, rumor_error *err) {
+static rumor_status send(rumor_gpu_link *link, const rumor_submission *submission,
+                         rumor_error *err) {
     opencl *o = (opencl *)link;
-    cl_mem box = link->boxes[flight->box].device.object;
-    char *host = link->boxes[flight->box].host;
-    if (flight->upload_bytes)
-        RUMOR_TRY(checked(o->cl.clEnqueueWriteBuffer(o->queue, box, false, 0, flight->upload_bytes,
-                                                     host, 0, NULL, NULL),
+    cl_mem slot = link->slots[submission->slot].device.object;
+    char *host = link->slots[submission->slot].host;
+    if (submission->upload_bytes)
+        RUMOR_TRY(checked(o->cl.clEnqueueWriteBuffer(o->queue, slot, false, 0,
+                                                     submission->upload_bytes, host, 0, NULL, NULL),
                           "an upload", err));
-    for (size_t i = 0; i < flight->count; i++) {
-        const rumor_command *command = &flight->commands[i];
-        RUMOR_TRY((command->kernel == RUMOR_LIBRARY_PRODUCT ? multiply : launch)(o, command, err));
+    for (size_t i = 0; i < submission->count; i++) {
+        const rumor_command *command = &submission->commands[i];
+        RUMOR_TRY((command->kernel == RUMOR_LIBRARY_MATMUL ? multiply : launch)(o, command, err));
     }
-    /* Never empty, since its event stands for the whole flight. */
-    size_t bytes = rumor_max(flight->download_bytes, sizeof(float));
-    RUMOR_TRY(
-        checked(o->cl.clEnqueueReadBuffer(o->queue, box, false, RUMOR_HALF_BOX, bytes,
-                                          host + RUMOR_HALF_BOX, 0, NULL, &o->landed[flight->box]),
-                "a download", err));
+    /* Never empty, since its event stands for the whole submission. */
+    size_t bytes = rumor_max(submission->download_bytes, sizeof(float));
+    RUMOR_TRY(checked(o->cl.clEnqueueReadBuffer(o->queue, slot, false, RUMOR_STAGING_BYTES, bytes,
+                                                host + RUMOR_STAGING_BYTES, 0, NULL,
+                                                &o->retired[submission->slot]),
+                      "a download", err));
     return checked(o->cl.clFlush(o->queue), "clFlush", err);
 }
 
-static rumor_status wait(rumor_gpu_link *link, size_t box, rumor_error *err) {
+static rumor_status wait(rumor_gpu_link *link, size_t slot, rumor_error *err) {
     opencl *o = (opencl *)link;
-    if (!o->landed[box]) /* Some of the flight may have left. */
+    if (!o->retired[slot]) /* Some of the submission may have left. */
         return checked(o->cl.clFinish(o->queue), "clFinish", err);
-    cl_int code = o->cl.clWaitForEvents(1, &o->landed[box]);
-    o->cl.clReleaseEvent(o->landed[box]);
-    o->landed[box] = NULL;
+    cl_int code = o->cl.clWaitForEvents(1, &o->retired[slot]);
+    o->cl.clReleaseEvent(o->retired[slot]);
+    o->retired[slot] = NULL;
     return checked(code, "a kernel", err);
 }
 

@@ -28,7 +28,7 @@ typedef struct {
     const void *inputs[3];
     void *d;
     float alpha, beta;
-} product;
+} matmul;
 
 cublasStatus_t cublasLtCreate(cublasLtHandle_t *handle) {
     ENTER();
@@ -83,22 +83,23 @@ cublasStatus_t cublasLtMatmulDescSetAttribute(cublasLtMatmulDesc_t op, unsigned 
     }
 }
 
-cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *wish) {
+cublasStatus_t cublasLtMatmulPreferenceCreate(cublasLtMatmulPreference_t *preference) {
     ENTER();
-    *wish = standin_new(sizeof **wish);
-    **wish = (struct rumor_cublas_preference){.alignments = {256, 256, 256, 256}};
+    *preference = standin_new(sizeof **preference);
+    **preference = (struct rumor_cublas_preference){.alignments = {256, 256, 256, 256}};
     return 0;
 }
 
-cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t wish, unsigned which,
-                                                    const void *value, size_t size) {
+cublasStatus_t cublasLtMatmulPreferenceSetAttribute(cublasLtMatmulPreference_t preference,
+                                                    unsigned which, const void *value,
+                                                    size_t size) {
     ENTER();
     switch (which) {
-        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, wish->workspace);
-        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, wish->alignments[0]);
-        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, wish->alignments[1]);
-        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, wish->alignments[2]);
-        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, wish->alignments[3]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MAX_WORKSPACE_BYTES, preference->workspace);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_A_BYTES, preference->alignments[0]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_B_BYTES, preference->alignments[1]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_C_BYTES, preference->alignments[2]);
+        ATTRIBUTE(CUBLASLT_MATMUL_PREF_MIN_ALIGNMENT_D_BYTES, preference->alignments[3]);
     default:
         return NOT_SUPPORTED;
     }
@@ -118,16 +119,16 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, unsign
 cublasStatus_t cublasLtMatmulAlgoGetHeuristic(cublasLtHandle_t handle, cublasLtMatmulDesc_t op,
                                               cublasLtMatrixLayout_t a, cublasLtMatrixLayout_t b,
                                               cublasLtMatrixLayout_t c, cublasLtMatrixLayout_t d,
-                                              cublasLtMatmulPreference_t wish, int wanted,
+                                              cublasLtMatmulPreference_t preference, int wanted,
                                               cublasLtMatmulHeuristicResult_t *results,
                                               int *count) {
     ENTER();
     EXPECT(handle && wanted == 1 && a->type == b->type && c->type == d->type);
     EXPECT(a->type == CUDA_R_16BF ? op->compute == CUBLAS_COMPUTE_32F : d->type == CUDA_R_32F);
     *count = d->rows != 3 && (op->epilogue == CUBLASLT_EPILOGUE_DEFAULT || d->rows % 2 == 0);
-    const uint32_t *at = wish->alignments;
+    const uint32_t *at = preference->alignments;
     *results = (cublasLtMatmulHeuristicResult_t){
-        .algo = {{at[0], at[1], at[2], at[3], wish->workspace, CHOSEN}}};
+        .algo = {{at[0], at[1], at[2], at[3], preference->workspace, CHOSEN}}};
     return *count ? 0 : NOT_SUPPORTED;
 }
 
@@ -152,7 +153,7 @@ static void put(void *array, unsigned type, size_t i, float value) {
         ((uint32_t *)array)[i] = bits;
 }
 
-static float operand(const product *p, size_t which, size_t row, size_t column) {
+static float operand(const matmul *p, size_t which, size_t row, size_t column) {
     const struct rumor_cublas_layout *layout = &p->layouts[which];
     size_t i =
         p->op.transposes[which] ? column + row * layout->stride : row + column * layout->stride;
@@ -164,7 +165,7 @@ static double gelu(double x) {
     return 0.5 * x * (1 + tanh(sqrt(2 / M_PI) * (x + 0.044715 * x * x * x)));
 }
 
-static float conclude(const product *p, size_t row, size_t column, float x) {
+static float conclude(const matmul *p, size_t row, size_t column, float x) {
     unsigned epilogue = p->op.epilogue, type = p->layouts[3].type;
     size_t aux = row + column * (size_t)p->op.aux_stride;
     if (epilogue == CUBLASLT_EPILOGUE_DGELU) {
@@ -180,15 +181,15 @@ static float conclude(const product *p, size_t row, size_t column, float x) {
                                                : x;
 }
 
-static size_t rows_of(const product *p, size_t which, bool columns) {
+static size_t rows_of(const matmul *p, size_t which, bool columns) {
     return columns == (p->op.transposes[which] == CUBLAS_OP_T) ? p->layouts[which].rows
                                                                : p->layouts[which].columns;
 }
 
 static void multiply(const void *work) {
-    const product *p = work;
+    const matmul *p = work;
     const struct rumor_cublas_layout *c = &p->layouts[2], *d = &p->layouts[3];
-    size_t depth = rows_of(p, 0, true) - standin_is_wrong("product");
+    size_t depth = rows_of(p, 0, true) - standin_is_wrong("matmul");
     for (size_t column = 0; column < d->columns; column++)
         for (size_t row = 0; row < d->rows; row++) {
             float sum = 0;
@@ -209,12 +210,12 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t op, 
                               const cublasLtMatmulAlgo_t *algorithm, void *workspace,
                               size_t workspace_bytes, CUstream stream) {
     ENTER();
-    product p = {*op,
-                 {*a_layout, *b_layout, *c_layout, *d_layout},
-                 {a, b, c},
-                 d,
-                 *(const float *)alpha,
-                 *(const float *)beta};
+    matmul p = {*op,
+                {*a_layout, *b_layout, *c_layout, *d_layout},
+                {a, b, c},
+                d,
+                *(const float *)alpha,
+                *(const float *)beta};
     EXPECT(handle && algorithm->data[5] == CHOSEN && algorithm->data[4] <= workspace_bytes);
     EXPECT(standin_on_device(workspace, workspace_bytes));
     EXPECT(rows_of(&p, 0, false) == d_layout->rows && rows_of(&p, 1, true) == d_layout->columns &&

@@ -117,27 +117,27 @@ static void await_copies(void) {
     under_way[THREAD].count = 0;
 }
 
-/* A product reads its tile, and writes its result, only when it is awaited. */
+/* A matmul reads its tile, and writes its result, only when it is awaited. */
 static struct {
     uint count;
-    struct warp_product {
+    struct warp_matmul {
         float (*c)[4];
         uint a[16];
         const ushort *tile;
         bool adds;
-    } products[2];
+    } matmuls[2];
 } started[RUMOR_GROUP];
 
 static void publish_copies(void) {}
 
-static void start_product(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
+static void start_matmul(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
     EXPECT((uintptr_t)tile % 1024 == 0 && started[THREAD].count < 2);
-    struct warp_product *product = &started[THREAD].products[started[THREAD].count++];
-    *product = (struct warp_product){.c = c, .tile = tile, .adds = adds};
-    memcpy(product->a, a, sizeof product->a);
+    struct warp_matmul *matmul = &started[THREAD].matmuls[started[THREAD].count++];
+    *matmul = (struct warp_matmul){.c = c, .tile = tile, .adds = adds};
+    memcpy(matmul->a, a, sizeof matmul->a);
 }
 
-static void finish_product(const struct warp_product *p) {
+static void finish_matmul(const struct warp_matmul *p) {
     offering own = {0};
     memcpy(own.a, p->a, sizeof own.a);
     const offering *lanes = meet_warp(own) + LANE / 4 * 4;
@@ -155,13 +155,13 @@ static void finish_product(const struct warp_product *p) {
         }
 }
 
-static void await_product(float (*c)[4], bool is_latest) {
-    struct warp_product *products = started[THREAD].products;
+static void await_matmul(float (*c)[4], bool is_latest) {
+    struct warp_matmul *matmuls = started[THREAD].matmuls;
     for (; started[THREAD].count > !is_latest; started[THREAD].count--) {
-        finish_product(&products[0]);
-        products[0] = products[1];
+        finish_matmul(&matmuls[0]);
+        matmuls[0] = matmuls[1];
     }
-    EXPECT(is_latest || products[0].c != c);
+    EXPECT(is_latest || matmuls[0].c != c);
 }
 
 /* clang-format off */
