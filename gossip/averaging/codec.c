@@ -172,14 +172,28 @@ static void encode_block(rumor_encoder *out, float *x, size_t count, rumor_codin
     put_levels(out, levels, count);
 }
 
-void rumor_encode(rumor_encoder *out, float *values, size_t count, rumor_coding coding) {
-    size_t block = coding.density < 1 ? SPARSE_BLOCK : DENSE_BLOCK;
+static bool reserve(rumor_encoder *out, size_t count) {
     char *bytes = rumor_array_reserve(out->bytes, &out->capacity,
                                       out->size + MOST_BYTES_PER_VALUE * count + 32, 1);
     out->failed |= !bytes;
-    if (!bytes)
+    if (bytes)
+        out->bytes = bytes;
+    return bytes;
+}
+
+void rumor_encode_exact(rumor_encoder *out, const float *values, size_t count) {
+    if (!reserve(out, count))
         return;
-    out->bytes = bytes;
+    for (size_t i = 0; i < count; i++) {
+        out->failed |= !(fabsf(values[i]) <= MOST_STEP);
+        put(out, bits_of(values[i]), 32);
+    }
+}
+
+void rumor_encode(rumor_encoder *out, float *values, size_t count, rumor_coding coding) {
+    size_t block = coding.density < 1 ? SPARSE_BLOCK : DENSE_BLOCK;
+    if (!reserve(out, count))
+        return;
     put(out, block == SPARSE_BLOCK, 1);
     for (size_t at = 0; at < count && !out->failed; at += block)
         encode_block(out, values + at, rumor_min(block, count - at), coding);
@@ -274,4 +288,13 @@ void rumor_decode_add(rumor_decoder *in, float *sum, size_t count, float weight)
     size_t block = get(in, 1) ? SPARSE_BLOCK : DENSE_BLOCK;
     for (size_t at = 0; at < count && !in->failed; at += block)
         decode_block(in, sum + at, rumor_min(block, count - at), weight);
+}
+
+void rumor_decode_add_exact(rumor_decoder *in, float *sum, size_t count, float weight) {
+    for (size_t i = 0; i < count && !in->failed; i++) {
+        float value = float_of(get(in, 32));
+        in->failed |= !(fabsf(value) <= MOST_STEP);
+        if (!in->failed)
+            sum[i] += weight * value;
+    }
 }

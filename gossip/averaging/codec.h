@@ -23,6 +23,7 @@ typedef struct {
 
 /* Appends `values`, and leaves in them what was lost in rounding. */
 void rumor_encode(rumor_encoder *out, float *values, size_t count, rumor_coding coding);
+void rumor_encode_exact(rumor_encoder *out, const float *values, size_t count); /* In 32 bits. */
 void rumor_encode_end(rumor_encoder *out);
 
 typedef struct {
@@ -33,3 +34,4 @@ typedef struct {
 
 /* sum += weight * values. Calls must have the same counts as those that encoded them. */
 void rumor_decode_add(rumor_decoder *in, float *sum, size_t count, float weight);
+void rumor_decode_add_exact(rumor_decoder *in, float *sum, size_t count, float weight);

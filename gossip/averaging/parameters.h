@@ -67,7 +67,7 @@ typedef struct {
 
     /* Coding. */
     size_t tiny_model;   /* With no more values than this, headers outweigh them... */
-    unsigned exact_bits; /* ...so they get these, as statistics and a last round do. */
+    unsigned exact_bits; /* ...so they get these, as a last round does. */
     unsigned relay_bits; /* Added for a mean that is passed on, whose error is not fed back. */
 
     /* Unlike data. */

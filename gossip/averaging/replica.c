@@ -78,9 +78,17 @@ static bool all_finite(const float *x, size_t count) {
     return finite == count;
 }
 
+/* Statistics are not rounded. Variances differ by orders of magnitude, and a running mean whose
+ * change is under half a rounding step would never move. */
 static void encode(rumor_encoder *out, fragment f, float *values, rumor_coding coding) {
-    rumor_encode(out, values, f.count,
-                 f.is_trainable ? coding : (rumor_coding){rumor_rule.exact_bits, 1});
+    if (f.is_trainable)
+        rumor_encode(out, values, f.count, coding);
+    else
+        rumor_encode_exact(out, values, f.count);
+}
+
+static void decode_add(rumor_decoder *in, fragment f, float *sum, float weight) {
+    (f.is_trainable ? rumor_decode_add : rumor_decode_add_exact)(in, sum, f.count, weight);
 }
 
 static void finish_output(rumor_replica *r, rumor_task *task, rumor_encoder *out) {
@@ -177,7 +185,7 @@ static decoders open_inputs(const rumor_task *task) {
 static void sum_inputs(rumor_replica *r, rumor_task *task, decoders *in, fragment f) {
     memset(r->sum, 0, f.count * sizeof *r->sum);
     for (size_t i = 0; i < task->input_count; i++) {
-        rumor_decode_add(&in->inputs[i], r->sum, f.count, task->weights[i]);
+        decode_add(&in->inputs[i], f, r->sum, task->weights[i]);
         task->met_malformed |= in->inputs[i].failed;
     }
 }
@@ -195,11 +203,12 @@ static void merge(rumor_replica *r, rumor_task *task) {
 /* The mean takes the place of this member's own delta, and the steps taken since are kept. That
  * could make a variance negative, so statistics just take the shared value. */
 static void take_outer_step(rumor_replica *r, const rumor_task *task, decoders *in, fragment f) {
-    float *x = r->x, *shared = r->shared + f.at, *sent = r->sent, rate = task->orders.outer_rate;
+    float *x = r->x, *shared = r->shared + f.at, *sent = r->sent;
+    float rate = f.is_trainable ? task->orders.outer_rate : 1;
     const float *mean = r->sum;
     memset(sent, 0, f.count * sizeof *sent);
     if (task->own)
-        rumor_decode_add(&in->own, sent, f.count, task->orders.lookahead);
+        decode_add(&in->own, f, sent, task->orders.lookahead);
     get(r, RUMOR_WEIGHTS, f, x);
     for (size_t i = 0; i < f.count; i++) {
         shared[i] += rate * mean[i];

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import built_package
 import pytest
-from harness import PATIENCE_S, ROOT, clean_environment, free_port
+from harness import PATIENCE_S, ROOT, clean_environment, reserved_port
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("torch_wrapper")]
 ALONE = {"listen": "127.0.0.1:0", "wait_for": 1}
@@ -38,7 +38,7 @@ def test_one_is_killed_and_one_joins_late_and_all_end_with_the_same_weights(torc
     path = os.pathsep.join(map(str, (built_package.FOLDER, ROOT / "tests/cluster")))
     script = Path(__file__).with_name("torch_nodes.py")
     subprocess.run(
-        [sys.executable, "-Werror::UserWarning", script, f"127.0.0.1:{free_port()}", tmp_path],
+        [sys.executable, "-Werror::UserWarning", script, f"127.0.0.1:{reserved_port()}", tmp_path],
         env=clean_environment({"PYTHONPATH": path}),
         check=True,
     )
@@ -56,7 +56,7 @@ def test_one_is_killed_and_one_joins_late_and_all_end_with_the_same_weights(torc
 
 
 def test_statistics_are_averaged_and_a_small_variance_survives_beside_a_large_one(rumor, torch):
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
 
     def run(value):
         model = torch.nn.BatchNorm1d(3)
@@ -74,12 +74,12 @@ def test_statistics_are_averaged_and_a_small_variance_survives_beside_a_large_on
         a, b = pool.map(run, (1, 3))
     assert all(bits(a[name]) == bits(b[name]) for name in a)
     assert a["running_mean"].tolist() == pytest.approx([2, 2, 2], rel=0.02)
-    assert a["running_var"].tolist() == pytest.approx([0.03, 10, 0], rel=0.2, abs=1e-4)
+    assert a["running_var"].tolist() == pytest.approx([0.03, 10, 0], rel=1e-4, abs=1e-6)
     assert (a["phase"][0].item(), a["extra"].item()) == pytest.approx((0.2j, 2), rel=0.02)
 
 
 def test_a_frozen_batch_norm_keeps_its_statistics_exactly(rumor, torch):
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
     buffers = {"weight": [1.0, 1], "running_mean": [0.01, 30], "running_var": [1e-4, 900]}
 
     def run(_):

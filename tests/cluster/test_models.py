@@ -26,12 +26,13 @@ def job_of(folder):
     ],
     ids=["cnn", "resnet"],
 )
-def test_image_models_learn_together(cluster, tmp_path, job):
-    data = cluster.defaults["data"] = write_fashion_sample(tmp_path / "images", 600, 100)
-    cluster.defaults["batch"] = 8
+def test_image_models_learn_together_as_well_as_alone(cluster, tmp_path, job):
+    data = cluster.defaults["data"] = write_fashion_sample(tmp_path / "images", 600, 300)
+    cluster.defaults |= {"batch": 8, "random_seed": 3}
+    alone = cluster.start("alone", samples=2000, **job)
     nodes = cluster.form(2, samples=2000, **job)
     done = finish_together(nodes)[0]
-    assert done["accuracy"] > 0.25
+    assert done["accuracy"] > 0.6 and done["eval_loss"] < 1.25 * alone.finish()["eval_loss"]
     assert job.items() <= job_of(nodes[1].dir).items()
     shown = output_of("eval", "--dir", nodes[1].dir, "--data", data)
     assert f"accuracy   {done['accuracy']:.4f}" in shown

@@ -38,6 +38,7 @@ static void read_as_items(rumor_span bytes) {
         rumor_delta_release(rumor_delta_read(memcpy(copy, bytes.data, bytes.size), bytes.size));
     static float sum[5000];
     rumor_decode_add(&(rumor_decoder){.input = bytes}, sum, RUMOR_COUNT(sum), 0);
+    rumor_decode_add_exact(&(rumor_decoder){.input = bytes}, sum, RUMOR_COUNT(sum), 0);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {

@@ -107,6 +107,23 @@ Test(codec, what_is_sent_reads_as_documented_and_adds_up_with_what_is_left) {
     }
 }
 
+Test(codec, exact_values_of_any_size_come_back_unchanged_and_infinite_ones_are_refused) {
+    float values[] = {3e-9F, 0.005F, -28.7F, 4e6F}, sum[4] = {0};
+    rumor_encoder out = {0};
+    rumor_encode_exact(&out, values, 4);
+    rumor_encode_end(&out);
+    rumor_decoder in = {.input = {out.bytes, out.size}};
+    rumor_decode_add_exact(&in, sum, 4, 1);
+    cr_assert(!out.failed && !in.failed);
+    cr_assert_arr_eq(sum, values, sizeof values);
+
+    rumor_encode_exact(&out, &(float){INFINITY}, 1);
+    in.input = (rumor_span){out.bytes, out.size};
+    rumor_decode_add_exact(&in, sum, 1, 1);
+    cr_assert(out.failed && in.failed && sum[0] == values[0]);
+    free(out.bytes);
+}
+
 Test(codec, normal_values_take_their_bits_and_each_more_bit_halves_the_error) {
     rumor_random rng = {1};
     for (size_t i = 0; i < COUNT; i++)
