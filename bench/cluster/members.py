@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import subprocess
 
-from harness import RUMOR, Cluster, Node, clean_environment, finish_together, free_port
+from harness import RUMOR, Cluster, Node, clean_environment, finish_together, reserved_port
 
 from bench.cluster.training import clear
 from bench.common.nodes import spread
@@ -39,7 +39,7 @@ def sick(cluster: Cluster) -> None:
 def large(cluster: Cluster) -> None:
     """Two nodes with 124M weights on loopback, encrypted, with short and long steps (2 minutes)."""
     for step_s, seconds, every in LARGE_CASES:
-        address = f"127.0.0.1:{free_port()}"
+        address = f"127.0.0.1:{reserved_port()}"
         options = {"RUMOR_KEY_FILE": str(cluster.key), "RUMOR_EXCHANGE_EVERY": every}
         nodes = [
             subprocess.Popen(

@@ -138,7 +138,7 @@ def parameter_groups(model: nn.Module, settings: Settings) -> list[dict[str, Any
 
 
 class Optimizer(torch.optim.AdamW):
-    """model/optimizers/optimizer.c. The rate is a tensor, so that a CUDA graph can follow the schedule."""
+    """rumor's AdamW. The rate is a tensor, so that a CUDA graph can follow the schedule."""
 
     def __init__(self, groups: list[dict[str, Any]], run: Run):
         device = groups[0]["params"][0].device

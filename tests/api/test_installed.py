@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import PATIENCE_S, ROOT, RUMOR, clean_environment, free_port
+from harness import PATIENCE_S, ROOT, RUMOR, clean_environment, reserved_port
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("installed")]
 EXAMPLE = ROOT / "examples/regression.c"
@@ -34,7 +34,7 @@ def test_the_example_learns_what_neither_site_could_and_links_either_way(lib, tm
         output("cc", "-std=c99", "-pedantic-errors", EXAMPLE.name, *flags, "-o", name, cwd=tmp_path)
     assert "librumor" not in output("readelf", "-d", tmp_path / "static")
 
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
     nodes = [
         subprocess.Popen([tmp_path / name, seed, str(site)], env=env, stdout=subprocess.PIPE)
         for site, name in enumerate(("shared", "static"))

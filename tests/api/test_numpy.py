@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import built_package
 import numpy as np
 import pytest
-from harness import PATIENCE_S, clean_environment, free_port, until
+from harness import PATIENCE_S, clean_environment, reserved_port, until
 from harness import rumor as command
 
 pytestmark = pytest.mark.no_asan
@@ -32,7 +32,7 @@ def arrays(value):
 
 
 def test_arrays_of_any_kind_are_averaged_each_at_its_own_scale(rumor):
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
     ramp = np.arange(60000, dtype=np.float32).reshape(300, 200) / 60
 
     def run(value, order):
@@ -56,7 +56,7 @@ def test_arrays_of_any_kind_are_averaged_each_at_its_own_scale(rumor):
 
 @pytest.mark.parametrize(("container", "key"), [(list, 0), (lambda w: {"w": w[0]}, "w")])
 def test_an_array_that_is_replaced_in_its_container_is_still_shared(rumor, container, key):
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
 
     def run(value):
         mine = container([np.zeros(2, np.float32)])
@@ -113,7 +113,7 @@ def test_a_node_left_over_from_an_earlier_try_is_warned_of(rumor, caplog):
 
 
 def test_a_restarted_founder_adopts_the_trained_weights_and_status_shows_it(rumor):
-    seed = f"127.0.0.1:{free_port()}"
+    seed = f"127.0.0.1:{reserved_port()}"
     weights = [np.ones(3), np.zeros(3), np.full(3, 9.0)]
     founder = rumor.Node(weights[0], seed=seed, wait_for=1)
     with ThreadPoolExecutor() as pool:

@@ -32,10 +32,17 @@ def until(condition: Callable[[], T | None], what: str, limit_s: float = PATIENC
     return value
 
 
-def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+_reservations: list[socket.socket] = []
+
+
+def reserved_port() -> int:
+    """A port that refuses connections until a server is told to listen on it. It stays bound here,
+    so the system gives it to nobody else; servers share it by SO_REUSEADDR."""
+    holder = socket.socket()
+    holder.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+    holder.bind(("127.0.0.1", 0))
+    _reservations.append(holder)
+    return int(holder.getsockname()[1])
 
 
 def clean_environment(extra: Mapping[str, str] | None = None) -> dict[str, str]:

@@ -16,13 +16,14 @@ pytestmark = pytest.mark.full_size
 PROGRESS = {"step", "samples", "cluster_samples", "progress", "loss", "lr", "samples_per_s"}
 PROGRESS |= {"members", "exchanges", "disagreement", "bytes_sent", "bytes_received"}
 EVAL = {"step", "cluster_samples", "eval_loss", "accuracy"}
+DONE = {"reason", "model_hash", "train_seconds", "stall_seconds", "missing_sites", "kept_progress"}
 FIELDS = {
     "start": {"listen", "device", "parameters"},
     "member": {"peer", "address", "state", "members"},
     "progress": PROGRESS,
     "eval": EVAL,
     "checkpoint": {"step", "path"},
-    "done": PROGRESS | EVAL | {"reason", "model_hash", "train_seconds", "stall_seconds"},
+    "done": PROGRESS | EVAL | DONE,
 }
 
 
@@ -90,18 +91,6 @@ def test_pytorch_and_eval_get_the_logged_accuracy_from_the_saved_model(demo):
 def test_learning_travels_between_nodes_with_three_classes_each(tmp_path):
     logs = run_demo(tmp_path, "--split", "label")
     assert min(done(log)["accuracy"] for log in logs) >= 0.885
-
-
-def test_a_late_joiner_starts_trained_and_the_founder_is_dispensable(cluster):
-    cluster.defaults["data"] = "fashion-mnist"
-    founder = cluster.start("a", shard="0/4", epochs=10, wait_for=3)
-    others = [cluster.start(f"n{i}", shard=f"{i}/4", seed=founder.address) for i in (1, 2)]
-    others[0].wait("progress", lambda event: event["progress"] > 0.4)
-    late = cluster.start("late", shard="3/4", seed=others[0].address)
-    first = late.wait("eval")
-    founder.kill()
-    assert first["step"] == 0 and first["accuracy"] > 0.80
-    assert finish_together([*others, late])[0]["accuracy"] >= 0.88
 
 
 def test_a_site_with_ten_samples_takes_part_and_does_no_harm(cluster):

@@ -5,7 +5,7 @@ import threading
 import time
 
 import pytest
-from harness import finish_together, free_port, rumor
+from harness import finish_together, reserved_port, rumor
 
 
 class Meter:
@@ -37,7 +37,7 @@ class Meter:
 
 
 def test_a_cap_holds_on_the_wire_and_the_job_ends_with_one_model(cluster):
-    rate, port = 500_000, free_port()
+    rate, port = 500_000, reserved_port()
     meter = Meter(port)
     capped = cluster.start(
         "capped",
@@ -45,7 +45,8 @@ def test_a_cap_holds_on_the_wire_and_the_job_ends_with_one_model(cluster):
         advertise=meter.address,
         bandwidth="4Mbit/s",
         model="mlp:64",
-        minutes=0.06,
+        samples=2000,
+        lr=0.001,
         wait_for=2,
     )
     capped.wait("start")
@@ -59,6 +60,19 @@ def test_a_cap_holds_on_the_wire_and_the_job_ends_with_one_model(cluster):
             total += size
             assert total <= rate * (moment - began) + leeway
         assert total > 200_000
+
+
+def test_a_late_joiner_starts_trained_and_the_founder_is_dispensable(cluster):
+    founder = cluster.start("a", shard="0/3", minutes=30, lr=0.01, model="linear", wait_for=2)
+    other = cluster.start("b", shard="1/3", seed=founder.address)
+    other.wait("progress", lambda event: event["loss"] < 0.6)
+    late = cluster.start("late", shard="2/3", seed=other.address)
+    first = late.wait("eval")
+    assert first["step"] == 0 and first["accuracy"] > 0.6
+    late.wait_for_exchanges()
+    founder.kill()
+    late.wait("member", peer="a", state="dead")
+    late.wait_for_exchanges()
 
 
 def test_a_bad_rate_says_what_is_expected():

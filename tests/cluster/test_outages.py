@@ -9,7 +9,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import RUMOR, clean_environment, finish_together, free_port, rumor, until
+from harness import RUMOR, clean_environment, finish_together, reserved_port, rumor, until
 from safetensors.numpy import load_file
 
 
@@ -67,7 +67,7 @@ def test_an_unchanged_wait_for_does_not_go_on_without_a_site(cluster):
 
 
 def test_a_node_that_was_away_takes_the_result_from_a_finished_one(cluster):
-    ports = [f"127.0.0.1:{free_port()}" for _ in range(2)]
+    ports = [f"127.0.0.1:{reserved_port()}" for _ in range(2)]
     a = cluster.start("a", listen=ports[0], samples="1M", model="linear", wait_for=2)
     b = cluster.start("b", listen=ports[1], seed=ports[0])
     b.wait("eval", lambda event: event["step"] > 0)

@@ -6,7 +6,7 @@ import signal
 import subprocess
 
 import pytest
-from harness import finish_together, free_port, rumor, until, wait_for_members
+from harness import finish_together, reserved_port, rumor, until, wait_for_members
 from safetensors import safe_open
 
 FOREVER = {"minutes": 30, "model": "mlp:16"}
@@ -47,7 +47,7 @@ def test_a_stopped_node_is_left_behind_and_comes_back(cluster):
 
 def test_a_cluster_restarts_after_a_power_cut_without_its_seed(cluster):
     seed = cluster.start("seed", **FOREVER)
-    flags = {n: {"listen": f"127.0.0.1:{free_port()}", "seed": seed.address} for n in "bc"}
+    flags = {n: {"listen": f"127.0.0.1:{reserved_port()}", "seed": seed.address} for n in "bc"}
     nodes = [cluster.start(name, **flags[name]) for name in flags]
     wait_for_members(nodes, 3)
     for node in nodes:

@@ -8,7 +8,7 @@ import struct
 import subprocess
 
 import pytest
-from harness import RUMOR, finish_together, free_port, rumor, until
+from harness import RUMOR, finish_together, reserved_port, rumor, until
 
 FOREVER = {"minutes": 30, "model": "linear"}
 
@@ -181,7 +181,7 @@ def test_a_joiner_with_an_unknown_class_exits_3(cluster, run, tmp_path, sample):
 
 @pytest.mark.threads
 def test_a_silent_seed_is_reported_and_retried(cluster):
-    address = f"127.0.0.1:{free_port()}"
+    address = f"127.0.0.1:{reserved_port()}"
     joiner = cluster.start("joiner", seed=address)
     assert "refused" in joiner.wait_for_warning(f"seed {address} does not answer")
     seed = cluster.start("seed", listen=address, wait_for=2, epochs=1, model="linear")
@@ -214,7 +214,7 @@ def test_a_signal_leaves_saves_and_exits_0(cluster, sample, without_nohup, how):
 
 
 def test_a_signal_before_joining_exits_0(cluster):
-    joiner = cluster.start("joiner", seed=f"127.0.0.1:{free_port()}")
+    joiner = cluster.start("joiner", seed=f"127.0.0.1:{reserved_port()}")
     joiner.wait("warning")
     assert joiner.stop()["model_hash"] is None
 

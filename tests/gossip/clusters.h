@@ -14,7 +14,8 @@ enum { SEED_STEP = 5 }; /* Each takes several times as long, and the plain build
 enum { SEED_STEP = 1 };
 #endif
 
-#define FOR_SEEDS_UP_TO(last) for (unsigned seed = 1; seed <= (last); seed += SEED_STEP)
+#define FOR_SEEDS_UP_TO(last)                                                                      \
+    for (unsigned seed = 1; seed <= (getenv("FIRST_SEED_ONLY") ? 1 : (last)); seed += SEED_STEP)
 #define FOR_EACH_SEED FOR_SEEDS_UP_TO(20)
 
 /* A LAN, and a job that never ends. Change what the test needs. SIM_LOG=1 shows what the nodes say.

@@ -8,7 +8,7 @@ TestSuite(learning, .timeout = 600);
 
 enum { BUDGET = 40000, ALL = 0 };
 
-#define FOR_A_FEW_SEEDS for (unsigned seed = 1; seed <= 5; seed++)
+#define FOR_A_FEW_SEEDS FOR_SEEDS_UP_TO(5)
 
 static rumor_world_config job(size_t nodes, unsigned seed) {
     rumor_world_config config = lan(nodes, seed);
@@ -53,7 +53,7 @@ Test(learning, a_site_alone_learns_only_its_own_classes) {
 
 Test(learning, unlike_sites_get_the_pooled_model_on_any_link) {
     static const uint64_t links[][2] = {{1, 0}, {25, 2500000}, {150, 10000}}; /* Delay and rate. */
-    for (unsigned seed = 1; seed <= 9; seed++) {
+    FOR_SEEDS_UP_TO(9) {
         size_t nodes = seed <= 6 ? 4 : 12;
         rumor_world_config config = job(nodes, seed);
         config.latency_ms = config.jitter_ms = links[seed % 3][0];
@@ -196,7 +196,7 @@ Test(learning, a_member_with_noisy_weights_is_named_and_spoils_nothing) {
 }
 
 Test(learning, one_of_two_cannot_blow_up_the_other) {
-    for (unsigned seed = 1; seed <= 4; seed++) {
+    FOR_SEEDS_UP_TO(4) {
         rumor_world_config config = job(2, seed);
         config.exchange_every = seed % 2 ? 0 : 4;
         rumor_world *world = form(config, 1, (rumor_sim_node_config){0});
@@ -213,9 +213,9 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
         config.latency_ms = 10 * (uint64_t)seed;
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 3; i++) {
-            rumor_sim_node_config plan = by_label(i, 3);
-            plan.steps = 900 * (i + 1);
-            rumor_world_start(world, i, plan);
+            rumor_sim_node_config setup = by_label(i, 3);
+            setup.steps = 900 * (i + 1);
+            rumor_world_start(world, i, setup);
         }
         expect_one_result(world, 10 * (uint64_t)MINUTE, seed);
         cr_assert_eq(rumor_world_node(world, 2).work.steps, 2700);
@@ -231,9 +231,9 @@ Test(learning, a_loop_that_ends_before_its_data_is_compared_is_kept_or_warned_of
         config.budget = 1;
         rumor_world *world = rumor_world_new(&config);
         for (size_t i = 0; i < 2; i++) {
-            rumor_sim_node_config plan = by_label(i, 2);
-            plan.steps = i ? 2000 : 15 * seed;
-            rumor_world_start(world, i, plan);
+            rumor_sim_node_config setup = by_label(i, 2);
+            setup.steps = i ? 2000 : 15 * seed;
+            rumor_world_start(world, i, setup);
         }
         expect_one_result(world, 10 * (uint64_t)MINUTE, seed);
         cr_assert(strstr(rumor_world_node(world, 1).last_warning, "erase"), "seed %u", seed);

@@ -1,17 +1,10 @@
-#include <criterion/criterion.h>
-
 #include "gossip/sim/scenarios.h"
+#include "tests/gossip/clusters.h"
 
 TestSuite(sim, .timeout = 600);
 
-#ifdef __SANITIZE_ADDRESS__
-enum { SCHEDULES = 20 }; /* Each takes several times as long, and the plain build runs them all. */
-#else
-enum { SCHEDULES = 150 };
-#endif
-
 Test(sim, fault_schedules_keep_every_invariant) {
-    for (unsigned seed = 0; seed < SCHEDULES; seed++) {
+    FOR_SEEDS_UP_TO(150) {
         const char *broken = rumor_sim_faults(seed, NULL).broken;
         cr_assert_null(broken, "%s; replay with: rumor sim --schedules 1 --random-seed %u", broken,
                        seed);

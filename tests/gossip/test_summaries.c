@@ -32,7 +32,7 @@ static uint64_t oldest_in_snapshot(const rumor_world *world, size_t viewer) {
 }
 
 Test(summaries, every_member_sees_every_other_with_its_true_age) {
-    for (unsigned seed = 1; seed <= 5; seed++) {
+    FOR_SEEDS_UP_TO(5) {
         rumor_world_config config = lan(10, seed);
         config.loss = 0.05;
         config.exchange_every = 100; /* So that no step waits for a round. */

@@ -96,7 +96,7 @@ Test(traffic, nothing_is_sent_twice_for_being_slow) {
 }
 
 Test(traffic, members_that_only_dial_out_reach_each_other_through_a_listener) {
-    for (unsigned seed = 1; seed <= 8; seed++) {
+    FOR_SEEDS_UP_TO(8) {
         rumor_world *world =
             form(lan(2 + seed, seed), 2 + seed, (rumor_sim_node_config){.no_listen = true});
         pass(world, 10 * (uint64_t)SECOND);

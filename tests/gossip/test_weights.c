@@ -91,7 +91,7 @@ Test(weights, a_crowd_of_joiners_spreads_over_the_widest_donors) {
 }
 
 Test(weights, a_copy_goes_on_from_where_its_donor_died) {
-    for (unsigned seed = 1; seed <= 4; seed++) {
+    FOR_SEEDS_UP_TO(4) {
         rumor_world *world =
             form(big_model_on_slow_links(3, seed), 2, (rumor_sim_node_config){.wait_for = 99});
         rumor_world_start(world, 2, (rumor_sim_node_config){0});

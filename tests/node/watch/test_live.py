@@ -11,7 +11,7 @@ from urllib.parse import quote
 
 import pytest
 from browser import Browser
-from harness import RUMOR, Cluster, clean_environment, free_port, rumor, until
+from harness import RUMOR, Cluster, clean_environment, reserved_port, rumor, until
 from watching import MARKUP, get_json, needs, on_terminal, request, site_of
 
 pytestmark = pytest.mark.xdist_group("watch-live")
@@ -51,7 +51,7 @@ def warm(live):
 @pytest.fixture(scope="module", autouse=HAS_PROMETHEUS)
 def prometheus(live, tmp_path_factory):
     """Starts with the first test, since it takes five seconds to find its targets."""
-    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{free_port()}"
+    folder, address = tmp_path_factory.mktemp("prometheus"), f"127.0.0.1:{reserved_port()}"
     jobs = [("each", "/metrics", live.sites), ("all", "/metrics/all", [live.site])]
     config = {
         "global": {"scrape_interval": "500ms"},

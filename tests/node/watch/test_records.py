@@ -10,7 +10,7 @@ from types import SimpleNamespace
 from xml.etree import ElementTree
 
 import pytest
-from harness import PATIENCE_S, RUMOR, Cluster, clean_environment, free_port, rumor, until
+from harness import PATIENCE_S, RUMOR, Cluster, clean_environment, reserved_port, rumor, until
 from watching import MARKUP, get_json, on_terminal, request, site_of, write_prices
 
 pytestmark = pytest.mark.xdist_group("watch-records")
@@ -174,7 +174,7 @@ def test_a_bad_http_address_is_refused_before_anything_is_written(cluster):
 
 
 def test_a_node_without_a_job_is_healthy(cluster):
-    site = f"127.0.0.1:{free_port()}"
+    site = f"127.0.0.1:{reserved_port()}"
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         node = cluster.start("a", http=site, seed=f"127.0.0.1:{deaf.getsockname()[1]}")

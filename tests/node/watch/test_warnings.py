@@ -7,7 +7,7 @@ from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
-from harness import Cluster, free_port, until
+from harness import Cluster, reserved_port, until
 from watching import get_json, request, site_of
 
 pytestmark = [pytest.mark.xdist_group("watch-warnings"), pytest.mark.no_asan]
@@ -48,7 +48,7 @@ def runs(tmp_path_factory, sample):
             flags = {"seed": first.address, "split": job.get("split")} | dict(joiner)
             return first, cluster.start(f"{name}-peer", shard="1/2", wait_for=2, **flags)
 
-        port = free_port()
+        port = reserved_port()
         link = Link(port)
         behind_link = {"seed": link.address, "listen": None, "no_listen": True}
         slow = pair(
