@@ -49,6 +49,7 @@ const rumor_parameters rumor_rule = {
     .most_threshold = 0.6,
     .drowned_share = 0.25,
     .least_samples = 16,
+    .comparing_share = 0.2,
     .most_overlap = 0.25,
     .overlap_margin = 1.5,
 

@@ -76,9 +76,10 @@ typedef struct {
     double gradient_threshold, local_threshold, most_threshold;
     double drowned_share; /* Of their weight: other sites that add less to the mean are drowned. */
     /* While the data are compared, a site's gradient has at least `least_samples`, so that it is
-     * not all noise, and at most the share `most_overlap` of its rows. */
+     * not all noise; but not if the comparison would then take over `comparing_share` of the job.
+     * It has at most the share `most_overlap` of the site's rows. */
     uint64_t least_samples;
-    double most_overlap;
+    double comparing_share, most_overlap;
     double overlap_margin; /* Like data persists by the overlap on average, and by chance this much
                               more. */
 

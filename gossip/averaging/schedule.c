@@ -257,8 +257,10 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
 }
 
 static uint64_t samples_to_compare(const rumor_round_plan *plan, uint64_t samples, uint64_t rows) {
-    uint64_t least = rumor_min(rumor_rule.least_samples,
-                               rumor_counters_samples_left(&plan->counters) / plan->seats.count);
+    double affordable = rumor_rule.comparing_share *
+                        (double)rumor_counters_samples_left(&plan->counters) /
+                        (double)(rumor_rule.skew_readings * plan->seats.count);
+    uint64_t least = rumor_min(rumor_rule.least_samples, as_count(affordable));
     return rumor_min(rumor_max(samples, least), as_count(rumor_rule.most_overlap * (double)rows));
 }
 

@@ -8,6 +8,7 @@
 #include "gossip/exchange/admission.h"
 #include "gossip/exchange/contribution.h"
 #include "gossip/exchange/ending.h"
+#include "gossip/exchange/remarks.h"
 #include "gossip/exchange/rounds.h"
 #include "gossip/exchange/server.h"
 #include "gossip/progress/memory.h"
@@ -221,6 +222,7 @@ void rumor_exchange_on_message(rumor_exchange *x, const rumor_inbound *in) {
 
 void rumor_exchange_tick(rumor_exchange *x) {
     watch_trainer(x);
+    rumor_remarks_tick(x);
     for (bool advanced = true; advanced && !x->outcome;) {
         update_header(x);
         rumor_server_tick(x);
@@ -247,6 +249,7 @@ rumor_view rumor_exchange_view(const rumor_exchange *x) {
                        .has_weights = x->has_weights,
                        .misses_sites = x->absences.has_warned,
                        .copies = x->copies - x->spared,
+                       .sites = x->plan.counters.sites.count,
                        .exchanges = x->exchanges,
                        .disagreement = x->disagreement,
                        .unit = counters->unit,

@@ -38,6 +38,7 @@ typedef struct {
     bool has_weights;
     bool misses_sites; /* It has told its user that it waits for them. */
     uint64_t copies;   /* Times that the weights were replaced whole. */
+    uint64_t sites;    /* That the job has known. When this grows, a checkpoint is due. */
     uint64_t members, exchanges;
     double disagreement; /* NaN before the first exchange. */
 

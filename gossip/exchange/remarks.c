@@ -142,15 +142,23 @@ static void remark_on_interval(rumor_exchange *x) {
               traits->exchange_every);
 }
 
-static void remark_on_loops(rumor_exchange *x) {
-    const rumor_plan_head *head = &x->plan.head;
+void rumor_remarks_tick(rumor_exchange *x) {
     rumor_remarks *said = &x->remarks;
-    if (head->kind == RUMOR_ROUND_HELD && !said->of_hold)
+    if (x->plan.head.kind != RUMOR_ROUND_HELD)
+        said->kept_steps = x->work.steps;
+    /* Loops of the same length still end a few steps apart. */
+    bool drops_many = x->work.steps - said->kept_steps > x->work.steps / 20;
+    if (drops_many && !said->of_hold)
         rumor_say(x->group, RUMOR_NOTICE_DOUBT,
                   "a member's loop has ended, and the sites' data differ, so the result is the "
                   "model as it was then: later steps would erase what that site taught; start the "
                   "loops together, with the same number of steps");
-    said->of_hold |= head->kind == RUMOR_ROUND_HELD;
+    said->of_hold |= drops_many;
+}
+
+static void remark_on_loops(rumor_exchange *x) {
+    const rumor_plan_head *head = &x->plan.head;
+    rumor_remarks *said = &x->remarks;
     if (head->kind == RUMOR_ROUND_LOCAL && x->turn.roster.any & RUMOR_SEAT_DONE &&
         (said->unjudged_rounds || !rumor_plan_knows_skew(head)) &&
         ++said->unjudged_rounds == rumor_rule.skew_readings)

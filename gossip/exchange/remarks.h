@@ -8,3 +8,4 @@
 void rumor_remark_on_rulings(rumor_exchange *x, const rumor_ruling *rulings);
 void rumor_remark_on_report(rumor_exchange *x, const rumor_round_report *report);
 void rumor_remark_on_plan(rumor_exchange *x, const rumor_plan_head *before);
+void rumor_remarks_tick(rumor_exchange *x);

@@ -20,6 +20,7 @@ typedef struct {
     uint64_t unjudged_rounds; /* Since a loop ended whose data had not been compared. */
     uint64_t slow_member, slow_rounds;
     uint64_t clipped_member, clipped_rounds;
+    uint64_t kept_steps; /* A loop's, before the model was held. */
 } rumor_remarks;
 
 typedef struct {

@@ -66,6 +66,18 @@ static bool can_anchor(const rumor_group *group, const rumor_member *member) {
     return !member->record.dial_out && rumor_member_is_responsive(group, member);
 }
 
+static bool can_anchor_without_cap(const rumor_group *group, const rumor_member *member) {
+    return !member->record.bandwidth && can_anchor(group, member);
+}
+
+/* NULL to keep the one that there is. Relaying for others can use up all of a member's cap. */
+static const rumor_member *better_anchor(rumor_group *group, const rumor_member *anchor) {
+    if (anchor && !anchor->record.bandwidth)
+        return NULL;
+    const rumor_member *better = rumor_members_pick(group, can_anchor_without_cap);
+    return better || anchor ? better : rumor_members_pick(group, can_anchor);
+}
+
 void rumor_reach_tick(rumor_group *group) {
     if (!group->self.dial_out || !group->members.live ||
         !rumor_due(group, group->reach.anchor_at_ms))
@@ -73,13 +85,16 @@ void rumor_reach_tick(rumor_group *group) {
     group->reach.anchor_at_ms = rumor_after(group, rumor_period_ms(group));
     for (size_t i = 0; i < RUMOR_ANCHORS; i++) {
         const rumor_member *anchor = rumor_members_find(group, group->self.anchors[i]);
-        if (!anchor || anchor->record.state != RUMOR_ALIVE || anchor->record.dial_out) {
-            anchor = rumor_members_pick(group, can_anchor);
-            if (!anchor)
-                continue;
+        if (anchor && (anchor->record.state != RUMOR_ALIVE || anchor->record.dial_out))
+            anchor = NULL;
+        const rumor_member *better = better_anchor(group, anchor);
+        if (better) {
+            anchor = better;
             group->self.anchors[i] = anchor->record.id;
             rumor_members_announce(group);
         }
+        if (!anchor)
+            continue;
         rumor_ping(group, anchor); /* Keeps the connection, and any NAT on its way, open. */
         rumor_send(group, anchor, RUMOR_LANE_BULK, (rumor_message){.type = RUMOR_MSG_ANCHOR});
     }

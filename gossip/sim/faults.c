@@ -25,7 +25,7 @@ typedef struct {
     rumor_world *world;
     rumor_random random;
     rumor_world_config config;
-    rumor_sim_node_config plans[MOST_NODES];
+    rumor_sim_node_config setups[MOST_NODES];
     bool calm, is_skewed;
 } schedule;
 
@@ -45,22 +45,22 @@ static void draw_cluster(schedule *s) {
     config->unit = RUMOR_BUDGET_SAMPLES;
     uint64_t job_ms = s->calm ? 60000 + draw(s, 30000) : JOB_MS;
     for (size_t i = 0; i < config->nodes; i++) {
-        rumor_sim_node_config *plan = &s->plans[i];
+        rumor_sim_node_config *setup = &s->setups[i];
         /* Seeds form a tree of listeners, so a way between any two nodes always exists. */
-        plan->seed = draw(s, i);
-        while (s->plans[plan->seed].no_listen || s->plans[plan->seed].firewalled)
-            plan->seed--;
-        plan->founds = i == 0 || (!s->calm && draw(s, 8) == 0);
-        plan->no_listen = i > 0 && draw(s, 8) == 0;
-        plan->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
-        plan->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 1000);
-        plan->rows = !i || is_skewed || draw(s, 10) ? 1000 : 10;
+        setup->seed = draw(s, i);
+        while (s->setups[setup->seed].no_listen || s->setups[setup->seed].firewalled)
+            setup->seed--;
+        setup->founds = i == 0 || (!s->calm && draw(s, 8) == 0);
+        setup->no_listen = i > 0 && draw(s, 8) == 0;
+        setup->firewalled = i > 0 && !s->calm && draw(s, 12) == 0;
+        setup->step_ms = 100 + draw(s, draw(s, 8) ? 300 : 1000);
+        setup->rows = !i || is_skewed || draw(s, 10) ? 1000 : 10;
         for (size_t class = i % RUMOR_SIM_CLASSES; is_skewed && class < RUMOR_SIM_CLASSES;
              class += config->nodes)
-            plan->classes |= 1U << class;
-        plan->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
-        plan->wait_for = s->calm || is_skewed ? config->nodes : 1;
-        config->budget += 1 + RUMOR_SIM_BATCH * job_ms / plan->step_ms;
+            setup->classes |= 1U << class;
+        setup->bandwidth = draw(s, 5) ? 0 : 12500 + draw(s, 50000);
+        setup->wait_for = s->calm || is_skewed ? config->nodes : 1;
+        config->budget += 1 + RUMOR_SIM_BATCH * job_ms / setup->step_ms;
     }
 }
 
@@ -77,7 +77,7 @@ static void start_in_any_order(schedule *s) {
     size_t first = draw(s, s->config.nodes);
     for (size_t i = 0; i < s->config.nodes; i++) {
         size_t index = (first + i) % s->config.nodes;
-        rumor_world_start(s->world, index, s->plans[index]);
+        rumor_world_start(s->world, index, s->setups[index]);
         rumor_world_run_until(s->world, NULL, draw(s, 2) ? 0 : draw(s, 1000));
     }
 }
@@ -85,8 +85,8 @@ static void start_in_any_order(schedule *s) {
 /* Once training has begun, a user who restarts a node leaves its waiting to the node. */
 static void restart(schedule *s, size_t index) {
     if (rumor_world_look(s->world).samples)
-        s->plans[index].wait_for = 1;
-    rumor_world_start(s->world, index, s->plans[index]);
+        s->setups[index].wait_for = 1;
+    rumor_world_start(s->world, index, s->setups[index]);
 }
 
 static void inflict_a_fault(schedule *s) {
@@ -114,7 +114,7 @@ static void revive(schedule *s) {
     for (size_t i = 0; i < s->config.nodes; i++) {
         bool returns = draw(s, 2);
         for (size_t other = 0; other < s->config.nodes; other++)
-            returns |= s->plans[other].seed == i;
+            returns |= s->setups[other].seed == i;
         if (returns && !rumor_world_node(s->world, i).running)
             restart(s, i);
     }
@@ -143,12 +143,12 @@ static void answer_a_wait(schedule *s) {
     if (index != SIZE_MAX && answer == 0) {
         rumor_world_run_until(s->world, NULL, RUMOR_SITE_PATIENCE_MS + 30000);
     } else if (index != SIZE_MAX && answer == 1) {
-        rumor_sim_node_config plan = s->plans[index];
-        plan.insists = true;
-        plan.wait_for = 1;
+        rumor_sim_node_config setup = s->setups[index];
+        setup.insists = true;
+        setup.wait_for = 1;
         rumor_world_stop(s->world, index);
         rumor_world_run_until(s->world, NULL, 5000);
-        rumor_world_start(s->world, index, plan);
+        rumor_world_start(s->world, index, setup);
         rumor_world_run_until(s->world, NULL, 30000);
     }
     bring_back_the_awaited(s);
@@ -228,7 +228,7 @@ static double undisturbed_accuracy(uint64_t random_seed) {
     if (!s.world)
         return NAN;
     for (size_t i = 0; i < s.config.nodes; i++)
-        rumor_world_start(s.world, i, s.plans[i]);
+        rumor_world_start(s.world, i, s.setups[i]);
     rumor_world_run_until(s.world, rumor_world_all_ended, END_MS);
     double accuracy = rumor_sim_accuracy(rumor_world_node(s.world, 0).weights, 0);
     rumor_world_free(s.world);

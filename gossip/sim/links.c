@@ -22,7 +22,7 @@ static void deliver_later(rumor_sim_node *to, uint64_t process, rumor_route orig
         return;
     *load = (rumor_packet){origin, frame.size};
     memcpy(load->frame, frame.data, frame.size);
-    rumor_sim_options(to, RUMOR_SIM_DELIVER, at_ms, process, load);
+    rumor_sim_schedule(to, RUMOR_SIM_DELIVER, at_ms, process, load);
 }
 
 static void account(rumor_sim_node *from, rumor_span frame) {
@@ -53,7 +53,7 @@ void rumor_sim_send(void *context, const rumor_route *route, rumor_span frame) {
     bool from_low = from->index < world->boundary, to_low = index < world->boundary;
     uint64_t leaves_ms = rumor_max(from->link_free_ms[lane], world->state.now_ms);
     if ((from_low != to_low && (from_low || !world->one_way)) ||
-        (!route->caller && (to->plan.no_listen || to->plan.firewalled)) ||
+        (!route->caller && (to->setup.no_listen || to->setup.firewalled)) ||
         rumor_random_uniform(&world->random) < config->loss ||
         leaves_ms > world->state.now_ms + LONGEST_QUEUE_MS)
         return;

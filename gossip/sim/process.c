@@ -55,6 +55,7 @@ static void save_checkpoint(rumor_sim_node *node) {
     free((char *)node->saved_memory.data);
     node->saved_memory = (rumor_span){memory, size};
     memcpy(node->saved, node->state.weights, state_size(node) * sizeof(float));
+    node->saved_sites = node->state.view.sites;
     node->save_at_ms = node->world->state.now_ms + CHECKPOINT_MS;
 }
 
@@ -82,7 +83,7 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
     const rumor_world_config *config = &node->world->config;
     rumor_error err;
     rumor_job job = {
-        .description = rumor_span_of(node->plan.other_job ? "another job" : "the job"),
+        .description = rumor_span_of(node->setup.other_job ? "another job" : "the job"),
         .traits = {.regime = config->unit == RUMOR_BUDGET_NONE ? RUMOR_REGIME_LOOP : config->regime,
                    .parameters = config->parameters,
                    .trainable = config->parameters,
@@ -90,16 +91,16 @@ static void start_job(rumor_sim_node *node, rumor_start start) {
                    .batch = RUMOR_SIM_BATCH,
                    .exchange_every = config->exchange_every},
         .unit = config->unit,
-        .budget = node->plan.budget ? node->plan.budget : config->budget,
+        .budget = node->setup.budget ? node->setup.budget : config->budget,
         .start = start,
         .memory = node->saved_memory,
         .site = node->index + 1,
-        .rows = node->plan.rows,
-        .wait_for = node->plan.wait_for,
+        .rows = node->setup.rows,
+        .wait_for = node->setup.wait_for,
         .batch = RUMOR_SIM_BATCH,
         .held_out = config->unit == RUMOR_BUDGET_NONE ? 0 : RUMOR_SIM_HELD_OUT,
         .has_gradients = true,
-        .insists = node->plan.insists,
+        .insists = node->setup.insists,
         .spends_all = !config->may_end_early,
         .serves_result = true};
     rumor_store store = rumor_sim_store(node);
@@ -134,11 +135,11 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event) {
 
     if (wake_at_ms < node->tick_at_ms) {
         node->tick_at_ms = wake_at_ms;
-        rumor_sim_options(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
+        rumor_sim_schedule(node, RUMOR_SIM_TICK, wake_at_ms, node->process, NULL);
     }
     if (!node->poll_planned) {
         node->poll_planned = true;
-        rumor_sim_options(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
+        rumor_sim_schedule(node, RUMOR_SIM_POLL, event.now_ms, node->process, NULL);
     }
 }
 
@@ -160,9 +161,9 @@ static void end_process(rumor_sim_node *node) {
         save_model(node);
     rumor_sim_say(node, "ends: ", ends[node->state.view.phase - RUMOR_PHASE_FINISHED]);
     rumor_sim_end(node);
-    node->plan.insists = false;
+    node->setup.insists = false;
     if (node->state.view.phase == RUMOR_PHASE_STRANDED)
-        rumor_sim_start(node->world, node->index, node->plan);
+        rumor_sim_start(node->world, node->index, node->setup);
 }
 
 /* What a real trainer does next: a task, or else a step. */
@@ -183,14 +184,15 @@ void rumor_sim_poll(rumor_sim_node *node) {
     } else if (rumor_phase_is_over(state->view.phase)) {
         end_process(node);
         return;
-    } else if (now_ms >= node->save_at_ms && state->view.phase != RUMOR_PHASE_COPYING) {
+    } else if ((now_ms >= node->save_at_ms || state->view.sites > node->saved_sites) &&
+               state->view.phase != RUMOR_PHASE_COPYING) {
         save_checkpoint(node);
     }
     node->poll_planned = node->running || rumor_sim_train(node);
     if (node->poll_planned)
-        rumor_sim_options(node, RUMOR_SIM_POLL,
-                          now_ms + (node->work.busy_us - state->work.busy_us) / 1000, node->process,
-                          NULL);
+        rumor_sim_schedule(node, RUMOR_SIM_POLL,
+                           now_ms + (node->work.busy_us - state->work.busy_us) / 1000,
+                           node->process, NULL);
 }
 
 void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how) {
@@ -200,7 +202,7 @@ void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how
     how.rows = how.rows ? how.rows : 1000;
     *node = (rumor_sim_node){.world = world,
                              .index = (uint32_t)index,
-                             .plan = how,
+                             .setup = how,
                              .process = ++world->processes,
                              .state = {.running = true, .weights = node->state.weights},
                              .tick_at_ms = UINT64_MAX,

@@ -18,7 +18,7 @@ typedef struct {
 typedef struct {
     rumor_world *world;
     uint32_t index;
-    rumor_sim_node_config plan;
+    rumor_sim_node_config setup;
     rumor_node_state state;
     rumor_core *core; /* NULL unless it is running. */
     uint64_t process; /* Counts starts across the world, so it names one process. */
@@ -35,7 +35,7 @@ typedef struct {
 
     float *saved; /* The weights, the best weights, and then the optimizer. */
     rumor_span saved_memory;
-    uint64_t save_at_ms;
+    uint64_t save_at_ms, saved_sites;
 } rumor_sim_node;
 
 struct rumor_world {
@@ -53,5 +53,5 @@ struct rumor_world {
 /* Returns `holds`. If it is false, the run ends as broken. */
 bool rumor_sim_check(rumor_world *world, bool holds, const char *otherwise);
 /* Takes `load`, which may be NULL. */
-void rumor_sim_options(rumor_sim_node *node, uint32_t kind, uint64_t at_ms, uint64_t process,
-                       rumor_packet *load);
+void rumor_sim_schedule(rumor_sim_node *node, uint32_t kind, uint64_t at_ms, uint64_t process,
+                        rumor_packet *load);

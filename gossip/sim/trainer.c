@@ -23,7 +23,7 @@ static void retire(void *context) {
 }
 
 static rumor_sim_site site_of(const rumor_sim_node *node) {
-    return (rumor_sim_site){node->index + 1, node->plan.rows, node->plan.classes};
+    return (rumor_sim_site){node->index + 1, node->setup.rows, node->setup.classes};
 }
 
 static double score(void *context, const rumor_task *task) {
@@ -35,12 +35,12 @@ static double score(void *context, const rumor_task *task) {
 static bool compute_gradient(void *context, uint64_t samples) {
     rumor_sim_node *node = context;
     rumor_world *world = node->world;
-    const rumor_sim_node_config *plan = &node->plan;
+    const rumor_sim_node_config *setup = &node->setup;
     double loss = rumor_sim_model_gradient(&node->model, site_of(node),
                                            rumor_random_next(&world->random), samples);
-    for (size_t i = 0; plan->noise > 0 && i < node->model.count; i++)
-        node->model.weights[i] += (float)(plan->noise * rumor_random_normal(&world->random));
-    node->work.busy_us += 1000 * plan->step_ms * samples / RUMOR_SIM_BATCH;
+    for (size_t i = 0; setup->noise > 0 && i < node->model.count; i++)
+        node->model.weights[i] += (float)(setup->noise * rumor_random_normal(&world->random));
+    node->work.busy_us += 1000 * setup->step_ms * samples / RUMOR_SIM_BATCH;
     node->work.samples += samples;
     world->state.samples += samples;
     return isfinite(loss);
@@ -97,9 +97,9 @@ static bool advance_loop(rumor_sim_node *node) {
     }
     if (view->wants_gradients && view->offers_met < work->offers)
         return false;
-    update(node, (double)work->steps / (double)node->plan.steps, 1);
+    update(node, (double)work->steps / (double)node->setup.steps, 1);
     node->loop_stage = RUMOR_SIM_BEFORE_GRADIENT;
-    work->done = work->steps == node->plan.steps;
+    work->done = work->steps == node->setup.steps;
     return true;
 }
 

@@ -15,7 +15,7 @@ static void keep(rumor_world *world, const rumor_appointment *entry) {
         uint64_t held_until_ms = rumor_max(node->paused_until_ms,
                                            entry->kind == RUMOR_SIM_POLL ? node->hung_until_ms : 0);
         if (entry->at_ms < held_until_ms) {
-            rumor_sim_options(node, entry->kind, held_until_ms, node->process, load);
+            rumor_sim_schedule(node, entry->kind, held_until_ms, node->process, load);
             return;
         }
         if (entry->kind == RUMOR_SIM_POLL) {

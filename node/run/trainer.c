@@ -19,6 +19,7 @@ typedef struct {
     const rumor_work *work; /* The stepper's. */
     double now_s, trained_s;
     bool warned_of_data;
+    uint64_t saved_sites;
 
     struct { /* Since the last progress line. */
         double began_s, progress;
@@ -101,7 +102,9 @@ static void do_chores(trainer *t) {
         rumor_evaluate(node);
         rumor_evaluation_report(node);
     }
-    if (is_sound && rumor_checkpointer_is_due(t->checkpointer, t->now_s)) {
+    if (is_sound &&
+        rumor_checkpointer_is_due(t->checkpointer, t->now_s, t->view.sites > t->saved_sites)) {
+        t->saved_sites = t->view.sites;
         update_figures(t);
         rumor_checkpoint checkpoint = rumor_node_describe(node);
         if (checkpoint.cluster.data) /* Or the weights were lost a moment ago. */

@@ -125,9 +125,10 @@ void rumor_checkpointer_free(rumor_checkpointer *checkpointer) {
     free(checkpointer);
 }
 
-bool rumor_checkpointer_is_due(rumor_checkpointer *checkpointer, double now_s) {
+bool rumor_checkpointer_is_due(rumor_checkpointer *checkpointer, double now_s, bool is_urgent) {
     double waited_s = now_s - checkpointer->posted_s;
-    return waited_s >= checkpointer->interval_s && rumor_worker_is_idle(checkpointer->worker) &&
+    return (is_urgent || waited_s >= checkpointer->interval_s) &&
+           rumor_worker_is_idle(checkpointer->worker) &&
            waited_s >= IDLE_TIMES * checkpointer->write_s;
 }
 

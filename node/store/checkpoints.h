@@ -24,7 +24,8 @@ typedef struct rumor_checkpointer rumor_checkpointer;
 rumor_checkpointer *rumor_checkpointer_new(const char *dir, rumor_log *log);
 void rumor_checkpointer_free(rumor_checkpointer *checkpointer); /* Waits. Accepts NULL. */
 
-bool rumor_checkpointer_is_due(rumor_checkpointer *checkpointer, double now_s);
+/* An urgent one need not wait for the interval. */
+bool rumor_checkpointer_is_due(rumor_checkpointer *checkpointer, double now_s, bool is_urgent);
 /* Takes `state` and `checkpoint.cluster`, which are from malloc; `checkpoint.job` must outlive the
  * checkpointer. A failure is a warning in the log, and leaves the last good file. */
 void rumor_checkpointer_post(rumor_checkpointer *checkpointer, rumor_checkpoint checkpoint,

@@ -30,16 +30,16 @@ static inline rumor_world_config lan(size_t nodes, unsigned seed) {
                                 .budget = RUMOR_MAX_COUNT};
 }
 
-/* Node 0 founds, and the others of the first `count` join by `plan`. */
+/* Node 0 founds, and the others of the first `count` join by `setup`. */
 static inline rumor_world *form(rumor_world_config config, size_t count,
-                                rumor_sim_node_config plan) {
+                                rumor_sim_node_config setup) {
     rumor_world *world = rumor_world_new(&config);
     cr_assert(world);
     rumor_world_start(world, 0,
                       (rumor_sim_node_config){
-                          .founds = true, .step_ms = plan.step_ms, .wait_for = plan.wait_for});
+                          .founds = true, .step_ms = setup.step_ms, .wait_for = setup.wait_for});
     for (size_t i = 1; i < count; i++)
-        rumor_world_start(world, i, plan);
+        rumor_world_start(world, i, setup);
     cr_assert(rumor_world_run_until(world, rumor_world_all_see_all, MINUTE), "no join, seed %u",
               (unsigned)config.random_seed);
     return world;
@@ -51,12 +51,12 @@ static inline rumor_world *form_all(rumor_world_config config) {
 
 /* Deals the classes out in turn. */
 static inline rumor_sim_node_config by_label(size_t index, size_t nodes) {
-    rumor_sim_node_config plan = {.founds = !index, .wait_for = nodes, .step_ms = 10, .rows = 0};
+    rumor_sim_node_config setup = {.founds = !index, .wait_for = nodes, .step_ms = 10, .rows = 0};
     for (size_t class = index % RUMOR_SIM_CLASSES; class < RUMOR_SIM_CLASSES; class += nodes) {
-        plan.classes |= 1U << class;
-        plan.rows += 1000;
+        setup.classes |= 1U << class;
+        setup.rows += 1000;
     }
-    return plan;
+    return setup;
 }
 
 static inline void pass(rumor_world *world, uint64_t duration_ms) {

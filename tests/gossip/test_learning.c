@@ -140,6 +140,15 @@ Test(learning, small_like_sites_do_not_count_as_unlike_though_rounds_read_all_th
     }
 }
 
+Test(learning, comparing_the_data_leaves_a_tiny_job_its_steps) {
+    rumor_world_config config = job(2, 1);
+    config.budget = 50 * (uint64_t)RUMOR_SIM_BATCH;
+    rumor_world *world = form(config, 2, (rumor_sim_node_config){.wait_for = 2});
+    expect_one_result(world, MINUTE, 1);
+    cr_assert_geq(rumor_world_node(world, 0).work.steps, 45);
+    finish(world, 1);
+}
+
 Test(learning, an_interval_that_forces_a_poor_model_is_warned_of) {
     rumor_world_config config = job(4, 1);
     config.exchange_every = 20;
@@ -222,6 +231,22 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
         cr_assert(strstr(rumor_world_node(world, 2).last_warning, "same number of steps"));
         expect_pooled_model(world, seed);
     }
+}
+
+Test(learning, loops_of_one_length_are_not_told_to_make_it_the_same) {
+    rumor_world_config config = lan(2, 1);
+    config.unit = RUMOR_BUDGET_NONE;
+    config.budget = 1;
+    rumor_world *world = rumor_world_new(&config);
+    for (size_t i = 0; i < 2; i++) {
+        rumor_sim_node_config setup = by_label(i, 2);
+        setup.steps = 2000;
+        rumor_world_start(world, i, setup);
+    }
+    expect_one_result(world, 10 * (uint64_t)MINUTE, 1);
+    for (size_t i = 0; i < 2; i++)
+        cr_assert_null(strstr(rumor_world_node(world, i).last_warning, "same number of steps"));
+    expect_pooled_model(world, 1);
 }
 
 Test(learning, a_loop_that_ends_before_its_data_is_compared_is_kept_or_warned_of) {

@@ -11,6 +11,13 @@ Test(sim, fault_schedules_keep_every_invariant) {
     }
 }
 
+/* 1194: a node crashes just after it has met the only other site. 1337: members that only dial out
+ * would use up the cap of a listener. */
+Test(sim, rare_schedules_keep_them_too) {
+    cr_assert_null(rumor_sim_faults(1194, NULL).broken);
+    cr_assert_null(rumor_sim_faults(1337, NULL).broken);
+}
+
 Test(sim, a_seed_replays_exactly) {
     uint64_t trace = rumor_sim_faults(7, NULL).trace;
     cr_assert_eq(rumor_sim_faults(7, NULL).trace, trace);
