@@ -11,7 +11,7 @@ from pathlib import Path
 
 from bench.common.jobs import TARGET_LOSS, Result
 
-MARKER = "<!-- bench/averaging/run -->"
+MARKER = "<!-- bench/averaging -->"
 WARNINGS_SHOWN = 3
 
 # For each figure: the words around it, its format, and a factor into its unit.

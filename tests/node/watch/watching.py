@@ -43,11 +43,12 @@ def get_json(site, path):
     return json.loads(request(site, path).text)
 
 
-def on_terminal(*args, **env):
+def on_terminal(*args, with_stderr=False, **env):
     """What a command writes to a terminal."""
     ours, theirs = pty.openpty()
     env = {"TERM": "xterm", "LC_ALL": "C.UTF-8", "NO_COLOR": ""} | env
-    with subprocess.Popen([RUMOR, *args], stdout=theirs, env=clean_environment(env)) as process:
+    streams = {"stdout": theirs, "stderr": theirs if with_stderr else None}
+    with subprocess.Popen([RUMOR, *args], env=clean_environment(env), **streams) as process:
         os.close(theirs)
         output = b""
         with suppress(OSError):  # How a terminal ends.
