@@ -60,7 +60,7 @@ void rumor_report_amend(rumor_round_report *report, rumor_seat change) {
 void rumor_report_merge(rumor_round_report *into, const rumor_round_report *part) {
     rumor_report_head *a = &into->head;
     const rumor_report_head *b = &part->head;
-    a->checksum = rumor_mix(a->checksum + b->checksum);
+    a->nonce = rumor_mix(a->nonce + b->nonce);
     a->rows = rumor_min(a->rows + b->rows, RUMOR_MAX_COUNT);
     a->samples = rumor_min(a->samples + b->samples, RUMOR_MAX_COUNT);
     a->scored_rows = rumor_min(a->scored_rows + b->scored_rows, RUMOR_MAX_COUNT);

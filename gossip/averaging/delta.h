@@ -36,7 +36,7 @@ bool rumor_seats_read(rumor_table *seats, rumor_span bytes);
 
 /* It travels as it is. The comments say how several are merged. */
 typedef struct {
-    uint64_t checksum;      /* Random in one member's. Hashed. */
+    uint64_t nonce;         /* Random for each member. Hashed together. */
     uint64_t rows, samples; /* Added. Values weigh by `rows`, and without rows there are none. */
     uint64_t
         scored_rows; /* Added, in a round that scores the weights: the scoring sites' rows... */

@@ -39,7 +39,7 @@ const rumor_parameters rumor_rule = {
     .keep = 0.97,
 
     .tiny_model = 4096,
-    .exact_bits = 12,
+    .fine_bits = 12,
     .relay_bits = 2,
 
     .skew_readings = 16,

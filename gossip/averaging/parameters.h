@@ -1,5 +1,5 @@
-/* gossip/averaging/parameters.h: every number in the averaging rule. docs/averaging.md gives the
- * formulas that they go into. */
+/* gossip/averaging/parameters.h: the tuned numbers of the averaging rule. docs/averaging.md gives
+ * the formulas that they go into. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,7 +10,7 @@
 
 /* Members must take the same decisions from the same facts, so any change to the rule or to its
  * numbers raises this. Peers of another protocol version are refused. */
-enum { RUMOR_RULE_VERSION = 2 };
+enum { RUMOR_RULE_VERSION = 3 };
 _Static_assert((int)RUMOR_RULE_VERSION == RUMOR_PROTOCOL_VERSION, "a new rule is a new protocol");
 
 /* How a job's optimizer responds to larger batches and to local steps. */
@@ -41,12 +41,12 @@ typedef struct {
     } regimes[RUMOR_REGIMES];
 
     /* Gradient rounds. */
-    uint64_t most_batches;  /* Usual batches in one. */
+    uint64_t most_batches;  /* The largest batch, as a multiple of the model's usual one. */
     double rounds_exponent; /* A large-batch rate falls as this power of the rounds. */
     double trivial_ms;      /* Overhead of the whole job that is not worth any loss of quality. */
     double smoothing;       /* The weight of the latest timing. */
     unsigned least_bits, first_bits, most_bits; /* For each value. */
-    double patient_ms; /* An exchange that is longer, and longer than computing, loses a bit. */
+    double patient_ms; /* If an exchange outlasts this and the computing, values get a bit fewer. */
 
     /* Local rounds. */
     double exchange_share; /* Of a step. A quicker exchange costs less than local steps lose. */
@@ -67,21 +67,24 @@ typedef struct {
 
     /* Coding. */
     size_t tiny_model;   /* With no more values than this, headers outweigh them... */
-    unsigned exact_bits; /* ...so they get these, as a last round does. */
+    unsigned fine_bits;  /* ...so they get these, as a last round does. */
     unsigned relay_bits; /* Added for a mean that is passed on, whose error is not fed back. */
 
     /* Unlike data. */
     unsigned skew_readings, least_readings;
     /* Momentum makes local steps persist even on like data, so they have the higher threshold. */
     double gradient_threshold, local_threshold, most_threshold;
-    double drowned_share; /* Of their weight: other sites that add less to the mean are drowned. */
+    /* If the other sites add less than this share of their weight to the mean, a site's delta
+     * dominates it, and is compared with it whole. */
+    double drowned_share;
     /* While the data are compared, a site's gradient has at least `least_samples`, so that it is
      * not all noise; but not if the comparison would then take over `comparing_share` of the job.
      * It has at most the share `most_overlap` of the site's rows. */
     uint64_t least_samples;
     double comparing_share, most_overlap;
-    double overlap_margin; /* Like data persists by the overlap on average, and by chance this much
-                              more. */
+    /* Reading rows again correlates the deltas of like data too. This is the safety factor on that.
+     */
+    double overlap_margin;
 
     /* Outliers. */
     double weights_tolerance;

@@ -51,7 +51,7 @@ rumor_roster rumor_plan_roster(const rumor_round_plan *plan) {
     return roster;
 }
 
-/* A result stands for the sites that made it, whoever still holds it. */
+/* After the end, a branch counts the rows of the sites that were present then. */
 rumor_branch rumor_plan_branch(const rumor_round_plan *plan) {
     const rumor_plan_head *head = &plan->head;
     bool has_ended = head->kind == RUMOR_ROUND_ENDED;
@@ -131,7 +131,7 @@ static bool change_seats(rumor_round_plan *plan, const rumor_table *changes) {
 }
 
 /* The best weights may then be from before the model saw its rows. */
-static bool came_late(const rumor_round_plan *plan, const rumor_site *site) {
+static bool joined_after_start(const rumor_round_plan *plan, const rumor_site *site) {
     double share = (double)site->rows / (double)rumor_plan_roster(plan).rows;
     return site->samples - site->former_samples < 0.9 * share * (double)plan->counters.samples;
 }
@@ -155,7 +155,7 @@ static void take_attendance(rumor_round_plan *plan, uint64_t elapsed_ms) {
             continue;
         site->flags &= RUMOR_SITE_ALIKE | RUMOR_SITE_UNLIKE;
         if (seat->flags & RUMOR_SEAT_UNLIKE) {
-            if (!(site->flags & RUMOR_SITE_UNLIKE) && came_late(plan, site))
+            if (!(site->flags & RUMOR_SITE_UNLIKE) && joined_after_start(plan, site))
                 rumor_best_forget(&counters->best);
             site->flags = RUMOR_SITE_UNLIKE;
             site->signature = seat->signature;
@@ -209,7 +209,7 @@ static void record_timings(rumor_plan_head *head, const rumor_report_head *repor
         smooth(&head->exchange_us, fmin(1e3 * (double)report->exchange_ms, most_us));
 }
 
-/* No score speaks for a site that holds nothing out. */
+/* False if any member has no held-out samples. */
 static bool scores_speak_for_all(const rumor_round_plan *plan) {
     for (size_t i = 0; i < plan->seats.count; i++)
         if (!rumor_plan_seat_at(plan, i)->held_out)
@@ -217,7 +217,7 @@ static bool scores_speak_for_all(const rumor_round_plan *plan) {
     return true;
 }
 
-/* `score` has all but its losses. One that lacks a member's is comparable with no other. */
+/* Fills in the score's losses, and records it unless a member was lost in this round. */
 static bool record_score(rumor_counters *counters, rumor_pooled_score score,
                          const rumor_report_head *report, bool is_whole) {
     rumor_best *best = &counters->best;
@@ -240,7 +240,7 @@ rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_
                                 .panel = rumor_plan_roster(plan).panel};
     head->round++;
     head->parent = head->history;
-    head->history = rumor_mix(head->history + report->head.checksum);
+    head->history = rumor_mix(head->history + report->head.nonce);
     record_timings(head, &report->head);
     counters->budget = rumor_max(counters->budget, report->head.budget);
     bool has_lost = change_seats(plan, &report->changes);

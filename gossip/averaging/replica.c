@@ -182,10 +182,15 @@ static decoders open_inputs(const rumor_task *task) {
     return in;
 }
 
+/* Scaling down an outlier shortens the step, but must not shrink the statistics. */
 static void sum_inputs(rumor_replica *r, rumor_task *task, decoders *in, fragment f) {
+    float total = 0;
+    for (size_t i = 0; i < task->input_count; i++)
+        total += task->weights[i];
+    float scale = f.is_trainable || total == 0 ? 1 : 1 / total;
     memset(r->sum, 0, f.count * sizeof *r->sum);
     for (size_t i = 0; i < task->input_count; i++) {
-        decode_add(&in->inputs[i], f, r->sum, task->weights[i]);
+        decode_add(&in->inputs[i], f, r->sum, scale * task->weights[i]);
         task->met_malformed |= in->inputs[i].failed;
     }
 }

@@ -237,7 +237,7 @@ static void order_local_round(const rumor_round_plan *plan, const rumor_traits *
     orders->steps = rumor_min(head->steps, steps_left);
     orders->next_steps = rumor_min(head->steps, steps_left - orders->steps);
     orders->lr_scale = 1;
-    orders->coding.bits = head->is_last ? rumor_rule.exact_bits : rumor_rule.local_bits;
+    orders->coding.bits = head->is_last ? rumor_rule.fine_bits : rumor_rule.local_bits;
     if (traits->regime != RUMOR_REGIME_PRETRAINING)
         return;
     /* The members' steps are mostly noise, which their mean cancels. So the steps are longer, or in
@@ -287,7 +287,7 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
         orders.overlap = fmin(rumor_rule.most_overlap,
                               (double)orders.samples * (double)head->steps / (double)rows);
     if (traits->trainable <= rumor_rule.tiny_model)
-        orders.coding = (rumor_coding){rumor_rule.exact_bits, 1};
+        orders.coding = (rumor_coding){rumor_rule.fine_bits, 1};
     orders.relay_coding = (rumor_coding){orders.coding.bits + rumor_rule.relay_bits, 1};
     return orders;
 }

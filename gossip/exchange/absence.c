@@ -6,7 +6,7 @@
 
 enum {
     LISTED_SITES = 3,
-    /* Nodes that are stopped or started together are so within this, and have nothing to say. */
+    /* Warnings wait this long, so that nodes that are restarted together print none. */
     QUIET_MS = 3000,
 };
 

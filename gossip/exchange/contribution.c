@@ -35,7 +35,7 @@ static bool is_called_for(rumor_exchange *x) {
 
 /* A member of another branch is about to merge with this one, and may want more members first. */
 static bool may_begin(rumor_exchange *x) {
-    rumor_has_waited(x, RUMOR_RESUME_PATIENCE_MS); /* For its alarm. */
+    rumor_has_waited(x, RUMOR_RESUME_PATIENCE_MS); /* Called only to schedule a wake-up. */
     if (!rumor_schedule_may_start(&x->plan, &x->turn.roster, x->waited_ms) ||
         !rumor_join_has_looked(x->group))
         return false;
@@ -127,7 +127,7 @@ void rumor_contribution_publish(rumor_exchange *x, rumor_task *task) {
     const rumor_work *work = task ? &task->work : &x->work;
     rumor_round_report report = rumor_report_empty();
     rumor_report_head *head = &report.head;
-    head->checksum = rumor_group_random(x->group);
+    head->nonce = rumor_group_random(x->group);
     head->samples = work->samples - x->counted.samples;
     head->budget = x->budget;
     head->elapsed_ms = x->clock_ms;

@@ -68,7 +68,7 @@ typedef void rumor_task_runner(void *context, rumor_task *task);
 typedef struct {
     bool has_ended;
     bool is_cut_short;   /* It has ended for lack of a site, and can be resumed. */
-    bool has_overfitted; /* It has ended early for that. */
+    bool has_overfitted; /* It has ended early because the model overfits. */
     bool prefers_best;   /* The best weights are older than the last, and are the result. */
     double progress, best_progress;
     size_t count;

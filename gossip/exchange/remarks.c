@@ -65,7 +65,20 @@ static void remark_on_speed(rumor_exchange *x, const rumor_report_head *report) 
                   (double)own_us / 1e6);
 }
 
+/* Loops of the same length still end a few steps apart. */
+static void remark_on_dropped(rumor_exchange *x, uint64_t dropped, uint64_t kept) {
+    if (x->remarks.of_hold || dropped <= kept / 20)
+        return;
+    x->remarks.of_hold = true;
+    rumor_say(x->group, RUMOR_NOTICE_DOUBT,
+              "a member's loop has ended, and the sites' data differ, so the result is the "
+              "model as it was then: later steps would erase what that site taught; start the "
+              "loops together, with the same number of steps");
+}
+
 void rumor_remark_on_report(rumor_exchange *x, const rumor_round_report *report) {
+    if (x->plan.head.kind == RUMOR_ROUND_HELD) /* This tells those whose own loops had ended. */
+        remark_on_dropped(x, report->head.samples, x->counted.samples);
     remark_on_speed(x, &report->head);
     for (size_t i = 0; i < report->changes.count; i++) {
         const rumor_seat *change = rumor_table_at(&report->changes, i);
@@ -143,17 +156,9 @@ static void remark_on_interval(rumor_exchange *x) {
 }
 
 void rumor_remarks_tick(rumor_exchange *x) {
-    rumor_remarks *said = &x->remarks;
     if (x->plan.head.kind != RUMOR_ROUND_HELD)
-        said->kept_steps = x->work.steps;
-    /* Loops of the same length still end a few steps apart. */
-    bool drops_many = x->work.steps - said->kept_steps > x->work.steps / 20;
-    if (drops_many && !said->of_hold)
-        rumor_say(x->group, RUMOR_NOTICE_DOUBT,
-                  "a member's loop has ended, and the sites' data differ, so the result is the "
-                  "model as it was then: later steps would erase what that site taught; start the "
-                  "loops together, with the same number of steps");
-    said->of_hold |= drops_many;
+        x->remarks.kept_steps = x->work.steps;
+    remark_on_dropped(x, x->work.steps - x->remarks.kept_steps, x->remarks.kept_steps);
 }
 
 static void remark_on_loops(rumor_exchange *x) {

@@ -20,7 +20,7 @@ typedef struct {
     uint64_t unjudged_rounds; /* Since a loop ended whose data had not been compared. */
     uint64_t slow_member, slow_rounds;
     uint64_t clipped_member, clipped_rounds;
-    uint64_t kept_steps; /* A loop's, before the model was held. */
+    uint64_t kept_steps; /* A loop's count of steps when they began to be dropped. */
 } rumor_remarks;
 
 typedef struct {
@@ -136,7 +136,7 @@ static inline bool rumor_takes_part(const rumor_exchange *x) {
                               (x->admission.stage == RUMOR_APPLYING && x->plan.seats.count > 1));
 }
 
-/* If not, it asks for a step when the wait will be so long. */
+/* True once it has waited `duration_ms`. Otherwise it schedules a tick for then. */
 static inline bool rumor_has_waited(rumor_exchange *x, uint64_t duration_ms) {
     return rumor_due(x->group, rumor_now_ms(x->group) + rumor_excess(duration_ms, x->waited_ms));
 }

@@ -19,7 +19,7 @@ typedef enum {
 typedef struct {
     rumor_budget_unit unit;
     uint64_t budget, samples, elapsed_ms;
-    uint64_t closed_budget; /* One that counts as spent, whatever is left of it; or 0. */
+    uint64_t closed_budget; /* The budget in which the job ended early; or 0. */
     rumor_table sites;      /* Of rumor_site: all that ever took part. */
     uint64_t rows;          /* Theirs. */
     rumor_best best;

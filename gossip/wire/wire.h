@@ -8,7 +8,7 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian in memory");
 
 enum {
-    RUMOR_PROTOCOL_VERSION = 2,
+    RUMOR_PROTOCOL_VERSION = 3,
     RUMOR_MAX_FRAME = 256 * 1024,
     RUMOR_MAX_PAYLOAD = 192 * 1024,
     RUMOR_MAX_RECORDS = 256,   /* In one message. */

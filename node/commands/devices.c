@@ -25,7 +25,7 @@ static void print_comparison(void *context, const rumor_comparison *comparison) 
 
 static rumor_status check(const char *name, rumor_error *err) {
     printf("\n%-16s %-52s %8s %8s\n", name, "shape", "error", "limit");
-    return rumor_device_check(name, print_comparison, NULL, err);
+    return rumor_device_check(name, false, print_comparison, NULL, err);
 }
 
 /* A name without a number means any device of its kind. */

@@ -18,7 +18,7 @@ typedef struct {
     bool device_failed;
 } rumor_stepper;
 
-/* When it has scored its weights. */
+/* The timing and state of evaluations. */
 typedef struct {
     bool has_reported;
     double reported_s, reported_at_progress;

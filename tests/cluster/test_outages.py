@@ -129,6 +129,16 @@ def test_a_default_budget_ends_early_when_the_model_overfits(cluster, tables):
         assert "doubtful" not in node.stderr
 
 
+def test_a_site_whose_only_class_was_not_learned_calls_the_model_doubtful(cluster, tables):
+    del cluster.defaults["eval_data"]
+    rows = write_table(tables[0], 3000, 1).read_text().splitlines()
+    odd = [row.rsplit(",", 1)[0] + ",odd" for row in rows[1:31]]
+    tables[1].write_text("\n".join([rows[0], *odd]))
+    _, small = nodes = train_on(cluster, tables, epochs=1, classes="ill,well,odd")
+    finish_together(nodes)
+    assert "no better than guessing at random" in small.stderr
+
+
 def test_a_model_that_learned_nothing_is_called_doubtful(cluster):
     noise = write_table(cluster.folder / "noise.csv", 400, 1, noise=0.5)
     rows = write_table(cluster.folder / "new.csv", 3000, 2, noise=0.9).read_text().splitlines()

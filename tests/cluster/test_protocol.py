@@ -54,7 +54,7 @@ class Member:
 
     def send(self, kind, body, records=()):
         header = [self.job, 99, *[0] * 11]
-        self.link.send(msgpack.packb([2, kind, header, records, body]))
+        self.link.send(msgpack.packb([3, kind, header, records, body]))
 
     def receive(self, kind):
         while (message := msgpack.unpackb(self.link.recv()))[1] != kind:
@@ -146,7 +146,7 @@ def test_another_protocol_version_is_refused_both_ways(cluster, context):
     node = cluster.start("a", wait_for=2)
     member = Member(context, cluster, node)
     member.link.send(msgpack.packb([1, ASK_JOB, "anything"]))
-    assert member.receive(0) == [2, 0]
+    assert member.receive(0) == [3, 0]
     node.wait_for_warning("protocol version 1")
 
     older = context.socket(zmq.ROUTER)
@@ -154,7 +154,7 @@ def test_another_protocol_version_is_refused_both_ways(cluster, context):
     joiner = cluster.start("b", seed=f"127.0.0.1:{port}", key_file=None)
     older.send_multipart([older.recv_multipart()[0], msgpack.packb([1, 0])])
     assert joiner.exit_code() == 3
-    assert "version 2" in joiner.stderr and "version 1" in joiner.stderr
+    assert "version 3" in joiner.stderr and "version 1" in joiner.stderr
 
 
 def test_strangers_leave_a_node_training_and_its_log_short(cluster):

@@ -228,7 +228,8 @@ Test(learning, loops_with_unlike_data_that_end_at_different_times_keep_every_cla
         }
         expect_one_result(world, 10 * (uint64_t)MINUTE, seed);
         cr_assert_eq(rumor_world_node(world, 2).work.steps, 2700);
-        cr_assert(strstr(rumor_world_node(world, 2).last_warning, "same number of steps"));
+        for (size_t i = 0; i < 3; i++)
+            cr_assert(strstr(rumor_world_node(world, i).last_warning, "same number of steps"));
         expect_pooled_model(world, seed);
     }
 }
