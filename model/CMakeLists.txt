@@ -8,7 +8,7 @@ add_library(rumor_model STATIC
     compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
     compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
     compute/gpu/matmul.c compute/gpu/memory.c compute/gpu/norms.c compute/gpu/queue.c
-    compute/gpu/self_test.c
+    compute/gpu/self_test.c compute/gpu/timings.c
     compute/gpu/cuda/compile.c compute/gpu/cuda/driver.c compute/gpu/cuda/graphs.c
     compute/gpu/cuda/libraries.c compute/gpu/cuda/matmul.c
     compute/gpu/opencl/driver.c compute/gpu/opencl/platforms.c
@@ -29,8 +29,8 @@ add_library(rumor_model STATIC
     hub/config.c hub/export.c hub/folder.c hub/weights.c
     layers/attention.c layers/convolution.c layers/dense.c layers/graph.c layers/norm.c
     layers/pointwise.c layers/position.c
-    learner/defaults.c learner/feeder.c learner/learner.c learner/pipeline.c learner/profile.c
-    learner/safetensors.c learner/state.c
+    learner/defaults.c learner/evaluation.c learner/feeder.c learner/learner.c learner/pipeline.c
+    learner/profile.c learner/safetensors.c learner/state.c
     optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model

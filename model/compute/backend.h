@@ -12,9 +12,11 @@ typedef struct rumor_backend rumor_backend;
 /* The first member of each back end's own state. */
 typedef struct {
     const rumor_backend *ops;
-    char details[160];   /* For people. */
-    bool narrows;        /* `alloc_narrow` gives bf16. */
-    bool full_precision; /* Matmuls never round their operands, as TF32 does. */
+    char details[160];       /* For people. */
+    bool narrows;            /* `alloc_narrow` gives bf16. */
+    bool full_precision;     /* Matmuls never round their operands, as TF32 does. */
+    bool multiplies_in_fp16; /* Where a matmul allows it. */
+    bool prefers_batches;    /* Of matmuls, to as many single ones. */
 } rumor_device;
 
 typedef struct {

@@ -40,7 +40,20 @@ typedef struct {
     rumor_buffer memo; /* Optional, out, [m, n]: what a GELU's gate needs, in the device's form. */
     rumor_buffer gate; /* Optional, [m, n]: the c of a ReLU, or the memo of a GELU. */
     bool symmetric;    /* c will be, up to rounding, so a device may compute half and mirror it. */
+    /* If over 1, a, b, c and the addend each hold so many matrices, and there is no bias or
+     * activation. */
+    size_t batch;
+    bool fits_fp16; /* The operands are of a size that fp16 holds well. */
 } rumor_matmul;
+
+static inline rumor_matmul rumor_matmul_in_batch(rumor_matmul op, size_t index) {
+    op.a.offset += index * op.m * op.k;
+    op.b.offset += index * op.k * op.n;
+    op.c.offset += index * op.m * op.n;
+    op.addend.offset += index * op.m * op.n;
+    op.batch = 1;
+    return op;
+}
 
 /* sums[columns] += the rows of x[rows, columns]. */
 typedef struct {
@@ -172,6 +185,8 @@ typedef struct {
     rumor_buffer losses;   /* Out, [rows]. */
     rumor_buffer hits;     /* Out, [rows]: 1 if the first largest logit is the target's, else 0. */
     rumor_buffer d_logits; /* Optional, out. It may be the logits. */
+    size_t padding; /* Values after each row of those two. They are ignored, and their gradient is
+                       0. */
 } rumor_cross_entropy;
 
 typedef struct {

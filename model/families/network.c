@@ -24,7 +24,7 @@ static void lay_out(rumor_network *network) {
     network->targets = rumor_graph_keep(graph, graph->rows);
     network->losses = rumor_graph_keep(graph, graph->rows);
     network->hits = rumor_graph_keep(graph, graph->rows);
-    network->total = rumor_graph_keep(graph, 1);
+    network->total = rumor_graph_keep(graph, 2);
     network->x = (rumor_activations){
         .height = design->height, .width = design->width, .channels = design->channels};
     network->x.values = design->input == RUMOR_INPUT_TOKENS
@@ -79,8 +79,8 @@ static bool is_narrow(const rumor_network *network) {
            network->design.input == RUMOR_INPUT_TOKENS;
 }
 
-static rumor_status alloc_results(const rumor_network *network, size_t count, rumor_buffer *out,
-                                  rumor_error *err) {
+static rumor_status alloc_maybe_narrow(const rumor_network *network, size_t count,
+                                       rumor_buffer *out, rumor_error *err) {
     rumor_device *device = network->device;
     return is_narrow(network) ? device->ops->alloc_narrow(device, count, out, err)
                               : alloc_unless_empty(device, count, out, err);
@@ -95,15 +95,19 @@ rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, r
                            .states = malloc(counted.state_bytes)};
     if (!graph->layers || !graph->parameters || !graph->states)
         return rumor_out_of_memory(err);
-    RUMOR_TRY(alloc_results(network, counted.values.size, &graph->values.memory, err));
-    RUMOR_TRY(alloc_results(network, counted.d_values.size, &graph->d_values.memory, err));
+    RUMOR_TRY(alloc_maybe_narrow(network, counted.values.size, &graph->values.memory, err));
+    RUMOR_TRY(alloc_maybe_narrow(network, counted.d_values.size, &graph->d_values.memory, err));
     RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &graph->kept.memory, err));
-    RUMOR_TRY(alloc_unless_empty(device, network->counts[RUMOR_FROZEN], &graph->frozen, err));
-    RUMOR_TRY(alloc_unless_empty(device, network->weight_count, &graph->weights, err));
+    size_t overhang = counted.overhang, weights = network->weight_count + overhang;
+    if (network->counts[RUMOR_FROZEN])
+        RUMOR_TRY(alloc_maybe_narrow(network, network->counts[RUMOR_FROZEN] + overhang,
+                                     &graph->frozen, err));
+    RUMOR_TRY(alloc_unless_empty(device, weights, &graph->weights, err));
     if (counted.training)
-        RUMOR_TRY(alloc_unless_empty(device, network->trainable, &graph->gradients, err));
+        RUMOR_TRY(
+            alloc_unless_empty(device, network->trainable + overhang, &graph->gradients, err));
     if (is_narrow(network))
-        RUMOR_TRY(device->ops->alloc_narrow(device, network->weight_count, &graph->rounded, err));
+        RUMOR_TRY(device->ops->alloc_narrow(device, weights, &graph->rounded, err));
     lay_out(network);
 
     const rumor_design *design = &network->design;
@@ -138,9 +142,9 @@ float *rumor_network_weights(rumor_network *network) {
                                      network->weight_count);
 }
 
-float *rumor_network_values(rumor_network *network, const rumor_parameter *of) {
-    rumor_buffer home = of->role == RUMOR_FROZEN ? network->graph.frozen : network->graph.weights;
-    return network->device->ops->map(network->device, rumor_buffer_at(home, of->offset), of->count);
+rumor_buffer rumor_network_place(const rumor_network *network, const rumor_parameter *of) {
+    const rumor_graph *graph = &network->graph;
+    return rumor_buffer_at(of->role == RUMOR_FROZEN ? graph->frozen : graph->weights, of->offset);
 }
 
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
@@ -186,7 +190,7 @@ void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
 }
 
 const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
-    size_t width = network->y.channels;
+    size_t width = network->y.channels + network->y.padding;
     return rumor_device_view(network->device, rumor_buffer_at(network->y.values, first_row * width),
                              rows * width);
 }
@@ -211,6 +215,7 @@ void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const 
     device->ops->cross_entropy(device,
                                &(rumor_cross_entropy){.rows = rows,
                                                       .classes = network->y.channels,
+                                                      .padding = network->y.padding,
                                                       .share = (float)(share / (double)rows),
                                                       .logits = network->y.values,
                                                       .targets = network->targets,
@@ -241,6 +246,18 @@ rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) 
     for (size_t i = 0; hits && i < rows; i++)
         score.hits += hits[i] != 0;
     return score;
+}
+
+void rumor_network_fetch_score(rumor_network *network, const rumor_pass *pass, float out[2]) {
+    rumor_device *device = network->device;
+    rumor_row_sum sum = {
+        .rows = rumor_pass_rows(pass), .columns = 1, .x = network->losses, .sums = network->total};
+    device->ops->zero(device, 2, network->total);
+    device->ops->sum_rows(device, &sum);
+    sum.x = network->hits;
+    sum.sums.offset++;
+    device->ops->sum_rows(device, &sum);
+    device->ops->fetch(device, network->total, 2, out);
 }
 
 void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass) {

@@ -44,8 +44,8 @@ rumor_status rumor_network_graph(rumor_network *network, const rumor_design *des
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err);
 void rumor_network_release(rumor_network *network); /* Accepts a zeroed network. */
 
-float *rumor_network_weights(rumor_network *network);                           /* Mapped. */
-float *rumor_network_values(rumor_network *network, const rumor_parameter *of); /* Mapped. */
+float *rumor_network_weights(rumor_network *network); /* Mapped. */
+rumor_buffer rumor_network_place(const rumor_network *network, const rumor_parameter *of);
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed);
 
 void rumor_network_load(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass);
@@ -53,7 +53,8 @@ void rumor_network_load(rumor_network *network, const rumor_batch *batch, const 
  * the caller may have changed any of them. */
 void rumor_network_round_weights(rumor_network *network);
 void rumor_network_forward(rumor_network *network, const rumor_pass *pass);
-/* The rest follow a forward pass. Mapped, [rows, outputs]; the loss of a training pass spoils it.
+/* The rest follow a forward pass. Mapped, [rows, outputs + padding]; the loss of a training pass
+ * spoils it.
  */
 const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows);
 /* A training pass stands for `share` of its step, whose loss is the mean over all rows. */
@@ -61,5 +62,8 @@ void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const 
                         double share);
 void rumor_network_backward(rumor_network *network, const rumor_pass *pass);
 rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass);
+/* For a GPU: the sums of the losses and of the hits, which arrive as the back end's `fetch` says.
+ */
+void rumor_network_fetch_score(rumor_network *network, const rumor_pass *pass, float out[2]);
 /* Sums the losses of a step's passes in `total`, without waiting for the device. */
 void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass);

@@ -6,6 +6,7 @@
 #include <math.h>
 
 #include "base/text.h"
+#include "base/util.h"
 #include "model/layers/layers.h"
 
 /* One matmul, y = x W, and both its gradients. */
@@ -30,7 +31,8 @@ static rumor_matmul matmul_forward(const matmul *p, const rumor_pass *pass, rumo
                           .b = p->weight.operand,
                           .b_transposed = p->transposed,
                           .c = p->y.values,
-                          .addend = addend};
+                          .addend = addend,
+                          .fits_fp16 = pass->fits_fp16};
 }
 
 static void forward(const void *state, rumor_device *device, const rumor_pass *pass) {
@@ -58,7 +60,8 @@ static void matmul_backward(const matmul *p, rumor_device *device, const rumor_p
                              .a = p->transposed ? p->y.gradient : p->x.values,
                              .a_transposed = true,
                              .b = p->transposed ? p->x.values : p->y.gradient,
-                             .c = p->weight.gradient};
+                             .c = p->weight.gradient,
+                             .fits_fp16 = pass->fits_fp16};
     if (pass->accumulates || !p->weight.replaced)
         d_weight.addend = d_weight.c;
     if (d_weight.c.memory)
@@ -73,7 +76,8 @@ static void matmul_backward(const matmul *p, rumor_device *device, const rumor_p
                         .c = p->x.gradient,
                         .addend = p->x.adds ? p->x.gradient : (rumor_buffer){0},
                         .activation = p->x.activation,
-                        .gate = p->x.gate};
+                        .gate = p->x.gate,
+                        .fits_fp16 = pass->fits_fp16};
     if (d_x.c.memory)
         device->ops->matmul(device, &d_x);
 }
@@ -129,7 +133,7 @@ static void adapt(rumor_graph *graph, const char *name, dense *layer, float spre
 }
 
 /* The loss turns a head's result into its gradient, which spares the largest array of all. */
-static rumor_activations plan_scores(rumor_graph *graph, size_t count) {
+static rumor_activations add_scores(rumor_graph *graph, size_t count) {
     rumor_buffer scores = rumor_graph_values(graph, count);
     return (rumor_activations){
         .height = 1, .width = 1, .channels = count, .values = scores, .gradient = scores};
@@ -154,7 +158,7 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
                                                           .role = RUMOR_PLAIN});
 
     rumor_activations y = options.is_head
-                              ? plan_scores(graph, outputs)
+                              ? add_scores(graph, outputs)
                               : rumor_graph_activations(graph, 1, 1, outputs, options.residual);
     y.activation = options.activation;
     if (y.activation == RUMOR_RELU)
@@ -170,10 +174,18 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
     return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, y);
 }
 
+/* Matmuls are far slower with an odd side, such as GPT-2's 50,257 words. So the table is taken to
+ * be a few rows longer, and those are whatever weights follow it. The loss ignores their logits and
+ * gives them a gradient of 0, so they add exactly nothing to any other. */
 rumor_activations rumor_add_word_head(rumor_graph *graph, const char *name, rumor_activations x,
                                       rumor_weight words, size_t vocabulary) {
+    size_t padded = rumor_round_up(vocabulary, 64);
     dense layer = {
-        .main = {.x = x, .y = plan_scores(graph, vocabulary), .weight = words, .transposed = true}};
+        .main = {.x = x, .y = add_scores(graph, padded), .weight = words, .transposed = true}};
+    rumor_activations y = layer.main.y;
+    y.channels = vocabulary;
+    y.padding = padded - vocabulary;
+    graph->overhang = y.padding * x.channels;
     graph->row_flops += 2 * x.channels * vocabulary;
-    return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, layer.main.y);
+    return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, y);
 }

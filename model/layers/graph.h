@@ -42,10 +42,12 @@ typedef struct {
 /* What one layer hands to the next: an image or a vector for each sample, or for each token. */
 typedef struct {
     size_t height, width, channels;
+    size_t padding; /* Values after each row. Only a language model's logits have any. */
     rumor_buffer values;
     rumor_buffer gradient; /* The next layer fills it in, unless there is none. */
     bool adds;             /* A later layer has filled it in already, so add to it. */
-    /* The gradient is by the values before this activation, so the next layer applies its gate. */
+    /* `gradient` is with respect to the values before this function, so the next layer multiplies
+     * by its derivative, which it finds from `gate`. */
     rumor_activation_fn activation;
     rumor_buffer gate;
 } rumor_activations;
@@ -66,6 +68,7 @@ typedef struct {
     size_t past;            /* Tokens that came before, and are in the cache. */
     bool training;
     bool accumulates;     /* An earlier pass of this step left gradients to add to. */
+    bool fits_fp16;       /* Activations do, and so do gradients, since the loss is scaled. */
     uint64_t random_seed; /* For dropout. */
 } rumor_pass;
 
@@ -115,7 +118,9 @@ typedef struct {
     char *states;
     size_t layer_count, parameter_count, state_bytes;
 
-    size_t unclaimed;     /* Weights since the last layer. */
+    size_t unclaimed; /* Weights since the last layer. */
+    size_t
+        overhang; /* So many values past the end of an array of weights may be read or added to. */
     size_t largest_array; /* Of the results. */
     uint64_t row_flops;   /* Roughly, on the way forward. */
 } rumor_graph;

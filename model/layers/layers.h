@@ -33,7 +33,7 @@ rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rum
 rumor_activations rumor_add_layer_norm(rumor_graph *graph, const char *name, rumor_activations x,
                                        bool centred, float epsilon);
 
-/* `places` may be zeroed. */
+/* `places` are the position embeddings, or all zeros for none. */
 rumor_activations rumor_add_embedding(rumor_graph *graph, const char *name, rumor_buffer tokens,
                                       rumor_weight words, rumor_weight places, size_t width);
 /* Room for RoPE's angles, which the first rotation to use it fills in. */

@@ -163,3 +163,14 @@ const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *dat
     rumor_data_eval_batch(data, first, &feeder->batch);
     return arrange(feeder, 0, 0);
 }
+
+const rumor_batch *rumor_feeder_add_sequences(rumor_feeder *feeder, const rumor_data *data,
+                                              size_t first, size_t count) {
+    rumor_batch *batch = &feeder->batch;
+    size_t filled = batch->count * feeder->design->length;
+    rumor_batch more = {
+        .count = count, .tokens = batch->tokens + filled, .classes = batch->classes + filled};
+    rumor_data_eval_batch(data, first, &more);
+    batch->count += count;
+    return batch;
+}

@@ -28,3 +28,6 @@ const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *da
                                       rumor_cursor *cursor, size_t count);
 const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
                                      size_t count);
+/* Adds more evaluation samples to the last batch, which must be of text. */
+const rumor_batch *rumor_feeder_add_sequences(rumor_feeder *feeder, const rumor_data *data,
+                                              size_t first, size_t count);

@@ -9,7 +9,7 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "model/compute/cpu/kernels.h"
-#include "model/learner/feeder.h"
+#include "model/learner/evaluation.h"
 #include "model/learner/pipeline.h"
 #include "model/learner/profile.h"
 #include "model/learner/state.h"
@@ -65,8 +65,8 @@ static rumor_status check_config(const rumor_learner_config *config, const rumor
     return RUMOR_OK;
 }
 
-static rumor_status graph(rumor_learner *learner, const rumor_learner_config *config,
-                          const rumor_schema *schema, rumor_error *err) {
+static rumor_status lay_out(rumor_learner *learner, const rumor_learner_config *config,
+                            const rumor_schema *schema, rumor_error *err) {
     rumor_design design = {.training = config->optimizer != NULL,
                            .lora = config->recipe.lora,
                            .dropout = (float)config->recipe.dropout};
@@ -92,7 +92,7 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
     if (config->optimizer)
         RUMOR_TRY(rumor_optimizer_find(config->optimizer, &kind, err));
     RUMOR_TRY(rumor_schema_from_json(config->schema, schema, err));
-    RUMOR_TRY(graph(learner, config, schema, err));
+    RUMOR_TRY(lay_out(learner, config, schema, err));
     RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
                                  err));
     RUMOR_TRY(open_device(learner, config, err));
@@ -251,29 +251,43 @@ rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder
     return rumor_state_load_base(&learner->network, find, context, err);
 }
 
+/* fp16 would lose the small gradients of a mean over many tokens. So where matmuls use it, the loss
+ * is scaled until each token's share is about 1, by a power of two, which is undone exactly. */
+static double loss_scale(const rumor_network *network, size_t samples) {
+    return exp2(floor(log2((double)(samples * network->design.length))));
+}
+
 /* Returns the sum of the losses, unless a GPU keeps it. */
 static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                          size_t count) {
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
     rumor_pipeline *pipeline = learner->pipeline.network ? &learner->pipeline : NULL;
-    double loss = 0;
+    bool in_fp16 =
+        learner->device->multiplies_in_fp16 && network->design.input == RUMOR_INPUT_TOKENS;
+    double loss = 0, scale = in_fp16 ? loss_scale(network, count) : 1;
     for (size_t done = 0; done < count; done += learner->batch) {
         rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
                            .length = network->design.length,
                            .training = true,
                            .accumulates = done > 0,
+                           .fits_fp16 = in_fp16,
                            .random_seed = rumor_mix(cursor->random_seed + cursor->position)};
         const rumor_batch *batch = rumor_feeder_train(&learner->feeder, data, cursor, pass.samples);
         rumor_network_load(network, batch, &pass);
         rumor_network_forward(network, &pass);
-        rumor_network_loss(network, batch, &pass, (double)pass.samples / (double)count);
+        rumor_network_loss(network, batch, &pass, scale * (double)pass.samples / (double)count);
         rumor_network_backward(network, &pass);
         if (pipeline)
             rumor_pipeline_end_pass(pipeline, &pass, done + pass.samples == count);
         else
             loss += rumor_network_score(network, &pass).loss;
     }
+    rumor_buffer gradients = network->graph.gradients;
+    if (in_fp16)
+        learner->device->ops->blend(learner->device,
+                                    &(rumor_blend){network->trainable, (float)(1 / scale), 0,
+                                                   gradients, gradients, gradients});
     return loss;
 }
 
@@ -334,15 +348,8 @@ rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_da
         return metrics;
     size_t batches = rumor_divide_up(all, batch);
     size_t taken = most < all ? rumor_max(most / batch, 1) : batches;
-    rumor_score total = {0};
-    for (size_t i = 0; i < taken; i++) {
-        rumor_pass pass = run_eval_batch(learner, data, i * batches / taken * batch, all);
-        count += pass.samples;
-        rumor_network_loss(&learner->network, &learner->feeder.batch, &pass, 1);
-        rumor_score score = rumor_network_score(&learner->network, &pass);
-        total.loss += score.loss;
-        total.hits += score.hits;
-    }
+    rumor_score total =
+        rumor_evaluate_runs(&learner->network, &learner->feeder, data, batch, taken, &count);
     metrics.loss = total.loss / (double)(count * design->length);
     if (metrics.regression)
         metrics.rmse = sqrt(metrics.loss) * rumor_data_job(data)->target.scale;

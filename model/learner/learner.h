@@ -147,7 +147,7 @@ bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer
  * and spoils the state. */
 double rumor_learner_profile(rumor_learner *learner);
 
-/* The second has the best weights too, if any have been written. */
+/* RUMOR_STATE_WITH_OPTIMIZER has the best weights too, if any have been written. */
 typedef enum { RUMOR_STATE_WEIGHTS, RUMOR_STATE_WITH_OPTIMIZER } rumor_state_part;
 
 rumor_snapshot *rumor_learner_snapshot(rumor_learner *learner,

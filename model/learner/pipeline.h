@@ -8,7 +8,7 @@
 /* It starts as zeros, but for the network, and must not move. */
 typedef struct {
     rumor_network *network; /* Borrowed. */
-    size_t steps;           /* Since it last forgot. */
+    size_t steps;           /* Since the last rumor_pipeline_forget. */
     struct {
         uint64_t ticket;
         double rows;

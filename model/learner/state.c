@@ -186,6 +186,24 @@ rumor_status rumor_state_restore(rumor_state state, const rumor_safetensors *fil
     return RUMOR_OK;
 }
 
+/* A device with memory of its own gets one tensor at a time, so the host never holds them all. */
+static rumor_status load_tensor(rumor_network *network, const rumor_parameter *p,
+                                rumor_tensor tensor, rumor_error *err) {
+    rumor_device *device = network->device;
+    rumor_buffer place = rumor_network_place(network, p);
+    if (!device->ops->submit) {
+        rearrange(p, tensor, device->ops->map(device, place, p->count), true);
+        return RUMOR_OK;
+    }
+    float *values = malloc(p->count * sizeof *values);
+    if (!values)
+        return rumor_out_of_memory(err);
+    rearrange(p, tensor, values, true);
+    device->ops->load_values(device, p->count, values, place);
+    free(values);
+    return RUMOR_OK;
+}
+
 rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
                                    rumor_error *err) {
     const rumor_graph *graph = &network->graph;
@@ -195,7 +213,7 @@ rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *
             continue;
         const rumor_tensor *tensor = find(context, p->name);
         RUMOR_TRY(check_tensor(p->name, p, -INFINITY, tensor, err));
-        rearrange(p, *tensor, rumor_network_values(network, p), true);
+        RUMOR_TRY(load_tensor(network, p, *tensor, err));
     }
     return RUMOR_OK;
 }

@@ -25,11 +25,12 @@ static size_t rounds_to_gather(const rumor_device *device, size_t rows, size_t c
     return oblong && device->full_precision ? MOST_GATHERED : 1;
 }
 
-void rumor_newton_schulz_plan(rumor_newton_schulz *work, size_t rows, size_t columns) {
+void rumor_newton_schulz_plan(rumor_newton_schulz *work, size_t batch, size_t rows,
+                              size_t columns) {
     size_t side = rumor_min(rows, columns);
     size_t squares = rounds_to_gather(work->device, rows, columns) > 1 ? 4 : 2;
-    work->matrix_count = rumor_max(work->matrix_count, rows * columns);
-    work->squares_count = rumor_max(work->squares_count, squares * side * side);
+    work->matrix_count = rumor_max(work->matrix_count, batch * rows * columns);
+    work->squares_count = rumor_max(work->squares_count, squares * batch * side * side);
 }
 
 rumor_status rumor_newton_schulz_alloc(rumor_newton_schulz *work, rumor_error *err) {
@@ -45,10 +46,10 @@ void rumor_newton_schulz_release(rumor_newton_schulz *work) {
     work->device->ops->release(work->device, work->squares);
 }
 
-/* Symmetric matrices of [side, side]. The last two exist only where rounds are gathered. */
+/* Symmetric matrices of [batch, side, side]. The last two exist only where rounds are gathered. */
 typedef struct {
     rumor_device *device;
-    size_t side;
+    size_t batch, side;
     float owed; /* The true X is so many times the one in memory. */
     rumor_buffer s, gathered, z, spare;
 } iteration;
@@ -63,13 +64,15 @@ static void multiply(const iteration *it, rumor_buffer x, rumor_buffer y, rumor_
                        .b = y,
                        .c = out,
                        .addend = addend,
-                       .symmetric = true};
+                       .symmetric = true,
+                       .batch = it->batch};
     it->device->ops->matmul(it->device, &op);
 }
 
 static void blend(const iteration *it, float a, rumor_buffer x, float b, rumor_buffer y,
                   rumor_buffer out) {
-    rumor_blend op = {.count = it->side * it->side, .a = a, .b = b, .x = x, .y = y, .out = out};
+    rumor_blend op = {
+        .count = it->batch * it->side * it->side, .a = a, .b = b, .x = x, .y = y, .out = out};
     it->device->ops->blend(it->device, &op);
 }
 
@@ -92,20 +95,24 @@ static void gather(iteration *it, size_t rounds) {
     }
 }
 
-float rumor_orthogonalise(const rumor_newton_schulz *work, size_t rows, size_t columns,
-                          rumor_buffer *x) {
+float rumor_orthogonalise(const rumor_newton_schulz *work, size_t batch, size_t rows,
+                          size_t columns, rumor_buffer *x) {
     rumor_device *device = work->device;
     bool wide = rows <= columns;
     size_t side = rumor_min(rows, columns), most = rounds_to_gather(device, rows, columns);
     iteration it = {.device = device,
+                    .batch = batch,
                     .side = side,
                     .owed = 1,
                     .s = work->squares,
-                    .gathered = rumor_buffer_at(work->squares, side * side),
-                    .z = rumor_buffer_at(work->squares, 2 * side * side),
-                    .spare = rumor_buffer_at(work->squares, 3 * side * side)};
+                    .gathered = rumor_buffer_at(work->squares, batch * side * side),
+                    .z = rumor_buffer_at(work->squares, 2 * batch * side * side),
+                    .spare = rumor_buffer_at(work->squares, 3 * batch * side * side)};
     rumor_buffer other = work->matrix;
-    device->ops->rescale(device, &(rumor_rescale){.count = rows * columns, .norm = 1, .x = *x});
+    for (size_t i = 0, count = rows * columns; i < batch; i++)
+        device->ops->rescale(
+            device,
+            &(rumor_rescale){.count = count, .norm = 1, .x = rumor_buffer_at(*x, i * count)});
     for (size_t left = ROUNDS, rounds; left > 0; left -= rounds) {
         rounds =
             (left - 1) % most + 1; /* The shorter run comes first, while S is worst conditioned. */
@@ -117,7 +124,8 @@ float rumor_orthogonalise(const rumor_newton_schulz *work, size_t rows, size_t c
                                                     .b = *x,
                                                     .b_transposed = wide,
                                                     .c = it.s,
-                                                    .symmetric = true});
+                                                    .symmetric = true,
+                                                    .batch = batch});
         gather(&it, rounds);
         rumor_matmul next = {.m = rows,
                              .n = columns,
@@ -125,7 +133,8 @@ float rumor_orthogonalise(const rumor_newton_schulz *work, size_t rows, size_t c
                              .a = wide ? it.gathered : *x,
                              .b = wide ? *x : it.gathered,
                              .c = other,
-                             .addend = *x};
+                             .addend = *x,
+                             .batch = batch};
         device->ops->matmul(device, &next);
         other = *x;
         *x = next.c;

@@ -12,11 +12,11 @@ typedef struct {
 } rumor_newton_schulz;
 
 /* Tell it of every shape, then allocate. Release it afterwards, even if that fails. */
-void rumor_newton_schulz_plan(rumor_newton_schulz *work, size_t rows, size_t columns);
+void rumor_newton_schulz_plan(rumor_newton_schulz *work, size_t batch, size_t rows, size_t columns);
 rumor_status rumor_newton_schulz_alloc(rumor_newton_schulz *work, rumor_error *err);
 void rumor_newton_schulz_release(rumor_newton_schulz *work); /* Accepts a zeroed one. */
 
-/* Spoils x[rows, columns], and points `*x` at values that last until the next call. The result is
- * those times the factor that is returned, which spares a pass over them. */
-float rumor_orthogonalise(const rumor_newton_schulz *work, size_t rows, size_t columns,
-                          rumor_buffer *x);
+/* Spoils the matrices x[batch, rows, columns], and points `*x` at values that last until the next
+ * call. The result is those times the factor that is returned, which spares a pass over them. */
+float rumor_orthogonalise(const rumor_newton_schulz *work, size_t batch, size_t rows,
+                          size_t columns, rumor_buffer *x);

@@ -60,25 +60,72 @@ static void update_sgd(rumor_optimizer *optimizer, float lr) {
     blend(optimizer, network->trainable, 1, w, -lr, m, w);
 }
 
-static void update_muon(rumor_optimizer *optimizer, float lr) {
+enum { MOST_STACKED = 64, MOST_STACKED_VALUES = 1 << 25 };
+
+/* Matrices of one shape, which Muon takes at once. */
+typedef struct {
+    const rumor_parameter *members[MOST_STACKED];
+    size_t count;
+} matrix_group;
+
+static bool have_one_shape(const rumor_parameter *a, const rumor_parameter *b) {
+    return a->role == b->role && a->rows == b->rows && a->columns == b->columns;
+}
+
+/* Empty unless `first` is a matrix that begins a group. */
+static matrix_group group_from(const rumor_network *network, const rumor_parameter *first) {
+    const rumor_parameter *all = network->graph.parameters,
+                          *end = all + network->graph.parameter_count;
+    matrix_group group = {0};
+    if (first->role != RUMOR_MATRIX)
+        return group;
+    size_t most = network->device->prefers_batches
+                      ? rumor_clamp(MOST_STACKED_VALUES / first->count, 1, MOST_STACKED)
+                      : 1;
+    size_t before = 0;
+    for (const rumor_parameter *p = all; most > 1 && p < first; p++)
+        before += have_one_shape(p, first);
+    for (const rumor_parameter *p = first; before % most == 0 && group.count < most && p < end; p++)
+        if (have_one_shape(p, first))
+            group.members[group.count++] = p;
+    return group;
+}
+
+static void update_group(rumor_optimizer *optimizer, const matrix_group *group, float momentum,
+                         float lr) {
     const rumor_graph *graph = &optimizer->network->graph;
-    muon_terms terms = optimizer->network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON
-                                                                              : CLASSIFIER_MUON;
-    for (const rumor_parameter *p = graph->parameters;
-         p < graph->parameters + graph->parameter_count; p++) {
-        if (p->role != RUMOR_MATRIX)
-            continue;
-        rumor_buffer w = rumor_buffer_at(graph->weights, p->offset);
-        rumor_buffer g = rumor_buffer_at(graph->gradients, p->offset);
-        rumor_buffer m = rumor_buffer_at(optimizer->moments[0], p->offset);
-        blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, m);
-        blend(optimizer, p->count, terms.momentum, m, 1 - terms.momentum, g, g); /* Nesterov's. */
-        size_t inputs = p->count / p->outputs;
-        float size = rumor_orthogonalise(&optimizer->orthogonaliser, p->rows, p->columns, &g) *
-                     sqrtf(fmaxf(1, (float)p->outputs / (float)inputs));
-        blend(optimizer, p->count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size, g, w);
+    const rumor_parameter *first = group->members[0];
+    size_t count = first->count;
+    rumor_buffer x =
+        group->count > 1 ? optimizer->stack : rumor_buffer_at(graph->gradients, first->offset);
+    for (size_t i = 0; i < group->count; i++) {
+        rumor_buffer g = rumor_buffer_at(graph->gradients, group->members[i]->offset);
+        rumor_buffer m = rumor_buffer_at(optimizer->moments[0], group->members[i]->offset);
+        rumor_buffer nesterov = rumor_buffer_at(x, i * count);
+        blend(optimizer, count, momentum, m, 1 - momentum, g, m);
+        blend(optimizer, count, momentum, m, 1 - momentum, g, nesterov);
     }
-    adamw_from(optimizer, optimizer->network->counts[RUMOR_MATRIX], lr * terms.rest);
+    float factor = rumor_orthogonalise(&optimizer->orthogonaliser, group->count, first->rows,
+                                       first->columns, &x);
+    for (size_t i = 0; i < group->count; i++) {
+        size_t outputs = group->members[i]->outputs, inputs = count / outputs;
+        float size = factor * sqrtf(fmaxf(1, (float)outputs / (float)inputs));
+        rumor_buffer w = rumor_buffer_at(graph->weights, group->members[i]->offset);
+        blend(optimizer, count, (float)(1 - lr * WEIGHT_DECAY), w, -lr * size,
+              rumor_buffer_at(x, i * count), w);
+    }
+}
+
+static void update_muon(rumor_optimizer *optimizer, float lr) {
+    const rumor_network *network = optimizer->network;
+    muon_terms terms =
+        network->design.input == RUMOR_INPUT_TOKENS ? LANGUAGE_MODEL_MUON : CLASSIFIER_MUON;
+    for (size_t i = 0; i < network->graph.parameter_count; i++) {
+        matrix_group group = group_from(network, &network->graph.parameters[i]);
+        if (group.count)
+            update_group(optimizer, &group, terms.momentum, lr);
+    }
+    adamw_from(optimizer, network->counts[RUMOR_MATRIX], lr * terms.rest);
 }
 
 static const rumor_optimizer_kind KINDS[] = {
@@ -113,10 +160,15 @@ static rumor_status alloc_for_muon(rumor_optimizer *optimizer, rumor_error *err)
     const rumor_graph *graph = &optimizer->network->graph;
     rumor_newton_schulz *work = &optimizer->orthogonaliser;
     work->device = optimizer->network->device;
-    for (const rumor_parameter *p = graph->parameters;
-         p < graph->parameters + graph->parameter_count; p++)
-        if (p->role == RUMOR_MATRIX)
-            rumor_newton_schulz_plan(work, p->rows, p->columns);
+    size_t stacked = 0;
+    for (size_t i = 0; i < graph->parameter_count; i++) {
+        const rumor_parameter *p = &graph->parameters[i];
+        size_t batch = group_from(optimizer->network, p).count;
+        rumor_newton_schulz_plan(work, batch, p->rows, p->columns);
+        stacked = rumor_max(stacked, batch > 1 ? batch * p->count : 0);
+    }
+    if (stacked)
+        RUMOR_TRY(work->device->ops->alloc(work->device, stacked, &optimizer->stack, err));
     return rumor_newton_schulz_alloc(work, err);
 }
 
@@ -135,6 +187,7 @@ void rumor_optimizer_release(rumor_optimizer *optimizer) {
     rumor_device *device = optimizer->network->device;
     for (size_t i = 0; i < optimizer->kind->moment_count; i++)
         device->ops->release(device, optimizer->moments[i]);
+    device->ops->release(device, optimizer->stack);
     rumor_newton_schulz_release(&optimizer->orthogonaliser);
 }
 

@@ -28,7 +28,9 @@ struct rumor_optimizer {
     float clip;             /* The gradient's largest norm, or 0. */
     uint64_t steps;
     rumor_buffer moments[RUMOR_MAX_MOMENTS]; /* Laid out as the weights are. */
-    rumor_newton_schulz orthogonaliser;      /* Muon's. */
+    rumor_newton_schulz orthogonaliser;
+    rumor_buffer stack;
+    /* Muon's matrices of one shape, on a device that takes them in batches. */ /* Muon's. */
 };
 
 /* `name` may come from a peer. */

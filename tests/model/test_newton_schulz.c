@@ -55,7 +55,7 @@ static double distance_from_reference(size_t rows, size_t columns, double scale,
     const rumor_backend *ops = work.device->ops;
     size_t count = rows * columns, side = rumor_min(rows, columns);
     rumor_buffer x;
-    rumor_newton_schulz_plan(&work, rows, columns);
+    rumor_newton_schulz_plan(&work, 1, rows, columns);
     cr_assert_eq(rumor_newton_schulz_alloc(&work, &err), RUMOR_OK);
     cr_assert_eq(ops->alloc(work.device, count, &x, &err), RUMOR_OK);
     double *values = calloc(side, sizeof *values);
@@ -68,7 +68,7 @@ static double distance_from_reference(size_t rows, size_t columns, double scale,
     compose(rows, columns, values, expected);
 
     rumor_buffer result = x;
-    double factor = rumor_orthogonalise(&work, rows, columns, &result), distance = 0;
+    double factor = rumor_orthogonalise(&work, 1, rows, columns, &result), distance = 0;
     const float *ours = ops->map(work.device, result, count);
     for (size_t i = 0; i < count; i++)
         distance = hypot(distance, factor * ours[i] - expected[i]);

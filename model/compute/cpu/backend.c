@@ -165,7 +165,7 @@ static bool suits_blis(const rumor_matmul_block *matmul) {
     return matmul->m >= 512 && matmul->n >= 512 && matmul->k >= 256;
 }
 
-static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
+static void multiply_one(rumor_device *device, const rumor_matmul *op) {
     matmul_job job = {
         .kernels = kernels_of(device),
         .whole = {.m = op->m,
@@ -196,6 +196,13 @@ static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
 
     rumor_cpu_context_share(context_of(device), order,
                             job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS);
+}
+
+static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
+    for (size_t i = 0; i < rumor_max(op->batch, 1); i++) {
+        rumor_matmul one = rumor_matmul_in_batch(*op, i);
+        multiply_one(device, &one);
+    }
 }
 
 static void cpu_sum_rows(rumor_device *device, const rumor_row_sum *op) {

@@ -4,30 +4,32 @@
 #include "model/compute/gpu/gpu.h"
 
 typedef struct {
+    unsigned path;
     size_t head_size, rows; /* Any size if 0; and the rows that a group owns. */
     rumor_gpu_kernel forward, queries, keys;
 } variant;
 
-static const variant SHARED = {0, RUMOR_ATTENTION_TILE, RUMOR_KERNEL_attention,
-                               RUMOR_KERNEL_attention_queries, RUMOR_KERNEL_attention_keys};
+#define KERNELS(suffix)                                                                            \
+    RUMOR_KERNEL_attention##suffix, RUMOR_KERNEL_attention_queries##suffix,                        \
+        RUMOR_KERNEL_attention_keys##suffix
+
+static const variant SHARED = {0, 0, RUMOR_MATMUL_TILE, KERNELS()};
 static const variant TENSOR[] = {
-    {32, RUMOR_TENSOR_ROWS, RUMOR_KERNEL_attention_32, RUMOR_KERNEL_attention_queries_32,
-     RUMOR_KERNEL_attention_keys_32},
-    {64, RUMOR_TENSOR_ROWS, RUMOR_KERNEL_attention_64, RUMOR_KERNEL_attention_queries_64,
-     RUMOR_KERNEL_attention_keys_64},
-    {128, RUMOR_TENSOR_ROWS, RUMOR_KERNEL_attention_128, RUMOR_KERNEL_attention_queries_128,
-     RUMOR_KERNEL_attention_keys_128},
+    /* The fastest first. */
+    {RUMOR_FAST_WARPGROUPS, 64, RUMOR_TENSOR_ROWS, KERNELS(_warpgroup)},
+    {RUMOR_FAST_ATTENTION, 32, RUMOR_TENSOR_ROWS, KERNELS(_32)},
+    {RUMOR_FAST_ATTENTION, 64, RUMOR_TENSOR_ROWS, KERNELS(_64)},
+    {RUMOR_FAST_ATTENTION, 128, RUMOR_TENSOR_ROWS, KERNELS(_128)},
 };
 
 static const variant *choose(const rumor_gpu *gpu, const rumor_attention *op,
                              const rumor_buffer *arrays, size_t count) {
     enum { ALIGNMENT = 8 }; /* Values: 16 bytes. */
-    bool fits = gpu->link->fast & RUMOR_FAST_ATTENTION && op->past == 0 &&
-                op->q_stride % ALIGNMENT == 0 && op->kv_stride % ALIGNMENT == 0;
+    bool fits = op->past == 0 && op->q_stride % ALIGNMENT == 0 && op->kv_stride % ALIGNMENT == 0;
     for (size_t i = 0; i < count; i++)
         fits &= rumor_is_narrow(arrays[i]) && arrays[i].offset % ALIGNMENT == 0;
     for (size_t i = 0; fits && i < RUMOR_COUNT(TENSOR); i++)
-        if (TENSOR[i].head_size == op->head_size)
+        if (TENSOR[i].head_size == op->head_size && gpu->link->fast & TENSOR[i].path)
             return &TENSOR[i];
     return &SHARED;
 }
@@ -45,7 +47,8 @@ static rumor_attention_shape shape_of(const rumor_attention *op) {
 }
 
 static size_t threads_for_a_head(const rumor_attention *op, const variant *kernels) {
-    return op->samples * rumor_divide_up(op->length, kernels->rows) * RUMOR_GROUP;
+    size_t slices = kernels->head_size ? 1 : rumor_divide_up(op->head_size, RUMOR_MATMUL_TILE);
+    return op->samples * rumor_divide_up(op->length, kernels->rows) * slices * RUMOR_GROUP;
 }
 
 rumor_status rumor_gpu_prepare_attention(rumor_device *device, const rumor_attention *op,

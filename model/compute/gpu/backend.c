@@ -1,6 +1,8 @@
 /* The table, and the operations that are no more than a launch or two. */
+#include <errno.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
 
 #include "model/compute/gpu/gpu.h"
 
@@ -88,7 +90,8 @@ static void dropout(rumor_device *device, const rumor_dropout *op) {
 }
 
 static void cross_entropy(rumor_device *device, const rumor_cross_entropy *op) {
-    rumor_loss_shape shape = {(unsigned)op->rows, (unsigned)op->classes, op->share};
+    rumor_loss_shape shape = {(unsigned)op->rows, (unsigned)op->classes, (unsigned)op->padding,
+                              op->share};
     RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_cross_entropy, op->rows * RUMOR_GROUP, shape,
                  op->logits, op->targets, op->losses, op->hits, op->d_logits);
 }
@@ -137,6 +140,8 @@ static void close_gpu(rumor_device *device) {
             rumor_gpu_release(device, gpu->scratch[i]);
         gpu->driver->close(gpu->link);
     }
+    if (gpu->timings)
+        fclose(gpu->timings);
     free(gpu);
 }
 
@@ -200,6 +205,13 @@ rumor_status rumor_gpu_open(const rumor_gpu_driver *driver, size_t index,
     }
     for (size_t i = 0; i < RUMOR_SLOTS; i++)
         gpu->slots[i].memory.handle = gpu->link->slots[i].device;
+    const char *timings = getenv("RUMOR_GPU_TIMINGS");
+    if (timings && !(gpu->timings = fopen(timings, "ae"))) {
+        rumor_error_set(err, RUMOR_BAD_INPUT, "RUMOR_GPU_TIMINGS: cannot write %s: %s", timings,
+                        strerror(errno));
+        close_gpu(&gpu->device);
+        return RUMOR_BAD_INPUT;
+    }
     *out = gpu;
     return RUMOR_OK;
 }

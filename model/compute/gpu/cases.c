@@ -28,16 +28,18 @@ static void test_dense(rumor_trial *t, const size_t *sizes) {
     rumor_activation_fn activation = (rumor_activation_fn)sizes[3];
     rumor_buffer x = VALUES(m * k), w = EXACT(k * n), y = VALUES(m * n), d_y = VALUES(m * n);
     rumor_buffer memo = activation == RUMOR_GELU ? rumor_trial_opaque(t, VALUES(m * n)) : NONE;
-    t->ops->matmul(t->device, &(rumor_matmul){m, n, k, x, w, y, .bias = EXACT(n),
-                                              .addend = activation ? NONE : VALUES(m * n),
-                                              .activation = activation, .memo = memo});
+    t->ops->matmul(t->device,
+                   &(rumor_matmul){m, n, k, x, w, y, .bias = EXACT(n),
+                                   .addend = activation ? NONE : VALUES(m * n),
+                                   .activation = activation, .memo = memo, .fits_fp16 = true});
     rumor_buffer gate = activation == RUMOR_RELU ? VALUES(m * n) : memo;
     t->ops->matmul(t->device,
                    &(rumor_matmul){m, n, k, VALUES(m * k), w, VALUES(m * n), .b_transposed = true,
-                                   .activation = activation, .gate = gate});
+                                   .activation = activation, .gate = gate, .fits_fp16 = true});
     rumor_buffer d_w = EXACT(k * n);
-    t->ops->matmul(t->device, &(rumor_matmul){k, n, m, x, d_y, d_w, .a_transposed = true,
-                                              .addend = activation ? NONE : d_w});
+    t->ops->matmul(t->device,
+                   &(rumor_matmul){k, n, m, x, d_y, d_w, .a_transposed = true,
+                                   .addend = activation ? NONE : d_w, .fits_fp16 = true});
     t->ops->sum_rows(t->device, &(rumor_row_sum){m, n, d_y, EXACT(n)});
 }
 
@@ -51,6 +53,15 @@ static void test_epilogues(rumor_trial *t, const size_t *sizes) {
         op.addend = i / 6 == 0 ? NONE : i / 6 == 1 ? addend : op.c;
         t->ops->matmul(t->device, &op);
     }
+}
+
+static void test_batches(rumor_trial *t, const size_t *sizes) {
+    size_t m = sizes[0], n = sizes[1], k = sizes[2], batch = sizes[3];
+    rumor_buffer a = EXACT(batch * m * k), b = EXACT(batch * k * n), addend = EXACT(batch * m * n);
+    for (unsigned i = 0; i < 3; i++)
+        t->ops->matmul(t->device,
+                       &(rumor_matmul){m, n, k, a, b, EXACT(batch * m * n), i == 1, i == 2,
+                                       .addend = i ? NONE : addend, .batch = batch});
 }
 
 static void test_convolution(rumor_trial *t, const size_t *n) {
@@ -161,7 +172,8 @@ static void test_dropout(rumor_trial *t, const size_t *n) {
 }
 
 static void test_cross_entropy(rumor_trial *t, const size_t *n) {
-    rumor_cross_entropy op = {n[0], n[1], 0.5F, .logits = VALUES(n[0] * n[1])};
+    rumor_cross_entropy op = {n[0], n[1], 0.5F, .logits = VALUES(n[0] * (n[1] + n[2])),
+                              .padding = n[2]};
     op.targets = rumor_trial_indices(t, n[0], n[1]);
     /* Large enough for exp to overflow, unless the largest is taken out. */
     t->ops->blend(t->device, &(rumor_blend){n[1], 64, 64, op.logits, op.logits, op.logits});
@@ -210,24 +222,27 @@ enum {
     BF16 = RUMOR_FAST_BF16,
     LIBRARY = RUMOR_FAST_MATMULS | RUMOR_FAST_FUSION,
     QUICK = RUMOR_CASE_QUICK,
+    FULL = RUMOR_CASE_FULL_SIZE,
 };
 
 #define TEST(name, text, paths)                                                                    \
     static const rumor_operation_test name = {#name, text, test_##name, .fast = (paths)}
 
 TEST(loads, "%zu features, %zu copied", BF16);
-TEST(dense, "%zu x %zu x %zu, activation %zu", LIBRARY | BF16);
+TEST(dense, "%zu x %zu x %zu, activation %zu", LIBRARY | BF16 | RUMOR_FAST_FP16);
+TEST(batches, "%zu x %zu x %zu, %zu times", RUMOR_FAST_MATMULS | RUMOR_FAST_BATCHES);
 TEST(epilogues, "%zu x %zu x %zu, transposed %zu %zu", LIBRARY | BF16);
 TEST(convolution, "%zu x %zu x %zu x %zu to %zu, size %zu, stride %zu, pooled %zu", LIBRARY);
 TEST(batch_norm, "%zu x %zu, training %zu, relu %zu", 0);
 TEST(average, "%zu x %zu x %zu", 0);
 TEST(layer_norm, "%zu x %zu, centred %zu", BF16);
 TEST(embedding, "%zu x %zu x %zu of %zu, past %zu, places %zu", BF16);
-TEST(attention, "%zu x %zu, past %zu, %zu heads on %zu of %zu", BF16 | RUMOR_FAST_ATTENTION);
+TEST(attention, "%zu x %zu, past %zu, %zu heads on %zu of %zu",
+     BF16 | RUMOR_FAST_ATTENTION | RUMOR_FAST_WARPGROUPS);
 TEST(rotate, "%zu x %zu x %zu x %zu, past %zu", BF16);
 TEST(swiglu, "%zu", BF16);
 TEST(dropout, "%zu", BF16);
-TEST(cross_entropy, "%zu x %zu", BF16);
+TEST(cross_entropy, "%zu x %zu, padding %zu", BF16);
 TEST(squared_error, "%zu", 0);
 TEST(optimizers, "%zu", 0);
 TEST(steps, "%zu", RUMOR_FAST_GRAPHS);
@@ -250,6 +265,8 @@ const rumor_case rumor_cases[] = {
     CASE(epilogues, QUICK, 16, 24, 8, false, false),
     CASE(epilogues, 0, 7, 33, 19, false, true),
     CASE(epilogues, 0, 33, 7, 19, true, false),
+    CASE(batches, QUICK, 8, 16, 24, 3),
+    CASE(batches, 0, 5, 7, 9, 2),
     CASE(convolution, QUICK, 2, 8, 6, 3, 8, 3, 1, true),
     CASE(convolution, 0, 3, 7, 9, 1, 5, 3, 1, true),
     CASE(convolution, 0, 3, 7, 5, 3, 17, 3, 1, false),
@@ -275,6 +292,8 @@ const rumor_case rumor_cases[] = {
     CASE(attention, 0, 1, 5, 30, 4, 2, 32),
     CASE(attention, 0, 1, 17, 0, 1, 1, 256),
     CASE(attention, 0, 2, 3, 0, 2, 2, 64),
+    CASE(attention, 0, 1, 131, 0, 2, 1, 72),
+    CASE(attention, 0, 1, 70, 61, 1, 1, 8),
     CASE(attention, 0, 17, 3, 0, 2, 2, 32),
     CASE(attention, RUMOR_CASE_TENSOR, 2, 50, 0, 4, 2, 32),
     CASE(attention, RUMOR_CASE_TENSOR, 1, 150, 0, 2, 1, 64),
@@ -285,8 +304,8 @@ const rumor_case rumor_cases[] = {
     CASE(swiglu, 0, 257),
     CASE(dropout, QUICK, 1000),
     CASE(dropout, 0, 4097),
-    CASE(cross_entropy, QUICK, 50, 10),
-    CASE(cross_entropy, 0, 9, 5003),
+    CASE(cross_entropy, QUICK, 50, 10, 6),
+    CASE(cross_entropy, 0, 9, 5003, 53),
     CASE(cross_entropy, 0, 4, 4200),
     CASE(cross_entropy, 0, 301, 2),
     CASE(squared_error, QUICK, 100),
@@ -294,6 +313,19 @@ const rumor_case rumor_cases[] = {
     CASE(optimizers, QUICK, 1000),
     CASE(optimizers, 0, 20011),
     CASE(steps, QUICK, 16),
+
+    CASE(dense, FULL, 2048, 3072, 768, RUMOR_GELU),
+    CASE(dense, FULL, 2048, 768, 3072, RUMOR_IDENTITY),
+    CASE(dense, FULL, 128, 50304, 256, RUMOR_IDENTITY),
+    CASE(batches, FULL, 768, 768, 3072, 4),
+    CASE(convolution, FULL, 64, 14, 14, 32, 64, 3, 1, false),
+    CASE(layer_norm, FULL, 8192, 768, true),
+    CASE(embedding, FULL, 8, 1024, 256, 50257, 0, true),
+    CASE(attention, FULL, 4, 1024, 0, 12, 12, 64),
+    CASE(attention, FULL, 2, 1000, 0, 12, 2, 128),
+    CASE(attention, FULL, 2, 2048, 0, 4, 4, 32),
+    CASE(cross_entropy, FULL, 512, 50257, 47),
+    CASE(optimizers, FULL, 4000000),
 };
 
 const size_t rumor_case_count = RUMOR_COUNT(rumor_cases);

@@ -23,7 +23,7 @@ static float draw(rumor_trial *trial) {
 static rumor_buffer carve(rumor_trial *trial, size_t arena, size_t count) {
     size_t start = trial->used[arena], first = (start / GAP + 2) * GAP + (trial->aligned ? 0 : 3);
     size_t filled = first + count + GAP - start;
-    assert(trial->count < RUMOR_TRIAL_ARRAYS && start + filled <= RUMOR_TRIAL_VALUES);
+    assert(trial->count < RUMOR_TRIAL_ARRAYS && start + filled <= trial->capacity);
     for (size_t i = 0; i < filled; i++)
         trial->staging[i] = draw(trial);
     trial->ops->load_values(trial->device, filled, trial->staging,
@@ -60,11 +60,11 @@ rumor_buffer rumor_trial_indices(rumor_trial *trial, size_t count, size_t bound)
 
 static rumor_status open_trial(rumor_trial *trial, rumor_error *err) {
     const rumor_backend *ops = trial->ops = trial->device->ops;
-    trial->staging = malloc(RUMOR_TRIAL_VALUES * sizeof(float));
+    trial->staging = malloc(trial->capacity * sizeof(float));
     if (!trial->staging)
         return rumor_out_of_memory(err);
-    RUMOR_TRY(ops->alloc(trial->device, RUMOR_TRIAL_VALUES, &trial->arenas[0], err));
-    return (ops->alloc_narrow ? ops->alloc_narrow : ops->alloc)(trial->device, RUMOR_TRIAL_VALUES,
+    RUMOR_TRY(ops->alloc(trial->device, trial->capacity, &trial->arenas[0], err));
+    return (ops->alloc_narrow ? ops->alloc_narrow : ops->alloc)(trial->device, trial->capacity,
                                                                 &trial->arenas[1], err);
 }
 
@@ -74,8 +74,10 @@ static void close_trial(rumor_trial *trial) {
     free(trial->staging);
 }
 
-rumor_status rumor_comparer_open(rumor_comparer *comparer, rumor_device *gpu, rumor_error *err) {
-    *comparer = (rumor_comparer){.gpu.device = gpu};
+rumor_status rumor_comparer_open(rumor_comparer *comparer, rumor_device *gpu, size_t capacity,
+                                 rumor_error *err) {
+    *comparer =
+        (rumor_comparer){.gpu = {.device = gpu, .capacity = capacity}, .cpu.capacity = capacity};
     RUMOR_TRY(open_trial(&comparer->gpu, err));
     RUMOR_TRY(
         rumor_backend_cpu.open(&(rumor_device_config){.threads = 1}, &comparer->cpu.device, err));

@@ -5,7 +5,7 @@
 #include "base/random.h"
 #include "model/compute/gpu/driver.h"
 
-enum { RUMOR_TRIAL_VALUES = 1 << 19, RUMOR_TRIAL_ARRAYS = 32 };
+enum { RUMOR_TRIAL_VALUES = 1 << 19, RUMOR_FULL_SIZE_VALUES = 1 << 26, RUMOR_TRIAL_ARRAYS = 32 };
 
 /* One device's run. Its arrays lie in two arenas, with gaps that nothing may touch. */
 typedef struct {
@@ -13,6 +13,7 @@ typedef struct {
     const rumor_backend *ops;
     rumor_buffer arenas[2]; /* The second is from `alloc_narrow`. */
     float *staging;
+    size_t capacity; /* Of each of those. */
 
     bool narrow;  /* Activations go in the second arena. */
     bool coarse;  /* Inputs are values that bf16 holds exactly. */
@@ -47,6 +48,7 @@ typedef struct {
         RUMOR_CASE_THOROUGH,
         RUMOR_CASE_QUICK,      /* Part of the self-test. */
         RUMOR_CASE_TENSOR = 2, /* Part of it only for the tensor-core attention. */
+        RUMOR_CASE_FULL_SIZE,
     } use;
 } rumor_case;
 
@@ -59,7 +61,8 @@ typedef struct {
 
 /* Borrows the GPU, whose BF16 must be on now if any case is to use it. Close it even if this fails.
  */
-rumor_status rumor_comparer_open(rumor_comparer *comparer, rumor_device *gpu, rumor_error *err);
+rumor_status rumor_comparer_open(rumor_comparer *comparer, rumor_device *gpu, size_t capacity,
+                                 rumor_error *err);
 void rumor_comparer_close(rumor_comparer *comparer);
 /* Fails only if a device does. `rounded` allows for matmuls in TF32. */
 rumor_status rumor_compare(rumor_comparer *comparer, const rumor_case *which, bool narrow,

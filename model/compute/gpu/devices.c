@@ -226,11 +226,11 @@ rumor_status rumor_device_open(const char *name, const rumor_device_config *conf
     return rumor_backend_cpu.open(config, out, err);
 }
 
-rumor_status rumor_device_check(const char *name, rumor_comparison_report *report, void *context,
-                                rumor_error *err) {
+rumor_status rumor_device_check(const char *name, bool at_full_size,
+                                rumor_comparison_report *report, void *context, rumor_error *err) {
     rumor_gpu *gpu;
     RUMOR_TRY(open_named(name, &gpu, err));
-    rumor_status status = rumor_gpu_full_test(gpu, report, context, err);
+    rumor_status status = rumor_gpu_full_test(gpu, at_full_size, report, context, err);
     gpu->device.ops->close(&gpu->device);
     return status;
 }

@@ -30,7 +30,8 @@ typedef struct {
 rumor_status rumor_device_open(const char *name, const rumor_device_config *config,
                                rumor_device **out, rumor_device_choice *choice, rumor_error *err);
 
-/* Compares every operation of the named GPU with the CPU's, on many shapes, with all its fast
+/* Compares every operation of the named GPU with the CPU's, on many small shapes or on a few
+ * as large as GPT-2's, with all its fast
  * paths on. RUMOR_FAILED if any differs. */
-rumor_status rumor_device_check(const char *name, rumor_comparison_report *report, void *context,
-                                rumor_error *err);
+rumor_status rumor_device_check(const char *name, bool at_full_size,
+                                rumor_comparison_report *report, void *context, rumor_error *err);

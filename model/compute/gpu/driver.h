@@ -23,6 +23,9 @@ enum {
     RUMOR_FAST_FUSION = 4,    /* The library adds the bias and applies the activation. */
     RUMOR_FAST_ATTENTION = 8, /* On tensor cores. */
     RUMOR_FAST_GRAPHS = 16,
+    RUMOR_FAST_WARPGROUPS = 32, /* Attention by sm_90's wgmma. */
+    RUMOR_FAST_BATCHES = 64,    /* The library takes a batch of matmuls at once. */
+    RUMOR_FAST_FP16 = 128,      /* It rounds fp32 operands to fp16, for sm_70 and sm_75. */
 };
 
 typedef union {

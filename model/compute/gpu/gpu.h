@@ -4,6 +4,8 @@
  * from then on nothing is sent and all that is read is NaN. */
 #pragma once
 
+#include <stdio.h>
+
 #include "base/util.h"
 #include "model/compute/gpu/driver.h"
 
@@ -44,6 +46,7 @@ typedef struct {
     const rumor_gpu_driver *driver;
     rumor_gpu_link *link;
     rumor_error failure;
+    FILE *timings; /* With RUMOR_GPU_TIMINGS. */
 
     uint64_t wanted_bytes;
     bool short_of_memory;
@@ -107,6 +110,12 @@ void rumor_gpu_drain(rumor_gpu *gpu);
     rumor_gpu_launch(gpu, kernel, threads, &(shape), sizeof(shape), (rumor_buffer[]){__VA_ARGS__}, \
                      RUMOR_COUNT(((rumor_buffer[]){__VA_ARGS__})))
 
+/* ---- timings.c ---- */
+
+/* Runs the submission that is being built one command at a time, and writes down how long each
+ * took. Its downloads are on their way when this returns. */
+rumor_status rumor_gpu_send_timed(rumor_gpu *gpu, rumor_error *err);
+
 /* ---- memory.c ---- */
 
 rumor_status rumor_gpu_alloc(rumor_device *device, size_t count, rumor_buffer *out,
@@ -149,5 +158,5 @@ void rumor_gpu_attention_back(rumor_device *device, const rumor_attention *op);
 
 /* Fails if the shared kernels do. Turns off each fast path that fails, and adds to `warning`. */
 rumor_status rumor_gpu_self_test(rumor_gpu *gpu, char *warning, size_t size, rumor_error *err);
-rumor_status rumor_gpu_full_test(rumor_gpu *gpu, rumor_comparison_report *report, void *context,
-                                 rumor_error *err);
+rumor_status rumor_gpu_full_test(rumor_gpu *gpu, bool at_full_size, rumor_comparison_report *report,
+                                 void *context, rumor_error *err);

@@ -39,7 +39,9 @@ static void send(rumor_gpu *gpu) {
         return;
     gpu->submission.commands = gpu->commands;
     rumor_error err;
-    if (!gpu->failure.status && gpu->driver->send(gpu->link, &gpu->submission, &err) != RUMOR_OK)
+    if (!gpu->failure.status &&
+        (gpu->timings ? rumor_gpu_send_timed(gpu, &err)
+                      : gpu->driver->send(gpu->link, &gpu->submission, &err)) != RUMOR_OK)
         gpu->failure = err;
     gpu->submission = (rumor_submission){.slot = ++gpu->sent % RUMOR_SLOTS};
     if (gpu->sent - gpu->retired == RUMOR_SLOTS)

@@ -17,7 +17,10 @@ static const fast_path PATHS[] = {
     {RUMOR_FAST_MATMULS, 0, "products", "the shared kernel multiplies, far more slowly"},
     {RUMOR_FAST_BF16, 0, "bf16", "all values are fp32"},
     {RUMOR_FAST_FUSION, RUMOR_FAST_MATMULS, "fusion", "a shared kernel follows each matmul"},
+    {RUMOR_FAST_BATCHES, RUMOR_FAST_MATMULS, "batches", "Muon takes one matrix at a time"},
+    {RUMOR_FAST_FP16, RUMOR_FAST_MATMULS, "fp16", "matmuls do without tensor cores"},
     {RUMOR_FAST_ATTENTION, RUMOR_FAST_BF16, "attention", "the shared kernel attends"},
+    {RUMOR_FAST_WARPGROUPS, RUMOR_FAST_BF16, "wgmma", "attention does without it"},
     {RUMOR_FAST_GRAPHS, 0, "graphs", "kernels are launched one by one"},
 };
 
@@ -29,15 +32,17 @@ static rumor_status avoid(unsigned *paths, rumor_error *err) {
                !(strlen(PATHS[i].name) == length && strncmp(word, PATHS[i].name, length) == 0))
             i++;
         if (i == RUMOR_COUNT(PATHS)) {
-            rumor_error_set(
-                err, RUMOR_BAD_INPUT,
-                "RUMOR_GPU_AVOID has '%.*s': expected products, bf16, fusion, attention "
-                "or graphs",
-                (int)rumor_min(length, 40), word);
+            rumor_error_set(err, RUMOR_BAD_INPUT,
+                            "RUMOR_GPU_AVOID has '%.*s': expected products, bf16, fusion, batches, "
+                            "fp16, attention, "
+                            "wgmma or graphs",
+                            (int)rumor_min(length, 40), word);
             rumor_text_clean(err->message);
             return RUMOR_BAD_INPUT;
         }
         *paths &= ~PATHS[i].path;
+        if (PATHS[i].path == RUMOR_FAST_ATTENTION) /* It names all attention on tensor cores. */
+            *paths &= ~(unsigned)RUMOR_FAST_WARPGROUPS;
         word += length + strspn(word + length, ", ");
     }
     return RUMOR_OK;
@@ -54,7 +59,8 @@ typedef struct {
 static rumor_status try_case(examiner *e, const rumor_case *which, bool narrow, rumor_error *err) {
     const rumor_gpu_link *link = e->gpu->link;
     /* A library's GELU may use the hardware's tanh, which is no finer than TF32. */
-    unsigned coarse = RUMOR_FAST_FUSION | (link->rounds_to_tf32 ? RUMOR_FAST_MATMULS : 0);
+    unsigned coarse =
+        RUMOR_FAST_FUSION | RUMOR_FAST_FP16 | (link->rounds_to_tf32 ? RUMOR_FAST_MATMULS : 0);
     bool rounded = link->fast & which->test->fast & coarse;
     rumor_comparison result;
     RUMOR_TRY(rumor_compare(&e->comparer, which, narrow, rounded, &result, err));
@@ -70,11 +76,12 @@ static rumor_status try_case(examiner *e, const rumor_case *which, bool narrow, 
 /* The quick cases that `path` has a part in; or, for none, all of them. */
 static rumor_status try_path(examiner *e, unsigned path, rumor_error *err) {
     unsigned on = e->gpu->link->fast;
+    bool attends = path & (RUMOR_FAST_ATTENTION | RUMOR_FAST_WARPGROUPS);
     for (const rumor_case *which = rumor_cases; which < rumor_cases + rumor_case_count; which++) {
-        if (which->use != (path == RUMOR_FAST_ATTENTION ? RUMOR_CASE_TENSOR : RUMOR_CASE_QUICK) ||
+        if (which->use != (attends ? RUMOR_CASE_TENSOR : RUMOR_CASE_QUICK) ||
             (path && !(which->test->fast & path)))
             continue;
-        if (path != RUMOR_FAST_BF16 && path != RUMOR_FAST_ATTENTION)
+        if (path != RUMOR_FAST_BF16 && !attends)
             RUMOR_TRY(try_case(e, which, false, err));
         if (on & which->test->fast & RUMOR_FAST_BF16)
             RUMOR_TRY(try_case(e, which, true, err));
@@ -109,17 +116,15 @@ static rumor_status climb(examiner *e, unsigned offered, char *warning, size_t s
 }
 
 static void describe(rumor_gpu *gpu) {
-    unsigned on = gpu->link->fast;
-    rumor_text_append(
-        gpu->device.details, sizeof gpu->device.details, "%s%s%s%s%s",
-        on & RUMOR_FAST_MATMULS ? ", " : "", on & RUMOR_FAST_MATMULS ? gpu->link->library : "",
-        on & RUMOR_FAST_BF16 ? ", bf16" : "", on & RUMOR_FAST_ATTENTION ? ", tensor attention" : "",
-        on & RUMOR_FAST_GRAPHS ? ", graphs" : "");
+    for (const fast_path *p = PATHS; p < PATHS + RUMOR_COUNT(PATHS); p++)
+        if (gpu->link->fast & p->path)
+            rumor_text_append(gpu->device.details, sizeof gpu->device.details, ", %s",
+                              p->path == RUMOR_FAST_MATMULS ? gpu->link->library : p->name);
 }
 
-static rumor_status begin(examiner *e, rumor_error *err) {
+static rumor_status begin(examiner *e, size_t values, rumor_error *err) {
     RUMOR_TRY(avoid(&e->gpu->link->fast, err));
-    return rumor_comparer_open(&e->comparer, &e->gpu->device, err);
+    return rumor_comparer_open(&e->comparer, &e->gpu->device, values, err);
 }
 
 /* The scratch goes too, so that a model is charged only for its own. */
@@ -133,7 +138,7 @@ static void end(examiner *e) {
 
 rumor_status rumor_gpu_self_test(rumor_gpu *gpu, char *warning, size_t size, rumor_error *err) {
     examiner e = {.gpu = gpu};
-    rumor_status status = begin(&e, err);
+    rumor_status status = begin(&e, RUMOR_TRIAL_VALUES, err);
     if (status == RUMOR_OK)
         status = climb(&e, gpu->link->fast, warning, size, err);
     end(&e);
@@ -142,12 +147,16 @@ rumor_status rumor_gpu_self_test(rumor_gpu *gpu, char *warning, size_t size, rum
                           gpu->link->library, PATHS[0].instead, gpu->link->lack);
     describe(gpu);
     gpu->device.narrows = gpu->link->fast & RUMOR_FAST_BF16;
+    gpu->device.multiplies_in_fp16 = gpu->link->fast & RUMOR_FAST_FP16;
+    gpu->device.prefers_batches = gpu->link->fast & RUMOR_FAST_BATCHES;
     return status;
 }
 
-static rumor_status try_all(examiner *e, rumor_error *err) {
+static rumor_status try_all(examiner *e, bool at_full_size, rumor_error *err) {
     unsigned on = e->gpu->link->fast;
     for (const rumor_case *which = rumor_cases; which < rumor_cases + rumor_case_count; which++) {
+        if (at_full_size != (which->use == RUMOR_CASE_FULL_SIZE))
+            continue;
         RUMOR_TRY(try_case(e, which, false, err));
         if (on & which->test->fast & RUMOR_FAST_BF16)
             RUMOR_TRY(try_case(e, which, true, err));
@@ -160,12 +169,13 @@ static rumor_status try_all(examiner *e, rumor_error *err) {
     return RUMOR_OK;
 }
 
-rumor_status rumor_gpu_full_test(rumor_gpu *gpu, rumor_comparison_report *report, void *context,
-                                 rumor_error *err) {
+rumor_status rumor_gpu_full_test(rumor_gpu *gpu, bool at_full_size, rumor_comparison_report *report,
+                                 void *context, rumor_error *err) {
     examiner e = {.gpu = gpu, .report = report, .context = context};
-    rumor_status status = begin(&e, err);
+    rumor_status status =
+        begin(&e, at_full_size ? RUMOR_FULL_SIZE_VALUES : RUMOR_TRIAL_VALUES, err);
     if (status == RUMOR_OK)
-        status = try_all(&e, err);
+        status = try_all(&e, at_full_size, err);
     end(&e);
     return status;
 }

@@ -1,8 +1,9 @@
 /* Drives a device for the Python tests, which judge what it prints.
  *     gpu_probe accepts OFFSET
  *     gpu_probe access DEVICE DATA MODEL OPTIMIZER PIECE
- *     gpu_probe check DEVICE
- *     gpu_probe compile CAPABILITY
+ *     gpu_probe check DEVICE [full-size]
+ *     gpu_probe compile CAPABILITY FILE
+ *     gpu_probe evaluate DEVICE TEXT MODEL CONTEXT
  *     gpu_probe memory DEVICE
  *     gpu_probe train DEVICE DATA MODEL OPTIMIZER STEPS LORA */
 #include <math.h>
@@ -38,13 +39,14 @@ static int accepts(uint64_t offset) {
     return 0;
 }
 
-static int compile(int capability) {
+static int compile(int capability, const char *path) {
     rumor_error err;
-    void *cubin;
-    must(rumor_cuda_compile((rumor_cuda_versions){13000, capability}, &cubin, &err), &err);
-    bool is_elf = memcmp(cubin, "\177ELF", 4) == 0;
-    free(cubin);
-    return !is_elf;
+    rumor_cuda_image image;
+    must(rumor_cuda_compile((rumor_cuda_versions){13000, capability}, &image, &err), &err);
+    FILE *file = fopen(path, "we");
+    REQUIRE(file && fwrite(image.bytes, image.size, 1, file) == 1);
+    free(image.bytes);
+    return fclose(file);
 }
 
 /* Transfers that take more submissions than there are slots, maps that overlap, and a convolution
@@ -125,11 +127,11 @@ static void print_logits(const rumor_data *data, rumor_learner_config config) {
     rumor_learner_free(learner);
 }
 
-static rumor_data *open_short(const char *path) {
+static rumor_data *open_with_context(const char *path, size_t context) {
     rumor_error err;
     rumor_data *data;
     must(rumor_data_open(&(rumor_data_config){.path = path}, &data, &err), &err);
-    rumor_data_set_language(data, &(rumor_language){.context = 20, .end_of_text = -1});
+    rumor_data_set_language(data, &(rumor_language){.context = context, .end_of_text = -1});
     json_t *schema = rumor_data_schema(data);
     must(rumor_data_bind(data, schema, &err), &err);
     json_decref(schema);
@@ -139,7 +141,7 @@ static rumor_data *open_short(const char *path) {
 /* The rate changes at each step, and some steps are short, or take two passes. */
 static int train_on(char **argv) {
     enum { BATCH = 4 };
-    rumor_data *data = open_short(argv[1]);
+    rumor_data *data = open_with_context(argv[1], 20);
     bool text = rumor_data_is_text(data);
     rumor_learner_config config = {
         .device = argv[0],
@@ -169,6 +171,17 @@ static int train_on(char **argv) {
     return 0;
 }
 
+static int evaluate(char **argv) {
+    rumor_data *data = open_with_context(argv[1], strtoul(argv[3], NULL, 10));
+    rumor_learner *learner =
+        make(data, (rumor_learner_config){
+                       .device = argv[0], .model = argv[2], .optimizer = "sgd", .batch = 4});
+    printf("%.9g\n", rumor_learner_evaluate(learner, data).loss);
+    rumor_learner_free(learner);
+    rumor_data_close(data);
+    return 0;
+}
+
 /* Prints |a - b| / |b|. */
 static void print_difference(const char *name, rumor_learner *a, rumor_learner *b,
                              rumor_learner_array array, size_t piece) {
@@ -192,7 +205,7 @@ static void copy_state(rumor_learner *from, rumor_learner *to, size_t piece) {
 static int access_arrays(char **argv) {
     enum { BATCH = 4 };
     size_t piece = strtoul(argv[4], NULL, 10);
-    rumor_data *data = open_short(argv[1]);
+    rumor_data *data = open_with_context(argv[1], 20);
     rumor_learner_config config = {.device = "cpu",
                                    .model = argv[2],
                                    .optimizer = argv[3],
@@ -238,15 +251,17 @@ int main(int argc, char **argv) {
     rumor_error err;
     if (strcmp(argv[1], "accepts") == 0)
         return accepts(strtoull(argv[2], NULL, 10));
-    if (strcmp(argv[1], "compile") == 0)
-        return compile((int)strtol(argv[2], NULL, 10));
+    if (strcmp(argv[1], "compile") == 0 && argc == 4)
+        return compile((int)strtol(argv[2], NULL, 10), argv[3]);
     if (strcmp(argv[1], "access") == 0 && argc == 7)
         return access_arrays(argv + 2);
+    if (strcmp(argv[1], "evaluate") == 0 && argc == 6)
+        return evaluate(argv + 2);
     if (strcmp(argv[1], "memory") == 0)
         return memory(argv[2]);
     if (strcmp(argv[1], "train") == 0 && argc == 8)
         return train_on(argv + 2);
     REQUIRE(strcmp(argv[1], "check") == 0);
-    must(rumor_device_check(argv[2], print_comparison, NULL, &err), &err);
+    must(rumor_device_check(argv[2], argc > 3, print_comparison, NULL, &err), &err);
     return 0;
 }

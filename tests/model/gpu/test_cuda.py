@@ -6,8 +6,8 @@ from collections import Counter
 from pathlib import Path
 
 import pytest
-from gpu_checks import check_access, check_curve, check_operations
-from harness import rumor
+from gpu_checks import GPT, check_access, check_curve, check_operations
+from harness import ROOT, rumor
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("cuda")]
 
@@ -15,11 +15,19 @@ pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("cuda")]
 PLAIN = {"RUMOR_GPU_AVOID": "bf16"}
 
 
-@pytest.mark.parametrize("capability", [75, 80, 90, 100])
-def test_every_kernel_compiles_and_loads(cuda, capability):
+@pytest.mark.parametrize(
+    ("capability", "paths"),
+    [
+        (75, "fusion, batches, fp16"),
+        (80, "bf16, fusion, batches, attention"),
+        (90, "bf16, fusion, batches, attention, wgmma"),
+        (100, "bf16, fusion, batches, attention"),
+        (990, "bf16, fusion, batches, attention"),  # NVRTC does not know it, so it gets PTX.
+    ],
+)
+def test_every_kernel_compiles_and_loads(cuda, capability, paths):
     shown = cuda.train("mlp", 0, STANDIN_GPUS=f"{capability}:4096")
-    paths = "cuBLASLt, bf16, tensor attention, graphs" if capability >= 80 else "cuBLASLt, graphs"
-    assert shown["details"] == [f"Stand-in 0, sm_{capability}, {paths}"]
+    assert shown["details"] == [f"Stand-in 0, sm_{capability}, cuBLASLt, {paths}, graphs"]
     assert shown["warning"] == [""]
 
 
@@ -27,13 +35,60 @@ def test_every_operation_matches_the_cpu(cuda):
     assert any("bf16" in shape for _, _, shape, *_ in check_operations(cuda))
 
 
-@pytest.mark.parametrize("job", ["gpt", "llama", "lora"])
+@pytest.mark.parametrize("job", ["gpt", "llama", "lora", "odd"])
 def test_training_in_bf16_follows_the_cpu(cuda, job):
     check_curve(cuda, job, 1e-2, steps=8)
 
 
 def test_an_older_card_trains_in_fp32(cuda):
     check_curve(cuda, "cnn", 1e-4, STANDIN_GPUS="75:4096")
+
+
+def test_an_older_cards_language_model_has_the_right_gradients_in_fp16(cuda):
+    check_access(cuda, "llama", 5e-3, STANDIN_GPUS="75:4096")
+
+
+def timed(cuda, folder, *job, **env):
+    """How often each kernel, and each shape of matmul, runs."""
+    (folder / "timings").write_text("")
+    cuda.probe("train", "cuda", *job, RUMOR_GPU_TIMINGS=str(folder / "timings"), **env)
+    return Counter(line.split("\t")[1] for line in (folder / "timings").read_text().splitlines())
+
+
+def in_a_step(cuda, folder, model, optimizer, lora=0):
+    job = (cuda.data / "verse.txt", model, optimizer)
+    quick = {"RUMOR_GPU_AVOID": "attention,graphs"}
+    one, two = (timed(cuda, folder, *job, steps, lora, **quick) for steps in (1, 2))
+    return two - one
+
+
+def test_an_odd_vocabulary_gives_no_matmul_an_odd_side(cuda, tmp_path):
+    step = in_a_step(cuda, tmp_path, GPT + ",vocab=301", "adamw")
+    assert not any("301" in name for name in step)
+    assert sum(count for name, count in step.items() if " 320" in name) == 3
+
+
+def test_muon_takes_as_many_matmuls_for_three_layers_as_for_one(cuda, tmp_path):
+    step = in_a_step(cuda, tmp_path, GPT.replace("layers=1", "layers=3"), "muon")
+    assert sum(count for name, count in step.items() if name.endswith("batch 3")) == 4 * 5 * 3
+
+
+def test_frozen_weights_are_not_rounded_again_in_a_step(cuda, tmp_path):
+    deeper = GPT.replace("layers=1", "layers=2")
+    steps = [in_a_step(cuda, tmp_path, model, "adamw", lora=8) for model in (GPT, deeper)]
+    assert steps[0]["copy_values"] == steps[1]["copy_values"]
+
+
+def test_an_evaluation_takes_whole_batches(cuda, tmp_path):
+    text = tmp_path / "text.txt"
+    text.write_text("A rumor goes from mouth to ear.\n" * 2600)
+    model = "gpt:layers=1,heads=1,dim=8,context=512"
+    env = {"RUMOR_GPU_TIMINGS": str(tmp_path / "timings")}
+    ((ours,),) = cuda.probe("evaluate", "cuda", text, model, 512, **env, **PLAIN)
+    ((cpu,),) = cuda.probe("evaluate", "cpu", text, model, 512)
+    assert float(ours) == pytest.approx(float(cpu), rel=1e-4)
+    self_tests, batches_of_four = 2, 16 // 4
+    assert (tmp_path / "timings").read_text().count("cross_entropy") == self_tests + batches_of_four
 
 
 def test_large_transfers_survive_the_streams(cuda):
@@ -69,7 +124,9 @@ def test_a_settled_step_is_one_upload_one_graph_and_one_wait_for_the_step_before
 @pytest.mark.parametrize(
     ("fault", "path"),
     [
-        ({"STANDIN_WRONG": "mma"}, "attention"),
+        ({"STANDIN_WRONG": "mma"}, "attention wgmma"),
+        ({"STANDIN_WRONG": "wgmma"}, "wgmma"),
+        ({"STANDIN_WRONG": "batch"}, "batches"),
         ({"STANDIN_WRONG": "thread"}, "attention"),  # Too few values to move a mean.
         ({"STANDIN_WRONG": "matmul"}, "products"),
         ({"STANDIN_WRONG": "epilogue"}, "fusion"),
@@ -80,9 +137,15 @@ def test_a_settled_step_is_one_upload_one_graph_and_one_wait_for_the_step_before
     ],
 )
 def test_a_broken_fast_path_is_dropped_with_a_warning(cuda, fault, path):
-    env = fault if path == "attention" else fault | PLAIN
+    env = fault if path.endswith(("attention", "wgmma")) else fault | PLAIN
     (warning,) = check_curve(cuda, "gpt", 1e-2, steps=2, **env)["warning"]
-    assert re.findall(r"fast path '(\w+)' failed", warning) == [path]
+    assert re.findall(r"fast path '(\w+)' failed", warning) == path.split()
+
+
+def test_without_wgmma_attention_stays_on_tensor_cores(cuda, tmp_path):
+    job = (cuda.data / "verse.txt", "gpt:layers=1,heads=1,dim=64,context=20", "adamw", 5, 0)
+    assert timed(cuda, tmp_path, *job)["attention_keys_warpgroup"] > 5
+    assert timed(cuda, tmp_path, *job, STANDIN_WRONG="wgmma")["attention_keys_64"] > 5
 
 
 def test_without_cublas_the_shared_kernel_multiplies(cuda):
@@ -136,7 +199,6 @@ def test_a_failed_call_is_named_and_leaves_nothing(cuda, call):
         ("cuda", {"STANDIN_DRIVER": "11080"}, "for CUDA 11.8, and 12 is needed"),
         ("cuda", {"STANDIN_DRIVER": "12040"}, "pip install nvidia-cuda-nvrtc-cu12"),
         ("cuda", {"STANDIN_GPUS": "70:4096"}, "libnvrtc.so.12 was not found"),
-        ("cuda", {"STANDIN_GPUS": "990:4096"}, "cannot compile the kernels for sm_990"),
         ("cuda", {"STANDIN_WRONG": "hang", "RUMOR_GPU_PATIENCE": "1"}, "did not answer in 1 s"),
         ("cuda", {"RUMOR_GPU_AVOID": "graphs,speed"}, "RUMOR_GPU_AVOID has 'speed'"),
     ],
@@ -190,12 +252,22 @@ def test_nvrtc_is_found_off_the_loaders_path(cuda, toolkit, tmp_path, variable, 
 
 
 def test_the_cache_is_read_and_a_damaged_entry_is_replaced(cuda, tmp_path):
-    cuda.probe("compile", 75)
+    cuda.probe("compile", 75, tmp_path / "image")
     kernels = shutil.copytree(Path(cuda.env["XDG_CACHE_HOME"]) / "rumor", tmp_path / "rumor")
     entry = min(kernels.glob("*/*"), key=lambda path: path.stat().st_size)  # No tensor cores.
     sound, inode = entry.read_bytes(), entry.stat().st_ino
-    cuda.probe("compile", 75, XDG_CACHE_HOME=str(tmp_path))
+    cuda.probe("compile", 75, tmp_path / "image", XDG_CACHE_HOME=str(tmp_path))
     assert entry.stat().st_ino == inode
     entry.write_bytes(sound[:-1] + bytes([sound[-1] ^ 1]))
-    cuda.probe("compile", 75, XDG_CACHE_HOME=str(tmp_path))
+    cuda.probe("compile", 75, tmp_path / "image", XDG_CACHE_HOME=str(tmp_path))
     assert entry.read_bytes() == sound
+
+
+def test_the_container_puts_nvidias_libraries_where_they_are_found(cuda, toolkit, tmp_path):
+    recipe = (ROOT / "deploy/container/Containerfile").read_text()
+    assert "nvidia-cuda-nvrtc-cu12 nvidia-cublas-cu12" in recipe
+    folder = tmp_path / re.search(r"COPY --from=nvidia \S+ /usr/local/(\S+)", recipe)[1]
+    folder.parent.mkdir(parents=True)
+    folder.symlink_to(toolkit.parent)
+    env = {"STANDIN_DRIVER": "12040", "STANDIN_GPUS": "75:4096", "CUDA_HOME": str(tmp_path)}
+    assert cuda.train("mlp", 0, **env)["details"][0].startswith("Stand-in 0, sm_75")

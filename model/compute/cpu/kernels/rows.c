@@ -56,10 +56,10 @@ static bool is_first_largest(const float *logits, size_t target, float most) {
 void KERNEL(cross_entropy)(const void *operation, rumor_part part) {
     enum { PIECE = 1024 };
     const rumor_cross_entropy *op = operation;
-    size_t classes = op->classes;
+    size_t classes = op->classes, stride = classes + op->padding;
     for (size_t i = part.first; i < part.end; i++) {
-        const float *logits = rumor_floats(op->logits) + i * classes;
-        float *d_logits = op->d_logits.memory ? rumor_floats(op->d_logits) + i * classes : NULL;
+        const float *logits = rumor_floats(op->logits) + i * stride;
+        float *d_logits = op->d_logits.memory ? rumor_floats(op->d_logits) + i * stride : NULL;
         size_t target = rumor_indices(op->targets)[i];
         float most = largest(classes, logits), lag = most - logits[target], sum = 0;
         rumor_floats(op->hits)[i] = is_first_largest(logits, target, most) ? 1 : 0;
@@ -80,5 +80,6 @@ void KERNEL(cross_entropy)(const void *operation, rumor_part part) {
         for (size_t j = 0; j < classes; j++)
             d_logits[j] *= scale;
         d_logits[target] -= op->share;
+        memset(d_logits + classes, 0, op->padding * sizeof *d_logits);
     }
 }

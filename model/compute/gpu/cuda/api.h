@@ -36,6 +36,9 @@
     X(CUBLAS_OP_N, 0)                                                                              \
     X(CUBLAS_OP_T, 1)                                                                              \
     X(CUBLAS_COMPUTE_32F, 68)                                                                      \
+    X(CUBLAS_COMPUTE_32F_FAST_16F, 74)                                                             \
+    X(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, 5)                                                       \
+    X(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, 6)                                              \
     X(CUBLAS_COMPUTE_32F_FAST_TF32, 77)                                                            \
     X(CUBLASLT_MATMUL_DESC_TRANSA, 3)                                                              \
     X(CUBLASLT_MATMUL_DESC_TRANSB, 4)                                                              \
@@ -107,6 +110,10 @@
     X(nvrtcResult, nvrtcGetProgramLog, , nvrtcProgram, char *)                                     \
     X(nvrtcResult, nvrtcGetCUBINSize, , nvrtcProgram, size_t *)                                    \
     X(nvrtcResult, nvrtcGetCUBIN, , nvrtcProgram, char *)                                          \
+    X(nvrtcResult, nvrtcGetPTXSize, , nvrtcProgram, size_t *)                                      \
+    X(nvrtcResult, nvrtcGetPTX, , nvrtcProgram, char *)                                            \
+    X(nvrtcResult, nvrtcGetNumSupportedArchs, , int *)                                             \
+    X(nvrtcResult, nvrtcGetSupportedArchs, , int *)                                                \
     X(nvrtcResult, nvrtcDestroyProgram, , nvrtcProgram *)
 
 #define RUMOR_CUBLAS_FUNCTIONS(X)                                                                  \
@@ -119,6 +126,8 @@
     X(cublasStatus_t, cublasLtMatmulDescDestroy, , cublasLtMatmulDesc_t)                           \
     X(cublasStatus_t, cublasLtMatrixLayoutCreate, , cublasLtMatrixLayout_t *, unsigned, uint64_t,  \
       uint64_t, int64_t)                                                                           \
+    X(cublasStatus_t, cublasLtMatrixLayoutSetAttribute, , cublasLtMatrixLayout_t, unsigned,        \
+      const void *, size_t)                                                                        \
     X(cublasStatus_t, cublasLtMatrixLayoutDestroy, , cublasLtMatrixLayout_t)                       \
     X(cublasStatus_t, cublasLtMatmulPreferenceCreate, , cublasLtMatmulPreference_t *)              \
     X(cublasStatus_t, cublasLtMatmulPreferenceSetAttribute, , cublasLtMatmulPreference_t,          \

@@ -4,7 +4,13 @@
 #include "model/compute/gpu/cuda/api.h"
 #include "model/compute/gpu/driver.h"
 
-enum { RUMOR_TENSOR_CAPABILITY = 80, RUMOR_GRAPHS = 32, RUMOR_PLANS = 256 };
+enum {
+    RUMOR_FP16_CAPABILITY = 70,
+    RUMOR_BF16_CAPABILITY = 80,
+    RUMOR_WARPGROUP_CAPABILITY = 90,
+    RUMOR_GRAPHS = 32,
+    RUMOR_PLANS = 256
+};
 
 typedef struct {
     int driver;     /* The newest CUDA that it supports: 13000 for 13.0. */
@@ -67,8 +73,14 @@ rumor_status rumor_cuda_checked(const rumor_cuda_api *cu, CUresult code, const c
 rumor_status rumor_cuda_library(rumor_cuda_versions versions, const char *stem, const char *package,
                                 const char *const *symbols, void *table, rumor_error *err);
 
-/* The machine code of all kernels, from the cache or from NVRTC. The caller frees it. */
-rumor_status rumor_cuda_compile(rumor_cuda_versions versions, void **cubin, rumor_error *err);
+typedef struct {
+    void *bytes; /* Machine code or PTX. The caller frees it. */
+    size_t size;
+} rumor_cuda_image;
+
+/* All kernels, from the cache or from NVRTC. */
+rumor_status rumor_cuda_compile(rumor_cuda_versions versions, rumor_cuda_image *out,
+                                rumor_error *err);
 
 /* Puts a submission's commands on the kernels' stream. */
 rumor_status rumor_cuda_run(rumor_cuda *cuda, const rumor_submission *submission, rumor_error *err);

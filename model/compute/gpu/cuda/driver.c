@@ -63,13 +63,23 @@ static rumor_status list(bool only_gpus, rumor_device_info *out, size_t *count, 
     return found ? RUMOR_OK : rumor_fail(err, RUMOR_FAILED, "the driver has no device");
 }
 
-static rumor_status load_kernels(rumor_cuda *cuda, bool tensor_cores, rumor_error *err) {
-    void *cubin;
-    RUMOR_TRY(rumor_cuda_compile(cuda->versions, &cubin, err));
-    CUresult code = cuda->cu.cuModuleLoadData(&cuda->module, cubin);
-    free(cubin);
+static unsigned tensor_paths(int capability) {
+    if (capability < RUMOR_BF16_CAPABILITY)
+        return capability >= RUMOR_FP16_CAPABILITY ? RUMOR_FAST_FP16 : 0;
+    return RUMOR_FAST_BF16 | RUMOR_FAST_ATTENTION |
+           (capability == RUMOR_WARPGROUP_CAPABILITY ? RUMOR_FAST_WARPGROUPS : 0);
+}
+
+static rumor_status load_kernels(rumor_cuda *cuda, rumor_error *err) {
+    rumor_cuda_image image;
+    RUMOR_TRY(rumor_cuda_compile(cuda->versions, &image, err));
+    CUresult code = cuda->cu.cuModuleLoadData(&cuda->module, image.bytes);
+    free(image.bytes);
     RUMOR_TRY(rumor_cuda_checked(&cuda->cu, code, "cuModuleLoadData", err));
-    for (size_t i = 0; i < (tensor_cores ? RUMOR_KERNEL_COUNT : RUMOR_SHARED_KERNEL_COUNT); i++)
+    size_t count = cuda->link.fast & RUMOR_FAST_WARPGROUPS  ? RUMOR_KERNEL_COUNT
+                   : cuda->link.fast & RUMOR_FAST_ATTENTION ? RUMOR_TENSOR_KERNEL_COUNT
+                                                            : RUMOR_SHARED_KERNEL_COUNT;
+    for (size_t i = 0; i < count; i++)
         RUMOR_CU(&cuda->cu, cuModuleGetFunction, &cuda->kernels[i], cuda->module,
                  rumor_kernel_names[i]);
     return RUMOR_OK;
@@ -102,16 +112,15 @@ static rumor_status open_device(size_t index, rumor_gpu_link **out, rumor_error 
     RUMOR_TRY(find(cu, index, &cuda->device, &cuda->versions.capability, err));
     RUMOR_CU(cu, cuDevicePrimaryCtxRetain, &cuda->context, cuda->device);
     RUMOR_CU(cu, cuCtxSetCurrent, cuda->context);
-    bool tensor_cores = cuda->versions.capability >= RUMOR_TENSOR_CAPABILITY;
-    RUMOR_TRY(load_kernels(cuda, tensor_cores, err));
+    link->fast = RUMOR_FAST_GRAPHS | tensor_paths(cuda->versions.capability);
+    RUMOR_TRY(load_kernels(cuda, err));
     RUMOR_TRY(make_slots(cuda, err));
 
-    link->fast = RUMOR_FAST_GRAPHS | (tensor_cores ? RUMOR_FAST_BF16 | RUMOR_FAST_ATTENTION : 0);
-    link->rounds_to_tf32 = tensor_cores;
+    link->rounds_to_tf32 = cuda->versions.capability >= RUMOR_BF16_CAPABILITY;
     link->library = "cuBLASLt";
     rumor_error lack;
     if (rumor_cuda_open_matmuls(cuda, &lack) == RUMOR_OK)
-        link->fast |= RUMOR_FAST_MATMULS | RUMOR_FAST_FUSION;
+        link->fast |= RUMOR_FAST_MATMULS | RUMOR_FAST_FUSION | RUMOR_FAST_BATCHES;
     else
         rumor_text_append(link->lack, sizeof link->lack, "%s", lack.message);
     size_t free_bytes, total_bytes;

@@ -60,6 +60,10 @@ static bool is_allowed(const rumor_command *command) {
         if (is_present(arrays[i]) && (type_of(arrays[i]) != type_of(arrays[RUMOR_C]) ||
                                       (i != RUMOR_ADDEND && alignment_of(arrays[i]) < 16)))
             return false;
+    /* Every matrix of a batch must be aligned as the first is, which is to at most 64 values. */
+    const rumor_matmul_shape *s = &command->matmul;
+    if (s->batch > 1 && (s->m * s->k | s->k * s->n | s->m * s->n) % 64)
+        return false;
     return epilogue_of(command) && (!is_present(auxiliary(command)) || command->matmul.n % 8 == 0);
 }
 
@@ -80,9 +84,14 @@ static bool point_at(const rumor_cublas_api *lt, rumor_cuda_plan *plan,
 
 /* For a row-major matrix that is [rows, columns], or is stored the other way round. */
 static bool lay_out(const rumor_cublas_api *lt, cublasLtMatrixLayout_t *out, unsigned type,
-                    unsigned rows, unsigned columns, bool transposed) {
+                    unsigned rows, unsigned columns, bool transposed, unsigned batch) {
     unsigned run = transposed ? rows : columns;
-    return lt->cublasLtMatrixLayoutCreate(out, type, run, transposed ? columns : rows, run) == 0;
+    return lt->cublasLtMatrixLayoutCreate(out, type, run, transposed ? columns : rows, run) == 0 &&
+           (batch == 1 ||
+            (SET(cublasLtMatrixLayoutSetAttribute, *out, CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT,
+                 int32_t, (int32_t)batch) &&
+             SET(cublasLtMatrixLayoutSetAttribute, *out,
+                 CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, int64_t, (int64_t)rows * columns)));
 }
 
 static bool describe(const rumor_cuda *cuda, rumor_cuda_plan *plan) {
@@ -90,17 +99,20 @@ static bool describe(const rumor_cuda *cuda, rumor_cuda_plan *plan) {
     const rumor_cuda_problem *problem = &plan->problem;
     const rumor_matmul_shape *s = &problem->shape;
     bool tf32 = cuda->link.rounds_to_tf32 && problem->operand_type == CUDA_R_32F;
-    return lt->cublasLtMatmulDescCreate(&plan->operation,
-                                        tf32 ? CUBLAS_COMPUTE_32F_FAST_TF32 : CUBLAS_COMPUTE_32F,
-                                        CUDA_R_32F) == 0 &&
+    unsigned compute = s->in_fp16 ? CUBLAS_COMPUTE_32F_FAST_16F
+                       : tf32     ? CUBLAS_COMPUTE_32F_FAST_TF32
+                                  : CUBLAS_COMPUTE_32F;
+    return lt->cublasLtMatmulDescCreate(&plan->operation, compute, CUDA_R_32F) == 0 &&
            DESCRIBE(CUBLASLT_MATMUL_DESC_TRANSA, int32_t,
                     s->b_transposed ? CUBLAS_OP_T : CUBLAS_OP_N) &&
            DESCRIBE(CUBLASLT_MATMUL_DESC_TRANSB, int32_t,
                     s->a_transposed ? CUBLAS_OP_T : CUBLAS_OP_N) &&
            DESCRIBE(CUBLASLT_MATMUL_DESC_EPILOGUE, uint32_t, problem->epilogue) &&
-           lay_out(lt, &plan->layouts[0], problem->operand_type, s->k, s->n, s->b_transposed) &&
-           lay_out(lt, &plan->layouts[1], problem->operand_type, s->m, s->k, s->a_transposed) &&
-           lay_out(lt, &plan->layouts[2], problem->result_type, s->m, s->n, false);
+           lay_out(lt, &plan->layouts[0], problem->operand_type, s->k, s->n, s->b_transposed,
+                   s->batch) &&
+           lay_out(lt, &plan->layouts[1], problem->operand_type, s->m, s->k, s->a_transposed,
+                   s->batch) &&
+           lay_out(lt, &plan->layouts[2], problem->result_type, s->m, s->n, false, s->batch);
 }
 
 static bool choose_algorithm(const rumor_cuda *cuda, rumor_cuda_plan *plan) {

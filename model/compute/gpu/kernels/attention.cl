@@ -1,10 +1,7 @@
-/* Attention on any device. A group owns TILE rows of one head and meets the others a tile at a
- * time, so the scores are never stored. A thread first finds one score of the tile, then adds the
- * tile's share to every TILE-th value of its own row. */
-enum { TILE = RUMOR_ATTENTION_TILE, SLOTS = RUMOR_MAX_HEAD_SIZE / TILE };
-
-#define OWN (THREAD / TILE)
-#define OTHER (THREAD % TILE)
+/* Attention on any device, from the tiled matmul of matmul.cl. A group owns SIDE rows of one head
+ * and meets the others SIDE at a time, so the scores are never stored. It makes SIDE columns of its
+ * rows' results. A wider head takes several groups, which each find the scores anew; that keeps a
+ * thread's sums in registers. */
 
 /* Where a head of a row starts: in q and d_q; in k, v and their gradients; and in y and d_y. */
 FUNCTION ulong q_at(rumor_attention_shape s, uint sample, uint row, uint head) {
@@ -28,93 +25,116 @@ typedef struct {
     uint sample, head, first;
 } assignment;
 
-FUNCTION assignment assign(rumor_attention_shape s, uint heads, uint rows) {
-    uint tiles = (s.length + rows - 1) / rows;
-    assignment own = {GROUP / tiles / heads, GROUP / tiles % heads, GROUP % tiles * rows};
+#define SLICES ((s.head_size + SIDE - 1) / SIDE)
+#define FIRST_COLUMN (GROUP % SLICES * SIDE)
+
+FUNCTION assignment assign(rumor_attention_shape s, uint heads) {
+    uint tiles = (s.length + SIDE - 1) / SIDE, group = GROUP / SLICES;
+    assignment own = {group / tiles / heads, group / tiles % heads, group % tiles * SIDE};
     return own;
 }
 
-FUNCTION float head_dot(rumor_attention_shape s, ARRAY(a), ulong a_at, ARRAY(b), ulong b_at) {
-    float sum = 0;
-    for (uint i = 0; i < s.head_size; i++)
-        sum += get(a, a_at + i) * get(b, b_at + i);
-    return sum;
-}
+#define Q_HEAD(head) matrix_of(q_at(s, own.sample, 0, head), s.length, s.head_size, s.q_stride)
+#define KV_HEAD(head)                                                                              \
+    matrix_of(kv_at(s, own.sample, 0, head), s.past + s.length, s.head_size, s.kv_stride)
+#define Y_HEAD(head)                                                                               \
+    matrix_of(y_at(s, own.sample, 0, head), s.length, s.head_size, s.heads *s.head_size)
+/* clang-format off */
+#define EACH_SUM(i) UNROLL for (uint i = 0; i < EACH * EACH; i++)
+#define EACH_ROW(r) UNROLL for (uint r = 0; r < EACH; r++)
+/* clang-format on */
+/* A whole tile, and then a slab. */
+#define ATTENTION_ROOM SHARED float room[SIDE * (SIDE + 1) + SLAB]
 
-/* slots += weights[rows] times that many rows of x, which lie `stride` apart. */
-FUNCTION void gather(rumor_attention_shape s, float *slots, IN_SHARED const float *weights,
-                     uint rows, ARRAY(x), ulong at, uint stride) {
-    for (uint row = 0; row < rows; row++, at += stride) {
-        UNROLL
-        for (uint i = 0; i < SLOTS; i++)
-            if (i * TILE + OTHER < s.head_size)
-                slots[i] += weights[row] * get(x, at + i * TILE + OTHER);
+/* dots[SIDE, SIDE] = those of the rows of a from `a_first` on with those of b. */
+FUNCTION void find_dots(float *dots, IN_SHARED float *room, ARRAY(a), matrix in_a, uint a_first,
+                        ARRAY(b), matrix in_b, uint b_first) {
+    EACH_SUM(i)
+    dots[i] = 0;
+    for (uint depth = 0; depth < in_a.columns; depth += DEPTH) {
+        fetch_slab(room, PASS(a), in_a, false, a_first, depth);
+        fetch_slab(room + SLAB, PASS(b), in_b, false, b_first, depth);
+        multiply_slabs(dots, room, room + SLAB);
     }
 }
 
-FUNCTION void scatter(rumor_attention_shape s, const float *slots, float factor, ARRAY(x),
-                      ulong at) {
-    UNROLL
-    for (uint i = 0; i < SLOTS; i++)
-        if (i * TILE + OTHER < s.head_size)
-            put(x, at + i * TILE + OTHER, factor * slots[i]);
+/* sums[SIDE, SIDE] += weights[SIDE, SIDE] times the tile of x at that row and column. */
+FUNCTION void add_weighted(float *sums, IN_SHARED float *room, const float *weights, ARRAY(x),
+                           matrix in_x, uint row, uint column) {
+    IN_SHARED float *slab = room + SIDE * (SIDE + 1);
+    EACH_SUM(i)
+    room[TILE_COLUMN(i) * (SIDE + 1) + TILE_ROW(i)] = weights[i];
+    for (uint depth = 0; depth < least(SIDE, in_x.rows - row); depth += DEPTH) {
+        fetch_slab(slab, PASS(x), in_x, true, column, row + depth);
+        multiply_slabs(sums, room + depth * (SIDE + 1), slab);
+    }
 }
+
+/* Gives each of a thread's rows the sum, or the largest, of the values of all that share it. */
+FUNCTION void reduce_rows(float *values, bool largest, IN_SHARED float *room) {
+    EACH_ROW(r)
+    room[r * RUMOR_GROUP + THREAD] = values[r];
+    synchronize();
+    EACH_ROW(r) {
+        IN_SHARED const float *all = room + r * RUMOR_GROUP + THREAD / SPREAD * SPREAD;
+        values[r] = all[0];
+        for (uint i = 1; i < SPREAD; i++)
+            values[r] = largest ? fmaxf(values[r], all[i]) : values[r] + all[i];
+    }
+    synchronize();
+}
+
+FUNCTION void store_tile(const float *sums, float factor, ARRAY(x), matrix in_x, uint top,
+                         uint edge) {
+    EACH_SUM(i) {
+        uint row = top + TILE_ROW(i), column = edge + TILE_COLUMN(i);
+        if (row < in_x.rows && column < in_x.columns)
+            put(x, in_x.start + (ulong)row * in_x.stride + column, factor * sums[i]);
+    }
+}
+
+/* Whether this thread is the one that stores a row's sum. */
+#define SPEAKS_FOR(row) (FIRST_COLUMN == 0 && THREAD % SPREAD == 0 && (row) < s.length)
 
 KERNEL attention(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
-    SHARED float scores[RUMOR_GROUP], weights[RUMOR_GROUP];
-    assignment own = assign(s, s.heads, TILE);
-    uint row = least(own.first + OWN, s.length - 1), kv_head = own.head / (s.heads / s.kv_heads);
-    uint keys = s.past + least(own.first + TILE, s.length);
-    float slots[SLOTS] = {0}, top = LOWEST, sum = 0;
-    for (uint first = 0; first < keys; first += TILE) {
-        float score = LOWEST;
-        if (first + OTHER <= s.past + row)
-            score = s.scale * head_dot(s, PASS(q), q_at(s, own.sample, row, own.head), PASS(k),
-                                       kv_at(s, own.sample, first + OTHER, kv_head));
-        scores[THREAD] = score;
-        synchronize();
-        float old_top = top;
-        UNROLL
-        for (uint i = 0; i < TILE; i++)
-            top = fmaxf(top, scores[OWN * TILE + i]);
-        weights[THREAD] = expf(score - top);
-        synchronize();
-        float fade = expf(old_top - top);
-        sum *= fade;
-        UNROLL
-        for (uint i = 0; i < TILE; i++)
-            sum += weights[OWN * TILE + i];
-        UNROLL
-        for (uint i = 0; i < SLOTS; i++)
-            slots[i] *= fade;
-        gather(s, slots, weights + OWN * TILE, least(TILE, keys - first), PASS(v),
-               kv_at(s, own.sample, first, kv_head), s.kv_stride);
-        synchronize();
+    ATTENTION_ROOM;
+    assignment own = assign(s, s.heads);
+    matrix keys = KV_HEAD(own.head / (s.heads / s.kv_heads));
+    float sums[EACH * EACH] = {0}, totals[EACH] = {0}, peaks[EACH];
+    EACH_ROW(r)
+    peaks[r] = LOWEST;
+    for (uint first = 0; first < s.past + least(own.first + SIDE, s.length); first += SIDE) {
+        float scores[EACH * EACH], fades[EACH];
+        find_dots(scores, room, PASS(q), Q_HEAD(own.head), own.first, PASS(k), keys, first);
+        EACH_ROW(r)
+        fades[r] = peaks[r];
+        EACH_SUM(i) {
+            bool is_seen = first + TILE_COLUMN(i) <= s.past + own.first + TILE_ROW(i);
+            scores[i] = is_seen ? s.scale * scores[i] : LOWEST;
+            peaks[i / EACH] = fmaxf(peaks[i / EACH], scores[i]);
+        }
+        reduce_rows(peaks, true, room);
+        EACH_ROW(r) {
+            fades[r] = expf(fades[r] - peaks[r]);
+            totals[r] *= fades[r];
+        }
+        EACH_SUM(i) {
+            scores[i] = expf(scores[i] - peaks[i / EACH]);
+            totals[i / EACH] += scores[i];
+            sums[i] *= fades[i / EACH];
+        }
+        add_weighted(sums, room, scores, PASS(v), keys, first, FIRST_COLUMN);
     }
-    if (own.first + OWN < s.length) {
-        scatter(s, slots, 1 / sum, PASS(y), y_at(s, own.sample, row, own.head));
-        if (log_sums && OTHER == 0)
-            put(log_sums, sum_at(s, own.sample, row, own.head), top + logf(sum));
+    reduce_rows(totals, false, room);
+    EACH_SUM(i)
+    sums[i] /= totals[i / EACH];
+    store_tile(sums, 1, PASS(y), Y_HEAD(own.head), own.first, FIRST_COLUMN);
+    EACH_ROW(r) {
+        uint row = own.first + TILE_ROW(r * EACH);
+        if (log_sums && SPEAKS_FOR(row))
+            put(log_sums, sum_at(s, own.sample, row, own.head), peaks[r] + logf(totals[r]));
     }
-}
-
-typedef struct {
-    float weight, d_weight;
-} meeting;
-
-/* What one query and one key are to each other on the way back. */
-FUNCTION meeting meet(rumor_attention_shape s, uint sample, uint head, uint query, uint key,
-                      ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums)) {
-    meeting met = {0, 0};
-    if (key <= query && query < s.length) {
-        ulong kv = kv_at(s, sample, key, head / (s.heads / s.kv_heads));
-        ulong at = sum_at(s, sample, query, head);
-        float score = s.scale * head_dot(s, PASS(q), q_at(s, sample, query, head), PASS(k), kv);
-        met.d_weight = head_dot(s, PASS(d_y), y_at(s, sample, query, head), PASS(v), kv);
-        met.weight = expf(score - get(log_sums, at));
-    }
-    return met;
 }
 
 #define BACK_INPUTS ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(d_y), ARRAY(log_sums)
@@ -123,49 +143,60 @@ FUNCTION meeting meet(rumor_attention_shape s, uint sample, uint head, uint quer
 /* Also leaves each query's y . d_y in `dots`, for the keys. */
 KERNEL attention_queries(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y), ARRAY(d_q)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
-    SHARED float d_scores[RUMOR_GROUP];
-    assignment own = assign(s, s.heads, TILE);
-    uint row = own.first + OWN;
-    ulong at = y_at(s, own.sample, least(row, s.length - 1), own.head);
-    float slots[SLOTS] = {0}, own_dot = head_dot(s, PASS(y), at, PASS(d_y), at);
-    if (row < s.length && OTHER == 0)
-        put(dots, sum_at(s, own.sample, row, own.head), own_dot);
-    for (uint first = 0; first <= own.first; first += TILE) {
-        meeting met = meet(s, own.sample, own.head, row, first + OTHER, PASS_BACK_INPUTS);
-        d_scores[THREAD] = met.weight * (met.d_weight - own_dot);
-        synchronize();
-        gather(s, slots, d_scores + OWN * TILE, least(TILE, s.length - first), PASS(k),
-               kv_at(s, own.sample, first, own.head / (s.heads / s.kv_heads)), s.kv_stride);
-        synchronize();
+    ATTENTION_ROOM;
+    assignment own = assign(s, s.heads);
+    matrix keys = KV_HEAD(own.head / (s.heads / s.kv_heads));
+    float sums[EACH * EACH] = {0}, own_dots[EACH] = {0}, logs[EACH];
+    EACH_ROW(r) {
+        uint row = least(own.first + TILE_ROW(r * EACH), s.length - 1);
+        ulong at = y_at(s, own.sample, row, own.head);
+        logs[r] = get(log_sums, sum_at(s, own.sample, row, own.head));
+        for (uint i = THREAD % SPREAD; i < s.head_size; i += SPREAD)
+            own_dots[r] += get(y, at + i) * get(d_y, at + i);
     }
-    if (row < s.length)
-        scatter(s, slots, s.scale, PASS(d_q), q_at(s, own.sample, row, own.head));
+    reduce_rows(own_dots, false, room);
+    EACH_ROW(r) {
+        uint row = own.first + TILE_ROW(r * EACH);
+        if (SPEAKS_FOR(row))
+            put(dots, sum_at(s, own.sample, row, own.head), own_dots[r]);
+    }
+    for (uint first = 0; first <= own.first; first += SIDE) {
+        float scores[EACH * EACH], d_scores[EACH * EACH];
+        find_dots(scores, room, PASS(q), Q_HEAD(own.head), own.first, PASS(k), keys, first);
+        find_dots(d_scores, room, PASS(d_y), Y_HEAD(own.head), own.first, PASS(v), keys, first);
+        EACH_SUM(i) {
+            bool is_seen = first + TILE_COLUMN(i) <= own.first + TILE_ROW(i);
+            float weight = is_seen ? expf(s.scale * scores[i] - logs[i / EACH]) : 0;
+            d_scores[i] = weight * (d_scores[i] - own_dots[i / EACH]);
+        }
+        add_weighted(sums, room, d_scores, PASS(k), keys, first, FIRST_COLUMN);
+    }
+    store_tile(sums, s.scale, PASS(d_q), Q_HEAD(own.head), own.first, FIRST_COLUMN);
 }
 
+/* The rows of its tiles are keys, and the columns queries. */
 KERNEL attention_keys(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
-    SHARED float d_scores[RUMOR_GROUP], weights[RUMOR_GROUP];
-    assignment own = assign(s, s.kv_heads, TILE);
-    uint sharers = s.heads / s.kv_heads, tiles = (s.length - own.first + TILE - 1) / TILE;
-    float key_slots[SLOTS] = {0}, value_slots[SLOTS] = {0};
+    ATTENTION_ROOM;
+    assignment own = assign(s, s.kv_heads);
+    matrix keys = KV_HEAD(own.head);
+    uint sharers = s.heads / s.kv_heads, tiles = (s.length - own.first + SIDE - 1) / SIDE;
+    float key_sums[EACH * EACH] = {0}, value_sums[EACH * EACH] = {0};
     for (uint turn = 0; turn < sharers * tiles; turn++) {
-        uint head = own.head * sharers + turn / tiles, first = own.first + turn % tiles * TILE;
-        meeting met = meet(s, own.sample, head, first + OTHER, own.first + OWN, PASS_BACK_INPUTS);
-        float their_dot =
-            get(dots, sum_at(s, own.sample, least(first + OTHER, s.length - 1), head));
-        d_scores[THREAD] = met.weight * (met.d_weight - their_dot);
-        weights[THREAD] = met.weight;
-        synchronize();
-        uint rows = least(TILE, s.length - first);
-        gather(s, key_slots, d_scores + OWN * TILE, rows, PASS(q), q_at(s, own.sample, first, head),
-               s.q_stride);
-        gather(s, value_slots, weights + OWN * TILE, rows, PASS(d_y),
-               y_at(s, own.sample, first, head), s.heads * s.head_size);
-        synchronize();
+        uint head = own.head * sharers + turn / tiles, first = own.first + turn % tiles * SIDE;
+        float weights[EACH * EACH], d_scores[EACH * EACH];
+        find_dots(weights, room, PASS(k), keys, own.first, PASS(q), Q_HEAD(head), first);
+        find_dots(d_scores, room, PASS(v), keys, own.first, PASS(d_y), Y_HEAD(head), first);
+        EACH_SUM(i) {
+            uint query = first + TILE_COLUMN(i);
+            ulong at = sum_at(s, own.sample, least(query, s.length - 1), head);
+            bool is_seen = own.first + TILE_ROW(i) <= query && query < s.length;
+            weights[i] = is_seen ? expf(s.scale * weights[i] - get(log_sums, at)) : 0;
+            d_scores[i] = weights[i] * (d_scores[i] - get(dots, at));
+        }
+        add_weighted(value_sums, room, weights, PASS(d_y), Y_HEAD(head), first, FIRST_COLUMN);
+        add_weighted(key_sums, room, d_scores, PASS(q), Q_HEAD(head), first, FIRST_COLUMN);
     }
-    if (own.first + OWN < s.length) {
-        ulong at = kv_at(s, own.sample, own.first + OWN, own.head);
-        scatter(s, key_slots, s.scale, PASS(d_k), at);
-        scatter(s, value_slots, 1, PASS(d_v), at);
-    }
+    store_tile(key_sums, s.scale, PASS(d_k), keys, own.first, FIRST_COLUMN);
+    store_tile(value_sums, 1, PASS(d_v), keys, own.first, FIRST_COLUMN);
 }

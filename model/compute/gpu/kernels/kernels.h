@@ -18,12 +18,18 @@
     X(attention_64) X(attention_queries_64) X(attention_keys_64)                                   \
     X(attention_128) X(attention_queries_128) X(attention_keys_128)
 
+/* For sm_90a. */
+#define RUMOR_WARPGROUP_KERNELS(X)                                                                 \
+    X(attention_warpgroup) X(attention_queries_warpgroup) X(attention_keys_warpgroup)
+
 #define RUMOR_KERNEL_ID(name) RUMOR_KERNEL_##name,
 typedef enum {
     RUMOR_SHARED_KERNELS(RUMOR_KERNEL_ID)
     RUMOR_TENSOR_KERNELS(RUMOR_KERNEL_ID)
+    RUMOR_WARPGROUP_KERNELS(RUMOR_KERNEL_ID)
     RUMOR_KERNEL_COUNT,
     RUMOR_SHARED_KERNEL_COUNT = RUMOR_KERNEL_attention_32,
+    RUMOR_TENSOR_KERNEL_COUNT = RUMOR_KERNEL_attention_warpgroup,
 } rumor_gpu_kernel;
 #undef RUMOR_KERNEL_ID
 /* clang-format on */

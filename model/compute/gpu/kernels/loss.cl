@@ -9,7 +9,7 @@ KERNEL cross_entropy(SHAPE, ARRAY(logits), ARRAY(targets), ARRAY(losses), ARRAY(
     const uint stride = RUMOR_GROUP * RUMOR_RUN;
     TEAM_ROOM;
     uint row = GROUP;
-    ulong start = (ulong)row * s.classes;
+    ulong start = (ulong)row * (s.classes + s.padding);
     uint target = (uint)get(targets, row), best = 0, i = THREAD * RUMOR_RUN;
     float wanted = target % stride - i < RUMOR_RUN ? get(logits, start + target) : 0;
     float own_top = LOWEST, sum = 0;
@@ -35,6 +35,8 @@ KERNEL cross_entropy(SHAPE, ARRAY(logits), ARRAY(targets), ARRAY(losses), ARRAY(
         put(losses, row, logf(sum) + (top - wanted));
         put(hits, row, first_best == (float)target ? 1 : 0);
     }
+    if (d_logits && THREAD < s.padding)
+        put(d_logits, start + s.classes + THREAD, 0);
     float unit = s.share / sum;
     while (d_logits && i >= stride) {
         i -= stride;

@@ -34,39 +34,64 @@ KERNEL conclude_matmul(SHAPE, ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo),
 
 enum { SIDE = RUMOR_MATMUL_TILE, DEPTH = 16, SPREAD = 16, EACH = SIDE / SPREAD };
 
-/* tile[DEPTH, SIDE + 1] = a part of x, which is [sides, depths], or [depths, sides] if `deep_rows`.
- * Neighbouring threads read neighbouring values either way. */
-FUNCTION void fetch_tile(IN_SHARED float *tile, ARRAY(x), bool deep_rows, uint first_side,
-                         uint sides, uint first_depth, uint depths) {
+/* Where in a square tile a thread's i-th sum lies. */
+#define TILE_ROW(i) ((i) / EACH * SPREAD + THREAD / SPREAD)
+#define TILE_COLUMN(i) ((i) % EACH * SPREAD + THREAD % SPREAD)
+#define SLAB (DEPTH * (SIDE + 1))
+
+/* A matrix within an array. */
+typedef struct {
+    ulong start;
+    uint rows, columns, stride;
+} matrix;
+
+FUNCTION matrix matrix_of(ulong start, uint rows, uint columns, uint stride) {
+    matrix m = {start, rows, columns, stride};
+    return m;
+}
+
+/* slab[DEPTH, SIDE + 1] = a part of a matrix, whose depth runs down its columns if `deep_rows`, and
+ * else along its rows. Neighbouring threads read neighbouring values either way. */
+FUNCTION void fetch_slab(IN_SHARED float *slab, ARRAY(x), matrix m, bool deep_rows, uint first_side,
+                         uint first_depth) {
     UNROLL
     for (uint j = 0; j < DEPTH * SIDE / RUMOR_GROUP; j++) {
         uint i = j * RUMOR_GROUP + THREAD;
         uint side = deep_rows ? i % SIDE : i / DEPTH, depth = deep_rows ? i / SIDE : i % DEPTH;
-        ulong u = first_side + side, v = first_depth + depth;
-        tile[depth * (SIDE + 1) + side] =
-            u < sides && v < depths ? get(x, deep_rows ? v * sides + u : u * depths + v) : 0;
+        uint row = deep_rows ? first_depth + depth : first_side + side;
+        uint column = deep_rows ? first_side + side : first_depth + depth;
+        ulong at = m.start + (ulong)row * m.stride + column;
+        slab[depth * (SIDE + 1) + side] = row < m.rows && column < m.columns ? get(x, at) : 0;
     }
+}
+
+/* The group's tile += left' right, once all have been written; it returns once all have been read.
+ */
+FUNCTION void multiply_slabs(float *sums, IN_SHARED const float *left,
+                             IN_SHARED const float *right) {
+    synchronize();
+    for (uint d = 0; d < DEPTH; d++) {
+        UNROLL
+        for (uint i = 0; i < EACH * EACH; i++)
+            sums[i] += left[d * (SIDE + 1) + TILE_ROW(i)] * right[d * (SIDE + 1) + TILE_COLUMN(i)];
+    }
+    synchronize();
 }
 
 /* A group makes a square tile of c, and each thread EACH x EACH values of it, SPREAD apart. */
 KERNEL matmul(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), ARRAY(memo),
               ARRAY(gate)) {
     const rumor_matmul_shape s = SHAPE_AS(rumor_matmul_shape);
-    SHARED float left[DEPTH * (SIDE + 1)], right[DEPTH * (SIDE + 1)];
+    SHARED float left[SLAB], right[SLAB];
     uint across = (s.n + SIDE - 1) / SIDE, top = GROUP / across * SIDE,
          edge = GROUP % across * SIDE;
     float sums[EACH * EACH] = {0};
+    matrix in_a = s.a_transposed ? matrix_of(0, s.k, s.m, s.m) : matrix_of(0, s.m, s.k, s.k);
+    matrix in_b = s.b_transposed ? matrix_of(0, s.n, s.k, s.k) : matrix_of(0, s.k, s.n, s.n);
     for (uint first = 0; first < s.k; first += DEPTH) {
-        fetch_tile(left, PASS(a), s.a_transposed, top, s.m, first, s.k);
-        fetch_tile(right, PASS(b), !s.b_transposed, edge, s.n, first, s.k);
-        synchronize();
-        for (uint d = 0; d < DEPTH; d++) {
-            UNROLL
-            for (uint i = 0; i < EACH * EACH; i++)
-                sums[i] += left[d * (SIDE + 1) + i / EACH * SPREAD + THREAD / SPREAD] *
-                           right[d * (SIDE + 1) + i % EACH * SPREAD + THREAD % SPREAD];
-        }
-        synchronize();
+        fetch_slab(left, PASS(a), in_a, s.a_transposed, top, first);
+        fetch_slab(right, PASS(b), in_b, !s.b_transposed, edge, first);
+        multiply_slabs(sums, left, right);
     }
     /* Through a copy, so that `sums` stays in registers though this loop is not unrolled. */
     float results[EACH * EACH];
@@ -75,8 +100,7 @@ KERNEL matmul(SHAPE, ARRAY(a), ARRAY(b), ARRAY(c), ARRAY(addend), ARRAY(bias), A
         results[i] = sums[i];
     ROLLED
     for (uint i = 0; i < EACH * EACH; i++) {
-        uint row = top + i / EACH * SPREAD + THREAD / SPREAD;
-        uint column = edge + i % EACH * SPREAD + THREAD % SPREAD;
+        uint row = top + TILE_ROW(i), column = edge + TILE_COLUMN(i);
         if (row >= s.m || column >= s.n)
             continue;
         ulong at = (ulong)row * s.n + column;

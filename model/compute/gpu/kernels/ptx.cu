@@ -48,10 +48,8 @@ FUNCTION void await_copies() {
 /* Only sm_90a has matmuls by a warpgroup, which is four warps. They run beside the code that
  * follows, and read their right operand straight from shared memory. */
 #ifdef __CUDA_ARCH_FEAT_SM90_ALL
-#define HAS_WARPGROUPS true
 #define WARPGROUP_ASM(...) asm volatile(__VA_ARGS__)
 #else
-#define HAS_WARPGROUPS false
 #define WARPGROUP_ASM(...)
 #endif
 

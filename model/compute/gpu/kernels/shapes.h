@@ -9,7 +9,6 @@ enum {
     RUMOR_TEAM = 32,   /* Threads that share a sum: a warp, on NVIDIA's cards. */
     RUMOR_RUN = 8,     /* Values that a thread moves at once: 16 bytes of bf16. */
     RUMOR_MATMUL_TILE = 64,
-    RUMOR_ATTENTION_TILE = 16,
     RUMOR_MAX_HEAD_SIZE = 256,
     RUMOR_TENSOR_ROWS = 128, /* Queries or keys for each group of the tensor-core attention. */
 };
@@ -44,6 +43,7 @@ typedef struct {
 
 typedef struct {
     unsigned m, n, k, a_transposed, b_transposed, relu, gelu;
+    unsigned batch, in_fp16; /* For a library. */
 } rumor_matmul_shape;
 
 typedef struct {
@@ -89,7 +89,7 @@ typedef struct {
 } rumor_attention_shape;
 
 typedef struct {
-    unsigned rows, classes;
+    unsigned rows, classes, padding;
     float share;
 } rumor_loss_shape;
 

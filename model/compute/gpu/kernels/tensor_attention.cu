@@ -5,8 +5,8 @@
  *
  * Where warpgroups multiply, a matmul runs beside the softmax of the one before it.
  *
- * `size`, the head size, is a constant wherever these functions are inlined, so their loops unroll
- * and the unused parts of their arrays vanish. */
+ * `size`, the head size, and `by_warpgroup` are constants wherever these functions are inlined, so
+ * their loops unroll and the unused parts of their arrays vanish. */
 #if __CUDA_ARCH__ >= 800
 
 enum {
@@ -18,7 +18,6 @@ enum {
 
 #define TILE_ROWS(size) ((size) == 64 ? 64U : 32U) /* As many as the registers allow. */
 #define TILE_VALUES(size) (TILE_ROWS(size) * ((size) + PADDING))
-#define BY_WARPGROUP(size) (HAS_WARPGROUPS && (size) == 64)
 #define LOG2_E 1.4426950409f
 
 /* The row, among the warp's 16, and the column of element i of the j-th fragment of a result. */
@@ -89,14 +88,15 @@ FUNCTION void store_own(uint size, float (*sums)[4], const float *factors, strip
 }
 
 /* Starts to fill two tiles in a row. */
-FUNCTION void start_tiles(uint size, ushort *tiles, strip a, strip b, uint first) {
+FUNCTION void start_tiles(uint size, bool by_warpgroup, ushort *tiles, strip a, strip b,
+                          uint first) {
     const uint at_once = RUMOR_GROUP * 8 / size;
     uint column = THREAD * 8 % size;
     UNROLL
     for (uint done = 0; done < TILE_ROWS(size); done += at_once) {
         uint row = done + THREAD * 8 / size;
-        ushort *to = tiles + (BY_WARPGROUP(size) ? row * size + (column ^ row % 8 * 8)
-                                                 : row * (size + PADDING) + column);
+        ushort *to = tiles + (by_warpgroup ? row * size + (column ^ row % 8 * 8)
+                                           : row * (size + PADDING) + column);
         if (at_once <= TILE_ROWS(size) || row < TILE_ROWS(size)) {
             start_copy(to, row_of(a, first + row) + column);
             start_copy(to + TILE_VALUES(size), row_of(b, first + row) + column);
@@ -109,18 +109,25 @@ FUNCTION ushort *tiles_for(uint size, ushort *room, uint turn) {
 }
 
 /* Once this turn's pair of tiles is whole, all warps have also left the other pair. */
-FUNCTION ushort *await_tiles(uint size, ushort *room, uint turn) {
+FUNCTION ushort *await_tiles(uint size, bool by_warpgroup, ushort *room, uint turn) {
     await_copies();
-    if (BY_WARPGROUP(size))
+    if (by_warpgroup)
         publish_copies();
     synchronize();
     return tiles_for(size, room, turn);
 }
 
-/* Starts scores[16, TILE_ROWS] = own[16, size] tile'. */
-FUNCTION void score_tile(uint size, float (*scores)[4], uint (*own)[4], const ushort *tile) {
-    if (BY_WARPGROUP(size)) {
-        start_matmul(scores, own, tile, false);
+/* Starts scores[16, TILE_ROWS] = own[16, size] tile'. `first` is the tile's first row. */
+FUNCTION void score_tile(uint size, bool by_warpgroup, float (*scores)[4], uint (*own)[4],
+                         const ushort *tile, uint first) {
+    if (by_warpgroup) {
+        /* NVRTC 12.4 to 13.0 reuses the registers of a wgmma's operand, even if the next turn of
+         * the loop needs it. So each turn makes a copy, by a 0 that the compiler cannot see
+         * through. */
+        uint copy[4][4], zero = first >> 31;
+        EACH_OF (j, i, 32)
+            copy[j][i] = own[j][i] ^ zero;
+        start_matmul(scores, copy, tile, false);
         return;
     }
     EACH_OF (j, i, TILE_ROWS(size))
@@ -140,13 +147,14 @@ FUNCTION void score_tile(uint size, float (*scores)[4], uint (*own)[4], const us
 
 /* Starts sums[16, size] += weights[16, TILE_ROWS] tile. Two results side by side make an operand.
  */
-FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const ushort *tile) {
+FUNCTION void add_tile(uint size, bool by_warpgroup, float (*sums)[4], float (*weights)[4],
+                       const ushort *tile) {
     uint a[MOST_ROWS / 16][4];
     EACH_OF (j, i, TILE_ROWS(size) / 2) {
         const float *pair = weights[2 * j + i / 2] + i % 2 * 2;
         a[j][i] = pack_pair(pair[0], pair[1]);
     }
-    if (BY_WARPGROUP(size)) {
+    if (by_warpgroup) {
         start_matmul(sums, a, tile, true);
         return;
     }
@@ -164,8 +172,8 @@ FUNCTION void add_tile(uint size, float (*sums)[4], float (*weights)[4], const u
 }
 
 /* A warp's own matmuls are done at once. */
-FUNCTION void await_result(uint size, float (*result)[4], bool is_latest) {
-    if (BY_WARPGROUP(size))
+FUNCTION void await_result(uint size, bool by_warpgroup, float (*result)[4], bool is_latest) {
+    if (by_warpgroup)
         await_matmul(result, is_latest);
 }
 
@@ -205,28 +213,29 @@ FUNCTION float row_reduce(float value, bool largest) {
 #define Y_STRIP(x, head)                                                                           \
     strip_of(halves(x) + y_at(s, own.sample, 0, head), s.heads * size, s.length)
 
-FUNCTION void forward(uint size, ushort *room, SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y),
-                      ARRAY(log_sums)) {
+FUNCTION void forward(uint size, bool by_warpgroup, ushort *room, SHAPE, ARRAY(q), ARRAY(k),
+                      ARRAY(v), ARRAY(y), ARRAY(log_sums)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
     const uint rows = TILE_ROWS(size);
     assignment own = assign_longest_first(s, s.heads, false);
     uint top = own.first + THREAD / RUMOR_TEAM * 16, kv_head = own.head / (s.heads / s.kv_heads);
     uint end = least(own.first + RUMOR_TENSOR_ROWS, s.length), queries[WIDEST / 16][4];
     strip keys = KV_STRIP(k, kv_head), values = KV_STRIP(v, kv_head);
-    start_tiles(size, room, keys, values, 0);
+    start_tiles(size, by_warpgroup, room, keys, values, 0);
     load_own(size, queries, Q_STRIP(q, own.head), top);
 
     float to_power = s.scale * LOG2_E; /* Of two, from a score. */
     float sums[WIDEST / 8][4] = {{0}}, peaks[2] = {LOWEST, LOWEST}, totals[2] = {0, 0};
     for (uint first = 0; first < end; first += rows) {
-        const ushort *tiles = await_tiles(size, room, first / rows);
+        const ushort *tiles = await_tiles(size, by_warpgroup, room, first / rows);
         if (first + rows < end)
-            start_tiles(size, tiles_for(size, room, first / rows + 1), keys, values, first + rows);
+            start_tiles(size, by_warpgroup, tiles_for(size, room, first / rows + 1), keys, values,
+                        first + rows);
         if (first >= top + 16)
             continue;
         float scores[MOST_ROWS / 8][4], fades[2] = {peaks[0], peaks[1]};
-        score_tile(size, scores, queries, tiles);
-        await_result(size, scores, true);
+        score_tile(size, by_warpgroup, scores, queries, tiles, first);
+        await_result(size, by_warpgroup, scores, true);
         mask(size, scores, top, first, false);
         EACH_OF (j, i, rows)
             peaks[i / 2] = fmaxf(peaks[i / 2], scores[j][i]);
@@ -242,8 +251,8 @@ FUNCTION void forward(uint size, ushort *room, SHAPE, ARRAY(q), ARRAY(k), ARRAY(
         }
         EACH_OF (j, i, size)
             sums[j][i] *= fades[i / 2];
-        add_tile(size, sums, scores, tiles + TILE_VALUES(size));
-        await_result(size, sums, true);
+        add_tile(size, by_warpgroup, sums, scores, tiles + TILE_VALUES(size));
+        await_result(size, by_warpgroup, sums, true);
     }
     UNROLL
     for (uint r = 0; r < 2; r++) {
@@ -256,8 +265,8 @@ FUNCTION void forward(uint size, ushort *room, SHAPE, ARRAY(q), ARRAY(k), ARRAY(
     store_own(size, sums, totals, Y_STRIP(y, own.head), top);
 }
 
-FUNCTION void back_to_queries(uint size, ushort *room, SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y),
-                              ARRAY(d_q)) {
+FUNCTION void back_to_queries(uint size, bool by_warpgroup, ushort *room, SHAPE, BACK_INPUTS,
+                              ARRAY(dots), ARRAY(y), ARRAY(d_q)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
     const uint rows = TILE_ROWS(size);
     assignment own = assign_longest_first(s, s.heads, false);
@@ -265,7 +274,7 @@ FUNCTION void back_to_queries(uint size, ushort *room, SHAPE, BACK_INPUTS, ARRAY
     uint end = least(own.first + RUMOR_TENSOR_ROWS, s.length);
     uint queries[WIDEST / 16][4], outputs[WIDEST / 16][4], d_outputs[WIDEST / 16][4];
     strip keys = KV_STRIP(k, kv_head), values = KV_STRIP(v, kv_head);
-    start_tiles(size, room, keys, values, 0);
+    start_tiles(size, by_warpgroup, room, keys, values, 0);
     load_own(size, queries, Q_STRIP(q, own.head), top);
     load_own(size, d_outputs, Y_STRIP(d_y, own.head), top);
     load_own(size, outputs, Y_STRIP(y, own.head), top);
@@ -284,23 +293,24 @@ FUNCTION void back_to_queries(uint size, ushort *room, SHAPE, BACK_INPUTS, ARRAY
             put(dots, at, own_dots[r]);
     }
     for (uint first = 0; first < end; first += rows) {
-        const ushort *tiles = await_tiles(size, room, first / rows);
+        const ushort *tiles = await_tiles(size, by_warpgroup, room, first / rows);
         if (first + rows < end)
-            start_tiles(size, tiles_for(size, room, first / rows + 1), keys, values, first + rows);
+            start_tiles(size, by_warpgroup, tiles_for(size, room, first / rows + 1), keys, values,
+                        first + rows);
         if (first >= top + 16)
             continue;
         float scores[MOST_ROWS / 8][4], d_scores[MOST_ROWS / 8][4];
-        score_tile(size, scores, queries, tiles);
-        score_tile(size, d_scores, d_outputs, tiles + TILE_VALUES(size));
-        await_result(size, scores, false);
+        score_tile(size, by_warpgroup, scores, queries, tiles, first);
+        score_tile(size, by_warpgroup, d_scores, d_outputs, tiles + TILE_VALUES(size), first);
+        await_result(size, by_warpgroup, scores, false);
         mask(size, scores, top, first, false);
         EACH_OF (j, i, rows)
             scores[j][i] = exp2f(scores[j][i] * (s.scale * LOG2_E) - logs[i / 2]);
-        await_result(size, d_scores, true);
+        await_result(size, by_warpgroup, d_scores, true);
         EACH_OF (j, i, rows)
             scores[j][i] *= d_scores[j][i] - own_dots[i / 2];
-        add_tile(size, sums, scores, tiles);
-        await_result(size, sums, true);
+        add_tile(size, by_warpgroup, sums, scores, tiles);
+        await_result(size, by_warpgroup, sums, true);
     }
     float factors[2] = {s.scale, s.scale};
     store_own(size, sums, factors, Q_STRIP(d_q, own.head), top);
@@ -319,14 +329,14 @@ FUNCTION float note_for(uint size, rumor_attention_shape s, uint sample, uint he
 
 /* The warps own keys, so the scores here are transposed. notes[2, 2, MOST_ROWS] holds the log sums
  * and the dots of two turns' queries. */
-FUNCTION void back_to_keys(uint size, ushort *room, float *notes, SHAPE, BACK_INPUTS, ARRAY(dots),
-                           ARRAY(d_k), ARRAY(d_v)) {
+FUNCTION void back_to_keys(uint size, bool by_warpgroup, ushort *room, float *notes, SHAPE,
+                           BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {
     const rumor_attention_shape s = SHAPE_AS(rumor_attention_shape);
     const uint rows = TILE_ROWS(size);
     assignment own = assign_longest_first(s, s.kv_heads, true);
     uint top = own.first + THREAD / RUMOR_TEAM * 16, sharers = s.heads / s.kv_heads;
     uint head = own.head * sharers, next = own.first, keys[WIDEST / 16][4], values[WIDEST / 16][4];
-    start_tiles(size, room, Q_STRIP(q, head), Y_STRIP(d_y, head), next);
+    start_tiles(size, by_warpgroup, room, Q_STRIP(q, head), Y_STRIP(d_y, head), next);
     float note = note_for(size, s, own.sample, head, next, PASS(log_sums), PASS(dots));
     load_own(size, keys, KV_STRIP(k, own.head), top);
     load_own(size, values, KV_STRIP(v, own.head), top);
@@ -336,32 +346,32 @@ FUNCTION void back_to_keys(uint size, ushort *room, float *notes, SHAPE, BACK_IN
         float *logs = notes + turn % 2 * 2 * MOST_ROWS, *their_dots = logs + rows;
         if (THREAD < 2 * rows)
             logs[THREAD] = THREAD < rows ? note * LOG2_E : note;
-        const ushort *tiles = await_tiles(size, room, turn);
+        const ushort *tiles = await_tiles(size, by_warpgroup, room, turn);
         uint first = next;
         next += rows;
         if (next >= s.length)
             next = own.first, head++;
         if (head < end) {
-            start_tiles(size, tiles_for(size, room, turn + 1), Q_STRIP(q, head), Y_STRIP(d_y, head),
-                        next);
+            start_tiles(size, by_warpgroup, tiles_for(size, room, turn + 1), Q_STRIP(q, head),
+                        Y_STRIP(d_y, head), next);
             note = note_for(size, s, own.sample, head, next, PASS(log_sums), PASS(dots));
         }
         if (first + rows <= top)
             continue;
         float weights[MOST_ROWS / 8][4], d_scores[MOST_ROWS / 8][4];
-        score_tile(size, weights, keys, tiles);
-        score_tile(size, d_scores, values, tiles + TILE_VALUES(size));
-        await_result(size, weights, false);
+        score_tile(size, by_warpgroup, weights, keys, tiles, first);
+        score_tile(size, by_warpgroup, d_scores, values, tiles + TILE_VALUES(size), first);
+        await_result(size, by_warpgroup, weights, false);
         mask(size, weights, top, first, true);
         EACH_OF (j, i, rows)
             weights[j][i] = exp2f(weights[j][i] * (s.scale * LOG2_E) - logs[COLUMN_OF(j, i)]);
-        add_tile(size, value_sums, weights, tiles + TILE_VALUES(size));
-        await_result(size, d_scores, false);
+        add_tile(size, by_warpgroup, value_sums, weights, tiles + TILE_VALUES(size));
+        await_result(size, by_warpgroup, d_scores, false);
         EACH_OF (j, i, rows)
             weights[j][i] *= d_scores[j][i] - their_dots[COLUMN_OF(j, i)];
-        add_tile(size, key_sums, weights, tiles);
-        await_result(size, key_sums, true);
-        await_result(size, value_sums, true);
+        add_tile(size, by_warpgroup, key_sums, weights, tiles);
+        await_result(size, by_warpgroup, key_sums, true);
+        await_result(size, by_warpgroup, value_sums, true);
     }
     float scales[2] = {s.scale, s.scale}, ones[2] = {1, 1};
     store_own(size, key_sums, scales, KV_STRIP(d_k, own.head), top);
@@ -370,25 +380,29 @@ FUNCTION void back_to_keys(uint size, ushort *room, float *notes, SHAPE, BACK_IN
 
 #define TILE_ROOM(size) SHARED __align__(1024) ushort room[4 * TILE_VALUES(size)]
 
-#define TENSOR_KERNELS(size)                                                                       \
-    KERNEL attention_##size(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums)) {      \
+#define TENSOR_KERNELS(name, size, by_warpgroup)                                                   \
+    KERNEL attention_##name(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums)) {      \
         TILE_ROOM(size);                                                                           \
-        forward(size, room, PASS(shape), PASS(q), PASS(k), PASS(v), PASS(y), PASS(log_sums));      \
+        forward(size, by_warpgroup, room, PASS(shape), PASS(q), PASS(k), PASS(v), PASS(y),         \
+                PASS(log_sums));                                                                   \
     }                                                                                              \
-    KERNEL attention_queries_##size(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y), ARRAY(d_q)) {       \
+    KERNEL attention_queries_##name(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y), ARRAY(d_q)) {       \
         TILE_ROOM(size);                                                                           \
-        back_to_queries(size, room, PASS(shape), PASS_BACK_INPUTS, PASS(dots), PASS(y),            \
-                        PASS(d_q));                                                                \
+        back_to_queries(size, by_warpgroup, room, PASS(shape), PASS_BACK_INPUTS, PASS(dots),       \
+                        PASS(y), PASS(d_q));                                                       \
     }                                                                                              \
-    KERNEL attention_keys_##size(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {        \
+    KERNEL attention_keys_##name(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {        \
         TILE_ROOM(size);                                                                           \
         SHARED __align__(8) float notes[4 * MOST_ROWS];                                            \
-        back_to_keys(size, room, notes, PASS(shape), PASS_BACK_INPUTS, PASS(dots), PASS(d_k),      \
-                     PASS(d_v));                                                                   \
+        back_to_keys(size, by_warpgroup, room, notes, PASS(shape), PASS_BACK_INPUTS, PASS(dots),   \
+                     PASS(d_k), PASS(d_v));                                                        \
     }
 
-TENSOR_KERNELS(32)
-TENSOR_KERNELS(64)
-TENSOR_KERNELS(128)
+TENSOR_KERNELS(32, 32, false)
+TENSOR_KERNELS(64, 64, false)
+TENSOR_KERNELS(128, 128, false)
+#ifdef __CUDA_ARCH_FEAT_SM90_ALL
+TENSOR_KERNELS(warpgroup, 64, true)
+#endif
 
 #endif

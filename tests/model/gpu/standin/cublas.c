@@ -15,6 +15,8 @@ struct rumor_cublas_operation {
 struct rumor_cublas_layout {
     unsigned type;
     uint64_t rows, columns, stride;
+    int32_t batch;
+    int64_t batch_stride;
 };
 
 struct rumor_cublas_preference {
@@ -55,7 +57,8 @@ DESTROYER(cublasLtMatmulPreferenceDestroy, cublasLtMatmulPreference_t)
 cublasStatus_t cublasLtMatmulDescCreate(cublasLtMatmulDesc_t *op, unsigned compute,
                                         unsigned scale) {
     ENTER();
-    EXPECT(scale == CUDA_R_32F && (compute == CUBLAS_COMPUTE_32F || standin_capability() >= 80));
+    EXPECT(scale == CUDA_R_32F &&
+           (compute != CUBLAS_COMPUTE_32F_FAST_TF32 || standin_capability() >= 80));
     *op = standin_new(sizeof **op);
     **op =
         (struct rumor_cublas_operation){.compute = compute, .epilogue = CUBLASLT_EPILOGUE_DEFAULT};
@@ -110,8 +113,19 @@ cublasStatus_t cublasLtMatrixLayoutCreate(cublasLtMatrixLayout_t *layout, unsign
     ENTER();
     EXPECT(stride >= (int64_t)rows && (type == CUDA_R_32F || standin_capability() >= 80));
     *layout = standin_new(sizeof **layout);
-    **layout = (struct rumor_cublas_layout){type, rows, columns, (uint64_t)stride};
+    **layout = (struct rumor_cublas_layout){type, rows, columns, (uint64_t)stride, .batch = 1};
     return 0;
+}
+
+cublasStatus_t cublasLtMatrixLayoutSetAttribute(cublasLtMatrixLayout_t layout, unsigned which,
+                                                const void *value, size_t size) {
+    ENTER();
+    switch (which) {
+        ATTRIBUTE(CUBLASLT_MATRIX_LAYOUT_BATCH_COUNT, layout->batch);
+        ATTRIBUTE(CUBLASLT_MATRIX_LAYOUT_STRIDED_BATCH_OFFSET, layout->batch_stride);
+    default:
+        return NOT_SUPPORTED;
+    }
 }
 
 /* Like the real one, it has no algorithm for some shapes: here, epilogues on odd ones, and anything
@@ -136,6 +150,10 @@ static size_t size_of(unsigned type) {
     return type == CUDA_R_16BF ? 2 : 4;
 }
 
+static size_t batch_bytes(const struct rumor_cublas_layout *layout) {
+    return (size_t)layout->batch_stride * size_of(layout->type);
+}
+
 static float get(const void *array, unsigned type, size_t i, uint32_t kept_bits) {
     uint32_t bits = type == CUDA_R_16BF ? (uint32_t)((const uint16_t *)array)[i] << 16
                                         : ((const uint32_t *)array)[i] & kept_bits;
@@ -153,12 +171,19 @@ static void put(void *array, unsigned type, size_t i, float value) {
         ((uint32_t *)array)[i] = bits;
 }
 
+/* Eleven digits, none below 2^-24, and nothing above 65,504. */
+static float as_fp16(float x) {
+    float unit = fmaxf(ldexpf(1, x != 0 ? ilogbf(x) - 10 : 0), 0x1p-24F);
+    return fabsf(x) > 65504 ? x * INFINITY : rintf(x / unit) * unit;
+}
+
 static float operand(const matmul *p, size_t which, size_t row, size_t column) {
     const struct rumor_cublas_layout *layout = &p->layouts[which];
     size_t i =
         p->op.transposes[which] ? column + row * layout->stride : row + column * layout->stride;
-    return get(p->inputs[which], layout->type, i,
-               p->op.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? 0xffffe000 : UINT32_MAX);
+    float x = get(p->inputs[which], layout->type, i,
+                  p->op.compute == CUBLAS_COMPUTE_32F_FAST_TF32 ? 0xffffe000 : UINT32_MAX);
+    return p->op.compute == CUBLAS_COMPUTE_32F_FAST_16F ? as_fp16(x) : x;
 }
 
 static double gelu(double x) {
@@ -222,14 +247,21 @@ cublasStatus_t cublasLtMatmul(cublasLtHandle_t handle, cublasLtMatmulDesc_t op, 
            rows_of(&p, 0, true) == rows_of(&p, 1, false));
     for (size_t i = 0; i < 4; i++) {
         const void *array = i < 3 ? p.inputs[i] : d;
-        size_t count = p.layouts[i].stride * p.layouts[i].columns;
-        EXPECT((uintptr_t)array % algorithm->data[i] == 0);
-        EXPECT(standin_on_device(array, count * size_of(p.layouts[i].type)));
+        size_t bytes = p.layouts[i].stride * p.layouts[i].columns * size_of(p.layouts[i].type);
+        size_t step = batch_bytes(&p.layouts[i]);
+        EXPECT(p.layouts[i].batch == d_layout->batch &&
+               ((uintptr_t)array | step) % algorithm->data[i] == 0);
+        EXPECT(standin_on_device(array, (size_t)(d_layout->batch - 1) * step + bytes));
     }
     if (op->epilogue & CUBLASLT_EPILOGUE_BIAS)
         EXPECT(standin_on_device(op->bias, d_layout->rows * size_of(d_layout->type)));
     if (op->epilogue & KEEPS_AUX)
         EXPECT(op->aux && op->aux_stride % 8 == 0 && op->aux_stride >= (int64_t)d_layout->rows);
-    standin_queue(stream, multiply, &p, sizeof p);
+    for (int32_t n = 0; n < (standin_is_wrong("batch") ? 1 : d_layout->batch); n++) {
+        standin_queue(stream, multiply, &p, sizeof p);
+        for (size_t i = 0; i < 3; i++)
+            p.inputs[i] = (const char *)p.inputs[i] + batch_bytes(&p.layouts[i]);
+        p.d = (char *)p.d + batch_bytes(d_layout);
+    }
     return 0;
 }

@@ -30,6 +30,7 @@ struct CUevent_st {
 };
 
 struct CUmod_st {
+    bool is_ptx;
     size_t size;
     char image[];
 };
@@ -389,21 +390,22 @@ CUresult cuMemcpyDtoHAsync_v2(void *to, CUdeviceptr from, size_t bytes, CUstream
 CUresult cuModuleLoadData(CUmodule *module, const void *image) {
     ENTER();
     const Elf64_Ehdr *header = image;
-    EXPECT(memcmp(image, ELFMAG, SELFMAG) == 0 && header->e_machine == EM_CUDA);
-    *module = standin_new(sizeof **module + header->e_shoff);
-    (*module)->size = header->e_shoff;
-    memcpy((*module)->image, image, header->e_shoff);
+    bool is_ptx = memcmp(image, ELFMAG, SELFMAG) != 0;
+    EXPECT(is_ptx ? strstr(image, "\n.target sm_") != NULL : header->e_machine == EM_CUDA);
+    size_t size = is_ptx ? strlen(image) : header->e_shoff;
+    *module = standin_new(sizeof **module + size);
+    **module = (struct CUmod_st){is_ptx, size};
+    memcpy((*module)->image, image, size);
     return 0;
 }
 
 CUresult cuModuleGetFunction(CUfunction *function, CUmodule module, const char *name) {
     ENTER();
-    char section[96];
-    int length = snprintf(section, sizeof section, ".text.%s", name);
+    char mark[96];
+    int length = module->is_ptx ? snprintf(mark, sizeof mark, ".entry %s(", name)
+                                : snprintf(mark, sizeof mark, ".text.%s", name) + 1;
     *function = dlsym(dlopen("libcuda.so.1", RTLD_NOW | RTLD_NOLOAD), name);
-    return *function && memmem(module->image, module->size, section, (size_t)length + 1)
-               ? 0
-               : NOT_FOUND;
+    return *function && memmem(module->image, module->size, mark, (size_t)length) ? 0 : NOT_FOUND;
 }
 
 CUresult cuModuleUnload(CUmodule module) {

@@ -10,7 +10,7 @@
 /* NOLINTBEGIN(bugprone-reserved-identifier): these are CUDA's names. */
 #define KERNEL void
 #define __CUDA_ARCH__ 900
-#define HAS_WARPGROUPS (standin_capability() == 90)
+#define __CUDA_ARCH_FEAT_SM90_ALL
 #define foresee(address) EXPECT(standin_on_device(address, 1))
 #define __device__
 #define __forceinline__ inline
@@ -131,7 +131,7 @@ static struct {
 static void publish_copies(void) {}
 
 static void start_matmul(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
-    EXPECT((uintptr_t)tile % 1024 == 0 && started[THREAD].count < 2);
+    EXPECT(standin_capability() == 90 && (uintptr_t)tile % 1024 == 0 && started[THREAD].count < 2);
     struct warp_matmul *matmul = &started[THREAD].matmuls[started[THREAD].count++];
     *matmul = (struct warp_matmul){.c = c, .tile = tile, .adds = adds};
     memcpy(matmul->a, a, sizeof matmul->a);
@@ -141,7 +141,7 @@ static void finish_matmul(const struct warp_matmul *p) {
     offering own = {0};
     memcpy(own.a, p->a, sizeof own.a);
     const offering *lanes = meet_warp(own) + LANE / 4 * 4;
-    uint swapped = standin_is_wrong("mma");
+    uint swapped = standin_is_wrong("mma") || standin_is_wrong("wgmma");
     for (uint j = 0; j < 8; j++)
         for (uint i = 0; i < 4; i++) {
             uint n = j * 8 + LANE % 4 * 2 + i % 2;

@@ -6,7 +6,8 @@
  *     STANDIN_GPUS      capability:MiB for each, such as 90:4096,75:512
  *     STANDIN_DRIVER    13000
  *     STANDIN_FAIL      function:N[:code] fails its Nth call, and with N+ all from then on
- *     STANDIN_WRONG     mma, thread, shuffle, matmul, epilogue or graph miscomputes; hang hangs
+ *     STANDIN_WRONG     mma, wgmma, thread, shuffle, matmul, batch, epilogue or graph miscomputes;
+ *                       hang hangs
  *     STANDIN_CALLS     a file that gets the name of each call */
 #pragma once
 
