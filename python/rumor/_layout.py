@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from abc import ABC, abstractmethod
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 VALUE_BYTES = 4
 # Weights travel in blocks of 512 that share scales, so tensors of different sizes must not mix.
@@ -41,9 +41,13 @@ def rows_around(shape: Sequence[int], first: int, count: int) -> tuple[slice, sl
 
 
 class Layout:
-    """`ties` are lines for tensors that are others by a second name."""
+    """`ties` are lines for tensors that are others by a second name. `flush` completes the writes
+    that the parts have put off, and makes them forget what they have read."""
 
-    def __init__(self, parts: Sequence[Part], ties: Sequence[str]):
+    def __init__(
+        self, parts: Sequence[Part], ties: Sequence[str], flush: Callable[[], None] = lambda: None
+    ):
+        self.flush = flush
         self.lines = [part.line for part in parts] + list(ties)
         self.written = False  # Set by every write, for whoever wants to know.
         self._parts: list[Part] = []
@@ -84,3 +88,4 @@ class Layout:
             for start in range(0, part.size if part.lossy else 0, len(scratch)):
                 for writing in (False, True):
                     part.copy(start // part.itemsize, scratch[: part.size - start], writing)
+        self.flush()

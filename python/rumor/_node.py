@@ -148,6 +148,8 @@ class Node:
             ):
                 self.leave()
             raise
+        finally:
+            self._layout.flush()
 
     def step(self) -> None:
         """Lets gossip at the weights. `wrap` has the optimizer call this."""

@@ -14,6 +14,7 @@ import torch
 
 from ._layout import Layout, Part, rows_around
 from ._node import Error, Node, logger
+from ._staging import Staging
 
 Finder = Callable[[], torch.Tensor]
 STATISTICS = ("running_mean", "running_var")  # The only buffers known to be means themselves.
@@ -28,8 +29,8 @@ def as_real(tensor: torch.Tensor) -> torch.Tensor:
 class TensorPart(Part):
     """Finds its tensor afresh each time, since modules replace their buffers."""
 
-    def __init__(self, name: str, find: Finder, averaged: bool):
-        self.find = find
+    def __init__(self, name: str, find: Finder, staging: Staging, averaged: bool):
+        self.find, self._staging = find, staging
         tensor = self._tensor()
         self._shape, self._dtype = tensor.shape, tensor.dtype
         dtype = str(find().dtype).removeprefix("torch.")
@@ -58,15 +59,18 @@ class TensorPart(Part):
     def _copy(self, rows: torch.Tensor, first: int, values: memoryview, writing: bool) -> None:
         outside = torch.frombuffer(values, dtype=self._travels_as)
         count = len(values) // self.itemsize
-        in_order, span = rows.is_contiguous(), slice(first, first + count)
-        if not in_order:
+        in_order = rows.is_contiguous()
+        if in_order:
+            piece = self._staging.piece(rows.view(-1), first, count, writing)
+        else:
             around, span = rows_around(rows.shape, first, count)
             rows = rows[around]
-        flat = rows.ravel()  # A copy, unless they are in order.
+            flat = rows.ravel()  # A copy.
+            piece = flat[span]
         if not writing:
-            outside.copy_(self._outward(flat[span]))
+            outside.copy_(self._outward(piece))
             return
-        flat[span].copy_(self._inward(outside))
+        piece.copy_(self._inward(outside))
         if not in_order:
             rows.copy_(flat.view(rows.shape))
 
@@ -81,8 +85,8 @@ class VariancePart(TensorPart):
     """Travels as its square root, so that rounding cannot make a small variance negative, and
     harms it less beside a large one. A root, squared and stored, gives the same root again."""
 
-    def __init__(self, name: str, find: Finder):
-        super().__init__(name, find, averaged=True)
+    def __init__(self, name: str, find: Finder, staging: Staging):
+        super().__init__(name, find, staging, averaged=True)
         self.lossy = True
 
     def _outward(self, values: torch.Tensor) -> torch.Tensor:
@@ -134,7 +138,7 @@ def check(name: str, tensor: torch.Tensor) -> None:
 
 
 def gather(
-    optimizer: torch.optim.Optimizer, model: torch.nn.Module | None
+    optimizer: torch.optim.Optimizer, model: torch.nn.Module | None, staging: Staging
 ) -> tuple[list[TensorPart], list[str]]:
     parts: list[TensorPart] = []
     ties = []
@@ -148,9 +152,9 @@ def gather(
         if tensor.numel() and names.setdefault(place, name) != name:
             ties.append(f"{name} tied to {names[place]}")
         elif key == "running_var":
-            parts.append(VariancePart(name, find))
+            parts.append(VariancePart(name, find, staging))
         else:
-            parts.append(TensorPart(name, find, tensor.requires_grad or key in STATISTICS))
+            parts.append(TensorPart(name, find, staging, tensor.requires_grad or key in STATISTICS))
     return parts, ties
 
 
@@ -165,8 +169,9 @@ class TorchNode(Node):
             model is None or isinstance(model, torch.nn.Module)
         ):
             raise TypeError("wrap takes an optimizer, and then its torch.nn.Module")
-        parts, ties = gather(optimizer, model)
-        layout = Layout(parts, ties)
+        staging = Staging()
+        parts, ties = gather(optimizer, model, staging)
+        layout = Layout(parts, ties, staging.flush)
         if options.get("device") is None and "RUMOR_DEVICE" not in os.environ:
             options = {**options, "device": f"torch {parts[0].find().device}"}
         self._optimizer = optimizer

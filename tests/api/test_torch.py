@@ -1,5 +1,6 @@
 """The wrapper for PyTorch."""
 
+import importlib
 import os
 import subprocess
 import sys
@@ -161,3 +162,37 @@ def test_a_model_that_cannot_be_shared_is_named(rumor, torch):
     model.double()
     with pytest.raises(rumor.Error, match="weight has changed its shape or type"):
         node.finish()
+
+
+def test_tensors_on_a_gpu_cross_in_large_windows(rumor, torch, monkeypatch):
+    """The link to a GPU is stood in for by one that copies within the CPU, and counts."""
+    staging = importlib.import_module("rumor._staging")
+    downloads = []
+
+    class Link:
+        def download(self, values):
+            downloads.append(len(values))
+            return values.clone()
+
+        def upload(self, values, host):
+            values.copy_(host)
+
+    monkeypatch.setattr(staging, "link_to", lambda _: Link())
+    monkeypatch.setattr(staging, "WINDOW_BYTES", 3_000_000)
+    seed = f"127.0.0.1:{reserved_port()}"
+
+    def run(value):
+        model = torch.nn.Sequential(*(torch.nn.Linear(n, 1000) for n in (1000, 7, 7, 7)))
+        optimizer = torch.optim.SGD(model.parameters())
+        with rumor.wrap(optimizer, model, seed=seed, timeout=PATIENCE_S), torch.no_grad():
+            before = [weight.clone() for weight in model.parameters()]
+            for weight in model.parameters():
+                weight += value
+        return [new - old for new, old in zip(model.parameters(), before, strict=True)]
+
+    with ThreadPoolExecutor() as pool:
+        a, b = pool.map(run, (0.01, 0.03))
+    for ours, theirs in zip(a, b, strict=True):
+        assert torch.equal(ours, theirs) and (ours - 0.02).abs().max() < 1e-3
+    of_the_large_tensor = [count for count in downloads if count > 7000]
+    assert sum(of_the_large_tensor) / len(of_the_large_tensor) > 5 * 32768  # A piece's size.
