@@ -84,6 +84,8 @@ def main() -> int:
     args.out.mkdir(parents=True, exist_ok=True)
     if importlib.util.find_spec("nvidia"):  # PyTorch's NVRTC and cuBLASLt will do for us too.
         os.environ.setdefault("VIRTUAL_ENV", sys.prefix)
+    if args.small:  # PyTorch is on the CPU then, and its processes would fight over the cores.
+        os.environ.setdefault("OMP_NUM_THREADS", "1")
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     passed = True
     with (

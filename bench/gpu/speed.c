@@ -24,14 +24,14 @@ static size_t number(const char *text) {
 }
 
 typedef struct {
-    rumor_spec spec;
+    const rumor_transformer *sizes;
     float *noise, *ones;
     rumor_tensor tensor;
 } random_base;
 
 static const rumor_tensor *find(void *context, const char *name) {
     random_base *base = context;
-    const rumor_transformer *t = &base->spec.transformer;
+    const rumor_transformer *t = base->sizes;
     bool is_norm = strstr(name, "norm");
     size_t rows = t->dim, columns = strstr(name, "down_proj") ? t->mlp : t->dim;
     if (strstr(name, "embed_tokens") || strstr(name, "lm_head"))
@@ -47,10 +47,8 @@ static const rumor_tensor *find(void *context, const char *name) {
     return &base->tensor;
 }
 
-static void load_random_base(rumor_learner *learner, const char *model) {
-    random_base base;
-    require(rumor_spec_parse(model, &base.spec, &err));
-    const rumor_transformer *t = &base.spec.transformer;
+static void load_random_base(rumor_learner *learner, const rumor_transformer *t) {
+    random_base base = {.sizes = t};
     size_t largest = rumor_max(t->vocab, t->mlp) * t->dim;
     if (!(base.ones = malloc((t->dim + largest) * sizeof(float))))
         require(rumor_out_of_memory(&err));
@@ -67,7 +65,10 @@ int main(int argc, char **argv) {
         require(rumor_fail(&err, RUMOR_BAD_INPUT, "see the usage at the top of speed.c"));
     rumor_data *data;
     require(rumor_data_open(&(rumor_data_config){.path = argv[2]}, &data, &err));
-    rumor_data_set_language(data, &(rumor_language){.context = number(argv[8])});
+    rumor_spec spec;
+    require(rumor_spec_parse(argv[3], &spec, &err));
+    rumor_data_set_language(
+        data, &(rumor_language){.context = number(argv[8]), .vocabulary = spec.transformer.vocab});
     json_t *schema = rumor_data_schema(data);
     require(rumor_data_bind(data, schema, &err));
     rumor_learner_config config = {.device = argv[1],
@@ -80,7 +81,7 @@ int main(int argc, char **argv) {
     require(rumor_learner_new(&config, &learner, &err));
     rumor_learner_initialize(learner, 1);
     if (config.recipe.lora)
-        load_random_base(learner, config.model);
+        load_random_base(learner, &spec.transformer);
     puts(rumor_learner_details(learner));
     fflush(stdout);
 

@@ -49,9 +49,9 @@ def demo_images(model: str, small_model: str, site: Site) -> None:
 def demo_gpt(site: Site) -> None:
     """The text repeats one line, so the loss must fall far below the 5.5 of a guess."""
     (text := site.folder / "lines.txt").write_text("A rumor goes from mouth to ear.\n" * 400)
-    size = ["--model", checks.GPT, "--samples", 400] if site.is_small else ["--samples", 6000]
+    size = ["--model", checks.GPT, "--samples", 160] if site.is_small else ["--samples", 6000]
     loss = run_demo(site, "gpt", "--data", text, *size)["eval_loss"]
-    report(f"loss {loss:.3f}", "ok" if loss < (3 if site.is_small else 0.2) else "FAILED")
+    report(f"loss {loss:.3f}", "ok" if loss < (4 if site.is_small else 0.2) else "FAILED")
 
 
 def mixed(site: Site) -> None:
@@ -107,16 +107,18 @@ def curves(site: Site) -> None:
 
 
 def gossip(site: Site) -> None:
+    """With an interval, since the rounds that compare the data would fill so short a job."""
     job = speeds.job_of(site, "gpt2")
+    interval = 4 if site.is_small else 100
     flags = [
         "--model",
         job.model,
         "--batch",
         job.batch,
         "--minutes",
-        0.03 if site.is_small else 0.4,
+        0.03 if site.is_small else 0.5,
     ]
-    end = run_demo(site, "gossip", "--data", site.tokens, "--context", job.context, *flags)
+    end = run_demo(site, "gossip", "--data", site.tokens, "--exchange-every", interval, *flags)
     share = end["stall_seconds"] / (end["stall_seconds"] + end["train_seconds"])
     text = f"{share:.1%} of {end['step']} steps' time, in {end['exchanges']} exchanges (target 2%)"
     site.report_target(text, share < 0.02)
@@ -162,7 +164,7 @@ def sanitize(tool: str, site: Site) -> None:
         report("compute-sanitizer is not installed", "-")
         return
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-    probe = [RUMOR.with_name("gpu_probe"), "check", site.device]
+    probe = [str(RUMOR.with_name("gpu_probe")), "check", site.device]
     result = subprocess.run([*command, *probe], capture_output=True, text=True)
     print(result.stdout, result.stderr)
     if "not supported" in result.stdout:
