@@ -21,12 +21,15 @@ from bench.gpu.stages import STAGES
 
 DEADLINE_S = 520
 LEAST_STAGE_S = 5
+COMPILING_S = 60
+# Fast paths to do without, if one hangs or crashes the self-test that every stage begins with.
+SUSPECTS = ["wgmma", "attention", "attention,graphs,fusion,batches"]
 
 
 @contextlib.contextmanager
 def started(command: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Kills all that it has started, too."""
-    with log.open("wb") as file:
+    with log.open("ab") as file:
         process = subprocess.Popen(
             command, stdin=subprocess.DEVNULL, stdout=file, stderr=file, start_new_session=True
         )
@@ -44,20 +47,39 @@ def run_stage(name: str, site: Site, limit_s: float, out: Path) -> list[list[str
     if limit_s < LEAST_STAGE_S:
         return [["FAILED", "no time was left for it"]]
     log, failure = out / f"{name}.log", ""
+    earlier = log.stat().st_size if log.exists() else 0
     with started([sys.executable, "-um", "bench.gpu.stages", name, *site.words()], log) as process:
         try:
             code = process.wait(limit_s)
         except subprocess.TimeoutExpired:
             code, failure = 0, f"stopped after {limit_s:.0f} s"
-    lines = log.read_text(errors="replace").splitlines()
+    lines = log.read_bytes()[earlier:].decode(errors="replace").splitlines()
     rows = [line.split("\t")[1:] for line in lines if line.startswith(RESULT)]
     if code:
-        failure = f"exit code {code}: {' '.join(lines[-1:])[:200]}"
+        last = next(filter(None, reversed(lines)), "")
+        failure = f"exit code {code}: {last[:200]}"
     return [*rows, ["FAILED", f"{failure}; see {log.name}"]] if failure else rows
 
 
+def run_start(site: Site, limit_s: float, out: Path, end: float) -> list[list[str]]:
+    """Leaves RUMOR_GPU_AVOID at the first setting with which the device starts."""
+    given = os.environ.get("RUMOR_GPU_AVOID", "")
+    rows = run_stage("start", site, limit_s, out)
+    for suspects in SUSPECTS:
+        if not rows[-1][1].endswith("start.log"):
+            break
+        os.environ["RUMOR_GPU_AVOID"] = f"{given},{suspects}".strip(",")
+        rows.append(["-", f"going on without {suspects}"])
+        rows += run_stage("start", site, min(limit_s / 3, end - time.monotonic()), out)
+    return rows
+
+
 def parse_arguments() -> argparse.Namespace:
-    parser = argparse.ArgumentParser(prog="bench/gpu/run", description=__doc__)
+    parser = argparse.ArgumentParser(
+        prog="bench/gpu/run",
+        description=__doc__,
+        epilog="bench/gpu/run --bundle FILE.tar.gz packs it for another machine.",
+    )
     add = parser.add_argument
     add("stages", nargs="*", metavar="STAGE", help=f"only these, of: {' '.join(STAGES)}")
     add("--out", type=Path, default=Path("gpu-logs"), metavar="DIR", help="for the logs")
@@ -95,14 +117,23 @@ def main() -> int:
     ):
         site = Site(args.device, Path(folder), args.small)
         write_inputs(site)
-        for name, command in compile_commands(site, names).items():
+        end = began + args.deadline
+        compilers = [
             background.enter_context(started(command, args.out / f"{name}-compile.log"))
+            for name, command in compile_commands(site, names).items()
+        ]
         for name in names:
-            if STAGES[name].is_timed:  # It needs the GPU to itself.
+            while STAGES[name].is_timed and compilers:  # It needs the GPU to itself.
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    compilers.pop().wait(min(COMPILING_S, end - time.monotonic()))
                 background.close()
             start = time.monotonic()
-            limit_s = min(args.limits[name], args.deadline - (start - began))
-            for verdict, text in run_stage(name, site, limit_s, args.out):
+            limit_s = min(args.limits[name], end - start)
+            if name == "start":
+                rows = run_start(site, limit_s, args.out, end)
+            else:
+                rows = run_stage(name, site, limit_s, args.out)
+            for verdict, text in rows:
                 passed &= verdict != "FAILED"
                 for file in (summary, sys.stdout):
                     seconds = time.monotonic() - start

@@ -100,11 +100,15 @@ def our_side(site: Site, job: Job, **env: str) -> Side:
 def compare(name: str, site: Site) -> None:
     """Our own figure comes first, so that a failure of PyTorch's does not cost it."""
     job, ours = job_of(site, name), our_side(site, job_of(site, name))
-    theirs = Side(torch_command(site, job)) if importlib.util.find_spec("torch") else None
     paths, turns = ours.read(), [ours.turn() for _ in range(WARM_UP_TURNS + 1)]
-    rate = job.steps * job.batch * max(job.context, 1) / turns[-1][0]
-    unit = "tokens" if job.context else "samples"
-    report(f"{rate:,.0f} {unit}/s on {paths}; loss {turns[0][1]:.3f}, then {turns[-1][1]:.3f}", "-")
+    items, unit = (
+        job.steps * job.batch * max(job.context, 1),
+        "tokens" if job.context else "samples",
+    )
+    first, last = turns[0][1], turns[-1][1]
+    text = f"{items / turns[-1][0]:,.0f} {unit}/s on {paths}; loss {first:.3f}, then {last:.3f}"
+    report(text, "-" if last < first or site.is_small else "FAILED")
+    theirs = Side(torch_command(site, job)) if importlib.util.find_spec("torch") else None
     how = theirs.read() if theirs else "none: it is not installed"
     if not theirs or how.startswith("none") or (how.startswith("cpu") and not site.is_small):
         report(f"no figure of PyTorch's ({how})", "-")
@@ -112,5 +116,7 @@ def compare(name: str, site: Site) -> None:
     pairs = [(ours.turn()[0], theirs.turn()[0]) for _ in range(WARM_UP_TURNS + TURNS)]
     ratios = [slower / faster for faster, slower in pairs[WARM_UP_TURNS:]]
     ratio, spread = statistics.median(ratios), f"{min(ratios):.2f} to {max(ratios):.2f}"
-    text = f"{ratio:.2f} times PyTorch's speed ({spread}; target {TARGETS[name]}), on {how}"
+    their_rate = items / statistics.median(seconds for _, seconds in pairs[WARM_UP_TURNS:])
+    text = f"{ratio:.2f} times PyTorch's speed ({spread}; target {TARGETS[name]})"
+    text += f", which is {their_rate:,.0f} {unit}/s on {how}"
     site.report_target(text, ratio >= TARGETS[name])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -10,6 +11,7 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import gpu_checks as checks
 from harness import FASHION, RUMOR, Event, clean_environment, reserved_port
@@ -59,15 +61,28 @@ def mixed(site: Site) -> None:
     report("a GPU node and two CPU nodes end with one model")
 
 
+def stream(command: list[str], **env: str) -> tuple[int, list[str]]:
+    """Its output goes to the log as it comes, so that a hang shows where it was."""
+    lines = []
+    pipes: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+    with subprocess.Popen(command, env=os.environ | env, text=True, **pipes) as process:
+        for line in process.stdout or ():
+            print(line, end="")
+            lines.append(line.rstrip())
+    return process.returncode, lines
+
+
+def check_command(site: Site) -> list[str]:
+    return [str(RUMOR.with_name("gpu_probe")), "check", site.device]
+
+
 def operations(site: Site, *size: str, **env: str) -> None:
-    result = site.checked.run("check", site.device, *size, **env)
-    print(result.stdout, result.stderr)
-    rows = [line.split("\t") for line in result.stdout.splitlines()]
-    for row in rows:
-        if row[0] != "ok":
-            report(f"{row[1]} ({row[2]}) differs by {row[3]}", "FAILED")
-    assert result.returncode == 0, result.stderr
-    report(f"{len(rows)} results agree with the CPU's" + "".join(f", {n}={env[n]}" for n in env))
+    code, lines = stream([*check_command(site), *size], **env)
+    for row in (line.split("\t") for line in lines if line.startswith("FAILED")):
+        report(f"{row[1]} ({row[2]}) differs by {row[3]}", "FAILED")
+    agreeing = sum(line.startswith("ok") for line in lines)
+    text = f"{agreeing} results agree with the CPU's" + "".join(f", {n}={env[n]}" for n in env)
+    report(f"{text}, and then exit code {code}" if code else text, "FAILED" if code else "ok")
 
 
 def full_size(site: Site) -> None:
@@ -99,28 +114,28 @@ def whole_model(site: Site) -> None:
 
 def curves(site: Site) -> None:
     for job in ["llama"] if site.is_small else checks.JOBS:
-        checks.check_curve(site.checked, job, 2e-2)
+        try:
+            checks.check_curve(site.checked, job, 2e-2)
+            report(f"{job} follows the CPU")
+        except AssertionError as error:
+            report(" ".join(f"{job}: {error}".split())[:200], "FAILED")
     checks.check_access(site.checked)
     if not site.is_small:
         site.checked.probe("memory", site.device)
-    report("small models follow the CPU, and arrays cross to it and back")
+    report("arrays cross to the CPU and back")
 
 
 def gossip(site: Site) -> None:
     """With an interval, since the rounds that compare the data would fill so short a job."""
     job = speeds.job_of(site, "gpt2")
     interval = 4 if site.is_small else 100
-    flags = [
-        "--model",
-        job.model,
-        "--batch",
-        job.batch,
-        "--minutes",
-        0.03 if site.is_small else 0.5,
-    ]
+    flags = ["--model", job.model, "--batch", job.batch, "--samples", 6 * interval * job.batch]
     end = run_demo(site, "gossip", "--data", site.tokens, "--exchange-every", interval, *flags)
-    share = end["stall_seconds"] / (end["stall_seconds"] + end["train_seconds"])
-    text = f"{share:.1%} of {end['step']} steps' time, in {end['exchanges']} exchanges (target 2%)"
+    assert end["exchanges"] >= 2, "the job was too short to measure"
+    # The two nodes take turns on the GPU, so alone a node's steps would take half as long.
+    share = end["stall_seconds"] / (end["stall_seconds"] + end["train_seconds"] / 2)
+    each = end["stall_seconds"] / end["exchanges"]
+    text = f"{share:.1%} of the time (target 2%): {each:.2f} s an exchange, one in {interval} steps"
     site.report_target(text, share < 0.02)
 
 
@@ -164,13 +179,11 @@ def sanitize(tool: str, site: Site) -> None:
         report("compute-sanitizer is not installed", "-")
         return
     command = ["compute-sanitizer", "--tool", tool, "--error-exitcode", "1"]
-    probe = [str(RUMOR.with_name("gpu_probe")), "check", site.device]
-    result = subprocess.run([*command, *probe], capture_output=True, text=True)
-    print(result.stdout, result.stderr)
-    if "not supported" in result.stdout:
+    code, lines = stream([*command, *check_command(site)])
+    if any("not supported" in line for line in lines):
         report("compute-sanitizer does not work on this machine", "-")
     else:
-        report(result.stdout.splitlines()[-1], "FAILED" if result.returncode else "ok")
+        report(lines[-1], "FAILED" if code else "ok")
 
 
 @dataclass(frozen=True)

@@ -28,8 +28,8 @@ def device_named(name: str) -> torch.device:
 class Gpt(nn.Module):
     def __init__(self, sizes: dict[str, int]) -> None:
         super().__init__()
-        dim = sizes["dim"]
-        self.wte, self.wpe = nn.Embedding(sizes["vocab"], dim), nn.Embedding(sizes["context"], dim)
+        dim, words = sizes["dim"], -(-sizes["vocab"] // 64) * 64  # Padded, as rumor does inside.
+        self.wte, self.wpe = nn.Embedding(words, dim), nn.Embedding(sizes["context"], dim)
         blocks = (Block(dim, sizes["heads"]) for _ in range(sizes["layers"]))
         self.blocks = nn.Sequential(*blocks, nn.LayerNorm(dim))
         for table in (self.wte, self.wpe):
@@ -133,7 +133,11 @@ def main() -> None:
         sizes, dtype = sizes_of(args.model), torch.bfloat16 if fast else torch.float32
         model = AdaptedLlama(sizes, args.lora, dtype) if args.lora else Gpt(sizes)
         batches = sequences(args.data, args.batch, args.context)
-        attention = [fastest_attention(sizes, args.batch)] if fast else attention
+        if fast:  # A later run must choose the same, or what was compiled is of no use to it.
+            choice = args.data.with_name(f"attention-{sizes['dim']}")
+            if not choice.exists():
+                choice.write_text(fastest_attention(sizes, args.batch).name)
+            attention = [getattr(SDPBackend, choice.read_text())]
     else:
         model, shape = (mlp(), (28 * 28,)) if args.model.startswith("mlp") else (cnn(), (1, 28, 28))
         batches = images(args.data, args.batch, shape)

@@ -18,7 +18,7 @@ class Link:
         self._side = torch.cuda.Stream(device)  # type: ignore[no-untyped-call]
 
     def download(self, values: torch.Tensor) -> torch.Tensor:
-        host = torch.empty(values.shape, dtype=values.dtype, pin_memory=True)
+        host = torch.empty(values.shape, dtype=values.dtype, device="cpu", pin_memory=True)
         self._copy(host, values)
         self._side.synchronize()
         return host

@@ -5,7 +5,7 @@
 
 typedef struct {
     unsigned path;
-    size_t head_size, rows; /* Any size if 0; and the rows that a group owns. */
+    unsigned head_size, rows; /* Any size if 0; and the rows that a group owns. */
     rumor_gpu_kernel forward, queries, keys;
 } variant;
 

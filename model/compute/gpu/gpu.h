@@ -141,7 +141,7 @@ void rumor_gpu_unmap(rumor_gpu *gpu);
 
 /* ---- matmul.c, convolution.c, norms.c and attention.c ---- */
 
-void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *given);
+void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *op);
 void rumor_gpu_convolution(rumor_device *device, const rumor_convolution *op);
 void rumor_gpu_convolution_back(rumor_device *device, const rumor_convolution *op);
 void rumor_gpu_sum_rows(rumor_device *device, const rumor_row_sum *op);

@@ -26,6 +26,7 @@ JOBS = {
     "gpt": ("verse.txt", GPT, "muon", 0),
     "llama": ("verse.txt", LLAMA, "adamw", 0),
     "lora": ("verse.txt", GPT, "adamw", 2),
+    "llama-lora": ("verse.txt", LLAMA + ",vocab=301", "adamw", 2),
     "odd": ("verse.txt", LLAMA + ",vocab=301", "muon", 0),
 }
 

@@ -248,6 +248,7 @@ static int access_arrays(char **argv) {
 
 int main(int argc, char **argv) {
     REQUIRE(argc >= 3);
+    setlinebuf(stdout); /* So that a hang shows where it was. */
     rumor_error err;
     if (strcmp(argv[1], "accepts") == 0)
         return accepts(strtoull(argv[2], NULL, 10));

@@ -35,7 +35,7 @@ def test_every_operation_matches_the_cpu(cuda):
     assert any("bf16" in shape for _, _, shape, *_ in check_operations(cuda))
 
 
-@pytest.mark.parametrize("job", ["gpt", "llama", "lora", "odd"])
+@pytest.mark.parametrize("job", ["gpt", "llama", "lora", "llama-lora", "odd"])
 def test_training_in_bf16_follows_the_cpu(cuda, job):
     check_curve(cuda, job, 1e-2, steps=8)
 

@@ -42,3 +42,11 @@ def test_a_deadline_ends_the_run_whatever_hangs(cuda, tmp_path):
     command = [ROOT / "bench/gpu/run", "--small", "--out", tmp_path, "--deadline", "8"]
     result = subprocess.run(command, env=clean_environment(env), capture_output=True, text=True)
     assert result.returncode == 1 and "no time was left" in result.stdout.splitlines()[-1]
+
+
+def test_later_stages_do_without_a_path_that_crashes_the_self_test(cuda, tmp_path):
+    env = {**cuda.env, "RUMOR_BUILD": str(RUMOR.parent), "STANDIN_WRONG": "trap"}
+    command = [ROOT / "bench/gpu/run", "--small", "--out", tmp_path, "start", "kernels"]
+    result = subprocess.run(command, env=clean_environment(env), capture_output=True, text=True)
+    assert result.stdout.count("FAILED") == 1 and "going on without wgmma" in result.stdout
+    assert "attention, graphs" in result.stdout and "of a step" in result.stdout

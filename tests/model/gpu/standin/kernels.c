@@ -128,7 +128,9 @@ static struct {
     } matmuls[2];
 } started[RUMOR_GROUP];
 
-static void publish_copies(void) {}
+static void publish_copies(void) {
+    EXPECT(!standin_is_wrong("trap"));
+}
 
 static void start_matmul(float (*c)[4], uint (*a)[4], const ushort *tile, bool adds) {
     EXPECT(standin_capability() == 90 && (uintptr_t)tile % 1024 == 0 && started[THREAD].count < 2);

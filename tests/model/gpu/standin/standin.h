@@ -7,7 +7,7 @@
  *     STANDIN_DRIVER    13000
  *     STANDIN_FAIL      function:N[:code] fails its Nth call, and with N+ all from then on
  *     STANDIN_WRONG     mma, wgmma, thread, shuffle, matmul, batch, epilogue or graph miscomputes;
- *                       hang hangs
+ *                       hang hangs; trap aborts at the first wgmma
  *     STANDIN_CALLS     a file that gets the name of each call */
 #pragma once
 
