@@ -99,7 +99,9 @@ static void read_gpt2(reader *r) {
 /* Version 4 of transformers has rope_theta beside rope_scaling, and 5 has all in rope_parameters.
  */
 static void read_rope(reader *r) {
-    const char *key = setting(r->json, "rope_scaling") ? "rope_scaling" : "rope_parameters";
+    const json_t *scaling = setting(r->json, "rope_scaling");
+    bool is_empty = !scaling || (json_is_object(scaling) && !json_object_size(scaling));
+    const char *key = is_empty ? "rope_parameters" : "rope_scaling";
     const json_t *rope = setting(r->json, key);
     if (rope && !json_is_object(rope))
         refuse(r, key, rope, "an object");

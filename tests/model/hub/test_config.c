@@ -48,6 +48,10 @@ Test(hub_config, rope_is_read_as_versions_4_and_5_write_it) {
         ",'rope_parameters':{'rope_type':'llama3','rope_theta':500000,"
         "'factor':8,'low_freq_factor':1,'high_freq_factor':4,'original_max_position_embeddings':"
         "64}",
+        "'model_type':'llama','rope_scaling':{}," LLAMA
+        ",'rope_parameters':{'rope_type':'llama3','rope_theta':500000,"
+        "'factor':8,'low_freq_factor':1,'high_freq_factor':4,'original_max_position_embeddings':"
+        "64}",
     };
     for (size_t i = 0; i < RUMOR_COUNT(forms); i++) {
         rumor_transformer t = sizes_of(forms[i]);
