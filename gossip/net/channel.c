@@ -1,6 +1,7 @@
 #include "gossip/net/channel.h"
 
 #include <stdlib.h>
+#include <unistd.h>
 
 struct rumor_channel {
     uv_poll_t poll;
@@ -78,7 +79,7 @@ static void on_readable(uv_poll_t *poll, int status, int events) {
 }
 
 bool rumor_pump_open(rumor_pump *pump, uv_loop_t *loop) {
-    *pump = (rumor_pump){.loop = loop, .context = zmq_ctx_new()};
+    *pump = (rumor_pump){.loop = loop, .context = zmq_ctx_new(), .listening = -1};
     uv_idle_init(loop, &pump->idle);
     pump->idle.data = pump;
     return pump->context != NULL;
@@ -91,6 +92,11 @@ void rumor_pump_close(rumor_pump *pump) {
 void rumor_pump_finish(rumor_pump *pump) {
     while (pump->context && zmq_ctx_term(pump->context) && errno == EINTR)
         continue;
+    /* A forked child, such as a DataLoader's worker, would keep the port if it were only closed. */
+    if (pump->context && pump->listening >= 0) {
+        shutdown(pump->listening, SHUT_RDWR);
+        close(pump->listening);
+    }
 }
 
 void *rumor_channel_socket(rumor_channel *channel) {

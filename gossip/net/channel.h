@@ -18,6 +18,7 @@ typedef struct {
     void *context; /* ZeroMQ's. */
     uv_idle_t idle;
     rumor_channel *marked;
+    int listening; /* Our own copy of the listening socket, or -1. */
 } rumor_pump;
 
 bool rumor_pump_open(rumor_pump *pump, uv_loop_t *loop);

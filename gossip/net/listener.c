@@ -1,5 +1,6 @@
 #include "gossip/net/listener.h"
 
+#include <fcntl.h>
 #include <sodium.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -98,7 +99,9 @@ static void on_monitor_event(void *context, zmq_msg_t *parts, size_t count) {
     int32_t value;
     memcpy(&event, zmq_msg_data(parts), sizeof event);
     memcpy(&value, (const char *)zmq_msg_data(parts) + sizeof event, sizeof value);
-    if (event == ZMQ_EVENT_ACCEPTED) {
+    if (event == ZMQ_EVENT_LISTENING) {
+        listener->transport->pump.listening = fcntl(value, F_DUPFD_CLOEXEC, 0);
+    } else if (event == ZMQ_EVENT_ACCEPTED) {
         on_accepted(listener, value);
     } else if (event == ZMQ_EVENT_DISCONNECTED) {
         stranger *entry = find_stranger(listener, value);
@@ -158,7 +161,7 @@ void rumor_listener_send(rumor_listener *listener, uint64_t caller, rumor_span f
                        2);
 }
 
-/* The zap_handler comes first, or the port would be open to all for a moment. */
+/* The ZAP handler comes first, or the port would be open to all for a moment. */
 static bool open_sockets(rumor_listener *listener) {
     static const char monitor_endpoint[] = "inproc://listener-monitor";
     rumor_pump *pump = &listener->transport->pump;
@@ -172,7 +175,7 @@ static bool open_sockets(rumor_listener *listener) {
     return !zmq_bind(rumor_channel_socket(listener->zap_handler), "inproc://zeromq.zap.01") &&
            !zmq_setsockopt(router, ZMQ_ZAP_DOMAIN, "rumor", strlen("rumor")) &&
            !zmq_socket_monitor(router, monitor_endpoint,
-                               ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED |
+                               ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED |
                                    ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
                                    ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) &&
            !zmq_connect(rumor_channel_socket(listener->monitor), monitor_endpoint);

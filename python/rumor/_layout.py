@@ -49,7 +49,7 @@ class Layout:
     ):
         self.flush = flush
         self.lines = [part.line for part in parts] + list(ties)
-        self.written = False  # Set by every write, for whoever wants to know.
+        self.written = self.gradients_written = False  # Set by writes, and cleared by others.
         self._parts: list[Part] = []
         self._starts = [0]
         self._append([part for part in parts if part.averaged], BLOCK_BYTES)
@@ -67,7 +67,8 @@ class Layout:
 
     def access(self, offset: int, values: memoryview, writing: int, of_gradients: int = 0) -> None:
         """librumor's callback. The gaps between tensors read as zeros."""
-        self.written |= bool(writing)
+        self.written |= bool(writing and not of_gradients)
+        self.gradients_written |= bool(writing and of_gradients)
         end = offset + len(values)
         index = bisect_right(self._starts, offset) - 1
         while (start := self._starts[index]) < end:

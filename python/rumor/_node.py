@@ -115,13 +115,16 @@ class Node:
     def __init__(self, arrays: Arrays, **options: Unpack[Options]):
         from ._numpy import lay_out
 
-        self._join(lay_out(arrays), options)
+        self._prepare(lay_out(arrays), options)
+        self._join()
 
-    def _join(self, layout: Layout, options: Mapping[str, object], gradients: bool = False) -> None:
+    def _prepare(
+        self, layout: Layout, options: Mapping[str, object], gradients: bool = False
+    ) -> None:
         self._layout = layout
         self._handle = Handle(layout.weights, layout.fixed, gradients)
         self._last_figures: Figures | None = None
-        self._finished = False
+        self._finished, self.address = False, ""
         # Also at exit, so that the others need not wait to find this process dead.
         self._drop_handle = weakref.finalize(self, self._handle.leave)
         for option, value in options.items():
@@ -129,6 +132,8 @@ class Node:
                 self._handle.set(option.replace("_", "-"), option_text(option, value))
         for line in layout.lines:
             self._handle.describe(line)
+
+    def _join(self) -> None:
         warn_of_idle_node()
         self._call(self._handle.join)
         self.address = self._handle.address()

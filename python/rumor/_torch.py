@@ -14,11 +14,15 @@ import torch
 
 from ._layout import Layout, Part, rows_around
 from ._node import Error, Node, logger
+from ._ranks import Changed, Ranks
+from ._stacks import plain_model, plain_optimizer, replicator_of
 from ._staging import Staging
 
 Finder = Callable[[], torch.Tensor]
 STATISTICS = ("running_mean", "running_var")  # The only buffers known to be means themselves.
 CHECK_FROZEN_EVERY = 100
+# torch.compile would otherwise compile a hook anew at each step.
+uncompiled: Callable[[Callable[..., None]], Callable[..., None]] = torch.compiler.disable
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -158,50 +162,89 @@ def gather(
     return parts, ties
 
 
+def drop_diverged_state(optimizer: torch.optim.Optimizer) -> None:
+    """Moments that are not finite would spoil the weights that have just replaced the bad."""
+    for parameter, entries in list(optimizer.state.items()):
+        tensors = (entry for entry in entries.values() if isinstance(entry, torch.Tensor))
+        if not all(tensor.isfinite().all() for tensor in tensors if not tensor.is_sparse):
+            del optimizer.state[parameter]
+
+
 class TorchNode(Node):
-    def __init__(
-        self,
-        optimizer: torch.optim.Optimizer,
-        model: torch.nn.Module | None,
-        options: Mapping[str, object],
-    ):
-        if not isinstance(optimizer, torch.optim.Optimizer) or not (
-            model is None or isinstance(model, torch.nn.Module)
-        ):
-            raise TypeError("wrap takes an optimizer, and then its torch.nn.Module")
-        staging = Staging()
-        parts, ties = gather(optimizer, model, staging)
-        layout = Layout(parts, ties, staging.flush)
-        if options.get("device") is None and "RUMOR_DEVICE" not in os.environ:
-            options = {**options, "device": f"torch {parts[0].find().device}"}
-        self._optimizer = optimizer
-        self._frozen = [part for part in parts if not part.averaged]
-        self._check_frozen_at = 0.0
+    """Under DistributedDataParallel only the first rank's is a member. The others never join."""
+
+    def __init__(self, optimizer: object, model: object, options: Mapping[str, object]):
+        self._optimizer = plain_optimizer(optimizer)
+        self._ranks: Ranks | None = None
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
-        self._join(layout, options, gradients=True)
-        self._copies = self._handle.get("copies")
+        self._has_stepped, self._check_frozen_at, self._copies = False, 0.0, 0.0
+        ddp, staging = replicator_of(self._optimizer), Staging()
+        self._parts, ties = gather(self._optimizer, plain_model(model), staging)
+        self._frozen = [part for part in self._parts if not part.averaged]
+        layout = Layout(self._parts, ties, staging.flush)
+        if options.get("device") is None and "RUMOR_DEVICE" not in os.environ:
+            options = {**options, "device": f"torch {self._parts[0].find().device}"}
+        if ddp:
+            timeout = options.get("timeout")
+            self._ranks = Ranks(ddp, timeout if isinstance(timeout, (int, float)) else None)
+        self._prepare(layout, options, gradients=True)
+        self._together(self._join, Changed.EVERYTHING)
         self._hooks = [
-            optimizer.register_step_pre_hook(self._before_step),
-            optimizer.register_step_post_hook(self._after_step),
+            self._optimizer.register_step_pre_hook(uncompiled(self._before_step)),
+            self._optimizer.register_step_post_hook(uncompiled(self._after_step)),
         ]
 
+    def _together(self, call: Callable[[], None], changed: Changed = Changed.NOTHING) -> None:
+        """Makes a call on the rank that gossips, and brings every rank up to date with it."""
+        if not self._ranks or self._ranks.is_first:
+            try:
+                call()
+            except Exception:
+                if self._ranks:
+                    self._ranks.agree(Changed.FAILED)
+                raise
+            changed |= self._take_changes()
+        if self._ranks:
+            changed = self._follow(self._ranks, self._ranks.agree(changed))
+        if changed & Changed.EVERYTHING:
+            drop_diverged_state(self._optimizer)
+
+    def _take_changes(self) -> Changed:
+        layout = self._layout
+        changed = Changed.GRADIENTS if layout.gradients_written else Changed.NOTHING
+        if layout.written:
+            figures, copies = self.figures, self._copies
+            changed |= Changed.WEIGHTS if figures.copies == copies else Changed.EVERYTHING
+            self._copies = figures.copies
+            if figures.steps >= self._check_frozen_at:
+                self._check_frozen_at = figures.steps + CHECK_FROZEN_EVERY
+                self._warn_of_thawed()
+        layout.written = layout.gradients_written = False
+        return changed
+
+    def _follow(self, ranks: Ranks, changed: Changed) -> Changed:
+        if changed & Changed.FAILED:
+            self.leave()
+            raise Error("the node has failed; the first rank has the cause")
+        if changed & (Changed.WEIGHTS | Changed.EVERYTHING):
+            everything = changed & Changed.EVERYTHING
+            ranks.share(part.find() for part in self._parts if part.averaged or everything)
+        if changed & Changed.GRADIENTS:
+            ranks.share_gradients([p.find() for p in self._parts if p.find().requires_grad])
+        return changed
+
     def _before_step(self, *_: object) -> None:
-        self._call(self._handle.average_gradients)
+        if not self._has_stepped and not self._ranks and replicator_of(self._optimizer):
+            self.leave()
+            raise Error("DistributedDataParallel was applied after wrap; call wrap after it")
+        self._has_stepped = True
+        self._together(lambda: self._call(self._handle.average_gradients))
 
     def _after_step(self, *_: object) -> None:
-        self._call(self._handle.step)
-        if self._layout.written:
-            self._layout.written = False
-            self._after_gossip()
+        self.step()
 
-    def _after_gossip(self) -> None:
-        steps, copies = self._handle.get("steps"), self._handle.get("copies")
-        if steps >= self._check_frozen_at:
-            self._check_frozen_at = steps + CHECK_FROZEN_EVERY
-            self._warn_of_thawed()
-        if copies != self._copies:
-            self._copies = copies
-            self._drop_diverged_state()
+    def step(self) -> None:
+        self._together(super().step)
 
     def _warn_of_thawed(self) -> None:
         for part in self._frozen:
@@ -212,17 +255,12 @@ class TorchNode(Node):
                 self._frozen = []
                 return
 
-    def _drop_diverged_state(self) -> None:
-        """Moments that are not finite would spoil the weights that have just replaced the bad."""
-        state = self._optimizer.state
-        for parameter, entries in list(state.items()):
-            tensors = (entry for entry in entries.values() if isinstance(entry, torch.Tensor))
-            if not all(tensor.isfinite().all() for tensor in tensors if not tensor.is_sparse):
-                del state[parameter]
-
     def finish(self) -> None:
-        self._warn_of_thawed()
-        super().finish()
+        if not self._finished:
+            self._warn_of_thawed()
+            self._together(super().finish, Changed.EVERYTHING)
+            self._finished = True
+            self.leave()
 
     def leave(self) -> None:
         for hook in self._hooks:
