@@ -88,18 +88,28 @@ def test_data_parallel_joins_a_plain_model(rumor, torch):
 
 
 def test_a_compiled_step_leaves_the_hooks_uncompiled(rumor, torch):
-    from torch._dynamo.eval_frame import _debug_get_cache_entry_list as compilations_of
+    """Gossip calls back into Python only when there is a peer, and only after some steps."""
+    from torch._dynamo.utils import counters
 
-    model = torch.nn.Linear(2, 1)
-    optimizer = torch.optim.SGD(model.parameters())
-    step = torch.compile(lambda: optimizer.step(), backend="eager")
-    with rumor.wrap(optimizer, model, **ALONE) as node:
-        for _ in range(6):
-            model(torch.ones(2)).sum().backward()
-            step()
-    methods = [*vars(type(node)).values(), *vars(rumor.Node).values()]
-    compiled = [m for m in methods if hasattr(m, "__code__") and compilations_of(m.__code__)]
-    assert node.figures.steps == 6 and not compiled
+    seed = f"127.0.0.1:{reserved_port()}"
+
+    def run(around):
+        model = torch.nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(model.parameters())
+        step, compiled = around(lambda: optimizer.step()), []
+        with rumor.wrap(optimizer, model, seed=seed, timeout=PATIENCE_S) as node:
+            for _ in range(60):
+                optimizer.zero_grad()
+                model(torch.randn(2)).square().sum().backward()
+                step()
+                compiled.append(counters["frames"]["total"])
+        return node.figures.exchanges, compiled
+
+    with ThreadPoolExecutor() as pool:
+        other = pool.submit(run, lambda step: step)
+        exchanges, compiled = run(torch.compile(backend="eager"))
+        other.result()
+    assert exchanges > 1 and compiled[0] == compiled[-1]
 
 
 def test_a_forked_worker_does_not_keep_the_port(rumor, torch):
