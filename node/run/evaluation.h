@@ -9,4 +9,4 @@ uint64_t rumor_evaluation_samples(const rumor_node *node);
 bool rumor_evaluation_is_due(const rumor_node *node, bool is_training);
 void rumor_evaluate(rumor_node *node);                             /* Into the node's figures. */
 void rumor_evaluation_report(rumor_node *node);                    /* Logs those. */
-double rumor_evaluation_score(void *node, const rumor_task *task); /* For gossip's store. */
+double rumor_evaluation_score(void *context, const rumor_task *task); /* With the node. */
