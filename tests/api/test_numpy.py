@@ -15,11 +15,6 @@ from harness import rumor as command
 pytestmark = pytest.mark.no_asan
 
 
-@pytest.fixture
-def rumor():
-    return built_package.load()
-
-
 def arrays(value):
     return {
         "large": np.full((300, 200), 1000 * value, np.float32, order="F"),

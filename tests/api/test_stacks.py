@@ -14,18 +14,6 @@ pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("torch_wrapper")]
 ALONE = {"listen": "127.0.0.1:0", "wait_for": 1}
 
 
-@pytest.fixture
-def rumor():
-    return built_package.load()
-
-
-@pytest.fixture
-def torch():
-    import torch
-
-    return torch
-
-
 def run_ranks(torch, folder, case, sites):
     env = {"PYTHONPATH": str(built_package.FOLDER), "GLOO_SOCKET_IFNAME": "lo"}
     script, seed = Path(__file__).with_name("torch_ranks.py"), f"127.0.0.1:{reserved_port()}"

@@ -17,18 +17,6 @@ pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("torch_wrapper")]
 ALONE = {"listen": "127.0.0.1:0", "wait_for": 1}
 
 
-@pytest.fixture
-def rumor():
-    return built_package.load()
-
-
-@pytest.fixture
-def torch():
-    import torch
-
-    return torch
-
-
 def bits(tensor):
     import torch
 
