@@ -4,18 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/resource.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "gossip/rumor.h"
 
 enum { COUNT = 124439808, MOVED_EACH_STEP = COUNT / 256 };
-
-static double seconds_now(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + 1e-9 * (double)now.tv_nsec;
-}
 
 static double peak_bytes(void) {
     struct rusage usage;
@@ -42,15 +36,15 @@ static totals run_for(rumor *node, float *weights, double step_s, double seconds
     totals t = {.steps = -rumor_get(node, "steps"),
                 .exchanges = -rumor_get(node, "exchanges"),
                 .bytes = -rumor_get(node, "bytes_sent") - rumor_get(node, "bytes_received")};
-    for (double began = seconds_now(); t.seconds < seconds; t.seconds = seconds_now() - began) {
+    for (double began = rumor_seconds(); t.seconds < seconds; t.seconds = rumor_seconds() - began) {
         for (size_t i = rumor_random_below(rng, COUNT / MOVED_EACH_STEP); i < COUNT;
              i += COUNT / MOVED_EACH_STEP)
             weights[i] += 0.01F * noise(rng);
         nanosleep(&(struct timespec){(time_t)step_s, (long)(1e9 * step_s) % 1000000000}, NULL);
-        t.in_gossip_s -= seconds_now();
+        t.in_gossip_s -= rumor_seconds();
         if (rumor_step(node) != RUMOR_SUCCESS)
             break;
-        t.in_gossip_s += seconds_now();
+        t.in_gossip_s += rumor_seconds();
     }
     t.steps += rumor_get(node, "steps");
     t.exchanges += rumor_get(node, "exchanges");
@@ -62,7 +56,7 @@ int main(int argc, char **argv) {
     float *weights = argc == 3 ? malloc(COUNT * sizeof *weights) : NULL;
     if (!weights)
         return EXIT_FAILURE;
-    rumor_random rng = {(uint64_t)(1e9 * seconds_now())};
+    rumor_random rng = {(uint64_t)(1e9 * rumor_seconds())};
     for (size_t i = 0; i < COUNT; i++)
         weights[i] = 0.1F * noise(&rng);
     double before = peak_bytes(), step_s = strtod(argv[1], NULL), seconds = strtod(argv[2], NULL);
@@ -73,9 +67,9 @@ int main(int argc, char **argv) {
     rumor_join(node);
     run_for(node, weights, step_s, seconds / 2, &rng);
     totals t = run_for(node, weights, step_s, seconds / 2, &rng);
-    double settle_s = -seconds_now();
+    double settle_s = -rumor_seconds();
     rumor_code code = rumor_settle(node);
-    settle_s += seconds_now();
+    settle_s += rumor_seconds();
     if (code == RUMOR_SUCCESS)
         printf("%.2f Gbit/s, an exchange in %.1f steps, %.1f%% of the time in rumor_step, settled "
                "in %.0f s, %.2f models of memory added\n",

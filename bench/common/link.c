@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "timing.h"
+#include "../../base/clock.h" /* Relative, since this file is compiled by itself. */
 
 enum { MOST_HOSTS = 16, MTU = 1500, SLOTS = 8192, IPV4_HEADER = 20, TICK_MS = 1 };
 static const double LONGEST_WAIT_S = 0.1;
@@ -78,7 +78,7 @@ int main(int argc, char **argv) {
     watched[hosts] = (struct pollfd){.fd = STDIN_FILENO, .events = POLLIN};
 
     while (poll(watched, hosts + 1, TICK_MS) >= 0 && !watched[hosts].revents) {
-        double now_s = seconds_now();
+        double now_s = rumor_seconds();
         for (size_t i = 0; i < hosts; i++) {
             if (watched[i].revents)
                 receive(watched[i].fd, &up[i], hosts, now_s);

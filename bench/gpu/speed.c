@@ -4,9 +4,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "base/util.h"
-#include "bench/common/timing.h"
 #include "model/families/spec.h"
 #include "model/learner/learner.h"
 
@@ -87,13 +87,13 @@ int main(int argc, char **argv) {
 
     rumor_cursor cursor = {.random_seed = 1};
     for (char line[16]; fgets(line, sizeof line, stdin);) {
-        double start = seconds_now(), loss = 0;
+        double start = rumor_seconds(), loss = 0;
         for (size_t i = number(argv[7]); i > 0; i--) { /* In two halves, as a node does. */
             loss = rumor_learner_gradient(learner, data, &cursor, config.batch);
             rumor_learner_update(learner, 3e-4F);
         }
         require(rumor_learner_check(learner, &err));
-        printf("%.6f %.9g\n", seconds_now() - start, loss);
+        printf("%.6f %.9g\n", rumor_seconds() - start, loss);
         fflush(stdout);
     }
     rumor_learner_free(learner);

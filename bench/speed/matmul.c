@@ -4,9 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "base/util.h"
-#include "bench/common/timing.h"
 #include "model/compute/cpu/blis_matmul.h"
 
 enum { LONGEST_SIDE = 2048, ROUNDS = 7, FLOPS_PER_TIMING = 200 * 1000 * 1000 };
@@ -27,14 +27,14 @@ static _Alignas(64) float a[LONGEST_SIDE * LONGEST_SIDE], b[LONGEST_SIDE * LONGE
 /* `kernels` is NULL for BLIS. */
 static double gflops(const rumor_kernels *kernels, const rumor_matmul_block *matmul) {
     size_t flops = 2 * matmul->m * matmul->n * matmul->k, done = 0;
-    double start = seconds_now();
+    double start = rumor_seconds();
     for (; done < FLOPS_PER_TIMING; done += flops) {
         if (kernels)
             kernels->matmul(matmul, pack);
         else
             rumor_blis_matmul(matmul);
     }
-    return (double)done / (seconds_now() - start) / 1e9;
+    return (double)done / (rumor_seconds() - start) / 1e9;
 }
 
 static void compare(size_t m, size_t n, size_t k, bool a_transposed, bool b_transposed) {

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "bench/common/timing.h"
+#include "base/clock.h"
 
 #if defined(__AVX512F__)
 enum { LANES = 16, CHAINS = 24 };
@@ -24,7 +24,7 @@ typedef float vector __attribute__((vector_size(LANES * sizeof(float))));
 static volatile vector source, sink;
 
 static double gflops(void) {
-    double start = seconds_now();
+    double start = rumor_seconds();
     vector sums[CHAINS], scale = source, shift = source;
 #pragma GCC unroll 32
     for (int i = 0; i < CHAINS; i++)
@@ -37,7 +37,7 @@ static double gflops(void) {
 #pragma GCC unroll 32
     for (int i = 0; i < CHAINS; i++)
         sink = sums[i];
-    return 2.0 * LANES * CHAINS * TURNS / (seconds_now() - start) / 1e9;
+    return 2.0 * LANES * CHAINS * TURNS / (rumor_seconds() - start) / 1e9;
 }
 
 int main(void) {

@@ -3,7 +3,7 @@
  * last loss. MODEL may be the absolute path of a Hugging Face folder. */
 #include <stdlib.h>
 
-#include "bench/common/timing.h"
+#include "base/clock.h"
 #include "model/hub/config.h"
 #include "model/hub/weights.h"
 
@@ -59,10 +59,10 @@ int main(int argc, char **argv) {
 
     rumor_cursor cursor = {.random_seed = 1};
     for (char line[16]; fgets(line, sizeof line, stdin);) {
-        double start = seconds_now(), loss = 0;
+        double start = rumor_seconds(), loss = 0;
         for (size_t i = number(argv[4]); i > 0; i--)
             loss = rumor_learner_step(learner, data, &cursor, config.batch, strtof(argv[8], NULL));
-        printf("%.6f %.4f\n", seconds_now() - start, loss);
+        printf("%.6f %.4f\n", rumor_seconds() - start, loss);
         fflush(stdout);
     }
     rumor_learner_free(learner);

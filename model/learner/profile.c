@@ -1,8 +1,8 @@
 #include "model/learner/profile.h"
 
 #include <math.h>
-#include <time.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 
 enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 50 };
@@ -15,10 +15,8 @@ typedef struct {
 /* Returns the seconds since the last call, once the device has caught up. */
 static double lap(stopwatch *watch) {
     rumor_device_view(watch->network->device, watch->network->losses, 1);
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
     double before_s = watch->last_s;
-    watch->last_s = (double)now.tv_sec + (double)now.tv_nsec / 1e9;
+    watch->last_s = rumor_seconds();
     return watch->last_s - before_s;
 }
 

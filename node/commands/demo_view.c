@@ -5,9 +5,9 @@
 #include <string.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/util.h"
 #include "gossip/net/visit.h"
-#include "node/system/clock.h"
 #include "node/watch/overview.h"
 #include "node/watch/status_table.h"
 

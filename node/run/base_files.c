@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/text.h"
-#include "node/system/clock.h"
 
 enum { SPEAK_EVERY_S = 2 };
 

@@ -2,9 +2,9 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "base/util.h"
 #include "node/run/monitor.h"
-#include "node/system/clock.h"
 
 enum {
     /* A score is logged at every tenth of the job, and at least once a minute unless that would

@@ -6,8 +6,8 @@
 #include <stdatomic.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "base/util.h"
-#include "node/system/clock.h"
 #include "node/system/worker.h"
 #include "node/watch/dashboard.h"
 #include "node/watch/tensorboard.h"

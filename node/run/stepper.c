@@ -2,8 +2,8 @@
 
 #include <math.h>
 
+#include "base/clock.h"
 #include "node/run/evaluation.h"
-#include "node/system/clock.h"
 #include "node/system/files.h"
 
 enum {

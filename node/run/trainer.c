@@ -4,11 +4,11 @@
 #include <math.h>
 #include <stdlib.h>
 
+#include "base/clock.h"
 #include "node/run/evaluation.h"
 #include "node/run/monitor.h"
 #include "node/run/result.h"
 #include "node/run/stepper.h"
-#include "node/system/clock.h"
 
 enum { IDLE_MS = 250 };
 

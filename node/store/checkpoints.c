@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "node/system/clock.h"
+#include "base/clock.h"
 #include "node/system/files.h"
 #include "node/system/worker.h"
 

@@ -4,7 +4,7 @@
 #include <string.h>
 #include <uv.h>
 
-#include "node/system/clock.h"
+#include "base/clock.h"
 #include "node/system/log.h"
 #include "node/watch/history.h"
 #include "node/watch/http.h"

@@ -13,9 +13,9 @@
 #include <string.h>
 #include <time.h>
 
+#include "base/clock.h"
 #include "base/random.h"
 #include "model/learner/learner.h"
-#include "node/system/clock.h"
 
 /* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names. */
 float __real_rumor_learner_gradient(rumor_learner *learner, const rumor_data *data,

@@ -1,13 +1,6 @@
 /* The time of each kernel. The host's clock is used, so each includes a launch and a wait. */
-#include <time.h>
-
+#include "base/clock.h"
 #include "model/compute/gpu/gpu.h"
-
-static double now_us(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return 1e6 * (double)now.tv_sec + 1e-3 * (double)now.tv_nsec;
-}
 
 static rumor_status run(rumor_gpu *gpu, rumor_submission part, rumor_error *err) {
     part.slot = gpu->submission.slot;
@@ -27,9 +20,9 @@ rumor_status rumor_gpu_send_timed(rumor_gpu *gpu, rumor_error *err) {
     const rumor_submission *whole = &gpu->submission;
     RUMOR_TRY(run(gpu, (rumor_submission){.upload_bytes = whole->upload_bytes}, err));
     for (size_t i = 0; i < whole->count; i++) {
-        double began_us = now_us();
+        double began_s = rumor_seconds();
         RUMOR_TRY(run(gpu, (rumor_submission){.count = 1, .commands = &whole->commands[i]}, err));
-        note(gpu->timings, &whole->commands[i], now_us() - began_us);
+        note(gpu->timings, &whole->commands[i], 1e6 * (rumor_seconds() - began_s));
     }
     rumor_submission last = {.slot = whole->slot, .download_bytes = whole->download_bytes};
     return gpu->driver->send(gpu->link, &last, err);
