@@ -3,8 +3,9 @@ find_path(BLIS_INCLUDE_DIR blis.h PATH_SUFFIXES blis REQUIRED)
 find_library(BLIS_LIBRARY blis REQUIRED)
 
 add_library(rumor_model STATIC
-    compute/cpu/backend.c compute/cpu/blis_matmul.c compute/cpu/context.c compute/cpu/cpus.c
-    compute/cpu/isa.c compute/cpu/pool.c
+    compute/precision.c
+    compute/cpu/backend.c compute/cpu/blis_matmul.c compute/cpu/context.c compute/cpu/isa.c
+    compute/cpu/limits.c compute/cpu/pool.c
     compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
     compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
     compute/gpu/matmul.c compute/gpu/memory.c compute/gpu/norms.c compute/gpu/queue.c
@@ -21,16 +22,26 @@ add_library(rumor_model STATIC
     data/image/image_loader.c
     data/table/columns.c data/table/csv.c data/table/csv_scan.c data/table/survey.c
     data/table/table_loader.c
-    data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/text_source.c
-    data/text/token_file.c data/text/token_stream.c data/text/tokenizer.c
-    data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/splitter.c data/text/bpe/tokens.c
-    data/text/bpe/vocabulary.c
-    families/architectures.c families/network.c families/spec.c
-    hub/config.c hub/export.c hub/folder.c hub/weights.c
-    layers/attention.c layers/convolution.c layers/dense.c layers/graph.c layers/norm.c
-    layers/pointwise.c layers/position.c
-    learner/defaults.c learner/evaluation.c learner/feeder.c learner/learner.c learner/pipeline.c
-    learner/profile.c learner/safetensors.c learner/state.c
+    data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/json_records.c
+    data/text/text_source.c data/text/token_file.c data/text/token_stream.c data/text/tokenizer.c
+    data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/normalizer.c data/text/bpe/splitter.c
+    data/text/bpe/tokens.c data/text/bpe/vocabulary.c
+    data/text/chat/chats.c data/text/chat/division.c data/text/chat/records.c
+    data/text/chat/template.c
+    data/text/jinja/builtins.c data/text/jinja/render.c data/text/jinja/syntax.c
+    data/text/jinja/values.c
+    families/classifiers.c families/gpt.c families/llama.c families/loss.c families/network.c
+    families/spec.c families/transformer.c
+    hub/chat.c hub/config.c hub/export.c hub/folder.c hub/weights.c
+    hub/families/family.c hub/families/gemma3.c hub/families/gpt2.c hub/families/llama.c
+    hub/families/mistral.c hub/families/qwen2.c hub/families/qwen3.c hub/families/reader.c
+    hub/families/smollm3.c
+    hub/merged/gguf.c hub/merged/gguf_tokenizer.c hub/merged/merged.c
+    layers/attention.c layers/checkpoint.c layers/convolution.c layers/dense.c layers/graph.c
+    layers/norm.c layers/pointwise.c layers/position.c
+    learner/base.c learner/defaults.c learner/evaluation.c learner/feeder.c learner/learner.c
+    learner/memory.c learner/pipeline.c learner/profile.c learner/safetensors.c learner/state.c
+    learner/tensor.c
     optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
@@ -39,7 +50,7 @@ target_link_libraries(rumor_model
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
 
-set(kernels attention.c convolution.c norm.c matmul.c rows.c table.c values.c)
+set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/compute/cpu/kernels/)
 set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
 # Without traps, the compiler may compute both sides of a choice, and so vectorise it.

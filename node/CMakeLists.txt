@@ -1,9 +1,10 @@
 add_library(rumor_node STATIC
-    commands/demo.c commands/demo_view.c commands/devices.c commands/eval.c commands/generate.c
-    commands/inspect.c commands/inspect_layers.c commands/keygen.c commands/plot.c
-    commands/predict.c commands/printer.c commands/run.c commands/sampler.c commands/sim.c
-    commands/status.c commands/trained.c
-    run/announce.c run/base_files.c run/evaluation.c run/export.c run/launch.c run/monitor.c
+    commands/chat.c commands/demo.c commands/demo_view.c commands/devices.c commands/eval.c
+    commands/export.c commands/generate.c commands/generator.c commands/inspect.c
+    commands/inspect_layers.c commands/keygen.c commands/plot.c commands/predict.c
+    commands/printer.c commands/run.c commands/sampler.c commands/sim.c commands/status.c
+    commands/trained.c
+    run/announce.c run/base_files.c run/evaluation.c run/hub_files.c run/launch.c run/monitor.c
     run/node.c run/report.c run/result.c run/stepper.c run/trainer.c run/verdict.c
     settings/access.c settings/config.c settings/flags.c settings/settings.c settings/spelling.c
     store/checkpoints.c store/job.c store/manifest.c store/pretrained.c store/saved.c

@@ -62,6 +62,15 @@ static const command commands[] = {
      .examples = "  rumor generate --dir rumor-state --prompt 'Once upon a time'\n"
                  "  # A Hugging Face folder as it is, and always the likeliest token.\n"
                  "  rumor generate --dir models/distilgpt2 --prompt 'The sea' --temperature 0\n"},
+    {"chat", "talk with a language model, under its chat template", RUMOR_COMMAND_CHAT, rumor_chat,
+     .examples = "  # Each line is a turn. Ctrl-D ends it.\n"
+                 "  rumor chat --dir rumor-state\n"
+                 "  rumor chat --dir rumor-state --prompt 'Who keeps the bees?' --temperature 0\n"},
+    {"export", "write a language model, adapters merged in, as a Hugging Face folder or GGUF",
+     RUMOR_COMMAND_EXPORT, rumor_export,
+     .examples = "  rumor export --dir rumor-state --to tuned\n"
+                 "  # For llama.cpp.\n"
+                 "  rumor export --dir rumor-state --to tuned.gguf\n"},
     {"inspect", "describe a model, or a data set and what of it would leave the site",
      RUMOR_COMMAND_INSPECT, rumor_inspect,
      .examples = "  rumor inspect rumor-state\n"

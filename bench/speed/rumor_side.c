@@ -20,22 +20,17 @@ static size_t number(const char *text) {
     return strtoul(text, NULL, 10);
 }
 
-static void load_pretrained(rumor_learner *learner, const char *dir, const rumor_hub_files *files) {
-    rumor_hub_weights *weights;
-    require(rumor_hub_weights_open(dir, files, &weights, &err));
-    require(rumor_hub_weights_load(weights, learner, &err));
-    rumor_hub_weights_close(weights);
-}
-
 int main(int argc, char **argv) {
     if (argc != 9)
         require(rumor_fail(&err, RUMOR_BAD_INPUT, "see the usage at the top of speed_rumor.c"));
     static rumor_hub_files files;
     rumor_hub_config pretrained = {0};
     bool is_folder = argv[2][0] == '/';
+    rumor_hub_weights *weights = NULL;
     if (is_folder) {
         require(rumor_hub_list(argv[2], &files, &err));
         require(rumor_hub_config_read(argv[2], &files, &pretrained, &err));
+        require(rumor_hub_weights_open(argv[2], &files, &weights, &err));
     }
     rumor_data *data;
     require(rumor_data_open(&(rumor_data_config){.path = argv[1]}, &data, &err));
@@ -44,18 +39,20 @@ int main(int argc, char **argv) {
                                                         .vocabulary = pretrained.vocabulary});
     json_t *schema = rumor_data_schema(data);
     require(rumor_data_bind(data, schema, &err));
-    rumor_learner_config config = {.model = is_folder ? pretrained.model : argv[2],
-                                   .schema = schema,
-                                   .optimizer = "adamw",
-                                   .recipe = {.lora = (unsigned)number(argv[7])},
-                                   .device = "cpu",
-                                   .threads = (unsigned)number(argv[5]),
-                                   .batch = number(argv[3])};
+    rumor_learner_config config = {
+        .model = is_folder ? pretrained.model : argv[2],
+        .schema = schema,
+        .optimizer = "adamw",
+        .recipe = {.lora = (unsigned)number(argv[7])},
+        .device = "cpu",
+        .threads = (unsigned)number(argv[5]),
+        .batch = number(argv[3]),
+        .widest = weights && rumor_hub_weights_are_bf16(weights) ? RUMOR_BF16 : RUMOR_FP32};
     rumor_learner *learner;
     require(rumor_learner_new(&config, &learner, &err));
     rumor_learner_initialize(learner, 1);
     if (is_folder)
-        load_pretrained(learner, argv[2], &files);
+        require(rumor_hub_weights_load(weights, learner, &err));
 
     rumor_cursor cursor = {.random_seed = 1};
     for (char line[16]; fgets(line, sizeof line, stdin);) {
@@ -66,6 +63,7 @@ int main(int argc, char **argv) {
         fflush(stdout);
     }
     rumor_learner_free(learner);
+    rumor_hub_weights_close(weights);
     rumor_data_close(data);
     json_decref(schema);
     return EXIT_SUCCESS;

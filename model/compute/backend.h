@@ -13,6 +13,7 @@ typedef struct rumor_backend rumor_backend;
 typedef struct {
     const rumor_backend *ops;
     char details[160];       /* For people. */
+    uint64_t free_bytes;     /* When it was opened. */
     bool narrows;            /* `alloc_narrow` gives bf16. */
     bool full_precision;     /* Matmuls never round their operands, as TF32 does. */
     bool multiplies_in_fp16; /* Where a matmul allows it. */
@@ -36,6 +37,9 @@ struct rumor_backend {
 
     /* The values start at zero. A device with `check` may report a want of memory only there. */
     rumor_status (*alloc)(rumor_device *device, size_t count, rumor_buffer *out, rumor_error *err);
+    /* For weights that no operation changes. They start at zero. */
+    rumor_status (*alloc_frozen)(rumor_device *device, rumor_precision precision, size_t count,
+                                 rumor_buffer *out, rumor_error *err);
     void (*release)(rumor_device *device, rumor_buffer buffer); /* Accepts a zeroed buffer. */
     /* Waits for queued work. The host may read and write the values until the next operation. */
     float *(*map)(rumor_device *device, rumor_buffer buffer, size_t count);
@@ -51,6 +55,9 @@ struct rumor_backend {
     void (*load_values)(rumor_device *device, size_t count, const float *values, rumor_buffer out);
     void (*load_indices)(rumor_device *device, size_t count, const uint32_t *indices,
                          rumor_buffer out);
+    /* Rounds the values to the buffer's precision. They are whole blocks, or for bf16 start at an
+     * even place. */
+    void (*load_frozen)(rumor_device *device, size_t count, const float *values, rumor_buffer out);
     void (*zero)(rumor_device *device, size_t count, rumor_buffer out);
     void (*copy_rows)(rumor_device *device, const rumor_row_copy *op);
 

@@ -9,16 +9,21 @@
 #include <stddef.h>
 #include <stdint.h>
 
-/* A place in a device's memory, which holds 32-bit values. It is not a pointer, because not every
- * device has addresses. A zeroed buffer means "none". */
+#include "model/compute/precision.h"
+
+/* A place in a device's memory. It is not a pointer, because not every device has addresses. A
+ * zeroed buffer means "none". */
 typedef struct {
     void *memory;
-    size_t offset;
+    size_t offset; /* In values. */
+    /* Only a matmul's b and an embedding's words may have another than fp32. */
+    rumor_precision precision;
 } rumor_buffer;
 
 /* None stays none. */
 static inline rumor_buffer rumor_buffer_at(rumor_buffer buffer, size_t offset) {
-    return (rumor_buffer){buffer.memory, buffer.offset + offset};
+    buffer.offset += offset;
+    return buffer;
 }
 
 typedef enum {
@@ -136,9 +141,9 @@ typedef struct {
     rumor_buffer angles; /* [context, 2, head_size / 2]: cosines, then sines. */
 } rumor_rotation;
 
-/* For each sample and head, y = softmax(q k' / sqrt(head_size)) v, where query i sees keys 0 to
- * past + i. Runs of heads / kv_heads query heads share their keys and values. With a past there is
- * one sample and no gradient. */
+/* For each sample and head, y = softmax(q k' / sqrt(head_size)) v, where query i sees the keys up
+ * to past + i, or only the last `window` of them unless that is 0. Runs of heads / kv_heads query
+ * heads share their keys and values. With a past there is one sample and no gradient. */
 typedef struct {
     size_t samples, length, past, heads, kv_heads, head_size;
     size_t q_stride, kv_stride; /* From one row to the next, in the gradients too. */
@@ -147,12 +152,14 @@ typedef struct {
     rumor_buffer y;             /* [samples, length, heads, head_size] */
     rumor_buffer log_sums;      /* Out, [samples, heads, length]: of each softmax's divisor. */
     rumor_buffer d_y, d_q, d_k, d_v;
+    size_t window;
 } rumor_attention;
 
-/* y = gate sigmoid(gate) up */
+/* y = gate sigmoid(gate) up; or GeGLU, y = gelu(gate) up. */
 typedef struct {
     size_t count;
     rumor_buffer gate, up, y, d_y, d_gate, d_up;
+    bool gelu;
 } rumor_swiglu;
 
 /* y[i] = addend[i] + (rumor_dropout_keeps(key, i, threshold) ? scale x[i] : 0). Without the addend

@@ -171,6 +171,10 @@ bool rumor_data_is_text(const rumor_data *data) {
     return data->corpus != NULL;
 }
 
+bool rumor_data_has_conversations(const rumor_data *data) {
+    return data->corpus && rumor_corpus_has_conversations(data->corpus);
+}
+
 void rumor_data_set_language(rumor_data *data, const rumor_language *language) {
     if (data->corpus) {
         data->bound = false;
@@ -342,6 +346,23 @@ static void take(const rumor_data *data, const rumor_selection *part, size_t sam
         batch->classes[place] = part->classes[sample];
     else
         batch->targets[place] = part->targets[sample];
+}
+
+bool rumor_data_is_chat(const rumor_data *data) {
+    return data->corpus && rumor_corpus_chats(data->corpus);
+}
+
+size_t rumor_data_longest(const rumor_data *data) {
+    const rumor_chat_division *chats = data->corpus ? rumor_corpus_chats(data->corpus) : NULL;
+    return chats ? rumor_max(chats->train.longest, chats->eval.longest) : 0;
+}
+
+rumor_extent rumor_data_train_extent(const rumor_data *data, uint64_t random_seed,
+                                     uint64_t position) {
+    const rumor_chat_set *train = &rumor_corpus_chats(data->corpus)->train;
+    uint64_t pass_key = rumor_mix(random_seed) + position / train->count;
+    return rumor_chat_set_extent(train,
+                                 rumor_permute(pass_key, train->count, position % train->count));
 }
 
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,

@@ -19,6 +19,7 @@ void rumor_data_close(rumor_data *data); /* Accepts NULL. */
 
 bool rumor_data_is_images(const rumor_data *data);
 bool rumor_data_is_text(const rumor_data *data); /* Text, JSONL or token shards. */
+bool rumor_data_has_conversations(const rumor_data *data);
 /* Call it before asking for a schema or binding, after which the job's context and vocabulary rule.
  * Data that is not text ignores it. */
 void rumor_data_set_language(rumor_data *data, const rumor_language *language);
@@ -54,6 +55,12 @@ const char *rumor_data_eval_file(const rumor_data *data, size_t index);
 /* ---- For a learner ---- */
 
 const rumor_schema *rumor_data_job(const rumor_data *data); /* Borrowed: the one it is bound to. */
+
+bool rumor_data_is_chat(const rumor_data *data);   /* Its samples are whole conversations. */
+size_t rumor_data_longest(const rumor_data *data); /* Tokens in the longest of those; else 0. */
+/* Of the conversation that rumor_data_train_batch has at that position. */
+rumor_extent rumor_data_train_extent(const rumor_data *data, uint64_t random_seed,
+                                     uint64_t position);
 
 /* The training samples from `position` on, in the endless sequence of shuffled passes that
  * `random_seed` names. */

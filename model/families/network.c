@@ -12,11 +12,25 @@
 static void lay_out(rumor_network *network) {
     const rumor_design *design = &network->design;
     rumor_graph *graph = &network->graph;
+    *graph = (rumor_graph){.weights = graph->weights,
+                           .gradients = graph->gradients,
+                           .frozen = graph->frozen,
+                           .rounded = graph->rounded,
+                           .values.memory = graph->values.memory,
+                           .d_values.memory = graph->d_values.memory,
+                           .kept.memory = graph->kept.memory,
+                           .layers = graph->layers,
+                           .parameters = graph->parameters,
+                           .states = graph->states};
     graph->rows = design->samples * design->length;
     graph->context = rumor_max(design->length, design->cache);
     graph->training = design->training;
     graph->generating = design->cache > 0;
+    graph->recomputes = design->training && design->recomputes;
+    graph->freezes = design->frozen || design->lora;
     graph->lora = design->lora;
+    graph->base_precision = design->base_precision;
+    graph->most_logits = design->cache ? 1 : design->most_logits ? design->most_logits : SIZE_MAX;
     graph->dropout = design->training ? design->dropout : 0;
     graph->next[RUMOR_PLAIN] = network->counts[RUMOR_MATRIX];
     graph->next[RUMOR_STATISTIC] = network->trainable;
@@ -30,7 +44,10 @@ static void lay_out(rumor_network *network) {
     network->x.values = design->input == RUMOR_INPUT_TOKENS
                             ? rumor_graph_keep(graph, graph->rows)
                             : rumor_graph_values(graph, rumor_activations_size(network->x));
-    network->y = rumor_add_model(graph, &design->spec, network->x, rumor_max(design->outputs, 1));
+    rumor_architecture *add_model = design->spec.family >= RUMOR_LLAMA ? rumor_add_llama
+                                    : design->spec.family == RUMOR_GPT ? rumor_add_gpt
+                                                                       : rumor_add_classifier;
+    network->y = add_model(graph, &design->spec, network->x, rumor_max(design->outputs, 1));
 }
 
 rumor_status rumor_network_graph(rumor_network *network, const rumor_design *design,
@@ -74,9 +91,23 @@ static rumor_status alloc_unless_empty(rumor_device *device, size_t count, rumor
 
 /* bf16 is for training language models. The others are small or have few digits to spare, and
  * generating would spend more on rounding the weights than it saved. */
-static bool is_narrow(const rumor_network *network) {
-    return network->device->narrows && network->design.training &&
+static bool is_narrow_on(const rumor_network *network, const rumor_device *device) {
+    return device->narrows && network->design.training &&
            network->design.input == RUMOR_INPUT_TOKENS;
+}
+
+static bool is_narrow(const rumor_network *network) {
+    return is_narrow_on(network, network->device);
+}
+
+uint64_t rumor_network_bytes(const rumor_network *network, const rumor_device *device) {
+    const rumor_graph *graph = &network->graph;
+    uint64_t results = graph->values.size + graph->d_values.size;
+    uint64_t exact =
+        graph->kept.size + network->weight_count + (graph->training ? network->trainable : 0);
+    return graph->frozen_bytes + exact * sizeof(float) +
+           (is_narrow_on(network, device) ? (results + network->weight_count) * sizeof(uint16_t)
+                                          : results * sizeof(float));
 }
 
 static rumor_status alloc_maybe_narrow(const rumor_network *network, size_t count,
@@ -86,22 +117,46 @@ static rumor_status alloc_maybe_narrow(const rumor_network *network, size_t coun
                               : alloc_unless_empty(device, count, out, err);
 }
 
+rumor_status rumor_network_describe(rumor_network *network, rumor_error *err) {
+    rumor_graph *graph = &network->graph;
+    graph->layers = calloc(graph->layer_count, sizeof *graph->layers);
+    graph->states = malloc(graph->state_bytes);
+    graph->parameters = calloc(graph->parameter_count, sizeof *graph->parameters);
+    graph->frozen = calloc(graph->parameter_count, sizeof *graph->frozen);
+    network->is_borrowed = calloc(graph->parameter_count, sizeof *network->is_borrowed);
+    if (!graph->layers || !graph->states || !graph->parameters || !graph->frozen ||
+        !network->is_borrowed)
+        return rumor_out_of_memory(err);
+    lay_out(network);
+    return RUMOR_OK;
+}
+
+static rumor_status alloc_frozen(rumor_network *network, rumor_error *err) {
+    rumor_device *device = network->device;
+    for (size_t i = 0; i < network->graph.parameter_count; i++) {
+        const rumor_parameter *p = &network->graph.parameters[i];
+        /* A bias in fp32 would be rounded anew for each matmul. */
+        rumor_precision precision =
+            is_narrow(network) && p->use == RUMOR_AS_VECTOR ? RUMOR_BF16 : p->precision;
+        if (p->role == RUMOR_FROZEN)
+            RUMOR_TRY(device->ops->alloc_frozen(device, precision, p->count + p->padding,
+                                                &network->graph.frozen[i], err));
+    }
+    return RUMOR_OK;
+}
+
 rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, rumor_error *err) {
+    RUMOR_TRY(rumor_network_describe(network, err));
     const rumor_graph counted = network->graph;
     rumor_graph *graph = &network->graph;
     network->device = device;
-    *graph = (rumor_graph){.layers = calloc(counted.layer_count, sizeof *graph->layers),
-                           .parameters = calloc(counted.parameter_count, sizeof *graph->parameters),
-                           .states = malloc(counted.state_bytes)};
-    if (!graph->layers || !graph->parameters || !graph->states)
+    if (!(network->picked_targets = calloc(graph->rows, sizeof *network->picked_targets)))
         return rumor_out_of_memory(err);
     RUMOR_TRY(alloc_maybe_narrow(network, counted.values.size, &graph->values.memory, err));
     RUMOR_TRY(alloc_maybe_narrow(network, counted.d_values.size, &graph->d_values.memory, err));
     RUMOR_TRY(alloc_unless_empty(device, counted.kept.size, &graph->kept.memory, err));
     size_t overhang = counted.overhang, weights = network->weight_count + overhang;
-    if (network->counts[RUMOR_FROZEN])
-        RUMOR_TRY(alloc_maybe_narrow(network, network->counts[RUMOR_FROZEN] + overhang,
-                                     &graph->frozen, err));
+    RUMOR_TRY(alloc_frozen(network, err));
     RUMOR_TRY(alloc_unless_empty(device, weights, &graph->weights, err));
     if (counted.training)
         RUMOR_TRY(
@@ -125,13 +180,16 @@ rumor_status rumor_network_alloc(rumor_network *network, rumor_device *device, r
 void rumor_network_release(rumor_network *network) {
     rumor_device *device = network->device;
     rumor_graph *graph = &network->graph;
-    if (!device)
-        return;
     rumor_buffer buffers[] = {graph->values.memory, graph->d_values.memory, graph->kept.memory,
-                              graph->frozen,        graph->weights,         graph->gradients,
-                              graph->rounded};
-    for (size_t i = 0; i < RUMOR_COUNT(buffers); i++)
+                              graph->weights,       graph->gradients,       graph->rounded};
+    for (size_t i = 0; device && i < RUMOR_COUNT(buffers); i++)
         device->ops->release(device, buffers[i]);
+    for (size_t i = 0; device && i < graph->parameter_count; i++)
+        if (!network->is_borrowed[i])
+            device->ops->release(device, graph->frozen[i]);
+    free(network->picked_targets);
+    free(network->is_borrowed);
+    free(graph->frozen);
     free(graph->layers);
     free(graph->parameters);
     free(graph->states);
@@ -144,7 +202,20 @@ float *rumor_network_weights(rumor_network *network) {
 
 rumor_buffer rumor_network_place(const rumor_network *network, const rumor_parameter *of) {
     const rumor_graph *graph = &network->graph;
-    return rumor_buffer_at(of->role == RUMOR_FROZEN ? graph->frozen : graph->weights, of->offset);
+    return of->role == RUMOR_FROZEN ? graph->frozen[of - graph->parameters]
+                                    : rumor_buffer_at(graph->weights, of->offset);
+}
+
+void rumor_network_borrow(rumor_network *network, const rumor_parameter *of, const void *values) {
+    size_t index = (size_t)(of - network->graph.parameters);
+    if (!network->is_borrowed[index])
+        network->device->ops->release(network->device, network->graph.frozen[index]);
+    network->graph.frozen[index] = (rumor_buffer){(void *)values, 0, of->precision};
+    network->is_borrowed[index] = true;
+}
+
+void rumor_network_rebind(rumor_network *network) {
+    lay_out(network);
 }
 
 void rumor_network_initialize(rumor_network *network, uint64_t random_seed) {
@@ -177,95 +248,24 @@ void rumor_network_round_weights(rumor_network *network) {
                            .stride = network->weight_count,
                            .from = graph->weights,
                            .to = graph->rounded};
-    if (copy.to.memory)
+    if (copy.to.memory && copy.width)
         network->device->ops->copy_rows(network->device, &copy);
 }
 
+size_t rumor_network_body(const rumor_network *network) {
+    return network->graph.layer_count - (network->design.input == RUMOR_INPUT_TOKENS);
+}
+
 void rumor_network_forward(rumor_network *network, const rumor_pass *pass) {
-    const rumor_graph *graph = &network->graph;
+    const rumor_layer *layers = network->graph.layers;
     rumor_network_round_weights(network);
-    for (const rumor_layer *layer = graph->layers; layer < graph->layers + graph->layer_count;
-         layer++)
-        layer->kind->forward(layer->state, network->device, pass);
-}
-
-const float *rumor_network_outputs(rumor_network *network, size_t first_row, size_t rows) {
-    size_t width = network->y.channels + network->y.padding;
-    return rumor_device_view(network->device, rumor_buffer_at(network->y.values, first_row * width),
-                             rows * width);
-}
-
-void rumor_network_loss(rumor_network *network, const rumor_batch *batch, const rumor_pass *pass,
-                        double share) {
-    rumor_device *device = network->device;
-    size_t rows = rumor_pass_rows(pass);
-    rumor_buffer gradient = pass->training ? network->y.gradient : (rumor_buffer){0};
-    if (network->design.outputs == 0) {
-        device->ops->load_values(device, rows, batch->targets, network->targets);
-        device->ops->squared_error(device,
-                                   &(rumor_squared_error){.rows = rows,
-                                                          .share = (float)(share / (double)rows),
-                                                          .outputs = network->y.values,
-                                                          .targets = network->targets,
-                                                          .losses = network->losses,
-                                                          .d_outputs = gradient});
-        return;
-    }
-    device->ops->load_indices(device, rows, batch->classes, network->targets);
-    device->ops->cross_entropy(device,
-                               &(rumor_cross_entropy){.rows = rows,
-                                                      .classes = network->y.channels,
-                                                      .padding = network->y.padding,
-                                                      .share = (float)(share / (double)rows),
-                                                      .logits = network->y.values,
-                                                      .targets = network->targets,
-                                                      .losses = network->losses,
-                                                      .hits = network->hits,
-                                                      .d_logits = gradient});
+    for (size_t i = 0; i < rumor_network_body(network); i++)
+        layers[i].kind->forward(layers[i].state, network->device, pass);
 }
 
 void rumor_network_backward(rumor_network *network, const rumor_pass *pass) {
-    const rumor_graph *graph = &network->graph;
-    rumor_device *device = network->device;
-    assert(graph->training && pass->training);
-    if (!pass->accumulates && network->counts[RUMOR_PLAIN] > 0)
-        device->ops->zero(device, network->counts[RUMOR_PLAIN],
-                          rumor_buffer_at(graph->gradients, network->counts[RUMOR_MATRIX]));
-    for (size_t i = graph->layer_count; i-- > 0;)
-        graph->layers[i].kind->backward(graph->layers[i].state, device, pass);
-}
-
-rumor_score rumor_network_score(rumor_network *network, const rumor_pass *pass) {
-    rumor_device *device = network->device;
-    size_t rows = rumor_pass_rows(pass);
-    rumor_score score = {0};
-    const float *losses = rumor_device_view(device, network->losses, rows);
-    for (size_t i = 0; i < rows; i++)
-        score.loss += losses[i];
-    const float *hits = pass->training ? NULL : rumor_device_view(device, network->hits, rows);
-    for (size_t i = 0; hits && i < rows; i++)
-        score.hits += hits[i] != 0;
-    return score;
-}
-
-void rumor_network_fetch_score(rumor_network *network, const rumor_pass *pass, float out[2]) {
-    rumor_device *device = network->device;
-    rumor_row_sum sum = {
-        .rows = rumor_pass_rows(pass), .columns = 1, .x = network->losses, .sums = network->total};
-    device->ops->zero(device, 2, network->total);
-    device->ops->sum_rows(device, &sum);
-    sum.x = network->hits;
-    sum.sums.offset++;
-    device->ops->sum_rows(device, &sum);
-    device->ops->fetch(device, network->total, 2, out);
-}
-
-void rumor_network_add_losses(rumor_network *network, const rumor_pass *pass) {
-    rumor_device *device = network->device;
-    if (!pass->accumulates)
-        device->ops->zero(device, 1, network->total);
-    device->ops->sum_rows(device, &(rumor_row_sum){.rows = rumor_pass_rows(pass),
-                                                   .columns = 1,
-                                                   .x = network->losses,
-                                                   .sums = network->total});
+    const rumor_layer *layers = network->graph.layers;
+    assert(network->graph.training && pass->training);
+    for (size_t i = rumor_network_body(network); i-- > 0;)
+        layers[i].kind->backward(layers[i].state, network->device, pass);
 }

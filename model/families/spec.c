@@ -21,6 +21,9 @@ static const struct {
     [RUMOR_RESNET] = {"resnet", "resnet:20", "depth", 302},
     [RUMOR_GPT] = {"gpt", "gpt:layers=4,heads=4,dim=128,context=64", NULL, 0},
     [RUMOR_LLAMA] = {"llama", "llama:layers=4,heads=4,dim=128,context=64", NULL, 0},
+    [RUMOR_QWEN3] = {"qwen3", "qwen3:layers=4,heads=4,dim=128,context=64", NULL, 0},
+    [RUMOR_GEMMA3] = {"gemma3", "gemma3:layers=4,heads=4,dim=128,context=64", NULL, 0},
+    [RUMOR_SMOLLM3] = {"smollm3", "smollm3:layers=4,heads=4,dim=128,context=64", NULL, 0},
 };
 static const char LINEAR[] = "linear";
 
@@ -28,8 +31,17 @@ typedef struct {
     const char *name;
     size_t offset;
     double least, most;
-    bool is_real, llama_only, always_shown;
+    bool is_real, always_shown;
+    unsigned only; /* A bit for each family that has it, or 0 for all. */
 } setting;
+
+enum {
+    LLAMA = 1 << RUMOR_LLAMA,
+    GEMMA = 1 << RUMOR_GEMMA3,
+    SMOLLM = 1 << RUMOR_SMOLLM3,
+    SCALED = LLAMA | SMOLLM | 1 << RUMOR_QWEN3, /* As Llama 3 scales RoPE. */
+    ROTARY = SCALED | GEMMA,
+};
 
 #define AT(member) offsetof(rumor_transformer, member)
 static const setting SETTINGS[] = {
@@ -37,22 +49,37 @@ static const setting SETTINGS[] = {
     {"heads", AT(heads), 1, 256, .always_shown = true},
     {"dim", AT(dim), 1, 16384, .always_shown = true},
     {"context", AT(context), 1, 1 << 20, .always_shown = true},
-    {"kv-heads", AT(kv_heads), 1, 256, .llama_only = true},
-    {"head-dim", AT(head_dim), 2, 512, .llama_only = true},
+    {"kv-heads", AT(kv_heads), 1, 256, .only = ROTARY},
+    {"head-dim", AT(head_dim), 2, 512, .only = ROTARY},
     {"mlp", AT(mlp), 1, 1 << 16, .is_real = false},
     {"vocab", AT(vocab), 2, 1 << 20, .is_real = false},
     {"epsilon", AT(epsilon), 1e-20, 1, .is_real = true},
     {"tie", AT(tie), 0, 1, .is_real = false},
-    {"rope", AT(rope), 1, 1e12, .is_real = true, .llama_only = true},
-    {"qkv-bias", AT(qkv_bias), 0, 1, .llama_only = true},
-    {"rope-factor", AT(rope_factor), 1, 1e6, .is_real = true, .llama_only = true},
-    {"rope-low", AT(rope_low), 1e-6, 1e6, .is_real = true, .llama_only = true},
-    {"rope-high", AT(rope_high), 1e-6, 1e6, .is_real = true, .llama_only = true},
-    {"rope-context", AT(rope_context), 1, 1 << 20, .llama_only = true},
+    {"rope", AT(rope), 1, 1e12, .is_real = true, .only = ROTARY},
+    {"qkv-bias", AT(qkv_bias), 0, 1, .only = LLAMA},
+    {"rope-factor", AT(rope_factor), 1, 1e6, .is_real = true, .only = SCALED},
+    {"rope-low", AT(rope_low), 1e-6, 1e6, .is_real = true, .only = SCALED},
+    {"rope-high", AT(rope_high), 1e-6, 1e6, .is_real = true, .only = SCALED},
+    {"rope-context", AT(rope_context), 1, 1 << 20, .only = SCALED},
+    {"no-rope-every", AT(no_rope_every), 1, 129, .only = SMOLLM},
+    {"full-every", AT(full_every), 1, 129, .only = GEMMA},
+    {"window", AT(window), 1, 1 << 20, .only = GEMMA},
+    {"rope-linear", AT(rope_linear), 1, 1e6, .is_real = true, .only = GEMMA},
+    {"rope-local", AT(rope_local), 1, 1e12, .is_real = true, .only = GEMMA},
+    {"query-scalar", AT(query_scalar), 1, 1 << 16, .only = GEMMA},
 };
 
-static const rumor_transformer USUAL = {
-    .layers = 4, .heads = 4, .dim = 128, .context = 64, .tie = 1, .epsilon = 1e-5, .rope = 1e4};
+static const rumor_transformer USUAL = {.layers = 4,
+                                        .heads = 4,
+                                        .dim = 128,
+                                        .context = 64,
+                                        .tie = 1,
+                                        .epsilon = 1e-5,
+                                        .rope = 1e4,
+                                        .no_rope_every = 4,
+                                        .full_every = 6,
+                                        .rope_linear = 1,
+                                        .rope_local = 1e4};
 
 static double value_of(const rumor_transformer *t, const setting *s) {
     const void *member = (const char *)t + s->offset;
@@ -84,7 +111,7 @@ static rumor_status parse_sizes(const char *text, rumor_spec *out, rumor_error *
 }
 
 static bool applies(const setting *s, rumor_family family) {
-    return !s->llama_only || family == RUMOR_LLAMA;
+    return !s->only || s->only & 1U << family;
 }
 
 static rumor_status find_setting(const char *name, size_t length, rumor_family family,
@@ -134,6 +161,7 @@ static rumor_status parse_settings(const char *text, rumor_spec *out, rumor_erro
 static rumor_transformer with_defaults(rumor_transformer t, rumor_family family) {
     t.kv_heads = t.kv_heads ? t.kv_heads : t.heads;
     t.head_dim = t.head_dim ? t.head_dim : t.dim / t.heads;
+    t.query_scalar = t.query_scalar == t.head_dim ? 0 : t.query_scalar;
     if (!t.mlp)
         t.mlp = family == RUMOR_GPT ? 4 * t.dim : (8 * t.dim / 3 + 31) / 32 * 32;
     return t;
@@ -151,7 +179,7 @@ static rumor_status parse_transformer(const char *text, rumor_spec *out, rumor_e
         return BAD("a head is %zu wide, but the limit is 512; use more heads", t->head_dim);
     if (t->heads % t->kv_heads != 0)
         return BAD("heads %zu is no multiple of kv-heads %zu", t->heads, t->kv_heads);
-    if (out->family == RUMOR_LLAMA && t->head_dim % 2 != 0)
+    if (out->family >= RUMOR_LLAMA && t->head_dim % 2 != 0)
         return BAD("RoPE needs heads of an even width, not %zu", t->head_dim);
     int scaling =
         (t->rope_context > 0) + (t->rope_factor > 0) + (t->rope_low > 0) + (t->rope_high > 0);

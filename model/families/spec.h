@@ -9,7 +9,16 @@
 
 enum { RUMOR_MAX_HIDDEN_LAYERS = 16, RUMOR_MODEL_SPEC_SIZE = 384 };
 
-typedef enum { RUMOR_MLP, RUMOR_CNN, RUMOR_RESNET, RUMOR_GPT, RUMOR_LLAMA } rumor_family;
+typedef enum {
+    RUMOR_MLP,
+    RUMOR_CNN,
+    RUMOR_RESNET,
+    RUMOR_GPT,   /* The first of the language models, */
+    RUMOR_LLAMA, /* and of Llama's relatives. */
+    RUMOR_QWEN3,
+    RUMOR_GEMMA3,
+    RUMOR_SMOLLM3,
+} rumor_family;
 
 typedef struct {
     rumor_family family;
@@ -26,7 +35,7 @@ void rumor_spec_format(const rumor_spec *spec, char *out, size_t size);
 rumor_status rumor_model_canonical(const char *model, char *out, size_t size, rumor_error *err);
 
 static inline bool rumor_spec_is_language(const rumor_spec *spec) {
-    return spec->family == RUMOR_GPT || spec->family == RUMOR_LLAMA;
+    return spec->family >= RUMOR_GPT;
 }
 
 static inline bool rumor_spec_is_visual(const rumor_spec *spec) {

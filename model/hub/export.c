@@ -2,38 +2,12 @@
 
 #include <stdbool.h>
 
-// clang-format off
-static json_t *gpt2_config(const rumor_transformer *t) {
-    return json_pack("{ss s[s] ss sI sI sI sI sI sf sf sf sf}",
-        "model_type", "gpt2",
-        "architectures", "GPT2LMHeadModel",
-        "activation_function", "gelu_new",
-        "n_layer", (json_int_t)t->layers,
-        "n_head", (json_int_t)t->heads,
-        "n_embd", (json_int_t)t->dim,
-        "n_inner", (json_int_t)t->mlp,
-        "n_positions", (json_int_t)t->context,
-        "layer_norm_epsilon", t->epsilon,
-        "attn_pdrop", 0.0, "embd_pdrop", 0.0, "resid_pdrop", 0.0);
-}
-
-static json_t *rope_scaling(const rumor_transformer *t) {
-    if (!t->rope_context)
-        return json_null();
-    return json_pack("{ss sf sf sf sI}",
-        "rope_type", "llama3",
-        "factor", t->rope_factor,
-        "low_freq_factor", t->rope_low,
-        "high_freq_factor", t->rope_high,
-        "original_max_position_embeddings", (json_int_t)t->rope_context);
-}
+#include "model/hub/families/family.h"
 
 /* In the form of version 4 of transformers, which version 5 reads too. */
-static json_t *llama_config(const rumor_transformer *t) {
-    return json_pack("{ss s[s] ss sI sI sI sI sI sI sI sf sf so}",
-        "model_type", t->qkv_bias ? "qwen2" : "llama",
-        "architectures", t->qkv_bias ? "Qwen2ForCausalLM" : "LlamaForCausalLM",
-        "hidden_act", "silu",
+// clang-format off
+static json_t *llama_sizes(const rumor_transformer *t) {
+    return json_pack("{sI sI sI sI sI sI sI sf sf}",
         "num_hidden_layers", (json_int_t)t->layers,
         "num_attention_heads", (json_int_t)t->heads,
         "num_key_value_heads", (json_int_t)t->kv_heads,
@@ -42,8 +16,7 @@ static json_t *llama_config(const rumor_transformer *t) {
         "intermediate_size", (json_int_t)t->mlp,
         "max_position_embeddings", (json_int_t)t->context,
         "rms_norm_eps", t->epsilon,
-        "rope_theta", t->rope,
-        "rope_scaling", rope_scaling(t));
+        "rope_theta", t->rope);
 }
 // clang-format on
 
@@ -57,10 +30,14 @@ static json_t *merged(json_t *object, json_t *more) {
 
 json_t *rumor_hub_export_config(const rumor_spec *spec, size_t vocabulary) {
     const rumor_transformer *t = &spec->transformer;
-    return merged(spec->family == RUMOR_GPT ? gpt2_config(t) : llama_config(t),
-                  json_pack("{sI sb sn sn ss}", "vocab_size",
-                            (json_int_t)(t->vocab ? t->vocab : vocabulary), "tie_word_embeddings",
-                            t->tie != 0, "bos_token_id", "eos_token_id", "torch_dtype", "float32"));
+    const rumor_hub_family *family = rumor_hub_family_of(spec);
+    json_t *config = json_pack("{ss s[s] sI sb sn sn sn ss}", "model_type", family->type,
+                               "architectures", family->architecture, "vocab_size",
+                               (json_int_t)(t->vocab ? t->vocab : vocabulary),
+                               "tie_word_embeddings", t->tie != 0, "bos_token_id", "eos_token_id",
+                               "pad_token_id", "torch_dtype", "float32");
+    return merged(spec->family == RUMOR_GPT ? config : merged(config, llama_sizes(t)),
+                  family->write(t));
 }
 
 /* transformers would round the result to the type that the original's weights had. */

@@ -23,7 +23,7 @@ static const struct {
 } small_files[] = {
     {RUMOR_HUB_CONFIG, RUMOR_HUB_DEFINITION},       {RUMOR_HUB_TOKENIZER, RUMOR_HUB_DEFINITION},
     {RUMOR_HUB_GENERATION_CONFIG, RUMOR_HUB_EXTRA}, {RUMOR_HUB_TOKENIZER_CONFIG, RUMOR_HUB_EXTRA},
-    {"special_tokens_map.json", RUMOR_HUB_EXTRA},   {"chat_template.jinja", RUMOR_HUB_EXTRA},
+    {RUMOR_HUB_SPECIAL_TOKENS, RUMOR_HUB_EXTRA},    {RUMOR_HUB_CHAT_TEMPLATE, RUMOR_HUB_EXTRA},
 };
 
 rumor_hub_role rumor_hub_role_of(const char *name) {
@@ -105,7 +105,9 @@ rumor_status rumor_hub_read_json(const char *dir, const char *name, json_t **out
     json_error_t problem;
     *out = NULL;
     RUMOR_TRY(open_file(dir, name, LARGEST_JSON, &file, err));
-    json_t *json = json_loadf(file, 0, &problem);
+    /* transformers writes 10^30 there, for a length without a limit. */
+    size_t flags = strcmp(name, RUMOR_HUB_TOKENIZER_CONFIG) ? 0 : JSON_DECODE_INT_AS_REAL;
+    json_t *json = json_loadf(file, flags, &problem);
     fclose(file);
     if (!json)
         return BAD("%s/%s:%d: not JSON: %s", dir, name, problem.line, problem.text);

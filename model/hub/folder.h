@@ -13,6 +13,8 @@ enum { RUMOR_HUB_MOST_FILES = 128, RUMOR_HUB_NAME_SIZE = 96 };
 #define RUMOR_HUB_GENERATION_CONFIG "generation_config.json"
 #define RUMOR_HUB_TOKENIZER "tokenizer.json"
 #define RUMOR_HUB_TOKENIZER_CONFIG "tokenizer_config.json"
+#define RUMOR_HUB_SPECIAL_TOKENS "special_tokens_map.json"
+#define RUMOR_HUB_CHAT_TEMPLATE "chat_template.jinja"
 #define RUMOR_HUB_ADAPTER_CONFIG "adapter_config.json"
 #define RUMOR_HUB_ADAPTER_WEIGHTS "adapter_model.safetensors"
 
@@ -20,7 +22,7 @@ typedef enum {
     RUMOR_HUB_FOREIGN,    /* No name that a model's file may have; any path, for one. */
     RUMOR_HUB_DEFINITION, /* The configuration or the tokenizer. */
     RUMOR_HUB_WEIGHTS,    /* A safetensors file, or the index of several. */
-    RUMOR_HUB_EXTRA,      /* Has no part in training, but belongs with the result. */
+    RUMOR_HUB_EXTRA,      /* Has no part in training on plain text, but belongs with the result. */
 } rumor_hub_role;
 
 /* `name` may come from a peer. Unless it is foreign, it is safe to make a file of it. */

@@ -24,6 +24,7 @@ struct rumor_hub_weights {
     shard shards[RUMOR_HUB_MOST_FILES];
     bool head_was_loaded;
     const char *embedding_name;
+    rumor_tensor found;
 };
 
 static rumor_status map_shard(const char *path, shard *out, rumor_error *err) {
@@ -110,10 +111,9 @@ static const rumor_tensor *find_by_either_name(const rumor_hub_weights *weights,
     return tensor || !dot ? tensor : find_exactly(weights, dot + 1);
 }
 
-static const rumor_tensor *find(void *context, const char *name) {
+const rumor_tensor *rumor_hub_weights_find(void *context, const char *name) {
     static const char *const embeddings[] = {"transformer.wte.weight", "model.embed_tokens.weight"};
     rumor_hub_weights *weights = context;
-    give_pages_back(weights);
     const rumor_tensor *tensor = find_by_either_name(weights, name);
     weights->head_was_loaded |= !strcmp(name, head_name);
     for (size_t i = 0; i < RUMOR_COUNT(embeddings); i++) {
@@ -123,7 +123,21 @@ static const rumor_tensor *find(void *context, const char *name) {
         if (!tensor) /* Of two tied tensors, some writers keep this one. */
             tensor = find_exactly(weights, head_name);
     }
-    return tensor;
+    if (!tensor)
+        return NULL;
+    weights->found = *tensor;
+    weights->found.is_mapped = true;
+    return &weights->found;
+}
+
+bool rumor_hub_weights_are_bf16(const rumor_hub_weights *weights) {
+    bool all = true;
+    for (size_t i = 0, count; i < weights->count; i++) {
+        const rumor_tensor *tensors = rumor_safetensors_tensors(weights->shards[i].tensors, &count);
+        for (size_t j = 0; j < count; j++)
+            all &= tensors[j].rank != 2 || tensors[j].dtype == RUMOR_DTYPE_BF16;
+    }
+    return all;
 }
 
 static bool are_equal(const rumor_hub_weights *weights, const rumor_tensor *a,
@@ -140,7 +154,7 @@ static bool are_equal(const rumor_hub_weights *weights, const rumor_tensor *a,
 
 rumor_status rumor_hub_weights_load(rumor_hub_weights *weights, rumor_learner *learner,
                                     rumor_error *err) {
-    RUMOR_TRY(rumor_learner_load_base(learner, find, weights, err));
+    RUMOR_TRY(rumor_learner_load_base(learner, rumor_hub_weights_find, weights, err));
     give_pages_back(weights);
     const rumor_tensor *head = find_exactly(weights, head_name);
     if (!head || !weights->embedding_name)

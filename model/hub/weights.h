@@ -19,7 +19,12 @@ const rumor_tensor *rumor_hub_weights_at(rumor_hub_weights *weights, size_t inde
 /* Borrowed: an entry of the first file's metadata, or NULL. */
 const char *rumor_hub_weights_metadata(const rumor_hub_weights *weights, const char *key);
 
-/* Fills all but the adapters of a learner made for that model. Beside the learner's memory it needs
- * only the largest tensor's. */
+bool rumor_hub_weights_are_bf16(const rumor_hub_weights *weights); /* All their matrices. */
+
+/* Under the name that transformers gives it, however the files spell it. The context is `weights`.
+ */
+rumor_tensor_finder rumor_hub_weights_find;
+/* Fills all but the adapters of a learner made for that model, which may go on reading the files:
+ * so close `weights` after it. */
 rumor_status rumor_hub_weights_load(rumor_hub_weights *weights, rumor_learner *learner,
                                     rumor_error *err);

@@ -6,11 +6,19 @@ typedef struct {
     rumor_buffer keys, values; /* The cache, or none. */
 } attention;
 
-static rumor_attention for_pass(const attention *layer, const rumor_pass *pass) {
+static rumor_attention for_stretch(const attention *layer, const rumor_pass *pass,
+                                   rumor_stretch part) {
     rumor_attention op = layer->op;
-    op.samples = pass->samples;
-    op.length = pass->length;
+    op.samples = part.samples;
+    op.length = part.length;
     op.past = pass->past;
+    size_t q = part.first_row * op.q_stride, kv = part.first_row * op.kv_stride;
+    size_t y = part.first_row * op.heads * op.head_size;
+    op.q.offset += q, op.d_q.offset += q;
+    op.k.offset += kv, op.d_k.offset += kv;
+    op.v.offset += kv, op.d_v.offset += kv;
+    op.y.offset += y, op.d_y.offset += y;
+    op.log_sums.offset += part.first_row * op.heads;
     if (layer->keys.memory) {
         op.k = layer->keys;
         op.v = layer->values;
@@ -21,7 +29,8 @@ static rumor_attention for_pass(const attention *layer, const rumor_pass *pass) 
 
 static rumor_status prepare(const void *state, rumor_device *device, const rumor_pass *pass,
                             rumor_error *err) {
-    rumor_attention op = for_pass(state, pass);
+    rumor_attention op =
+        for_stretch(state, pass, (rumor_stretch){0, 0, pass->samples, pass->length});
     return device->ops->prepare_attention(device, &op, err);
 }
 
@@ -42,18 +51,22 @@ static void forward(const void *state, rumor_device *device, const rumor_pass *p
         remember(layer, device, pass, layer->op.k, layer->keys);
         remember(layer, device, pass, layer->op.v, layer->values);
     }
-    rumor_attention op = for_pass(layer, pass);
-    device->ops->attention(device, &op);
+    for (rumor_stretch part = {0}; rumor_pass_advance(pass, &part);) {
+        rumor_attention op = for_stretch(layer, pass, part);
+        device->ops->attention(device, &op);
+    }
 }
 
 static void backward(const void *state, rumor_device *device, const rumor_pass *pass) {
-    rumor_attention op = for_pass(state, pass);
-    device->ops->attention_back(device, &op);
+    for (rumor_stretch part = {0}; rumor_pass_advance(pass, &part);) {
+        rumor_attention op = for_stretch(state, pass, part);
+        device->ops->attention_back(device, &op);
+    }
 }
 
 rumor_activations rumor_add_attention(rumor_graph *graph, const char *name, rumor_activations q,
                                       rumor_activations k, rumor_activations v,
-                                      const rumor_transformer *shape) {
+                                      const rumor_transformer *shape, size_t window) {
     static const rumor_layer_kind kind = {
         .name = "attention", .prepare = prepare, .forward = forward, .backward = backward};
     rumor_activations y =
@@ -71,7 +84,8 @@ rumor_activations rumor_add_attention(rumor_graph *graph, const char *name, rumo
                               .d_y = y.gradient,
                               .d_q = q.gradient,
                               .d_k = k.gradient,
-                              .d_v = v.gradient}};
+                              .d_v = v.gradient,
+                              .window = window}};
     if (graph->generating) {
         layer.keys = rumor_graph_keep(graph, graph->context * shape->kv_heads * shape->head_dim);
         layer.values = rumor_graph_keep(graph, graph->context * shape->kv_heads * shape->head_dim);

@@ -2,7 +2,8 @@
  * LoRA's optional adapter.
  *
  * Matrices lie as [inputs, outputs], the transpose of PyTorch's. That way the forward matmul and
- * the gradient of W both run along the rows of their right operand, which is the fastest case. */
+ * the gradient of W both run along the rows of their right operand, which is the fastest case. A
+ * frozen matrix lies as in its file, so that it can be mapped from there. */
 #include <math.h>
 
 #include "base/text.h"
@@ -148,7 +149,12 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
     if (options.saved_transposed)
         matrix.shape[0] = inputs, matrix.shape[1] = outputs, matrix.sizes[0] = 0;
     matrix.role = options.is_head ? RUMOR_PLAIN : RUMOR_MATRIX;
-    dense layer = {.main = {.x = x, .weight = rumor_graph_weight(graph, name, matrix)}};
+    bool as_saved = graph->freezes && x.height * x.width == 1;
+    if (as_saved)
+        matrix.sizes[0] = 0, matrix.use = RUMOR_AS_MATRIX;
+    dense layer = {.main = {.x = x,
+                            .weight = rumor_graph_weight(graph, name, matrix),
+                            .transposed = as_saved && !options.saved_transposed}};
     if (options.bias)
         layer.bias = rumor_graph_weight(graph, name,
                                         (rumor_parameter){.name = "bias",
@@ -174,18 +180,40 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
     return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, y);
 }
 
-/* Matmuls are far slower with an odd side, such as GPT-2's 50,257 words. So the table is taken to
- * be a few rows longer, and those are whatever weights follow it. The loss ignores their logits and
- * gives them a gradient of 0, so they add exactly nothing to any other. */
+/* Matmuls are far slower with an odd side, such as GPT-2's 50,257 words. So a head's table is taken
+ * to be a few rows longer, and those are zeros or whatever weights follow it. The loss ignores
+ * their logits and gives them a gradient of 0, so they add exactly nothing to any other. */
+static size_t padded_vocabulary(size_t vocabulary) {
+    return rumor_round_up(vocabulary, 64);
+}
+
+rumor_weight rumor_graph_words(rumor_graph *graph, const char *name, size_t vocabulary,
+                               size_t width, bool is_head) {
+    rumor_parameter table = {
+        .name = "weight",
+        .rank = 2,
+        .shape = {vocabulary, width},
+        .spread = RUMOR_TRANSFORMER_SPREAD,
+        .role = RUMOR_PLAIN,
+        .use = is_head ? RUMOR_AS_HEAD : RUMOR_AS_LOOKUP,
+        .padding = is_head ? (padded_vocabulary(vocabulary) - vocabulary) * width : 0};
+    return rumor_graph_weight(graph, name, table);
+}
+
 rumor_activations rumor_add_word_head(rumor_graph *graph, const char *name, rumor_activations x,
                                       rumor_weight words, size_t vocabulary) {
-    size_t padded = rumor_round_up(vocabulary, 64);
-    dense layer = {
-        .main = {.x = x, .y = add_scores(graph, padded), .weight = words, .transposed = true}};
+    size_t padded = padded_vocabulary(vocabulary), rows = graph->rows;
+    graph->head.hidden = x;
+    graph->rows = graph->head.rows = rumor_clamp(graph->most_logits / padded, 1, rows);
+    graph->head.picked = rumor_graph_activations(graph, 1, 1, x.channels, NULL);
+    dense layer = {.main = {.x = graph->head.picked,
+                            .y = add_scores(graph, padded),
+                            .weight = words,
+                            .transposed = true}};
+    graph->rows = rows;
     rumor_activations y = layer.main.y;
     y.channels = vocabulary;
     y.padding = padded - vocabulary;
-    graph->overhang = y.padding * x.channels;
     graph->row_flops += 2 * x.channels * vocabulary;
     return rumor_graph_layer(graph, &KIND, name, &layer, sizeof layer, y);
 }

@@ -14,6 +14,38 @@ static rumor_buffer carve(rumor_arena *arena, size_t count) {
     return buffer;
 }
 
+/* The head's errors reach the loss undamped, so it keeps eight bits. A table that is only looked up
+ * costs next to nothing where it is mapped from its file. */
+static rumor_precision precision_of(const rumor_graph *graph, const rumor_parameter *p) {
+    rumor_precision narrowest = p->use == RUMOR_AS_MATRIX   ? RUMOR_INT4
+                                : p->use == RUMOR_AS_HEAD   ? RUMOR_INT8
+                                : p->use == RUMOR_AS_LOOKUP ? RUMOR_BF16
+                                                            : RUMOR_FP32;
+    if (narrowest > RUMOR_BF16 && p->shape[1] % RUMOR_BLOCK_VALUES)
+        narrowest = RUMOR_BF16;
+    return graph->base_precision < narrowest ? graph->base_precision : narrowest;
+}
+
+static rumor_weight place_frozen(rumor_graph *graph, rumor_parameter *p) {
+    p->precision = precision_of(graph, p);
+    uint64_t bytes = rumor_precision_bytes(p->precision, p->count + p->padding);
+    graph->frozen_bytes += bytes;
+    graph->lookup_bytes += p->use == RUMOR_AS_LOOKUP ? bytes : 0;
+    rumor_buffer values = graph->frozen ? graph->frozen[graph->parameter_count] : (rumor_buffer){0};
+    return (rumor_weight){.values = values, .operand = values};
+}
+
+static rumor_weight place_flat(rumor_graph *graph, const rumor_parameter *p) {
+    graph->overhang = rumor_max(graph->overhang, p->padding);
+    rumor_weight weight = {.values = rumor_buffer_at(graph->weights, p->offset),
+                           .replaced = p->role == RUMOR_MATRIX};
+    weight.operand =
+        graph->rounded.memory ? rumor_buffer_at(graph->rounded, p->offset) : weight.values;
+    if (p->role <= RUMOR_PLAIN)
+        weight.gradient = rumor_buffer_at(graph->gradients, p->offset);
+    return weight;
+}
+
 rumor_weight rumor_graph_weight(rumor_graph *graph, const char *layer, rumor_parameter parameter) {
     char name[RUMOR_NAME_SIZE] = "";
     rumor_text_append(name, sizeof name, "%s%s%s.%s",
@@ -23,22 +55,16 @@ rumor_weight rumor_graph_weight(rumor_graph *graph, const char *layer, rumor_par
     parameter.count = 1;
     for (size_t i = 0; i < parameter.rank; i++)
         parameter.count *= parameter.shape[i];
-    if (graph->lora && !parameter.is_adapter)
+    if (graph->freezes && !parameter.is_adapter)
         parameter.role = RUMOR_FROZEN;
     parameter.offset = graph->next[parameter.role];
     graph->next[parameter.role] += parameter.count;
     graph->unclaimed += parameter.count;
+    rumor_weight weight = parameter.role == RUMOR_FROZEN ? place_frozen(graph, &parameter)
+                                                         : place_flat(graph, &parameter);
     if (graph->parameters)
         graph->parameters[graph->parameter_count] = parameter;
     graph->parameter_count++;
-
-    rumor_buffer home = parameter.role == RUMOR_FROZEN ? graph->frozen : graph->weights;
-    rumor_weight weight = {.values = rumor_buffer_at(home, parameter.offset),
-                           .replaced = parameter.role == RUMOR_MATRIX};
-    bool has_copy = graph->rounded.memory && parameter.role != RUMOR_FROZEN;
-    weight.operand = has_copy ? rumor_buffer_at(graph->rounded, parameter.offset) : weight.values;
-    if (parameter.role <= RUMOR_PLAIN)
-        weight.gradient = rumor_buffer_at(graph->gradients, parameter.offset);
     return weight;
 }
 

@@ -1,7 +1,7 @@
 /* model/layers/graph.h: a network as a list of layers, with a place for each weight and each
  * result.
  *
- * A model's code (architectures.c) runs twice. The first time the graph has no memory and only
+ * A model's code (model/families/) runs twice. The first time the graph has no memory and only
  * counts; the second time it hands out real places. So adding a layer cannot fail. */
 #pragma once
 
@@ -30,7 +30,12 @@ typedef struct {
     rumor_role role;
     size_t rows, columns; /* A matrix's, as it lies in memory. */
     size_t outputs;       /* A matrix's: one of those two. */
-    size_t offset, count; /* Within the flat or the frozen weights. */
+    size_t offset, count; /* Within the flat weights, unless it is frozen. */
+
+    /* How a frozen tensor may be held. Those that a language model has most of may be narrow. */
+    enum { RUMOR_AS_VECTOR, RUMOR_AS_MATRIX, RUMOR_AS_HEAD, RUMOR_AS_LOOKUP } use;
+    rumor_precision precision;
+    size_t padding; /* Values after its end that may be read, or added to. */
 } rumor_parameter;
 
 typedef struct {
@@ -65,6 +70,7 @@ static inline rumor_activations rumor_activations_shared(rumor_activations x) {
 /* One run through the layers. */
 typedef struct {
     size_t samples, length; /* Tokens in a sample, or 1. */
+    const size_t *lengths;  /* Optional: each sample's own. They lie end to end. */
     size_t past;            /* Tokens that came before, and are in the cache. */
     bool training;
     bool accumulates;     /* An earlier pass of this step left gradients to add to. */
@@ -73,7 +79,26 @@ typedef struct {
 } rumor_pass;
 
 static inline size_t rumor_pass_rows(const rumor_pass *pass) {
-    return pass->samples * pass->length;
+    size_t rows = pass->lengths ? 0 : pass->samples * pass->length;
+    for (size_t i = 0; pass->lengths && i < pass->samples; i++)
+        rows += pass->lengths[i];
+    return rows;
+}
+
+/* Samples of one length, which an operation can take together. */
+typedef struct {
+    size_t first_sample, first_row, samples, length;
+} rumor_stretch;
+
+/* Moves a stretch that starts as zeros on to the next. False after the last. */
+static inline bool rumor_pass_advance(const rumor_pass *pass, rumor_stretch *stretch) {
+    stretch->first_sample += stretch->samples;
+    stretch->first_row += stretch->samples * stretch->length;
+    if (stretch->first_sample == pass->samples)
+        return false;
+    stretch->samples = pass->lengths ? 1 : pass->samples;
+    stretch->length = pass->lengths ? pass->lengths[stretch->first_sample] : pass->length;
+    return true;
 }
 
 typedef struct {
@@ -99,28 +124,38 @@ typedef struct {
 } rumor_arena;
 
 typedef struct {
-    size_t rows;     /* The most in a pass. */
-    size_t context;  /* The most tokens that one sees. */
-    bool training;   /* So every result is kept for the way back. */
-    bool generating; /* So attention has a cache. */
-    size_t lora;     /* The adapters' rank; with them, the rest is frozen. */
-    float dropout;   /* The share of values that a dropout layer zeroes. */
-    char prefix[48]; /* Of the names of the next layers, as in "model.layers.3.". */
+    size_t rows;                    /* The most in a pass. */
+    size_t context;                 /* The most tokens that one sees. */
+    bool training;                  /* So every result is kept for the way back. */
+    bool generating;                /* So attention has a cache. */
+    bool recomputes;                /* But not those within a checkpoint, which are made again. */
+    bool freezes;                   /* The next weights, unless they are adapters. */
+    size_t lora;                    /* The adapters' rank. */
+    rumor_precision base_precision; /* Of frozen matrices, where their shape allows it. */
+    size_t most_logits;             /* That a language model holds at a time. */
+    float dropout;                  /* The share of values that a dropout layer zeroes. */
+    char prefix[48];                /* Of the names of the next layers, as in "model.layers.3.". */
 
-    rumor_buffer weights, gradients, frozen;
+    rumor_buffer weights, gradients;
+    rumor_buffer *frozen;         /* One for each parameter, or NULL while counting. */
     rumor_buffer rounded;         /* Optional: the weights as bf16, made anew for each pass. */
     size_t next[RUMOR_ROLES];     /* Offsets. */
     rumor_arena values, d_values; /* Results and their gradients, which may be held as bf16. */
     rumor_arena kept;             /* What lasts from pass to pass, or must be exact. */
 
-    rumor_layer *layers; /* These three are NULL while counting. */
+    rumor_layer *layers; /* So are these three. */
     rumor_parameter *parameters;
     char *states;
     size_t layer_count, parameter_count, state_bytes;
 
-    size_t unclaimed; /* Weights since the last layer. */
-    size_t
-        overhang; /* So many values past the end of an array of weights may be read or added to. */
+    size_t unclaimed;                    /* Weights since the last layer. */
+    size_t overhang;                     /* The most padding of a trained tensor. */
+    uint64_t frozen_bytes, lookup_bytes; /* The second are among the first. */
+    /* A language model's head takes `rows` rows at a time, which are picked from the `hidden`. */
+    struct {
+        rumor_activations hidden, picked;
+        size_t rows;
+    } head;
     size_t largest_array; /* Of the results. */
     uint64_t row_flops;   /* Roughly, on the way forward. */
 } rumor_graph;
@@ -150,3 +185,14 @@ typedef struct {
 
 rumor_block rumor_graph_begin_block(const rumor_graph *graph);
 void rumor_graph_end_block(rumor_graph *graph, rumor_block block);
+
+/* If the graph recomputes, the layers between these two keep only their last result, which has the
+ * shape of `x`, and run forward once more on the way back. */
+typedef struct {
+    rumor_buffer kept;
+    size_t first_layer, values;
+} rumor_checkpoint_start;
+
+rumor_checkpoint_start rumor_graph_begin_checkpoint(rumor_graph *graph, rumor_activations x);
+rumor_activations rumor_graph_end_checkpoint(rumor_graph *graph, rumor_checkpoint_start start,
+                                             rumor_activations y);

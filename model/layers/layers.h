@@ -5,6 +5,9 @@
 #include "model/layers/graph.h"
 #include "model/layers/transformer.h"
 
+/* Of a transformer's first weights: uniform, with GPT-2's standard deviation of 0.02. */
+#define RUMOR_TRANSFORMER_SPREAD 0.034641F
+
 typedef struct {
     size_t outputs;
     bool bias;
@@ -18,7 +21,11 @@ typedef struct {
 /* An image is flattened as PyTorch does it, channel by channel. */
 rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_activations x,
                                   rumor_dense_options options);
-/* A head that scores each word of a table [vocabulary, channels], such as an embedding's. */
+/* [vocabulary, width], for an embedding, a head or both. */
+rumor_weight rumor_graph_words(rumor_graph *graph, const char *name, size_t vocabulary,
+                               size_t width, bool is_head);
+/* A head that scores each word of such a table. It must be the last layer, and takes its rows as
+ * the graph's `head` says. */
 rumor_activations rumor_add_word_head(rumor_graph *graph, const char *name, rumor_activations x,
                                       rumor_weight words, size_t vocabulary);
 
@@ -29,25 +36,41 @@ rumor_activations rumor_add_average(rumor_graph *graph, const char *name, rumor_
 
 rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rumor_activations x,
                                        bool relu, const rumor_activations *residual);
-/* RMSNorm unless `centred`. */
+
+typedef struct {
+    float epsilon;
+    bool centred;  /* Else it is RMSNorm. */
+    bool from_one; /* It multiplies by 1 + weight, as Gemma's does. */
+    size_t width;  /* Of the parts of a row that are each normalised, such as heads; 0 for all. */
+} rumor_norm_options;
+
 rumor_activations rumor_add_layer_norm(rumor_graph *graph, const char *name, rumor_activations x,
-                                       bool centred, float epsilon);
+                                       rumor_norm_options options);
 
 /* `places` are the position embeddings, or all zeros for none. */
 rumor_activations rumor_add_embedding(rumor_graph *graph, const char *name, rumor_buffer tokens,
                                       rumor_weight words, rumor_weight places, size_t width);
-/* Room for RoPE's angles, which the first rotation to use it fills in. */
-rumor_buffer rumor_graph_angles(rumor_graph *graph, const rumor_transformer *shape);
+
+/* RoPE's angles for one `shape`, which the first rotation to use them fills in. */
+typedef struct {
+    rumor_transformer shape;
+    rumor_buffer values;
+    bool is_used;
+} rumor_angles;
+
 rumor_activations rumor_add_rotation(rumor_graph *graph, const char *name, rumor_activations x,
-                                     const rumor_transformer *shape, rumor_buffer angles,
-                                     bool is_first);
-/* Each of q, k and v is the first channels of its activations. */
+                                     rumor_angles *angles);
+/* Each of q, k and v is the first channels of its activations. A `window` of 0 is none. */
 rumor_activations rumor_add_attention(rumor_graph *graph, const char *name, rumor_activations q,
                                       rumor_activations k, rumor_activations v,
-                                      const rumor_transformer *shape);
+                                      const rumor_transformer *shape, size_t window);
 
-rumor_activations rumor_add_swiglu(rumor_graph *graph, const char *name, rumor_activations gate,
-                                   rumor_activations up);
-/* If the graph has no dropout this adds nothing, and there must be no residual. */
+/* SwiGLU, or with `gelu` GeGLU. */
+rumor_activations rumor_add_glu(rumor_graph *graph, const char *name, rumor_activations gate,
+                                rumor_activations up, bool gelu);
+/* In place, so the layer before must not need its result on the way back. */
+rumor_activations rumor_add_scaling(rumor_graph *graph, const char *name, rumor_activations x,
+                                    float factor);
+/* With neither dropout nor a residual, this adds nothing. */
 rumor_activations rumor_add_dropout(rumor_graph *graph, const char *name, rumor_activations x,
                                     const rumor_activations *residual);

@@ -61,38 +61,67 @@ rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rum
     return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
-static void layer_norm(const void *state, rumor_device *device, const rumor_pass *pass) {
-    rumor_layer_norm op = *(const rumor_layer_norm *)state;
-    op.rows = rumor_pass_rows(pass);
+typedef struct {
+    rumor_layer_norm op;       /* Its rows are those of one token. */
+    rumor_buffer stored, ones; /* If it multiplies by their sum, which is then the op's weight. */
+} layer_norm;
+
+static rumor_status fill_ones(const void *state, rumor_device *device, const rumor_pass *pass,
+                              rumor_error *err) {
+    (void)pass, (void)err;
+    const layer_norm *layer = state;
+    if (!layer->ones.memory)
+        return RUMOR_OK;
+    float *ones = device->ops->map(device, layer->ones, layer->op.width);
+    for (size_t i = 0; i < layer->op.width; i++)
+        ones[i] = 1;
+    return RUMOR_OK;
+}
+
+static void normalise(const void *state, rumor_device *device, const rumor_pass *pass) {
+    const layer_norm *layer = state;
+    rumor_layer_norm op = layer->op;
+    op.rows *= rumor_pass_rows(pass);
+    if (layer->ones.memory)
+        device->ops->blend(device,
+                           &(rumor_blend){op.width, 1, 1, layer->stored, layer->ones, op.weight});
     device->ops->layer_norm(device, &op);
 }
 
-static void layer_norm_back(const void *state, rumor_device *device, const rumor_pass *pass) {
-    rumor_layer_norm op = *(const rumor_layer_norm *)state;
-    op.rows = rumor_pass_rows(pass);
+static void normalise_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_layer_norm op = ((const layer_norm *)state)->op;
+    op.rows *= rumor_pass_rows(pass);
     device->ops->layer_norm_back(device, &op);
 }
 
 rumor_activations rumor_add_layer_norm(rumor_graph *graph, const char *name, rumor_activations x,
-                                       bool centred, float epsilon) {
+                                       rumor_norm_options options) {
     static const rumor_layer_kind kinds[] = {
-        [false] = {.name = "RMS norm", .forward = layer_norm, .backward = layer_norm_back},
-        [true] = {.name = "layer norm", .forward = layer_norm, .backward = layer_norm_back}};
-    rumor_weight weight = rumor_graph_vector(graph, name, "weight", x.channels, 1), bias = {0};
-    if (centred)
-        bias = rumor_graph_vector(graph, name, "bias", x.channels, 0);
+        [false] = {"RMS norm", fill_ones, normalise, normalise_back},
+        [true] = {"layer norm", fill_ones, normalise, normalise_back}};
+    size_t width = options.width ? options.width : x.channels, parts = x.channels / width;
+    rumor_weight weight =
+        rumor_graph_vector(graph, name, "weight", width, options.from_one ? 0 : 1);
+    rumor_weight bias =
+        options.centred ? rumor_graph_vector(graph, name, "bias", width, 0) : (rumor_weight){0};
     rumor_activations y = rumor_graph_activations(graph, 1, 1, x.channels, NULL);
-    rumor_layer_norm op = {.width = x.channels,
-                           .epsilon = epsilon,
-                           .x = x.values,
-                           .y = y.values,
-                           .weight = weight.values,
-                           .bias = bias.values,
-                           .statistics = rumor_graph_keep(graph, graph->rows * 2),
-                           .d_y = y.gradient,
-                           .d_x = x.gradient,
-                           .adds_to_d_x = x.adds,
-                           .d_weight = weight.gradient,
-                           .d_bias = bias.gradient};
-    return rumor_graph_layer(graph, &kinds[centred], name, &op, sizeof op, y);
+    layer_norm layer = {.op = {.rows = parts,
+                               .width = width,
+                               .epsilon = options.epsilon,
+                               .x = x.values,
+                               .y = y.values,
+                               .weight = weight.values,
+                               .bias = bias.values,
+                               .statistics = rumor_graph_keep(graph, graph->rows * parts * 2),
+                               .d_y = y.gradient,
+                               .d_x = x.gradient,
+                               .adds_to_d_x = x.adds,
+                               .d_weight = weight.gradient,
+                               .d_bias = bias.gradient}};
+    if (options.from_one) {
+        layer.stored = weight.values;
+        layer.ones = rumor_graph_keep(graph, width);
+        layer.op.weight = rumor_graph_keep(graph, width);
+    }
+    return rumor_graph_layer(graph, &kinds[options.centred], name, &layer, sizeof layer, y);
 }

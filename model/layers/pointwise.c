@@ -1,6 +1,4 @@
 /* The layers that take each value by itself. Until a pass is known, a count is that of one row. */
-#include <assert.h>
-
 #include "base/random.h"
 #include "model/layers/layers.h"
 
@@ -16,10 +14,11 @@ static void swiglu_back(const void *state, rumor_device *device, const rumor_pas
     device->ops->swiglu_back(device, &op);
 }
 
-rumor_activations rumor_add_swiglu(rumor_graph *graph, const char *name, rumor_activations gate,
-                                   rumor_activations up) {
-    static const rumor_layer_kind kind = {
-        .name = "SwiGLU", .forward = swiglu, .backward = swiglu_back};
+rumor_activations rumor_add_glu(rumor_graph *graph, const char *name, rumor_activations gate,
+                                rumor_activations up, bool gelu) {
+    static const rumor_layer_kind kinds[] = {
+        [false] = {.name = "SwiGLU", .forward = swiglu, .backward = swiglu_back},
+        [true] = {.name = "GeGLU", .forward = swiglu, .backward = swiglu_back}};
     rumor_activations y = rumor_graph_activations(graph, 1, 1, gate.channels, NULL);
     rumor_swiglu op = {.count = gate.channels,
                        .gate = gate.values,
@@ -27,8 +26,36 @@ rumor_activations rumor_add_swiglu(rumor_graph *graph, const char *name, rumor_a
                        .y = y.values,
                        .d_y = y.gradient,
                        .d_gate = gate.gradient,
-                       .d_up = up.gradient};
-    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
+                       .d_up = up.gradient,
+                       .gelu = gelu};
+    return rumor_graph_layer(graph, &kinds[gelu], name, &op, sizeof op, y);
+}
+
+typedef struct {
+    rumor_activations x;
+    float factor;
+} scaling;
+
+static void scale_in_place(const scaling *layer, rumor_device *device, const rumor_pass *pass,
+                           rumor_buffer x) {
+    size_t count = rumor_pass_rows(pass) * rumor_activations_size(layer->x);
+    device->ops->blend(device, &(rumor_blend){count, layer->factor, 0, x, x, x});
+}
+
+static void scale(const void *state, rumor_device *device, const rumor_pass *pass) {
+    scale_in_place(state, device, pass, ((const scaling *)state)->x.values);
+}
+
+static void scale_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    scale_in_place(state, device, pass, ((const scaling *)state)->x.gradient);
+}
+
+rumor_activations rumor_add_scaling(rumor_graph *graph, const char *name, rumor_activations x,
+                                    float factor) {
+    static const rumor_layer_kind kind = {
+        .name = "scaling", .forward = scale, .backward = scale_back};
+    scaling layer = {x, factor};
+    return factor == 1 ? x : rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, x);
 }
 
 typedef struct {
@@ -68,8 +95,7 @@ rumor_activations rumor_add_dropout(rumor_graph *graph, const char *name, rumor_
                                     const rumor_activations *residual) {
     static const rumor_layer_kind kind = {
         .name = "dropout", .forward = drop, .backward = drop_back};
-    assert(graph->dropout > 0 || !residual);
-    if (graph->dropout == 0)
+    if (graph->dropout == 0 && !residual)
         return x;
     dropout layer = {.rate = graph->dropout,
                      .number = graph->layer_count,

@@ -3,23 +3,30 @@
 
 #include "model/layers/layers.h"
 
-static rumor_embedding for_pass(const void *state, const rumor_pass *pass) {
+static rumor_embedding for_stretch(const void *state, const rumor_pass *pass, rumor_stretch part) {
     rumor_embedding op = *(const rumor_embedding *)state;
-    op.rows = rumor_pass_rows(pass);
-    op.length = pass->length;
+    op.rows = part.samples * part.length;
+    op.length = part.length;
     op.past = pass->past;
+    op.tokens.offset += part.first_row;
+    op.y.offset += part.first_row * op.width;
+    op.d_y.offset += part.first_row * op.width;
     return op;
 }
 
 static void embed(const void *state, rumor_device *device, const rumor_pass *pass) {
-    rumor_embedding op = for_pass(state, pass);
-    device->ops->embedding(device, &op);
+    for (rumor_stretch part = {0}; rumor_pass_advance(pass, &part);) {
+        rumor_embedding op = for_stretch(state, pass, part);
+        device->ops->embedding(device, &op);
+    }
 }
 
 static void embed_back(const void *state, rumor_device *device, const rumor_pass *pass) {
-    rumor_embedding op = for_pass(state, pass);
-    if (op.d_words.memory)
-        device->ops->embedding_back(device, &op);
+    for (rumor_stretch part = {0}; rumor_pass_advance(pass, &part);) {
+        rumor_embedding op = for_stretch(state, pass, part);
+        if (op.d_words.memory)
+            device->ops->embedding_back(device, &op);
+    }
 }
 
 rumor_activations rumor_add_embedding(rumor_graph *graph, const char *name, rumor_buffer tokens,
@@ -45,16 +52,20 @@ typedef struct {
     bool fills_angles;
 } rotation;
 
-/* Radians for each place. Llama 3 slows the slow waves further, to reach beyond the context that it
- * was first trained on, and blends in between. */
-static double frequency(const rumor_transformer *shape, size_t index) {
-    double plain = pow(shape->rope, -2 * (double)index / (double)shape->head_dim);
+/* Radians for each place. */
+static double plain_frequency(const rumor_transformer *shape, size_t index) {
+    return pow(shape->rope, -2 * (double)index / (double)shape->head_dim);
+}
+
+/* Llama 3 slows the slow waves further, to reach beyond the context that it was first trained on,
+ * and blends in between. */
+double rumor_rope_slowdown(const rumor_transformer *shape, size_t index) {
     if (shape->rope_context == 0)
-        return plain;
-    double turns = (double)shape->rope_context * plain / (2 * M_PI);
+        return shape->rope_linear;
+    double turns = (double)shape->rope_context * plain_frequency(shape, index) / (2 * M_PI);
     double kept =
         fmin(fmax((turns - shape->rope_low) / (shape->rope_high - shape->rope_low), 0), 1);
-    return plain * (kept + (1 - kept) / shape->rope_factor);
+    return 1 / (kept + (1 - kept) / shape->rope_factor);
 }
 
 static rumor_status fill_angles(const void *state, rumor_device *device, const rumor_pass *pass,
@@ -66,7 +77,7 @@ static rumor_status fill_angles(const void *state, rumor_device *device, const r
     size_t places = pass->past + pass->length, half = layer->shape.head_dim / 2;
     float *angles = device->ops->map(device, layer->angles, places * 2 * half);
     for (size_t j = 0; j < half; j++) {
-        double step = frequency(&layer->shape, j);
+        double step = plain_frequency(&layer->shape, j) / rumor_rope_slowdown(&layer->shape, j);
         for (size_t place = 0; place < places; place++) {
             angles[place * 2 * half + j] = (float)cos(step * (double)place);
             angles[place * 2 * half + half + j] = (float)sin(step * (double)place);
@@ -77,15 +88,18 @@ static rumor_status fill_angles(const void *state, rumor_device *device, const r
 
 static void turn(const rotation *layer, rumor_device *device, const rumor_pass *pass,
                  bool backwards) {
-    rumor_rotation op = {.rows = rumor_pass_rows(pass),
-                         .heads = layer->x.channels / layer->shape.head_dim,
-                         .head_size = layer->shape.head_dim,
-                         .length = pass->length,
-                         .past = pass->past,
-                         .backwards = backwards,
-                         .x = backwards ? layer->x.gradient : layer->x.values,
-                         .angles = layer->angles};
-    device->ops->rotate(device, &op);
+    rumor_buffer x = backwards ? layer->x.gradient : layer->x.values;
+    for (rumor_stretch part = {0}; rumor_pass_advance(pass, &part);) {
+        rumor_rotation op = {.rows = part.samples * part.length,
+                             .heads = layer->x.channels / layer->shape.head_dim,
+                             .head_size = layer->shape.head_dim,
+                             .length = part.length,
+                             .past = pass->past,
+                             .backwards = backwards,
+                             .x = rumor_buffer_at(x, part.first_row * layer->x.channels),
+                             .angles = layer->angles};
+        device->ops->rotate(device, &op);
+    }
 }
 
 static void rotate(const void *state, rumor_device *device, const rumor_pass *pass) {
@@ -96,15 +110,13 @@ static void rotate_back(const void *state, rumor_device *device, const rumor_pas
     turn(state, device, pass, true);
 }
 
-rumor_buffer rumor_graph_angles(rumor_graph *graph, const rumor_transformer *shape) {
-    return rumor_graph_keep(graph, graph->context * shape->head_dim);
-}
-
 rumor_activations rumor_add_rotation(rumor_graph *graph, const char *name, rumor_activations x,
-                                     const rumor_transformer *shape, rumor_buffer angles,
-                                     bool is_first) {
+                                     rumor_angles *angles) {
     static const rumor_layer_kind kind = {
         .name = "RoPE", .prepare = fill_angles, .forward = rotate, .backward = rotate_back};
-    rotation layer = {.shape = *shape, .x = x, .angles = angles, .fills_angles = is_first};
+    if (!angles->is_used)
+        angles->values = rumor_graph_keep(graph, graph->context * angles->shape.head_dim);
+    rotation layer = {angles->shape, x, angles->values, .fills_angles = !angles->is_used};
+    angles->is_used = true;
     return rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, x);
 }

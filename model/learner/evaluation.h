@@ -2,9 +2,9 @@
  * thread. */
 #pragma once
 
+#include "model/families/loss.h"
 #include "model/learner/feeder.h"
 
-/* Of an even spread of `taken` among the runs of `run` samples. `*samples` is how many those are.
- */
+/* Of an even spread of `taken` among the runs of `run` samples. */
 rumor_score rumor_evaluate_runs(rumor_network *network, rumor_feeder *feeder,
-                                const rumor_data *data, size_t run, size_t taken, size_t *samples);
+                                const rumor_data *data, size_t run, size_t taken);

@@ -78,6 +78,8 @@ rumor_status rumor_feeder_alloc(rumor_feeder *feeder, const rumor_design *design
         return BAD("--augment is for the models cnn and resnet");
     rumor_batch *batch = &feeder->batch;
     size_t rows = design->samples * design->length;
+    if (!(feeder->lengths = calloc(rows, sizeof *feeder->lengths)))
+        return rumor_out_of_memory(err);
     if (design->input == RUMOR_INPUT_TOKENS)
         batch->tokens = calloc(rows, sizeof *batch->tokens);
     else if (design->input == RUMOR_INPUT_PIXELS)
@@ -102,6 +104,7 @@ void rumor_feeder_release(rumor_feeder *feeder) {
     free(feeder->batch.values);
     free(feeder->batch.classes);
     free(feeder->batch.targets);
+    free(feeder->lengths);
     free(feeder->images);
 }
 
@@ -148,10 +151,25 @@ static const rumor_batch *arrange(rumor_feeder *feeder, unsigned augment, uint64
     return batch;
 }
 
+/* Conversations lie end to end, so more than the design's samples may fit. */
+static size_t count_fitting(const rumor_design *design, const rumor_data *data, rumor_cursor cursor,
+                            size_t most) {
+    if (!rumor_data_is_chat(data))
+        return rumor_min(most, design->samples);
+    size_t count = 0;
+    for (size_t rows = 0; count < most; count++) {
+        rows += rumor_data_train_extent(data, cursor.random_seed, cursor.position + count).tokens;
+        if (rows > design->samples * design->length)
+            break;
+    }
+    return count;
+}
+
 const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *data,
                                       rumor_cursor *cursor, size_t count) {
     uint64_t position = cursor->position;
-    feeder->batch.count = count;
+    feeder->batch.count = count = count_fitting(feeder->design, data, *cursor, count);
+    feeder->batch.lengths = rumor_data_is_chat(data) ? feeder->lengths : NULL;
     rumor_data_train_batch(data, cursor->random_seed, position, &feeder->batch);
     cursor->position += count;
     return arrange(feeder, feeder->augment, rumor_mix(~cursor->random_seed) + position);
@@ -160,6 +178,7 @@ const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *da
 const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
                                      size_t count) {
     feeder->batch.count = count;
+    feeder->batch.lengths = rumor_data_is_chat(data) ? feeder->lengths : NULL;
     rumor_data_eval_batch(data, first, &feeder->batch);
     return arrange(feeder, 0, 0);
 }

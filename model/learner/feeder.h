@@ -12,7 +12,8 @@ typedef struct {
     bool channels_first;        /* In the data. */
     unsigned augment;
     rumor_batch batch;
-    void *images; /* Room for a batch of them, if any need changing. */
+    size_t *lengths; /* Room for those of a batch. */
+    void *images;    /* Room for a batch of them, if any need changing. */
 } rumor_feeder;
 
 /* Fills in what `design` takes from the schema, and checks that its spec suits that. */
@@ -23,11 +24,18 @@ rumor_status rumor_feeder_alloc(rumor_feeder *feeder, const rumor_design *design
                                 const rumor_schema *schema, unsigned augment, rumor_error *err);
 void rumor_feeder_release(rumor_feeder *feeder);
 
-/* Both results are valid until the next call. The first moves the cursor on. */
+/* Both results are valid until the next call. The first moves the cursor on, and takes fewer than
+ * `count` samples if the network has no room for more. */
 const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *data,
                                       rumor_cursor *cursor, size_t count);
 const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
                                      size_t count);
-/* Adds more evaluation samples to the last batch, which must be of text. */
+
+static inline rumor_pass rumor_pass_over(const rumor_batch *batch, const rumor_design *design) {
+    return (rumor_pass){
+        .samples = batch->count, .length = design->length, .lengths = batch->lengths};
+}
+
+/* Adds more evaluation samples to the last batch, which must be of plain text. */
 const rumor_batch *rumor_feeder_add_sequences(rumor_feeder *feeder, const rumor_data *data,
                                               size_t first, size_t count);

@@ -9,7 +9,9 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "model/compute/cpu/kernels.h"
+#include "model/learner/base.h"
 #include "model/learner/evaluation.h"
+#include "model/learner/memory.h"
 #include "model/learner/pipeline.h"
 #include "model/learner/profile.h"
 #include "model/learner/state.h"
@@ -20,7 +22,8 @@ enum {
     EVAL_SAMPLES = 96,
     EVAL_PIXELS = 1 << 16,
     EVAL_TOKENS = 512,
-    PROMPT_TOKENS = 48, /* Of a prompt, in one pass. */
+    PROMPT_TOKENS = 192,     /* Of a prompt, in one pass. */
+    FEWEST_LOGITS = 1 << 25, /* At a time, on a CPU. */
     STEP_WORDS = 2,
 };
 
@@ -34,6 +37,7 @@ struct rumor_learner {
     rumor_feeder feeder;
     size_t batch, eval_batch;
     rumor_layer_time *times;
+    rumor_economies economies;
 };
 
 static rumor_status open_device(rumor_learner *learner, const rumor_learner_config *config,
@@ -69,10 +73,14 @@ static rumor_status lay_out(rumor_learner *learner, const rumor_learner_config *
                             const rumor_schema *schema, rumor_error *err) {
     rumor_design design = {.training = config->optimizer != NULL,
                            .lora = config->recipe.lora,
+                           .frozen = config->frozen,
+                           .most_logits = FEWEST_LOGITS,
                            .dropout = (float)config->recipe.dropout};
     RUMOR_TRY(rumor_spec_parse(config->model, &design.spec, err));
     RUMOR_TRY(check_config(config, &design.spec, err));
     RUMOR_TRY(rumor_design_fit(&design, schema, err));
+    if (config->longest)
+        design.length = rumor_min(design.length, config->longest);
     size_t room =
         rumor_min(EVAL_TOKENS / design.length, EVAL_PIXELS / (design.height * design.width));
     learner->eval_batch = config->generating ? 1 : rumor_clamp(room, 1, EVAL_SAMPLES);
@@ -93,9 +101,11 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
         RUMOR_TRY(rumor_optimizer_find(config->optimizer, &kind, err));
     RUMOR_TRY(rumor_schema_from_json(config->schema, schema, err));
     RUMOR_TRY(lay_out(learner, config, schema, err));
+    RUMOR_TRY(open_device(learner, config, err));
+    RUMOR_TRY(rumor_fit_in_memory(network, learner->device, config, learner->eval_batch,
+                                  &learner->economies, err));
     RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
                                  err));
-    RUMOR_TRY(open_device(learner, config, err));
     RUMOR_TRY(rumor_network_alloc(network, learner->device, err));
     if (kind)
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
@@ -141,6 +151,10 @@ const char *rumor_learner_device(const rumor_learner *learner) {
 
 const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner) {
     return &learner->choice;
+}
+
+const char *rumor_learner_economies(const rumor_learner *learner) {
+    return learner->economies.text;
 }
 
 const char *rumor_learner_details(const rumor_learner *learner) {
@@ -248,59 +262,74 @@ void rumor_learner_reset_optimizer(rumor_learner *learner) {
 
 rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
                                      void *context, rumor_error *err) {
-    return rumor_state_load_base(&learner->network, find, context, err);
+    return rumor_load_base(&learner->network, find, context, err);
 }
 
 /* fp16 would lose the small gradients of a mean over many tokens. So where matmuls use it, the loss
  * is scaled until each token's share is about 1, by a power of two, which is undone exactly. */
-static double loss_scale(const rumor_network *network, size_t samples) {
-    return exp2(floor(log2((double)(samples * network->design.length))));
+static double loss_scale(size_t rows) {
+    return exp2(floor(log2((double)rows)));
 }
 
-/* Returns the sum of the losses, unless a GPU keeps it. */
-static double run_passes(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
-                         size_t count) {
+/* The rows that have a target, in the next `count` samples. */
+static size_t count_scored(const rumor_learner *learner, const rumor_data *data,
+                           rumor_cursor cursor, size_t count) {
+    if (!rumor_data_is_chat(data))
+        return count * learner->network.design.length;
+    size_t scored = 0;
+    for (size_t i = 0; i < count; i++)
+        scored += rumor_data_train_extent(data, cursor.random_seed, cursor.position + i).targets;
+    return scored;
+}
+
+/* The loss is 0 if a GPU keeps it. */
+static rumor_score run_passes(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
+                              size_t count) {
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
     rumor_pipeline *pipeline = learner->pipeline.network ? &learner->pipeline : NULL;
     bool in_fp16 =
         learner->device->multiplies_in_fp16 && network->design.input == RUMOR_INPUT_TOKENS;
-    double loss = 0, scale = in_fp16 ? loss_scale(network, count) : 1;
-    for (size_t done = 0; done < count; done += learner->batch) {
-        rumor_pass pass = {.samples = rumor_min(learner->batch, count - done),
-                           .length = network->design.length,
-                           .training = true,
-                           .accumulates = done > 0,
-                           .fits_fp16 = in_fp16,
-                           .random_seed = rumor_mix(cursor->random_seed + cursor->position)};
-        const rumor_batch *batch = rumor_feeder_train(&learner->feeder, data, cursor, pass.samples);
+    rumor_score total = {.rows = count_scored(learner, data, *cursor, count)};
+    double scale = in_fp16 ? loss_scale(total.rows) : 1;
+    for (size_t done = 0; done < count;) {
+        rumor_cursor start = *cursor;
+        const rumor_batch *batch = rumor_feeder_train(&learner->feeder, data, cursor,
+                                                      rumor_min(learner->batch, count - done));
+        rumor_pass pass = rumor_pass_over(batch, &network->design);
+        pass.training = true;
+        pass.accumulates = done > 0;
+        pass.fits_fp16 = in_fp16;
+        pass.random_seed = rumor_mix(start.random_seed + start.position);
+        size_t scored = count_scored(learner, data, start, batch->count);
         rumor_network_load(network, batch, &pass);
         rumor_network_forward(network, &pass);
-        rumor_network_loss(network, batch, &pass, scale * (double)pass.samples / (double)count);
+        rumor_network_loss(network, batch, &pass, scale * (double)scored / (double)total.rows);
         rumor_network_backward(network, &pass);
+        done += batch->count;
         if (pipeline)
-            rumor_pipeline_end_pass(pipeline, &pass, done + pass.samples == count);
+            rumor_pipeline_end_pass(pipeline, &pass, done == count);
         else
-            loss += rumor_network_score(network, &pass).loss;
+            total.loss += rumor_network_score(network, &pass).loss;
     }
     rumor_buffer gradients = network->graph.gradients;
     if (in_fp16)
         learner->device->ops->blend(learner->device,
                                     &(rumor_blend){network->trainable, (float)(1 / scale), 0,
                                                    gradients, gradients, gradients});
-    return loss;
+    return total;
 }
 
 /* It also sets a GPU going. */
-static float mean_loss(rumor_learner *learner, double sum, size_t count) {
-    double rows = (double)(count * learner->network.design.length);
+static float mean_loss(rumor_learner *learner, rumor_score total) {
+    double rows = (double)total.rows;
     return learner->pipeline.network ? rumor_pipeline_end_step(&learner->pipeline, rows)
-                                     : (float)(sum / rows);
+                                     : (float)(total.loss / rows);
 }
 
 float rumor_learner_gradient(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                              size_t count) {
-    return mean_loss(learner, run_passes(learner, data, cursor, count), count);
+    return mean_loss(learner, run_passes(learner, data, cursor, count));
 }
 
 void rumor_learner_update(rumor_learner *learner, float lr) {
@@ -312,9 +341,9 @@ void rumor_learner_update(rumor_learner *learner, float lr) {
 
 float rumor_learner_step(rumor_learner *learner, const rumor_data *data, rumor_cursor *cursor,
                          size_t count, float lr) {
-    double sum = run_passes(learner, data, cursor, count);
+    rumor_score total = run_passes(learner, data, cursor, count);
     rumor_optimizer_step(&learner->optimizer, lr);
-    return mean_loss(learner, sum, count);
+    return mean_loss(learner, total);
 }
 
 rumor_status rumor_learner_check(rumor_learner *learner, rumor_error *err) {
@@ -343,18 +372,18 @@ rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_da
     const rumor_design *design = &learner->network.design;
     rumor_metrics metrics = {NAN, NAN, NAN, .regression = design->outputs == 0,
                              .language = design->input == RUMOR_INPUT_TOKENS};
-    size_t all = rumor_data_eval_count(data), batch = learner->eval_batch, count = 0;
+    size_t all = rumor_data_eval_count(data), batch = learner->eval_batch;
     if (all == 0)
         return metrics;
     size_t batches = rumor_divide_up(all, batch);
     size_t taken = most < all ? rumor_max(most / batch, 1) : batches;
     rumor_score total =
-        rumor_evaluate_runs(&learner->network, &learner->feeder, data, batch, taken, &count);
-    metrics.loss = total.loss / (double)(count * design->length);
+        rumor_evaluate_runs(&learner->network, &learner->feeder, data, batch, taken);
+    metrics.loss = total.loss / (double)total.rows;
     if (metrics.regression)
         metrics.rmse = sqrt(metrics.loss) * rumor_data_job(data)->target.scale;
     else if (!metrics.language)
-        metrics.accuracy = (double)total.hits / (double)count;
+        metrics.accuracy = (double)total.hits / (double)total.rows;
     return metrics;
 }
 
@@ -376,7 +405,7 @@ void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_
     size_t width = rumor_max(job->classes.count, 1);
     for (size_t done = 0; done < count; done += learner->eval_batch) {
         size_t rows = run_eval_batch(learner, data, first + done, first + count).samples;
-        const float *outputs = rumor_network_outputs(&learner->network, 0, rows);
+        const float *outputs = rumor_network_outputs(&learner->network, rows);
         for (size_t i = 0; i < rows; i++)
             out[done + i] = interpret(job, outputs + i * width);
     }
@@ -394,7 +423,7 @@ const float *rumor_learner_next(rumor_learner *learner, const uint32_t *tokens, 
         rumor_network_load(network, &learner->feeder.batch, &pass);
         rumor_network_forward(network, &pass);
     }
-    return rumor_network_outputs(network, pass.length - 1, 1);
+    return rumor_network_logits(network, pass.length - 1);
 }
 
 bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer_info *out) {
@@ -418,7 +447,7 @@ bool rumor_learner_layer(const rumor_learner *learner, size_t index, rumor_layer
 
 double rumor_learner_profile(rumor_learner *learner) {
     assert(learner->optimizer.kind);
-    learner->feeder.batch.count = learner->batch;
+    learner->feeder.batch.count = rumor_min(learner->batch, learner->network.design.samples);
     return rumor_profile(&learner->optimizer, &learner->feeder.batch, learner->times);
 }
 

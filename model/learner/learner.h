@@ -29,6 +29,13 @@ typedef struct {
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
     bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     size_t batch;       /* The most samples in one pass. */
+    size_t longest;     /* Tokens in the longest sample, if that is less than the context; or 0. */
+
+    /* A language model's weights are frozen under LoRA, or if this is set. They get the widest
+     * precision within the bounds that fits in memory. */
+    bool frozen;
+    rumor_precision widest, narrowest;
+    bool is_mapped_bf16; /* The tensors to come are. */
 } rumor_learner_config;
 
 typedef enum { RUMOR_FROM_SCRATCH, RUMOR_FINE_TUNING, RUMOR_ADAPTING } rumor_training;
@@ -57,6 +64,8 @@ void rumor_learner_free(rumor_learner *learner); /* Accepts NULL. */
 const char *rumor_learner_device(const rumor_learner *learner);  /* "cpu", "cuda:0" */
 const char *rumor_learner_details(const rumor_learner *learner); /* "2 threads, avx2, BLIS zen3" */
 const rumor_device_choice *rumor_learner_choice(const rumor_learner *learner);
+/* Borrowed: what it gave up to fit in memory, for people, or "". */
+const char *rumor_learner_economies(const rumor_learner *learner);
 
 /* The flat weights, which the caller may change between steps. Their order depends on the model
  * alone, never on the device or instruction set.
@@ -88,7 +97,8 @@ void rumor_learner_swap_best(rumor_learner *learner); /* With the weights. */
 void rumor_learner_initialize(rumor_learner *learner, uint64_t random_seed);
 void rumor_learner_reset_optimizer(rumor_learner *learner);
 
-/* Fills every weight but the adapters from F32, F16 or BF16 tensors under transformers' names. */
+/* Fills every weight but the adapters from F32, F16 or BF16 tensors under transformers' names.
+ * Those that are mapped must stay so while the learner lives. */
 rumor_status rumor_learner_load_base(rumor_learner *learner, rumor_tensor_finder *find,
                                      void *context, rumor_error *err);
 

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "model/families/loss.h"
+
 void rumor_pipeline_end_pass(rumor_pipeline *pipeline, const rumor_pass *pass, bool is_last) {
     rumor_network_add_losses(pipeline->network, pass);
     if (!is_last)

@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/random.h"
+#include "model/families/loss.h"
 
 enum { LEAST_ROUNDS = 2, MOST_ROUNDS = 50 };
 
@@ -34,12 +35,14 @@ double rumor_profile(rumor_optimizer *optimizer, const rumor_batch *batch,
                      rumor_layer_time *times) {
     rumor_network *network = optimizer->network;
     const rumor_layer *layers = network->graph.layers;
-    size_t count = network->graph.layer_count;
+    size_t count = rumor_network_body(network);
+    rumor_layer_time *last = &times[network->graph.layer_count - 1];
     rumor_pass pass = {.samples = batch->count, .length = network->design.length, .training = true};
     make_up_samples(network);
     rumor_network_round_weights(network);
-    for (size_t i = 0; i < count; i++)
-        times[i] = (rumor_layer_time){INFINITY, INFINITY};
+    /* A language model's head goes back within the loss, which counts as its way forward. */
+    for (size_t i = 0; i < network->graph.layer_count; i++)
+        times[i] = (rumor_layer_time){INFINITY, i < count ? INFINITY : 0};
 
     double optimizer_s = INFINITY;
     stopwatch watch = {.network = network};
@@ -49,10 +52,11 @@ double rumor_profile(rumor_optimizer *optimizer, const rumor_batch *batch,
          round++) {
         for (size_t i = 0; i < count; i++) {
             layers[i].kind->forward(layers[i].state, network->device, &pass);
-            if (i == count - 1)
-                rumor_network_loss(network, batch, &pass, 1);
-            times[i].forward_s = fmin(times[i].forward_s, lap(&watch));
+            if (&times[i] != last)
+                times[i].forward_s = fmin(times[i].forward_s, lap(&watch));
         }
+        rumor_network_loss(network, batch, &pass, 1);
+        last->forward_s = fmin(last->forward_s, lap(&watch));
         for (size_t i = count; i-- > 0;) {
             layers[i].kind->backward(layers[i].state, network->device, &pass);
             times[i].backward_s = fmin(times[i].backward_s, lap(&watch));

@@ -74,23 +74,19 @@ static char *describe_file(const rumor_tensor *tensors, size_t count, const json
     return text;
 }
 
-static rumor_status write_file(FILE *file, const char *header, const rumor_tensor *tensors,
-                               size_t count, rumor_error *err) {
+static rumor_status write_header(FILE *file, const char *header, rumor_error *err) {
     uint64_t length = rumor_round_up(strlen(header), HEADER_ALIGNMENT);
     if (length > MAX_HEADER_BYTES)
         return rumor_fail(err, RUMOR_FAILED, "the header is over the limit of %d bytes",
                           MAX_HEADER_BYTES);
-    bool written = fwrite(&length, sizeof length, 1, file) == 1 &&
-                   fprintf(file, "%-*s", (int)length, header) >= 0;
-    for (size_t i = 0; written && i < count; i++)
-        written = tensors[i].bytes == 0 || fwrite(tensors[i].data, tensors[i].bytes, 1, file) == 1;
-    if (!written || fflush(file) != 0)
+    if (fwrite(&length, sizeof length, 1, file) != 1 ||
+        fprintf(file, "%-*s", (int)length, header) < 0)
         return rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
     return RUMOR_OK;
 }
 
-rumor_status rumor_safetensors_write(FILE *file, const rumor_tensor *tensors, size_t count,
-                                     const json_t *metadata, rumor_error *err) {
+rumor_status rumor_safetensors_write_header(FILE *file, const rumor_tensor *tensors, size_t count,
+                                            const json_t *metadata, rumor_error *err) {
     for (size_t i = 0; i < count; i++)
         if (tensors[i].dtype == RUMOR_DTYPE_OTHER)
             return rumor_fail(err, RUMOR_FAILED, "tensor %s has a type that cannot be written",
@@ -98,9 +94,20 @@ rumor_status rumor_safetensors_write(FILE *file, const rumor_tensor *tensors, si
     char *header = describe_file(tensors, count, metadata);
     if (!header)
         return rumor_out_of_memory(err);
-    rumor_status status = write_file(file, header, tensors, count, err);
+    rumor_status status = write_header(file, header, err);
     free(header);
     return status;
+}
+
+rumor_status rumor_safetensors_write(FILE *file, const rumor_tensor *tensors, size_t count,
+                                     const json_t *metadata, rumor_error *err) {
+    RUMOR_TRY(rumor_safetensors_write_header(file, tensors, count, metadata, err));
+    bool written = true;
+    for (size_t i = 0; written && i < count; i++)
+        written = tensors[i].bytes == 0 || fwrite(tensors[i].data, tensors[i].bytes, 1, file) == 1;
+    if (!written || fflush(file) != 0)
+        return rumor_fail(err, RUMOR_FAILED, "%s", strerror(errno));
+    return RUMOR_OK;
 }
 
 static const dtype_info *find_dtype(const char *name) {

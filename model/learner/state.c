@@ -115,25 +115,9 @@ rumor_snapshot *rumor_state_snapshot(rumor_state state) {
     return snapshot;
 }
 
-static rumor_phrase shape_phrase(const size_t *shape, size_t rank) {
-    rumor_phrase phrase = {""};
-    for (size_t i = 0; i < rank; i++)
-        rumor_text_append(phrase.text, sizeof phrase.text, "%s%zu", i ? ", " : "", shape[i]);
-    return phrase;
-}
-
 static rumor_status check_tensor(const char *name, const rumor_parameter *wanted, float least,
                                  const rumor_tensor *tensor, rumor_error *err) {
-    if (!tensor)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is missing", name);
-    if (!rumor_tensor_is_float(tensor))
-        return rumor_fail(err, RUMOR_BAD_INPUT, "tensor %s is not F32, F16 or BF16", name);
-    if (tensor->rank != wanted->rank ||
-        memcmp(tensor->shape, wanted->shape, wanted->rank * sizeof(size_t)) != 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "tensor %s has shape [%s], but the model needs [%s]", name,
-                          shape_phrase(tensor->shape, tensor->rank).text,
-                          shape_phrase(wanted->shape, wanted->rank).text);
+    RUMOR_TRY(rumor_tensor_expect(tensor, name, wanted->shape, wanted->rank, err));
     for (size_t i = 0; i < wanted->count; i++) {
         float value = rumor_tensor_value(tensor, i);
         if (!isfinite(value) || value < least)
@@ -186,34 +170,6 @@ rumor_status rumor_state_restore(rumor_state state, const rumor_safetensors *fil
     return RUMOR_OK;
 }
 
-/* A device with memory of its own gets one tensor at a time, so the host never holds them all. */
-static rumor_status load_tensor(rumor_network *network, const rumor_parameter *p,
-                                rumor_tensor tensor, rumor_error *err) {
-    rumor_device *device = network->device;
-    rumor_buffer place = rumor_network_place(network, p);
-    if (!device->ops->submit) {
-        rearrange(p, tensor, device->ops->map(device, place, p->count), true);
-        return RUMOR_OK;
-    }
-    float *values = malloc(p->count * sizeof *values);
-    if (!values)
-        return rumor_out_of_memory(err);
-    rearrange(p, tensor, values, true);
-    device->ops->load_values(device, p->count, values, place);
-    free(values);
-    return RUMOR_OK;
-}
-
-rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
-                                   rumor_error *err) {
-    const rumor_graph *graph = &network->graph;
-    for (const rumor_parameter *p = graph->parameters;
-         p < graph->parameters + graph->parameter_count; p++) {
-        if (p->is_adapter)
-            continue;
-        const rumor_tensor *tensor = find(context, p->name);
-        RUMOR_TRY(check_tensor(p->name, p, -INFINITY, tensor, err));
-        RUMOR_TRY(load_tensor(network, p, *tensor, err));
-    }
-    return RUMOR_OK;
+void rumor_state_arrange(const rumor_parameter *parameter, const rumor_tensor *from, float *to) {
+    rearrange(parameter, *from, to, true);
 }

@@ -20,6 +20,6 @@ typedef struct {
 rumor_snapshot *rumor_state_snapshot(rumor_state state);
 rumor_status rumor_state_restore(rumor_state state, const rumor_safetensors *file,
                                  rumor_error *err);
-/* Unlike the last, a failure leaves the weights part done. */
-rumor_status rumor_state_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
-                                   rumor_error *err);
+
+/* Copies a parameter from PyTorch's layout to its own. */
+void rumor_state_arrange(const rumor_parameter *parameter, const rumor_tensor *from, float *to);

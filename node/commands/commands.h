@@ -9,6 +9,8 @@ rumor_status rumor_demo(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_eval(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_predict(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_generate(const rumor_flags *flags, rumor_error *err);
+rumor_status rumor_chat(const rumor_flags *flags, rumor_error *err);
+rumor_status rumor_export(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_inspect(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_show_devices(const rumor_flags *flags, rumor_error *err);
 rumor_status rumor_keygen(const rumor_flags *flags, rumor_error *err);

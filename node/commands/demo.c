@@ -12,7 +12,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "model/compute/cpu/cpus.h"
+#include "model/compute/cpu/limits.h"
 #include "model/compute/gpu/devices.h"
 #include "node/commands/commands.h"
 #include "node/commands/demo_view.h"

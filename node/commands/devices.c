@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "model/compute/cpu/cpus.h"
+#include "model/compute/cpu/limits.h"
 #include "model/compute/gpu/devices.h"
 #include "node/commands/commands.h"
 

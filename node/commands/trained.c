@@ -7,6 +7,11 @@
 #include "model/data/common/schema.h"
 #include "model/hub/weights.h"
 
+static void warn(const char *warning) {
+    if (*warning)
+        fprintf(stderr, "rumor: warning: %s\n", warning);
+}
+
 static bool has(const char *dir, const char *name) {
     return rumor_path_exists(rumor_path_in(dir, name).text);
 }
@@ -102,31 +107,50 @@ rumor_status rumor_trained_open_base(rumor_trained *trained, rumor_error *err) {
     return rumor_pretrained_open(base.text, &terms->base->files, &trained->pretrained, err);
 }
 
-rumor_status rumor_trained_open_data(rumor_trained *trained, const rumor_data_config *config,
-                                     rumor_error *err) {
-    const rumor_node_job *job = &trained->model.job;
-    RUMOR_TRY(rumor_data_open(config, &trained->data, err));
+/* Prints the data's warnings on stderr. */
+static rumor_status open_data(rumor_trained *trained, const rumor_settings *settings,
+                              rumor_error *err) {
+    rumor_node_job *job = &trained->model.job;
+    RUMOR_TRY(rumor_data_open(&settings->data, &trained->data, err));
+    size_t longest = trained->pretrained.config.context;
+    if (rumor_data_has_conversations(trained->data) && trained->pretrained.tokenizer && longest &&
+        !settings->requested.context)
+        RUMOR_TRY(rumor_job_set_context(job, longest, err));
     if (rumor_job_bind(job, &trained->pretrained, trained->data, err) != RUMOR_OK)
         return err->status = RUMOR_BAD_INPUT;
     for (size_t i = 0; rumor_data_warning(trained->data, i); i++)
-        fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(trained->data, i));
+        warn(rumor_data_warning(trained->data, i));
+    return RUMOR_OK;
+}
+
+const rumor_tensor *rumor_trained_tensor(void *context, const char *name) {
+    return rumor_safetensors_find(((rumor_trained *)context)->model.tensors, name);
+}
+
+static rumor_status load_saved(rumor_trained *trained, bool is_frozen, rumor_error *err) {
+    if (is_frozen ? rumor_learner_load_base(trained->learner, rumor_trained_tensor, trained, err)
+                  : rumor_learner_restore(trained->learner, trained->model.tensors,
+                                          RUMOR_STATE_WEIGHTS, err))
+        return rumor_wrap(err, "%s", trained->path.text);
+    rumor_saved_drop_tensors(&trained->model);
     return RUMOR_OK;
 }
 
 rumor_status rumor_trained_load(rumor_trained *trained, const rumor_learner_config *config,
                                 rumor_error *err) {
-    rumor_saved *model = &trained->model;
-    RUMOR_TRY(rumor_learner_new(config, &trained->learner, err));
-    const char *warning = rumor_learner_choice(trained->learner)->warning;
-    if (*warning)
-        fprintf(stderr, "rumor: warning: %s\n", warning);
-    if (!model->tensors || model->job.terms.recipe.lora)
+    const rumor_job_terms *terms = &trained->model.job.terms;
+    bool needs_base = !trained->model.tensors || terms->recipe.lora;
+    rumor_learner_config own = *config;
+    own.optimizer = NULL;
+    own.frozen = terms->context > 0;
+    if (needs_base)
+        RUMOR_TRY(rumor_pretrained_suit(&trained->pretrained, &own, err));
+    RUMOR_TRY(rumor_learner_new(&own, &trained->learner, err));
+    warn(rumor_learner_choice(trained->learner)->warning);
+    warn(rumor_learner_economies(trained->learner));
+    if (needs_base)
         RUMOR_TRY(rumor_pretrained_load(&trained->pretrained, trained->learner, err));
-    if (model->tensors &&
-        rumor_learner_restore(trained->learner, model->tensors, RUMOR_STATE_WEIGHTS, err))
-        return rumor_wrap(err, "%s", trained->path.text);
-    rumor_saved_drop_tensors(model);
-    return RUMOR_OK;
+    return trained->model.tensors ? load_saved(trained, own.frozen && !needs_base, err) : RUMOR_OK;
 }
 
 rumor_status rumor_trained_open(const rumor_flags *flags, rumor_trained *out, rumor_error *err) {
@@ -145,10 +169,10 @@ rumor_status rumor_trained_open(const rumor_flags *flags, rumor_trained *out, ru
                           "this is a language model, so use: rumor generate --dir %s --prompt TEXT",
                           settings.dir);
     RUMOR_TRY(rumor_trained_open_base(out, err));
-    RUMOR_TRY(rumor_trained_open_data(out, &settings.data, err));
+    RUMOR_TRY(open_data(out, &settings, err));
     rumor_learner_config config;
     RUMOR_TRY(rumor_settings_for_learner(&settings, &out->model.job, &config, err));
-    config.optimizer = NULL;
+    config.longest = rumor_data_longest(out->data);
     return rumor_trained_load(out, &config, err);
 }
 

@@ -1,4 +1,4 @@
-/* node/commands/trained.h: a finished model, for `eval`, `predict`, `generate` and `inspect`. It is
+/* node/commands/trained.h: a finished model, for the commands that use one. It is
  * one that rumor saved, or a plain Hugging Face folder. All zeros is empty: close it even after a
  * failure.
  */
@@ -24,12 +24,11 @@ rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64
                                 rumor_error *err);
 /* Checks the files of the pretrained model that the job began with, and reads its tokenizer. */
 rumor_status rumor_trained_open_base(rumor_trained *trained, rumor_error *err);
-/* Prints the data's warnings on stderr. */
-rumor_status rumor_trained_open_data(rumor_trained *trained, const rumor_data_config *config,
-                                     rumor_error *err);
+/* A rumor_tensor_finder over `trained`, for the tensors that rumor saved. */
+rumor_tensor_finder rumor_trained_tensor;
 /* Makes the learner, with its weights. */
 rumor_status rumor_trained_load(rumor_trained *trained, const rumor_learner_config *config,
                                 rumor_error *err);
-/* All four steps, for `eval` or `predict`. */
+/* All those steps, and the data, for `eval` or `predict`. */
 rumor_status rumor_trained_open(const rumor_flags *flags, rumor_trained *out, rumor_error *err);
 void rumor_trained_close(rumor_trained *trained);

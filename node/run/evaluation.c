@@ -23,6 +23,8 @@ uint64_t rumor_evaluation_samples(const rumor_node *node) {
              weights = 0;
     if (!context)
         return all;
+    if (rumor_data_is_chat(node->data))
+        context = rumor_data_longest(node->data);
     rumor_layer_info layer;
     for (size_t i = 0; rumor_learner_layer(node->learner, i, &layer); i++)
         weights += layer.parameters;

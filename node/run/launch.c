@@ -51,7 +51,10 @@ rumor_status rumor_launch_gather_base(rumor_launch *l, rumor_base_part part, rum
 
 static rumor_status bind_data(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
-    if (rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)
+    const rumor_manifest *own = node->settings.requested.base;
+    if ((!own || !rumor_data_has_conversations(node->data) ||
+         rumor_manifest_check_chat(own, node->job.terms.base, err) == RUMOR_OK) &&
+        rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)
         return RUMOR_OK;
     if (err->status == RUMOR_REFUSED && l->start != RUMOR_START_JOIN)
         err->status = RUMOR_BAD_INPUT;
@@ -94,6 +97,13 @@ static rumor_status make_learner(rumor_node *node, rumor_error *err) {
         node->batch = 0;
         config.batch *= PASS_BATCHES;
     }
+    config.longest = rumor_data_longest(node->data);
+    if (config.recipe.lora)
+        RUMOR_TRY(rumor_pretrained_suit(&node->pretrained, &config, err));
+    else if (config.widest == config.narrowest)
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "--base-precision is for frozen weights, and only a job with --lora has any");
     RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
     node->traits = (rumor_traits){.regime = regime,
                                   .parameters = rumor_learner_parameters(node->learner),

@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "node/run/evaluation.h"
-#include "node/run/export.h"
+#include "node/run/hub_files.h"
 #include "node/run/monitor.h"
 #include "node/run/verdict.h"
 #include "node/system/descriptors.h"
@@ -34,7 +34,7 @@ static rumor_status save(rumor_node *node, rumor_checkpointer *checkpointer, boo
     if (keeps_best)
         rumor_learner_swap_best(node->learner);
     if (status == RUMOR_OK)
-        status = rumor_export(node, err);
+        status = rumor_write_hub_files(node, err);
     node->standing.finished = is_final && status == RUMOR_OK;
     if (rumor_checkpointer_finish(checkpointer, rumor_node_describe(node),
                                   rumor_learner_snapshot(node->learner, RUMOR_STATE_WITH_OPTIMIZER),

@@ -190,6 +190,8 @@ rumor_status rumor_node_train(rumor_node *node, rumor_error *err) {
     trainer t = {.node = node,
                  .checkpointer = rumor_checkpointer_new(node->settings.dir, node->log),
                  .work = &node->stepper.work};
+    if (*rumor_learner_economies(node->learner))
+        rumor_log_warn(node->log, "%s", rumor_learner_economies(node->learner));
     node->figures = rumor_figures_unknown();
     node->figures.metrics.language = node->job.terms.context;
     rumor_status status = t.checkpointer ? train_and_save(&t, err) : rumor_out_of_memory(err);

@@ -120,6 +120,14 @@ static rumor_status read_keep(const char *text, rumor_settings *out, rumor_error
     return out->keep ? RUMOR_OK : BAD("expected best or last");
 }
 
+static rumor_status read_base_precision(const char *text, rumor_settings *out, rumor_error *err) {
+    out->has_base_precision = true;
+    for (; out->base_precision < RUMOR_PRECISIONS; out->base_precision++)
+        if (!strcasecmp(text, rumor_precision_name(out->base_precision)))
+            return RUMOR_OK;
+    return BAD("expected fp32, bf16, int8 or int4");
+}
+
 static rumor_status read_device(const char *text, rumor_settings *out, rumor_error *err) {
     out->device = text;
     return rumor_device_check_name(text, err);
@@ -134,12 +142,19 @@ static const struct {
     rumor_flag flag;
     rumor_status (*read)(const char *text, rumor_settings *out, rumor_error *err);
 } readers[] = {
-    {RUMOR_FLAG_SEED, read_seeds},      {RUMOR_FLAG_NAME, read_name},
-    {RUMOR_FLAG_SHARD, read_shard},     {RUMOR_FLAG_SPLIT, read_split},
-    {RUMOR_FLAG_TASK, read_task},       {RUMOR_FLAG_DECIMAL, read_decimal},
-    {RUMOR_FLAG_MODEL, read_model},     {RUMOR_FLAG_OPTIMIZER, read_optimizer},
-    {RUMOR_FLAG_AUGMENT, read_augment}, {RUMOR_FLAG_DEVICE, read_device},
-    {RUMOR_FLAG_DIR, read_dir},         {RUMOR_FLAG_KEEP, read_keep},
+    {RUMOR_FLAG_BASE_PRECISION, read_base_precision},
+    {RUMOR_FLAG_SEED, read_seeds},
+    {RUMOR_FLAG_NAME, read_name},
+    {RUMOR_FLAG_SHARD, read_shard},
+    {RUMOR_FLAG_SPLIT, read_split},
+    {RUMOR_FLAG_TASK, read_task},
+    {RUMOR_FLAG_DECIMAL, read_decimal},
+    {RUMOR_FLAG_MODEL, read_model},
+    {RUMOR_FLAG_OPTIMIZER, read_optimizer},
+    {RUMOR_FLAG_AUGMENT, read_augment},
+    {RUMOR_FLAG_DEVICE, read_device},
+    {RUMOR_FLAG_DIR, read_dir},
+    {RUMOR_FLAG_KEEP, read_keep},
 };
 
 static const struct {
@@ -268,12 +283,15 @@ rumor_status rumor_settings_for_learner(const rumor_settings *settings, const ru
                                         rumor_learner_config *out, rumor_error *err) {
     rumor_defaults defaults;
     RUMOR_TRY(rumor_job_defaults(&job->terms, &defaults, err));
-    *out = (rumor_learner_config){.model = job->terms.model,
-                                  .schema = job->schema,
-                                  .optimizer = defaults.optimizer,
-                                  .recipe = job->terms.recipe,
-                                  .device = settings->device,
-                                  .threads = (unsigned)settings->threads,
-                                  .batch = settings->batch ? settings->batch : defaults.batch};
+    *out = (rumor_learner_config){
+        .model = job->terms.model,
+        .schema = job->schema,
+        .optimizer = defaults.optimizer,
+        .recipe = job->terms.recipe,
+        .device = settings->device,
+        .threads = (unsigned)settings->threads,
+        .batch = settings->batch ? settings->batch : defaults.batch,
+        .widest = settings->base_precision,
+        .narrowest = settings->has_base_precision ? settings->base_precision : RUMOR_INT4};
     return RUMOR_OK;
 }

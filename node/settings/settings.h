@@ -21,6 +21,8 @@ typedef struct {
     enum { RUMOR_KEEP_UNSET, RUMOR_KEEP_BEST, RUMOR_KEEP_LAST } keep;
 
     const char *dir, *device;
+    bool has_base_precision;
+    rumor_precision base_precision;
     uint64_t threads, accumulate;
     uint64_t batch, wait_for; /* 0 if not given. */
 } rumor_settings;

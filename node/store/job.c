@@ -10,7 +10,6 @@
 
 enum {
     JOB_VERSION = 1,
-    TUNING_EPOCHS = 3,    /* After more, a pretrained model knows the text by heart. */
     TUNING_CONTEXT = 128, /* A CPU takes about a second for one sample of a 100M model. */
 };
 
@@ -113,9 +112,10 @@ rumor_status rumor_job_of_folder(const rumor_hub_config *config, uint64_t contex
         job, context ? context : rumor_min(TUNING_CONTEXT, config->context), err);
 }
 
-rumor_status rumor_job_bind(const rumor_node_job *job, const rumor_pretrained *pretrained,
+rumor_status rumor_job_bind(const rumor_node_job *job, rumor_pretrained *pretrained,
                             rumor_data *data, rumor_error *err) {
-    rumor_pretrained_teach(pretrained, job->terms.context, rumor_job_vocabulary(job), data);
+    RUMOR_TRY(rumor_pretrained_teach(pretrained, job->terms.context, rumor_job_vocabulary(job),
+                                     data, err));
     return rumor_data_bind(data, job->schema, err);
 }
 
@@ -129,7 +129,7 @@ rumor_status rumor_job_defaults(const rumor_job_terms *terms, rumor_defaults *ou
 }
 
 /* The model says how text is cut into samples, so it comes before the schema. */
-static rumor_status choose_model(rumor_job_terms *terms, const rumor_pretrained *pretrained,
+static rumor_status choose_model(rumor_job_terms *terms, rumor_pretrained *pretrained,
                                  rumor_data *data, rumor_error *err) {
     if (terms->recipe.lora && !terms->base)
         return rumor_fail(err, RUMOR_BAD_INPUT,
@@ -149,11 +149,11 @@ static rumor_status choose_model(rumor_job_terms *terms, const rumor_pretrained 
         sizes->context = terms->context;
     if (terms->context)
         RUMOR_TRY(check_context(&spec, terms->context, err));
-    else if (is_language)
+    else if (is_language && !(pretrained->tokenizer && rumor_data_has_conversations(data)))
         terms->context = terms->base ? rumor_min(TUNING_CONTEXT, sizes->context) : sizes->context;
     rumor_spec_format(&spec, terms->model, sizeof terms->model);
-    rumor_pretrained_teach(pretrained, terms->context, is_language ? sizes->vocab : 0, data);
-    return RUMOR_OK;
+    return rumor_pretrained_teach(pretrained, terms->context, is_language ? sizes->vocab : 0, data,
+                                  err);
 }
 
 static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, rumor_error *err) {
@@ -174,8 +174,8 @@ static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, ru
     if (!terms->has_augment)
         terms->recipe.augment = defaults.recipe.augment;
     if (!terms->budget)
-        terms->budget = (terms->base ? TUNING_EPOCHS : rumor_data_default_epochs(data)) *
-                        (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
+        terms->budget =
+            rumor_data_default_epochs(data) * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
     return RUMOR_OK;
 }
 
@@ -207,7 +207,7 @@ static char *describe(const rumor_job_terms *terms, json_t *schema) {
 }
 
 /* A founder reads its job back from the text, as a joiner would, so the two cannot differ. */
-rumor_status rumor_job_found(const rumor_job_terms *requested, const rumor_pretrained *pretrained,
+rumor_status rumor_job_found(const rumor_job_terms *requested, rumor_pretrained *pretrained,
                              rumor_data *data, rumor_node_job *job, rumor_error *err) {
     rumor_job_terms terms = *requested;
     *job = (rumor_node_job){0};

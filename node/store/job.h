@@ -33,7 +33,7 @@ typedef struct {
 
 void rumor_job_free(rumor_node_job *job);
 /* Fills the gaps in `requested` with defaults for `data` and the model. */
-rumor_status rumor_job_found(const rumor_job_terms *requested, const rumor_pretrained *pretrained,
+rumor_status rumor_job_found(const rumor_job_terms *requested, rumor_pretrained *pretrained,
                              rumor_data *data, rumor_node_job *job, rumor_error *err);
 /* As much of a job as it takes to run a pretrained model as it is. `context` may be 0. */
 rumor_status rumor_job_of_folder(const rumor_hub_config *config, uint64_t context,
@@ -47,7 +47,7 @@ size_t rumor_job_vocabulary(const rumor_node_job *job); /* 0 unless it is a lang
 /* Gives a language model's samples another length. The job's text stays as it was. */
 rumor_status rumor_job_set_context(rumor_node_job *job, uint64_t context, rumor_error *err);
 /* Maps `data` onto the job's schema, as rumor_data_bind does. */
-rumor_status rumor_job_bind(const rumor_node_job *job, const rumor_pretrained *pretrained,
+rumor_status rumor_job_bind(const rumor_node_job *job, rumor_pretrained *pretrained,
                             rumor_data *data, rumor_error *err);
 
 /* Reads "none", "shift", "flip" or "shift,flip". */

@@ -4,6 +4,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "model/hub/chat.h"
 #include "node/system/files.h"
 
 typedef struct {
@@ -115,6 +116,20 @@ rumor_status rumor_manifest_check(const rumor_manifest *own, const rumor_manifes
         "--model conflicts with %s job: the hash of %s is %.12s here and %.12s in the "
         "job; without --model, a node uses the job's files",
         whose, name, here ? hex_of(here).text : "missing", there ? hex_of(there).text : "missing");
+}
+
+rumor_status rumor_manifest_check_chat(const rumor_manifest *own, const rumor_manifest *job,
+                                       rumor_error *err) {
+    for (const char *const *name = rumor_hub_chat_files; *name; name++) {
+        int index = rumor_hub_find(&job->files, *name);
+        if (index < 0 ? id_of(own, *name) != NULL : !rumor_manifest_shares(job, (size_t)index, own))
+            return rumor_fail(
+                err, RUMOR_REFUSED,
+                "--model and the job differ in %s, so conversations might be written otherwise "
+                "here; without --model, a node uses the job's files",
+                *name);
+    }
+    return RUMOR_OK;
 }
 
 rumor_status rumor_manifest_verify(const rumor_manifest *manifest, size_t index, const char *path,

@@ -24,6 +24,9 @@ bool rumor_manifest_shares(const rumor_manifest *manifest, size_t index,
  * "the cluster's". */
 rumor_status rumor_manifest_check(const rumor_manifest *own, const rumor_manifest *job,
                                   const char *whose, rumor_error *err);
+/* Likewise for those that bear on conversations. */
+rumor_status rumor_manifest_check_chat(const rumor_manifest *own, const rumor_manifest *job,
+                                       rumor_error *err);
 /* Fails unless the file at `path` has the bytes of that one. */
 rumor_status rumor_manifest_verify(const rumor_manifest *manifest, size_t index, const char *path,
                                    rumor_error *err);

@@ -116,7 +116,7 @@ rumor_status rumor_checkpoint_write(FILE *file, const rumor_checkpoint *checkpoi
     memcpy(tensors, state->tensors, state->count * sizeof *tensors);
     rumor_span cluster = checkpoint->cluster;
     tensors[state->count] = (rumor_tensor){cluster_tensor, RUMOR_DTYPE_U8, 1,
-                                           {cluster.size}, cluster.data,   cluster.size};
+                                           {cluster.size}, cluster.data,   .bytes = cluster.size};
 
     rumor_standing standing = checkpoint->standing;
     rumor_hash sum = checksum(RUMOR_CHECKPOINT_FORMAT, checkpoint->job, standing, tensors, count);

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import json
 import random
 import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
 from harness import RUMOR, rumor
+from tokenizers import Tokenizer, models, pre_tokenizers, trainers
 
 
 def write_text(path: Path, seed: int = 0, lines: int = 300) -> Path:
@@ -17,6 +19,20 @@ def write_text(path: Path, seed: int = 0, lines: int = 300) -> Path:
     sentences = (f"the {choose(nouns)} {choose(verbs)} a {choose(nouns)}.\n" for _ in range(lines))
     path.write_text("".join(sentences))
     return path
+
+
+def train_pieces(texts: Sequence[str], special: Sequence[str]) -> Tokenizer:
+    """BPE in SentencePiece's style, with a token for each byte to fall back to."""
+    trained = Tokenizer(models.BPE())
+    trained.pre_tokenizer = pre_tokenizers.Metaspace()
+    names = ["<unk>", *special, *(f"<0x{byte:02X}>" for byte in range(256))]
+    trained.train_from_iterator(
+        texts, trainers.BpeTrainer(vocab_size=480, special_tokens=names, show_progress=False)
+    )
+    document = json.loads(trained.to_str())
+    document["model"] |= {"byte_fallback": True, "unk_token": "<unk>", "fuse_unk": True}
+    del document["added_tokens"][1 + len(special) :]
+    return Tokenizer.from_str(json.dumps(document))
 
 
 def logits_of(folder: Path, tokens: Sequence[int], at_once: int) -> bytearray:

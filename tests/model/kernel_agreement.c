@@ -23,7 +23,7 @@ static rumor_buffer take(bench *b, size_t count) {
     b->used += count;
     if (b->used > MEMORY)
         abort();
-    return (rumor_buffer){b->memory, b->used - count};
+    return (rumor_buffer){b->memory, .offset = b->used - count};
 }
 
 /* The first `width` sums go into the memory. */

@@ -5,6 +5,7 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "model/families/loss.h"
 #include "model/learner/feeder.h"
 #include "tests/model/fixtures.h"
 
@@ -33,6 +34,10 @@ static void compare_gradients(rumor_network *network, const rumor_batch *batch) 
     double loss = loss_of(network, batch, &pass);
     rumor_network_backward(network, &pass);
     size_t count = network->trainable, tried = 0, checked = 0;
+    static float gradients[1 << 16];
+    cr_assert_leq(count, RUMOR_COUNT(gradients));
+    memcpy(gradients, rumor_device_view(network->device, network->graph.gradients, count),
+           count * sizeof *gradients);
     for (size_t i = 0; i < count; i += 1 + count / 400, tried++) {
         float weight = rumor_network_weights(network)[i];
         rumor_network_weights(network)[i] = weight + nudge;
@@ -42,8 +47,7 @@ static void compare_gradients(rumor_network *network, const rumor_batch *batch) 
         rumor_network_weights(network)[i] = weight;
         /* A kink between the two puts their mean off by at most half their difference. */
         double doubt = fabs(above - below) / 2, slope = (above + below) / 2;
-        double gradient =
-            network->device->ops->map(network->device, network->graph.gradients, count)[i];
+        double gradient = gradients[i];
         cr_assert_float_eq(gradient, slope, 3e-4 + doubt, "weight %zu: %g, not %g", i, gradient,
                            slope);
         checked += doubt < 0.05 * fabs(slope);
@@ -56,6 +60,9 @@ static void check_gradients(const char *model, size_t class_count, float dropout
     rumor_device *device;
     rumor_network network;
     rumor_design design = {.samples = SAMPLES + 2, .training = true, .dropout = dropout};
+    /* Language models recompute, and take their logits in lots of four rows. */
+    design.recomputes = true;
+    design.most_logits = 4 * 64;
     cr_assert_eq(rumor_spec_parse(model, &design.spec, &err), RUMOR_OK);
     static rumor_schema schema = {.shape = {2, {SIDE, SIDE}}};
     schema.classes.count = schema.vocabulary = class_count;
@@ -113,6 +120,10 @@ Test(network, gpt_gradients_match_finite_differences_under_dropout) {
 
 Test(network, llama_gradients_match_finite_differences_under_dropout) {
     check_gradients("llama:layers=2,heads=2,kv-heads=1,dim=8", CLASSES, 0.2F);
+}
+
+Test(network, gemma_gradients_match_finite_differences_under_dropout) {
+    check_gradients("gemma3:layers=2,heads=2,dim=8,full-every=2,window=3", CLASSES, 0.2F);
 }
 
 Test(network, the_cache_gives_the_loss_that_whole_sequences_do) {

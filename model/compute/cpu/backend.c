@@ -60,6 +60,16 @@ static rumor_status cpu_alloc(rumor_device *device, size_t count, rumor_buffer *
     return status;
 }
 
+/* Its pages cost nothing until they are written, so a mapped file can take its place. */
+static rumor_status cpu_alloc_frozen(rumor_device *device, rumor_precision precision, size_t count,
+                                     rumor_buffer *out, rumor_error *err) {
+    (void)device;
+    *out = (rumor_buffer){calloc(rumor_precision_bytes(precision, count), 1), 0, precision};
+    return out->memory ? RUMOR_OK
+                       : rumor_fail(err, RUMOR_FAILED,
+                                    "out of memory; a narrower --base-precision may help");
+}
+
 static void cpu_release(rumor_device *device, rumor_buffer buffer) {
     (void)device;
     free(buffer.memory);
@@ -97,6 +107,13 @@ static void cpu_load_indices(rumor_device *device, size_t count, const uint32_t 
                              rumor_buffer out) {
     (void)device;
     memcpy(rumor_floats(out), indices, count * sizeof *indices);
+}
+
+static void cpu_load_frozen(rumor_device *device, size_t count, const float *values,
+                            rumor_buffer out) {
+    (void)device;
+    rumor_quantize(out.precision, count, values,
+                   (char *)out.memory + rumor_precision_bytes(out.precision, out.offset));
 }
 
 static void cpu_zero(rumor_device *device, size_t count, rumor_buffer out) {
@@ -158,21 +175,26 @@ static void multiply_symmetric(rumor_device *device, const rumor_matmul *op,
     share_rows(device, job->kernels->mirror, op, op->n, op->n / 4);
 }
 
-/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --matmuls` shows
+/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --matmul` shows
  * where. It also leads on matmuls of a few rows, but they take microseconds and some builds of
  * BLIS 0.9 call malloc each time, so those stay with our kernel. */
-static bool suits_blis(const rumor_matmul_block *matmul) {
-    return matmul->m >= 512 && matmul->n >= 512 && matmul->k >= 256;
+static bool suits_blis(const rumor_cpu_context *cpu, const rumor_matmul_block *matmul) {
+    return cpu->blis_is_as_wide && !matmul->narrow_b.memory && matmul->m >= 512 &&
+           matmul->n >= 512 && matmul->k >= 256;
 }
 
 static void multiply_one(rumor_device *device, const rumor_matmul *op) {
+    rumor_buffer none = {0};
+    bool is_narrow = op->b.precision != RUMOR_FP32;
     matmul_job job = {
         .kernels = kernels_of(device),
         .whole = {.m = op->m,
                   .n = op->n,
                   .k = op->k,
                   .a = rumor_matrix_dense(rumor_floats(op->a), op->m, op->k, op->a_transposed),
-                  .b = rumor_matrix_dense(rumor_floats(op->b), op->k, op->n, op->b_transposed),
+                  .b = rumor_matrix_dense(rumor_floats(is_narrow ? none : op->b), op->k, op->n,
+                                          op->b_transposed),
+                  .narrow_b = is_narrow ? op->b : none,
                   .c = rumor_floats(op->c),
                   .c_stride = op->n,
                   .addend = rumor_floats(op->addend),
@@ -187,7 +209,7 @@ static void multiply_one(rumor_device *device, const rumor_matmul *op) {
         multiply_symmetric(device, op, &job);
         return;
     }
-    job.by_blis = suits_blis(&job.whole);
+    job.by_blis = suits_blis(context_of(device), &job.whole);
     /* A matmul of few rows takes as long as reading b does. */
     rumor_work_order order = {.kernel = multiply_part,
                               .op = &job,
@@ -293,12 +315,11 @@ static void cpu_layer_norm_back(rumor_device *device, const rumor_layer_norm *op
 }
 
 static void cpu_embedding(rumor_device *device, const rumor_embedding *op) {
-    (void)device;
     size_t width = op->width;
     for (size_t i = 0; i < op->rows; i++) {
         rumor_buffer y = rumor_buffer_at(op->y, i * width);
-        memcpy(rumor_floats(y), rumor_floats(op->words) + rumor_indices(op->tokens)[i] * width,
-               width * sizeof(float));
+        rumor_buffer word = rumor_buffer_at(op->words, rumor_indices(op->tokens)[i] * width);
+        kernels_of(device)->widen(word, width, 0, rumor_floats(y));
         if (op->places.memory)
             add_into(y, rumor_floats(op->places) + (op->past + i % op->length) * width, width);
     }
@@ -386,6 +407,7 @@ const rumor_backend rumor_backend_cpu = {
     .open = rumor_cpu_context_open,
     .close = rumor_cpu_context_close,
     .alloc = cpu_alloc,
+    .alloc_frozen = cpu_alloc_frozen,
     .release = cpu_release,
     .map = cpu_map,
     .prepare_convolution = cpu_prepare_convolution,
@@ -393,6 +415,7 @@ const rumor_backend rumor_backend_cpu = {
     .load_pixels = cpu_load_pixels,
     .load_values = cpu_load_values,
     .load_indices = cpu_load_indices,
+    .load_frozen = cpu_load_frozen,
     .zero = cpu_zero,
     .copy_rows = cpu_copy_rows,
     .matmul = cpu_matmul,

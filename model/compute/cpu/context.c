@@ -3,11 +3,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/mman.h>
 
 #include "base/util.h"
 #include "model/compute/cpu/blis_matmul.h"
-#include "model/compute/cpu/cpus.h"
 #include "model/compute/cpu/float_mode.h"
+#include "model/compute/cpu/limits.h"
 
 enum {
     /* The least work that repays moving its data to another core: about 10 us for a task, and
@@ -16,6 +17,7 @@ enum {
     STEP_FLOPS_PER_THREAD = 20 << 20,
     /* A reduction is cut by its size alone, so that its rounding is the same on every machine. */
     MOST_SLICES = 16,
+    HUGE_PAGE = 2 << 20,
     LEAST_SUMS = 1 << 13, /* For each slice; a wider reduction has fewer. */
 };
 
@@ -23,15 +25,19 @@ static size_t whole_lines(size_t count) {
     return rumor_round_up(count, RUMOR_LINE_FLOATS);
 }
 
-/* Writing the zeros now means that no step meets a page fault. */
+/* Writing the zeros now means that no step meets a page fault. Huge pages spare the misses of the
+ * TLB that a walk down a wide matrix would have. */
 rumor_status rumor_cpu_context_alloc(size_t count, float **out, rumor_error *err) {
     size_t bytes = whole_lines(rumor_max(count, 1)) * sizeof(float);
-    *out = aligned_alloc(RUMOR_LINE_FLOATS * sizeof(float), bytes);
+    size_t alignment = bytes >= 2 * HUGE_PAGE ? HUGE_PAGE : RUMOR_LINE_FLOATS * sizeof(float);
+    *out = aligned_alloc(alignment, rumor_round_up(bytes, alignment));
     if (!*out)
         return rumor_fail(
             err, RUMOR_FAILED,
             "out of memory: the model needs another %zu MB; a smaller --batch may help",
             rumor_divide_up(bytes, 1000000));
+    if (alignment == HUGE_PAGE)
+        madvise(*out, bytes, MADV_HUGEPAGE);
     memset(*out, 0, bytes);
     return RUMOR_OK;
 }
@@ -62,8 +68,12 @@ static unsigned choose_threads(const rumor_device_config *config) {
 static rumor_status start(rumor_cpu_context *cpu, rumor_error *err) {
     rumor_set_float_mode(cpu->callers_float_mode | RUMOR_FLUSH_TO_ZERO); /* Workers inherit it. */
     RUMOR_TRY(rumor_pool_new(cpu->threads, &cpu->pool, err));
+    const char *blis = rumor_blis_start();
+    /* Debian's build gives a CPU with AVX-512 its kernels for AVX2. */
+    cpu->blis_is_as_wide = strcmp(cpu->kernels->name, "avx512") != 0 || !strcmp(blis, "skx");
+    cpu->device.free_bytes = rumor_usable_bytes();
     snprintf(cpu->device.details, sizeof cpu->device.details, "%u thread%s, %s, BLIS %s",
-             cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name, rumor_blis_start());
+             cpu->threads, cpu->threads == 1 ? "" : "s", cpu->kernels->name, blis);
     return rumor_cpu_context_reserve(
         cpu, (rumor_needs){.scratch = RUMOR_PACK_FLOATS, .sums = LEAST_SUMS}, err);
 }

@@ -14,6 +14,7 @@ typedef struct {
 typedef struct {
     rumor_device device;
     const rumor_kernels *kernels;
+    bool blis_is_as_wide; /* Its vectors are no narrower than the kernels'. */
     unsigned threads;
     rumor_pool *pool;
     rumor_reserve scratch; /* An equal part for each thread. */

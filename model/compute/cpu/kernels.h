@@ -31,6 +31,7 @@ typedef struct {
 typedef struct {
     size_t m, n, k;
     rumor_matrix a, b;
+    rumor_buffer narrow_b; /* If b is not in fp32, this stands for its values. */
     float *c;
     size_t c_stride; /* Between rows, of the addend, the memo and the gate too. */
     const float *addend, *bias;
@@ -64,6 +65,10 @@ typedef struct {
     void (*matmul)(const rumor_matmul_block *matmul, float *pack);
     /* Only the bias, activation and gate, for a `c` that was multiplied elsewhere. */
     void (*finish_matmul)(const rumor_matmul_block *matmul);
+    /* Reads weights of any precision, and asks for those that lie `ahead` values further on. */
+    void (*widen)(rumor_buffer weights, size_t count, size_t ahead, float *out);
+    /* out[n] += weights[n, k] x[k], for weights that are not in fp32. */
+    void (*add_dots)(rumor_buffer weights, size_t n, size_t k, const float *x, float *out);
     void (*load_pixels)(size_t rows, size_t features, const uint8_t *const *pixels, float *out);
 
     /* By samples. The weights are packed into `shared` once, and the sums become the gradients. */
@@ -106,6 +111,13 @@ static inline rumor_matrix rumor_matrix_dense(const float *values, size_t rows, 
                           .column_stride = transposed ? rows : 1};
 }
 
+static inline void rumor_matmul_skip_b(rumor_matmul_block *block, size_t values) {
+    if (block->narrow_b.memory)
+        block->narrow_b.offset += values;
+    else
+        block->b.values += values;
+}
+
 /* Rows [row, row + m) and columns [column, column + n) of `whole`. */
 static inline rumor_matmul_block rumor_matmul_sub_block(const rumor_matmul_block *whole, size_t row,
                                                         size_t m, size_t column, size_t n) {
@@ -114,7 +126,7 @@ static inline rumor_matmul_block rumor_matmul_sub_block(const rumor_matmul_block
     block.m = m;
     block.n = n;
     block.a.values += row * whole->a.row_stride;
-    block.b.values += column * whole->b.column_stride;
+    rumor_matmul_skip_b(&block, column * whole->b.column_stride);
     block.c += corner;
     block.diagonal += (ptrdiff_t)row - (ptrdiff_t)column;
     if (block.addend)

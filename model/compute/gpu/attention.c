@@ -26,6 +26,7 @@ static const variant *choose(const rumor_gpu *gpu, const rumor_attention *op,
                              const rumor_buffer *arrays, size_t count) {
     enum { ALIGNMENT = 8 }; /* Values: 16 bytes. */
     bool fits = op->past == 0 && op->q_stride % ALIGNMENT == 0 && op->kv_stride % ALIGNMENT == 0;
+    fits &= !op->window || op->window >= op->length;
     for (size_t i = 0; i < count; i++)
         fits &= rumor_is_narrow(arrays[i]) && arrays[i].offset % ALIGNMENT == 0;
     for (size_t i = 0; fits && i < RUMOR_COUNT(TENSOR); i++)
@@ -43,7 +44,8 @@ static rumor_attention_shape shape_of(const rumor_attention *op) {
                                    .head_size = (unsigned)op->head_size,
                                    .q_stride = (unsigned)op->q_stride,
                                    .kv_stride = (unsigned)op->kv_stride,
-                                   .scale = 1 / sqrtf((float)op->head_size)};
+                                   .scale = 1 / sqrtf((float)op->head_size),
+                                   .window = (unsigned)op->window};
 }
 
 static size_t threads_for_a_head(const rumor_attention *op, const variant *kernels) {

@@ -38,7 +38,7 @@ static void average_back(rumor_device *device, const rumor_average *op) {
 
 static rumor_embedding_shape embedding_shape(const rumor_embedding *op) {
     return (rumor_embedding_shape){(unsigned)op->rows, (unsigned)op->width, (unsigned)op->length,
-                                   (unsigned)op->past};
+                                   (unsigned)op->past, rumor_bits_of(op->words)};
 }
 
 static void embedding(rumor_device *device, const rumor_embedding *op) {
@@ -61,13 +61,13 @@ static void embedding_back(rumor_device *device, const rumor_embedding *op) {
 }
 
 static void swiglu(rumor_device *device, const rumor_swiglu *op) {
-    rumor_count_shape shape = {(unsigned)op->count};
+    rumor_swiglu_shape shape = {(unsigned)op->count, op->gelu};
     RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, rumor_runs(op->count), shape, op->gate,
                  op->up, op->y, RUMOR_NONE, RUMOR_NONE, RUMOR_NONE);
 }
 
 static void swiglu_back(rumor_device *device, const rumor_swiglu *op) {
-    rumor_count_shape shape = {(unsigned)op->count};
+    rumor_swiglu_shape shape = {(unsigned)op->count, op->gelu};
     RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_swiglu, rumor_runs(op->count), shape, op->gate,
                  op->up, RUMOR_NONE, op->d_y, op->d_gate, op->d_up);
 }
@@ -150,6 +150,7 @@ static const rumor_backend BACKEND = {
     .close = close_gpu,
     .check = rumor_gpu_check,
     .alloc = rumor_gpu_alloc,
+    .alloc_frozen = rumor_gpu_alloc_frozen,
     .release = rumor_gpu_release,
     .map = rumor_gpu_map,
     .prepare_convolution = prepare_convolution,
@@ -157,6 +158,7 @@ static const rumor_backend BACKEND = {
     .load_pixels = rumor_gpu_load_pixels,
     .load_values = rumor_gpu_load_values,
     .load_indices = rumor_gpu_load_indices,
+    .load_frozen = rumor_gpu_load_frozen,
     .zero = zero,
     .copy_rows = copy_rows,
     .matmul = rumor_gpu_matmul,
@@ -203,6 +205,7 @@ rumor_status rumor_gpu_open(const rumor_gpu_driver *driver, size_t index,
         close_gpu(&gpu->device);
         return rumor_wrap(err, "%s", info->name);
     }
+    gpu->device.free_bytes = gpu->link->free_bytes;
     for (size_t i = 0; i < RUMOR_SLOTS; i++)
         gpu->slots[i].memory.handle = gpu->link->slots[i].device;
     const char *timings = getenv("RUMOR_GPU_TIMINGS");

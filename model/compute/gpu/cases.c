@@ -55,6 +55,27 @@ static void test_epilogues(rumor_trial *t, const size_t *sizes) {
     }
 }
 
+/* A frozen matrix in both directions, and as an embedding's words. */
+static void test_frozen(rumor_trial *t, const size_t *sizes) {
+    size_t m = sizes[0], n = sizes[1], k = sizes[2];
+    rumor_buffer w;
+    if (t->ops->alloc_frozen(t->device, (rumor_precision)sizes[3], n * k, &w, &t->failure))
+        return;
+    for (size_t i = 0; i < n * k; i++) /* Values that bf16 holds exactly. */
+        t->staging[i] = (float)rumor_random_below(&t->rng, 257) / 128 - 1;
+    t->ops->load_frozen(t->device, n * k, t->staging, w);
+    /* A device that holds bf16 as narrow memory rounds the other operand too. */
+    rumor_buffer x = VALUES(m * k), d_y = VALUES(m * n);
+    if (t->narrow || sizes[3] != RUMOR_BF16) {
+        t->ops->matmul(t->device,
+                       &(rumor_matmul){m, n, k, x, w, VALUES(m * n), .b_transposed = true});
+        t->ops->matmul(t->device, &(rumor_matmul){m, k, n, d_y, w, .c = VALUES(m * k)});
+    }
+    rumor_buffer tokens = rumor_trial_indices(t, m, n);
+    t->ops->embedding(t->device, &(rumor_embedding){m, k, m, 0, tokens, w, .y = VALUES(m * k)});
+    t->ops->release(t->device, w);
+}
+
 static void test_batches(rumor_trial *t, const size_t *sizes) {
     size_t m = sizes[0], n = sizes[1], k = sizes[2], batch = sizes[3];
     rumor_buffer a = EXACT(batch * m * k), b = EXACT(batch * k * n), addend = EXACT(batch * m * n);
@@ -130,6 +151,7 @@ static void test_embedding(rumor_trial *t, const size_t *n) {
 static void test_attention(rumor_trial *t, const size_t *n) {
     rumor_attention op = {n[0], n[1], n[2], n[3], n[4], n[5], .kv_stride = n[4] * n[5]};
     op.q_stride = n[3] * n[5] + 8;
+    op.window = n[6];
     size_t rows = n[0] * n[1], kv_count = n[0] * (n[1] + n[2]) * op.kv_stride;
     op.q = VALUES(rows * op.q_stride), op.d_q = VALUES(rows * op.q_stride);
     op.k = VALUES(kv_count), op.d_k = VALUES(kv_count);
@@ -156,7 +178,7 @@ static void test_rotate(rumor_trial *t, const size_t *n) {
 }
 
 static void test_swiglu(rumor_trial *t, const size_t *n) {
-    rumor_swiglu op = {.count = n[0]};
+    rumor_swiglu op = {.count = n[0], .gelu = n[1]};
     op.gate = VALUES(n[0]), op.up = VALUES(n[0]), op.y = VALUES(n[0]);
     op.d_y = VALUES(n[0]), op.d_gate = VALUES(n[0]), op.d_up = VALUES(n[0]);
     t->ops->swiglu(t->device, &op);
@@ -230,6 +252,7 @@ enum {
 
 TEST(loads, "%zu features, %zu copied", BF16);
 TEST(dense, "%zu x %zu x %zu, activation %zu", LIBRARY | BF16 | RUMOR_FAST_FP16);
+TEST(frozen, "%zu x %zu x %zu, precision %zu", LIBRARY | BF16);
 TEST(batches, "%zu x %zu x %zu, %zu times", RUMOR_FAST_MATMULS | RUMOR_FAST_BATCHES);
 TEST(epilogues, "%zu x %zu x %zu, transposed %zu %zu", LIBRARY | BF16);
 TEST(convolution, "%zu x %zu x %zu x %zu to %zu, size %zu, stride %zu, pooled %zu", LIBRARY);
@@ -237,10 +260,10 @@ TEST(batch_norm, "%zu x %zu, training %zu, relu %zu", 0);
 TEST(average, "%zu x %zu x %zu", 0);
 TEST(layer_norm, "%zu x %zu, centred %zu", BF16);
 TEST(embedding, "%zu x %zu x %zu of %zu, past %zu, places %zu", BF16);
-TEST(attention, "%zu x %zu, past %zu, %zu heads on %zu of %zu",
+TEST(attention, "%zu x %zu, past %zu, %zu heads on %zu of %zu, window %zu",
      BF16 | RUMOR_FAST_ATTENTION | RUMOR_FAST_WARPGROUPS);
 TEST(rotate, "%zu x %zu x %zu x %zu, past %zu", BF16);
-TEST(swiglu, "%zu", BF16);
+TEST(swiglu, "%zu, gelu %zu", BF16);
 TEST(dropout, "%zu", BF16);
 TEST(cross_entropy, "%zu x %zu, padding %zu", BF16);
 TEST(squared_error, "%zu", 0);
@@ -265,6 +288,9 @@ const rumor_case rumor_cases[] = {
     CASE(epilogues, QUICK, 16, 24, 8, false, false),
     CASE(epilogues, 0, 7, 33, 19, false, true),
     CASE(epilogues, 0, 33, 7, 19, true, false),
+    CASE(frozen, QUICK, 8, 24, 64, RUMOR_INT4),
+    CASE(frozen, 0, 5, 37, 96, RUMOR_INT8),
+    CASE(frozen, 0, 2, 7, 33, RUMOR_BF16),
     CASE(batches, QUICK, 8, 16, 24, 3),
     CASE(batches, 0, 5, 7, 9, 2),
     CASE(convolution, QUICK, 2, 8, 6, 3, 8, 3, 1, true),
@@ -295,13 +321,15 @@ const rumor_case rumor_cases[] = {
     CASE(attention, 0, 1, 131, 0, 2, 1, 72),
     CASE(attention, 0, 1, 70, 61, 1, 1, 8),
     CASE(attention, 0, 17, 3, 0, 2, 2, 32),
+    CASE(attention, 0, 1, 150, 0, 2, 1, 8, 20),
+    CASE(attention, 0, 1, 3, 70, 1, 1, 8, 5),
     CASE(attention, RUMOR_CASE_TENSOR, 2, 50, 0, 4, 2, 32),
     CASE(attention, RUMOR_CASE_TENSOR, 1, 150, 0, 2, 1, 64),
     CASE(attention, RUMOR_CASE_TENSOR, 1, 70, 0, 1, 1, 128),
     CASE(rotate, QUICK, 2, 10, 3, 16, 0),
     CASE(rotate, 0, 1, 7, 5, 6, 11),
     CASE(swiglu, QUICK, 1000),
-    CASE(swiglu, 0, 257),
+    CASE(swiglu, 0, 257, true),
     CASE(dropout, QUICK, 1000),
     CASE(dropout, 0, 4097),
     CASE(cross_entropy, QUICK, 50, 10, 6),

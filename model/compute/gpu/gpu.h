@@ -34,6 +34,7 @@ typedef enum {
     RUMOR_SCRATCH_SUMS,
     RUMOR_SCRATCH_PATCHES,
     RUMOR_SCRATCH_UNPOOLED,
+    RUMOR_SCRATCH_WIDE_B,
     RUMOR_SCRATCH_NARROW_A, /* From here on they hold bf16. */
     RUMOR_SCRATCH_NARROW_B,
     RUMOR_SCRATCH_NARROW_BIAS,
@@ -71,6 +72,10 @@ static inline rumor_gpu *rumor_gpu_of(rumor_device *device) {
 
 static inline bool rumor_is_narrow(rumor_buffer buffer) {
     return buffer.memory && ((rumor_gpu_memory *)buffer.memory)->narrow;
+}
+
+static inline unsigned rumor_bits_of(rumor_buffer buffer) {
+    return 32U >> buffer.precision;
 }
 
 static inline size_t rumor_runs(size_t count) {
@@ -122,12 +127,18 @@ rumor_status rumor_gpu_alloc(rumor_device *device, size_t count, rumor_buffer *o
                              rumor_error *err);
 rumor_status rumor_gpu_alloc_narrow(rumor_device *device, size_t count, rumor_buffer *out,
                                     rumor_error *err);
+/* Where the device narrows, bf16 is memory from `alloc_narrow`, which every kernel reads. The other
+ * narrow forms lie in plain words, and must be widened. */
+rumor_status rumor_gpu_alloc_frozen(rumor_device *device, rumor_precision precision, size_t count,
+                                    rumor_buffer *out, rumor_error *err);
 void rumor_gpu_release(rumor_device *device, rumor_buffer buffer);
 /* Grows on demand, so it has settled after the first step. Its values last until the next call. */
 rumor_buffer rumor_gpu_scratch(rumor_gpu *gpu, rumor_scratch which, size_t count);
 rumor_status rumor_gpu_check(rumor_device *device, rumor_error *err);
 
 void rumor_gpu_load_values(rumor_device *device, size_t count, const float *values,
+                           rumor_buffer out);
+void rumor_gpu_load_frozen(rumor_device *device, size_t count, const float *values,
                            rumor_buffer out);
 void rumor_gpu_load_indices(rumor_device *device, size_t count, const uint32_t *indices,
                             rumor_buffer out);

@@ -23,6 +23,15 @@ static rumor_buffer narrowed(rumor_gpu *gpu, rumor_scratch where, rumor_buffer x
     return copy;
 }
 
+/* A matmul reads b many times, so it is widened once, to the type of a. */
+static rumor_buffer widened_b(rumor_gpu *gpu, const rumor_matmul *op) {
+    rumor_widen_shape shape = {(unsigned)(op->k * op->n), rumor_bits_of(op->b)};
+    rumor_buffer copy = rumor_gpu_scratch(
+        gpu, rumor_is_narrow(op->a) ? RUMOR_SCRATCH_NARROW_B : RUMOR_SCRATCH_WIDE_B, shape.count);
+    RUMOR_LAUNCH(gpu, RUMOR_KERNEL_widen, rumor_runs(shape.count), shape, op->b, copy);
+    return copy;
+}
+
 static bool try_library(rumor_gpu *gpu, const rumor_matmul *op) {
     rumor_command command = {.kernel = RUMOR_LIBRARY_MATMUL,
                              .matmul = shape_of(gpu, op),
@@ -61,6 +70,8 @@ static bool try_bare(rumor_gpu *gpu, const rumor_matmul *op) {
 }
 
 static void multiply_one(rumor_gpu *gpu, rumor_matmul op) {
+    if (op.b.precision != RUMOR_FP32)
+        op.b = widened_b(gpu, &op);
     if (op.activation != RUMOR_GELU || op.gate.memory)
         op.memo = RUMOR_NONE;
     if (op.activation == RUMOR_IDENTITY)

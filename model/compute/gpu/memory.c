@@ -73,6 +73,19 @@ rumor_status rumor_gpu_alloc_narrow(rumor_device *device, size_t count, rumor_bu
     return alloc(gpu, count, gpu->link->fast & RUMOR_FAST_BF16, out, err);
 }
 
+static size_t words_for(rumor_precision precision, size_t count) {
+    return rumor_divide_up(rumor_precision_bytes(precision, count), sizeof(uint32_t));
+}
+
+rumor_status rumor_gpu_alloc_frozen(rumor_device *device, rumor_precision precision, size_t count,
+                                    rumor_buffer *out, rumor_error *err) {
+    if (precision == RUMOR_BF16 && device->narrows)
+        return rumor_gpu_alloc_narrow(device, count, out, err);
+    rumor_status status = rumor_gpu_alloc(device, words_for(precision, count), out, err);
+    out->precision = precision;
+    return status;
+}
+
 void rumor_gpu_release(rumor_device *device, rumor_buffer buffer) {
     rumor_gpu *gpu = rumor_gpu_of(device);
     rumor_gpu_memory *memory = buffer.memory;
@@ -133,6 +146,24 @@ void rumor_gpu_load_values(rumor_device *device, size_t count, const float *valu
     }
 }
 
+void rumor_gpu_load_frozen(rumor_device *device, size_t count, const float *values,
+                           rumor_buffer out) {
+    rumor_gpu *gpu = rumor_gpu_of(device);
+    if (out.precision == RUMOR_FP32) {
+        rumor_gpu_load_values(device, count, values, out);
+        return;
+    }
+    _Static_assert(MOST_VALUES % RUMOR_BLOCK_VALUES == 0, "no block is cut");
+    for (size_t done = 0; done < count; done += MOST_VALUES) {
+        size_t part = rumor_min(MOST_VALUES, count - done);
+        rumor_count_shape shape = {(unsigned)words_for(out.precision, part)};
+        rumor_room room = rumor_gpu_room(gpu, shape.count * sizeof(uint32_t), 0, NULL);
+        rumor_quantize(out.precision, part, values + done, room.host);
+        rumor_buffer to = {out.memory, .offset = words_for(out.precision, out.offset + done)};
+        RUMOR_LAUNCH(gpu, RUMOR_KERNEL_copy_words, shape.count, shape, room.upload, to);
+    }
+}
+
 /* As floats, which hold every index below 2^24. */
 void rumor_gpu_load_indices(rumor_device *device, size_t count, const uint32_t *indices,
                             rumor_buffer out) {
@@ -187,7 +218,7 @@ static float *map(rumor_gpu *gpu, rumor_buffer buffer, size_t count, bool writin
     gpu->mapped = NULL; /* Or the downloads would count as operations. */
     rumor_gpu_fetch(&gpu->device, buffer, rumor_excess(memory->mapped.begin, begin),
                     memory->mirror + begin);
-    rumor_gpu_fetch(&gpu->device, (rumor_buffer){memory, memory->mapped.end},
+    rumor_gpu_fetch(&gpu->device, (rumor_buffer){memory, .offset = memory->mapped.end},
                     rumor_excess(end, memory->mapped.end), memory->mirror + memory->mapped.end);
     rumor_gpu_drain(gpu);
     gpu->mapped = mapped;
@@ -211,7 +242,7 @@ void rumor_gpu_unmap(rumor_gpu *gpu) {
         size_t begin = memory->mapped.begin;
         if (memory->mapped.written)
             rumor_gpu_load_values(&gpu->device, memory->mapped.end - begin, memory->mirror + begin,
-                                  (rumor_buffer){memory, begin});
+                                  (rumor_buffer){memory, .offset = begin});
         memory->mapped.begin = memory->mapped.end = 0;
         memory->mapped.written = false;
     }

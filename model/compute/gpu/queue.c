@@ -88,8 +88,9 @@ static rumor_room take_room(rumor_gpu *gpu, size_t upload_bytes, size_t download
     rumor_gpu_memory *slot = &gpu->slots[submission->slot].memory;
     rumor_room room = {
         .host = gpu->link->slots[submission->slot].host + submission->upload_bytes,
-        .upload = {slot, submission->upload_bytes / sizeof(float)},
-        .download = {slot, (RUMOR_STAGING_BYTES + submission->download_bytes) / sizeof(float)},
+        .upload = {slot, .offset = submission->upload_bytes / sizeof(float)},
+        .download = {slot,
+                     .offset = (RUMOR_STAGING_BYTES + submission->download_bytes) / sizeof(float)},
     };
     submission->upload_bytes += aligned(upload_bytes);
     submission->download_bytes += aligned(download_bytes);

@@ -10,6 +10,7 @@
 
 enum {
     DEFAULT_CONTEXT = 64,
+    LONGEST_CHOSEN_CONTEXT = 4096,
     HOLD_OUT_ONE_IN = 10,
     /* About the same amount of text. A model of 100M parameters needs 8e12 operations for those
      * tokens: minutes on a CPU. */
@@ -40,7 +41,8 @@ struct rumor_corpus {
 
     size_t context, vocabulary;
     stretch train, eval;
-    rumor_warnings *late; /* Of its own, since samples are taken from a const corpus. */
+    rumor_chat_division chats; /* In their place, under a chat template. */
+    rumor_warnings *late;      /* Of its own, since samples are taken from a const corpus. */
 };
 
 static bool is_bytes(const rumor_corpus *corpus) {
@@ -81,8 +83,11 @@ static rumor_status add_source(rumor_corpus *corpus, rumor_corpus_files *files, 
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s is for evaluation; the training files are missing",
                           files->test.paths[0]);
-    RUMOR_TRY(rumor_text_source_open(listing, files->kind, field ? field : "text", source,
-                                     &corpus->warnings, err));
+    RUMOR_TRY(rumor_text_source_open(listing, files->kind, field, source, &corpus->warnings, err));
+    if (!source->documents.conversations != !corpus->sources[0].documents.conversations)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s and %s must both hold conversations, or neither",
+                          corpus->sources[0].name, source->name);
     if (corpus->is_ids) {
         rumor_token_place largest = rumor_text_source_largest(source);
         if (largest.id >= corpus->largest_id.id)
@@ -151,14 +156,40 @@ void rumor_corpus_close(rumor_corpus *corpus) {
         return;
     for (size_t i = 0; i < corpus->source_count; i++)
         rumor_text_source_close(&corpus->sources[i]);
+    rumor_chat_division_free(&corpus->chats);
     free(corpus->late);
     free(corpus);
 }
 
+bool rumor_corpus_has_conversations(const rumor_corpus *corpus) {
+    return corpus->sources[0].documents.conversations;
+}
+
+const rumor_chat_division *rumor_corpus_chats(const rumor_corpus *corpus) {
+    return corpus->language.chat_template ? &corpus->chats : NULL;
+}
+
 void rumor_corpus_set_language(rumor_corpus *corpus, const rumor_language *language) {
+    corpus->encoded &=
+        language->chat_template && language->chat_template == corpus->language.chat_template;
     corpus->language = *language;
+    if (!rumor_corpus_has_conversations(corpus))
+        corpus->language.chat_template = NULL;
     corpus->tokenizer_size = language->tokenizer ? rumor_tokenizer_size(language->tokenizer) : 0;
-    corpus->encoded = false;
+}
+
+static rumor_status encode(rumor_corpus *corpus, rumor_error *err) {
+    const rumor_language *language = &corpus->language;
+    for (size_t i = 0; i < corpus->source_count && !corpus->encoded; i++) {
+        rumor_text_source *source = &corpus->sources[i];
+        RUMOR_TRY(language->chat_template
+                      ? rumor_chats_encode(&source->chats, source->documents.conversations,
+                                           language->chat_template, language->longest_context,
+                                           &corpus->warnings, err)
+                      : rumor_text_source_encode(source, language, err));
+    }
+    corpus->encoded = true;
+    return RUMOR_OK;
 }
 
 /* For shards it leaves room for a few ids that only other sites have, and is never that of bytes.
@@ -200,28 +231,41 @@ static rumor_status check_vocabulary(const rumor_corpus *corpus, size_t size, ru
     return RUMOR_OK;
 }
 
-rumor_status rumor_corpus_describe(const rumor_corpus *corpus, rumor_schema *out,
-                                   rumor_error *err) {
+rumor_status rumor_corpus_describe(rumor_corpus *corpus, rumor_schema *out, rumor_error *err) {
     const rumor_language *language = &corpus->language;
     out->input = RUMOR_INPUT_TOKENS;
     out->vocabulary = language->vocabulary ? language->vocabulary : needed_vocabulary(corpus);
     if (out->vocabulary > RUMOR_MAX_VOCABULARY)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: a vocabulary of %zu, but the limit is %d",
                           corpus->sources[0].name, out->vocabulary, RUMOR_MAX_VOCABULARY);
+    size_t context = language->context ? language->context : DEFAULT_CONTEXT;
+    if (language->chat_template && !language->context) {
+        RUMOR_TRY(encode(corpus, err));
+        context = rumor_chats_context(&corpus->sources[0].chats,
+                                      rumor_min(language->longest_context, LONGEST_CHOSEN_CONTEXT));
+    }
     out->shape.rank = 0;
-    RUMOR_TRY(rumor_shape_append(
-        &out->shape, language->context ? (long long)language->context : DEFAULT_CONTEXT, err));
+    RUMOR_TRY(rumor_shape_append(&out->shape, (long long)context, err));
     return check_vocabulary(corpus, out->vocabulary, err);
 }
 
 unsigned rumor_corpus_default_epochs(const rumor_corpus *corpus) {
-    /* A model with a tokenizer is pretrained, and would soon learn a small text by heart. One that
-     * starts from nothing needs a few million tokens before it writes words. */
-    enum { ENOUGH_TOKENS = 3000000, MOST_EPOCHS = 10 };
+    /* A pretrained model would soon learn a text by heart; but a few conversations make too few
+     * steps to learn anything. One that starts from nothing needs a few million tokens before it
+     * writes words. */
+    enum {
+        TUNING_EPOCHS = 3,
+        ENOUGH_CONVERSATIONS = 300,
+        ENOUGH_TOKENS = 3000000,
+        MOST_EPOCHS = 10
+    };
     const rumor_text_source *source = &corpus->sources[0];
     uint64_t tokens = corpus->is_ids ? source->stream.count : source->documents.size;
-    if (corpus->tokenizer_size > 0 || tokens == 0)
-        return 1;
+    if (corpus->language.chat_template)
+        return (unsigned)rumor_clamp(rumor_divide_up(ENOUGH_CONVERSATIONS, source->documents.count),
+                                     TUNING_EPOCHS, MOST_EPOCHS);
+    if (corpus->language.longest_context || corpus->tokenizer_size > 0 || tokens == 0)
+        return TUNING_EPOCHS;
     return (unsigned)rumor_min(rumor_divide_up(ENOUGH_TOKENS, tokens), MOST_EPOCHS);
 }
 
@@ -264,26 +308,39 @@ static rumor_status divide(rumor_corpus *corpus, rumor_error *err) {
                         err);
 }
 
+static rumor_status divide_chats(rumor_corpus *corpus, rumor_warnings *warnings, rumor_error *err) {
+    const rumor_text_source *first = corpus->sources, *last = first + corpus->source_count - 1;
+    if (rumor_chat_template_is_plain(corpus->language.chat_template))
+        rumor_warn(warnings,
+                   "the model has no chat template, so turns begin with 'User:' and 'Assistant:'");
+    if (rumor_chats_divide(&corpus->chats, corpus->eval_only ? NULL : &first->chats,
+                           corpus->eval_only || last != first ? &last->chats : NULL,
+                           corpus->shard_index, corpus->shard_count, corpus->context, warnings,
+                           err) != RUMOR_OK)
+        return rumor_wrap(err, "%s", first->name);
+    return RUMOR_OK;
+}
+
 rumor_status rumor_corpus_bind(rumor_corpus *corpus, const rumor_schema *job,
                                rumor_warnings *warnings, rumor_error *err) {
     RUMOR_TRY(rumor_schema_expect(job, RUMOR_INPUT_TOKENS, corpus->sources[0].name, err));
     RUMOR_TRY(check_vocabulary(corpus, job->vocabulary, err));
     corpus->context = job->shape.sizes[0];
     corpus->vocabulary = job->vocabulary;
-    for (size_t i = 0; i < corpus->source_count && !corpus->encoded; i++)
-        RUMOR_TRY(rumor_text_source_encode(&corpus->sources[i], &corpus->language, err));
-    corpus->encoded = true;
+    RUMOR_TRY(encode(corpus, err));
     *warnings = corpus->warnings;
     corpus->late->count = 0;
-    return divide(corpus, err);
+    return rumor_corpus_chats(corpus) ? divide_chats(corpus, warnings, err) : divide(corpus, err);
 }
 
 uint64_t rumor_corpus_train_count(const rumor_corpus *corpus) {
-    return count_sequences(corpus, corpus->train.count);
+    return rumor_corpus_chats(corpus) ? corpus->chats.train.count
+                                      : count_sequences(corpus, corpus->train.count);
 }
 
 uint64_t rumor_corpus_eval_count(const rumor_corpus *corpus) {
-    return count_sequences(corpus, corpus->eval.count);
+    return rumor_corpus_chats(corpus) ? corpus->chats.eval.count
+                                      : count_sequences(corpus, corpus->eval.count);
 }
 
 static void absorb(void *context, uint64_t first, const uint32_t *ids, size_t count) {
@@ -295,6 +352,8 @@ static void absorb(void *context, uint64_t first, const uint32_t *ids, size_t co
 }
 
 uint64_t rumor_corpus_digest(const rumor_corpus *corpus) {
+    if (rumor_corpus_chats(corpus))
+        return rumor_chat_set_digest(&corpus->chats.train);
     const stretch *train = &corpus->train;
     uint64_t digest = train->count;
     rumor_token_stream_survey(&train->source->stream, train->first, train->count, absorb, &digest);
@@ -302,6 +361,10 @@ uint64_t rumor_corpus_digest(const rumor_corpus *corpus) {
 }
 
 void rumor_corpus_summarise(const rumor_corpus *corpus, char *out, size_t size) {
+    if (rumor_corpus_chats(corpus)) {
+        rumor_chat_division_summarise(&corpus->chats, out, size);
+        return;
+    }
     const stretch *eval = &corpus->eval;
     uint64_t eval_count = rumor_corpus_eval_count(corpus);
     *out = '\0';
@@ -359,6 +422,10 @@ static void take(const rumor_corpus *corpus, const stretch *part, uint64_t start
 
 void rumor_corpus_take_train(const rumor_corpus *corpus, uint64_t pass_key, uint64_t index,
                              rumor_batch *batch, size_t place) {
+    if (rumor_corpus_chats(corpus)) {
+        rumor_chat_set_take(&corpus->chats.train, index, batch, place);
+        return;
+    }
     /* If the offset pushes the last sequence over the end, that one covers the start instead. */
     uint64_t offset = rumor_mix(~pass_key) % corpus->context;
     uint64_t starts = corpus->train.count - corpus->context;
@@ -367,5 +434,8 @@ void rumor_corpus_take_train(const rumor_corpus *corpus, uint64_t pass_key, uint
 
 void rumor_corpus_take_eval(const rumor_corpus *corpus, uint64_t index, rumor_batch *batch,
                             size_t place) {
-    take(corpus, &corpus->eval, index * corpus->context, batch, place);
+    if (rumor_corpus_chats(corpus))
+        rumor_chat_set_take(&corpus->chats.eval, index, batch, place);
+    else
+        take(corpus, &corpus->eval, index * corpus->context, batch, place);
 }

@@ -5,6 +5,7 @@
 #include "model/data/common/batch.h"
 #include "model/data/common/config.h"
 #include "model/data/common/warnings.h"
+#include "model/data/text/chat/division.h"
 #include "model/data/text/language.h"
 
 typedef struct rumor_corpus rumor_corpus;
@@ -14,15 +15,18 @@ rumor_status rumor_corpus_open(const rumor_data_config *config, rumor_corpus **o
                                rumor_error *err);
 void rumor_corpus_close(rumor_corpus *corpus); /* Accepts NULL. */
 
+bool rumor_corpus_has_conversations(const rumor_corpus *corpus);
 void rumor_corpus_set_language(rumor_corpus *corpus, const rumor_language *language);
 /* Fills in a schema as a founder would. */
-rumor_status rumor_corpus_describe(const rumor_corpus *corpus, rumor_schema *out, rumor_error *err);
+rumor_status rumor_corpus_describe(rumor_corpus *corpus, rumor_schema *out, rumor_error *err);
 unsigned rumor_corpus_default_epochs(const rumor_corpus *corpus);
 /* Replaces `warnings` with its own. */
 rumor_status rumor_corpus_bind(rumor_corpus *corpus, const rumor_schema *job,
                                rumor_warnings *warnings, rumor_error *err);
 
 /* The rest needs a bound corpus. */
+const rumor_chat_division *
+rumor_corpus_chats(const rumor_corpus *corpus); /* NULL for plain text. */
 uint64_t rumor_corpus_train_count(const rumor_corpus *corpus);
 uint64_t rumor_corpus_eval_count(const rumor_corpus *corpus);
 uint64_t rumor_corpus_digest(const rumor_corpus *corpus);

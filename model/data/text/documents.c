@@ -6,6 +6,8 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "model/data/common/name.h"
+#include "model/data/text/chat/records.h"
+#include "model/data/text/json_records.h"
 
 struct rumor_document {
     size_t start, size;
@@ -69,121 +71,126 @@ static rumor_status find_field(json_t *record, const char *field, const json_t *
         rumor_text_append(others, sizeof others, "%s%s", *others ? ", " : "", key);
     }
     return rumor_fail(err, RUMOR_BAD_INPUT,
-                      "no field '%s' among {%s}; --label names the one with the text", field,
-                      others);
+                      "no field '%s' among {%s}; --label names the one with the text, unless these "
+                      "are conversations in a form that rumor does not know",
+                      field, others);
 }
 
-static rumor_status add_record(rumor_documents *all, json_t *record, const char *field,
-                               rumor_error *err) {
+/* One file's records. */
+typedef struct {
+    rumor_documents *all;
+    const char *field; /* NULL if not given. */
+    size_t records, empty, misfits;
+    char first_misfits[400];
+    bool drops_questions;
+} reading;
+
+static rumor_status add_text(reading *r, json_t *record, rumor_error *err) {
+    const char *field = r->field ? r->field : "text";
     const json_t *value;
     RUMOR_TRY(find_field(record, field, &value, err));
     if (!json_is_string(value) && !json_is_null(value))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the field '%s' is not a string", field);
-    return add(all, json_string_value(value), json_string_length(value), err);
+    r->empty += is_blank(json_string_value(value), json_string_length(value));
+    r->drops_questions |= strcmp(field, "text") != 0 && rumor_record_is_conversation(record);
+    return add(r->all, json_string_value(value), json_string_length(value), err);
 }
 
-/* 0xd800 or 0xdc00 if `at` is the escape of the first or second half of a surrogate pair. */
-static unsigned surrogate_at(const char *at) {
-    if (strncasecmp(at, "\\ud", 3) != 0 || strnlen(at + 3, 3) < 3)
-        return 0;
-    return strchr("89abAB", at[3]) ? 0xd800 : strchr("cdefCDEF", at[3]) ? 0xdc00 : 0;
-}
-
-/* Python's json module writes two things that are not JSON. NaN and Infinity become empty strings,
- * and half of a surrogate pair, as in a text that was cut within an emoji, becomes U+FFFD. */
-static void mend_python(char *line) {
-    enum { ESCAPE = sizeof "\\ufffd" - 1 };
-    static const char *const words[] = {"NaN", "Infinity", "-Infinity"};
-    bool quoted = false;
-    for (char *at = line; *at; at++) {
-        if (surrogate_at(at) == 0xd800 && surrogate_at(at + ESCAPE) == 0xdc00)
-            at += ESCAPE;
-        else if (surrogate_at(at))
-            memcpy(at, "\\ufffd", ESCAPE); // NOLINT(bugprone-not-null-terminated-result)
-        for (size_t i = 0; i < RUMOR_COUNT(words) && !quoted; i++) {
-            if (strncmp(at, words[i], strlen(words[i])) == 0) {
-                memset(at, ' ', strlen(words[i]));
-                at[0] = at[1] = '"';
-            }
-        }
-        quoted ^= *at == '"';
-        at += *at == '\\' && at[1];
+/* A model without a tokenizer has no turns, and learns a conversation as a document. */
+static rumor_status add_transcript(rumor_documents *all, const json_t *messages, rumor_error *err) {
+    char *text = NULL;
+    size_t size = 0;
+    FILE *out = open_memstream(&text, &size);
+    for (size_t i = 0; out && i < json_array_size(messages); i++) {
+        const json_t *message = json_array_get(messages, i);
+        const char *role = rumor_message_role(message);
+        fprintf(out, "%c%s: %s\n", *role - 'a' + 'A', role + 1,
+                json_string_value(json_object_get(message, "content")));
     }
-}
-
-static rumor_status add_line(rumor_documents *all, char *line, const char *field,
-                             rumor_error *err) {
-    /* As reals, since another field may hold a hash that overflows an integer. */
-    size_t flags = JSON_ALLOW_NUL | JSON_DECODE_INT_AS_REAL;
-    if (line[strspn(line, " \t")] == '[')
-        return rumor_fail(
-            err, RUMOR_BAD_INPUT,
-            "an array, but each line must be one JSON object, as jq -c '.[]' writes them");
-    json_error_t cause;
-    json_t *record = json_loads(line, flags, &cause);
-    if (!record) {
-        mend_python(line);
-        record = json_loads(line, flags, &cause);
-    }
-    if (!record)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "each line must be one JSON object: %s",
-                          cause.text);
-    rumor_status status = add_record(all, record, field, err);
-    json_decref(record);
+    rumor_status status =
+        out && !fclose(out) ? add(all, text, size, err) : rumor_out_of_memory(err);
+    free(text);
     return status;
 }
 
-static rumor_status add_lines(rumor_documents *all, char *text, const char *path, const char *field,
-                              rumor_warnings *warnings, rumor_error *err) {
-    size_t records = 0, before = all->count;
-    for (size_t line = 1; *text; line++) {
-        size_t size = strcspn(text, "\r\n");
-        char *next = text + size;
-        next += *next == '\r';
-        next += *next == '\n';
-        text[size] = '\0';
-        if (!is_blank(text, size)) {
-            if (add_line(all, text, field, err) != RUMOR_OK)
-                return rumor_wrap(err, "%s:%zu", path, line);
-            records++;
-        }
-        text = next;
-    }
-    size_t empty = records - (all->count - before);
-    if (empty > 0)
-        rumor_warn(warnings, "%s: left out %zu line%s whose '%s' is empty", path, empty,
-                   rumor_plural(empty), field);
+static rumor_status add_conversation(reading *r, const json_t *record, const char *place,
+                                     rumor_error *err) {
+    enum { NAMED = 3 };
+    json_t *messages;
+    if (rumor_record_read(record, &messages, err) == RUMOR_OK)
+        return json_array_append_new(r->all->conversations,
+                                     json_pack("{ss so}", "place", place, "messages", messages))
+                   ? rumor_out_of_memory(err)
+                   : add_transcript(r->all, messages, err);
+    if (r->misfits++ < NAMED)
+        rumor_text_append(r->first_misfits, sizeof r->first_misfits, "%s%s: %s",
+                          r->misfits > 1 ? "; " : "", place, err->message);
+    return err->status == RUMOR_BAD_INPUT ? RUMOR_OK : err->status;
+}
+
+/* The first record says whether they are conversations. */
+static rumor_status add_record(void *context, json_t *record, const char *place, rumor_error *err) {
+    reading *r = context;
+    rumor_documents *all = r->all;
+    r->records++;
+    if (!r->field && !all->conversations && !all->count && rumor_record_is_conversation(record) &&
+        !(all->conversations = json_array()))
+        return rumor_out_of_memory(err);
+    return all->conversations ? add_conversation(r, record, place, err) : add_text(r, record, err);
+}
+
+static rumor_status add_records(rumor_documents *all, char *text, const char *path,
+                                const char *field, rumor_warnings *warnings, rumor_error *err) {
+    reading r = {.all = all, .field = field};
+    RUMOR_TRY(rumor_json_records_read(text, path, add_record, &r, err));
+    if (r.misfits > 0 && r.misfits == r.records)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "no record of %s fits: %s", path, r.first_misfits);
+    if (r.misfits > 0)
+        rumor_warn(warnings, "left out %zu of %zu records: %s", r.misfits, r.records,
+                   r.first_misfits);
+    if (r.empty > 0)
+        rumor_warn(warnings, "%s: left out %zu line%s whose '%s' is empty", path, r.empty,
+                   rumor_plural(r.empty), field ? field : "text");
+    if (r.drops_questions)
+        rumor_warn(warnings,
+                   "%s holds conversations, but only their '%s' is learned; without --label they "
+                   "are learned whole",
+                   path, field);
     return RUMOR_OK;
 }
 
 static rumor_status add_file(rumor_documents *all, rumor_text_file *file, const char *path,
-                             const char *field, rumor_warnings *warnings, rumor_error *err) {
+                             bool is_json, const char *field, rumor_warnings *warnings,
+                             rumor_error *err) {
     RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, file, err));
     RUMOR_TRY(rumor_text_file_decode(file, path, err));
     if (file->guessed)
         rumor_warn(warnings, "%s is not UTF-8, so it was read as Windows-1252", path);
-    if (field)
-        return add_lines(all, file->bytes, path, field, warnings, err);
+    if (is_json)
+        return add_records(all, file->bytes, path, field, warnings, err);
     return add(all, file->bytes, file->size, err) == RUMOR_OK ? RUMOR_OK
                                                               : rumor_wrap(err, "%s", path);
 }
 
-rumor_status rumor_documents_read(rumor_documents *documents, const char *path, const char *field,
-                                  rumor_warnings *warnings, rumor_error *err) {
+rumor_status rumor_documents_read(rumor_documents *documents, const char *path, bool is_json,
+                                  const char *field, rumor_warnings *warnings, rumor_error *err) {
     rumor_text_file file;
-    rumor_status status = add_file(documents, &file, path, field, warnings, err);
+    rumor_status status = add_file(documents, &file, path, is_json, field, warnings, err);
     free(file.bytes);
     return status;
 }
 
 rumor_status rumor_documents_encode(const rumor_documents *documents, rumor_tokenizer *tokenizer,
                                     int64_t end_of_text, rumor_tokens *out, rumor_error *err) {
-    if (end_of_text < 0)
+    int64_t start = rumor_tokenizer_start(tokenizer);
+    if (end_of_text < 0 && start < 0)
         return rumor_tokenizer_encode(tokenizer, documents->text, documents->size, out, err);
     for (size_t i = 0; i < documents->count; i++) {
         struct rumor_document document = documents->items[i];
-        if (i > 0)
+        if (i > 0 && end_of_text >= 0 && end_of_text != start)
             RUMOR_TRY(rumor_tokens_append(out, (uint32_t)end_of_text, err));
+        if (start >= 0)
+            RUMOR_TRY(rumor_tokens_append(out, (uint32_t)start, err));
         RUMOR_TRY(rumor_tokenizer_encode(tokenizer, documents->text + document.start, document.size,
                                          out, err));
     }
@@ -193,4 +200,5 @@ rumor_status rumor_documents_encode(const rumor_documents *documents, rumor_toke
 void rumor_documents_free(rumor_documents *documents) {
     free(documents->text);
     free(documents->items);
+    json_decref(documents->conversations);
 }

@@ -28,7 +28,7 @@ rumor_status rumor_text_source_open(rumor_listing *files, rumor_text_kind kind, 
         return map_shards(out, err);
     for (size_t i = 0; i < count; i++)
         RUMOR_TRY(rumor_documents_read(&out->documents, out->paths.paths[i],
-                                       kind == RUMOR_JSON_LINES ? field : NULL, warnings, err));
+                                       kind == RUMOR_JSON_LINES, field, warnings, err));
     if (out->documents.count == 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "%s: empty; there is no text", out->name);
     return RUMOR_OK;
@@ -41,6 +41,7 @@ void rumor_text_source_close(rumor_text_source *source) {
     rumor_listing_free(&source->paths);
     rumor_documents_free(&source->documents);
     free(source->encoded.ids);
+    rumor_chats_free(&source->chats);
     free(source->stream.runs);
 }
 

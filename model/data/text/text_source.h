@@ -3,6 +3,7 @@
 #pragma once
 
 #include "model/data/common/config.h"
+#include "model/data/text/chat/chats.h"
 #include "model/data/text/corpus_files.h"
 #include "model/data/text/documents.h"
 #include "model/data/text/language.h"
@@ -17,9 +18,11 @@ typedef struct {
     rumor_token_file *shards;  /* One for each path, */
     rumor_documents documents; /* or else text, and a tokenizer's ids for it. */
     rumor_tokens encoded;
+    rumor_chats chats; /* In place of the stream, for conversations under a template. */
 } rumor_text_source;
 
-/* Takes over `files`, leaving it empty. `field` is for JSONL. Close `out` even after a failure. */
+/* Takes over `files`, leaving it empty. `field` is for JSON, and may be NULL. Close `out` even
+ * after a failure. */
 rumor_status rumor_text_source_open(rumor_listing *files, rumor_text_kind kind, const char *field,
                                     rumor_text_source *out, rumor_warnings *warnings,
                                     rumor_error *err);

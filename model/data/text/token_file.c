@@ -1,9 +1,10 @@
 /* llm.c writes a header of 256 32-bit words (magic, version, count) and then the ids. nanoGPT
- * writes 16-bit ids and nothing else. */
+ * writes 16-bit ids and nothing else, and its forks for larger vocabularies 32-bit ones. */
 #include "model/data/text/token_file.h"
 
 #include <errno.h>
 #include <fcntl.h>
+#include <stdbool.h>
 #include <string.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -17,6 +18,19 @@ static const struct {
     uint32_t magic, version;
     unsigned width;
 } HEADERS[] = {{20240520, 1, 2} /* GPT-2 */, {20240801, 7, 4} /* Llama 3 */};
+
+/* The upper halves of 32-bit ids are all small, which every second one of 16-bit ids is not, unless
+ * the others are too. */
+static bool has_wide_ids(const uint32_t *words, size_t size) {
+    enum { FEWEST = 16, MOST = 1 << 16, SMALL = 16 };
+    uint32_t upper = 0, lower = 0;
+    for (size_t i = 0; i < rumor_min(size / sizeof *words, MOST); i++) {
+        upper = (uint32_t)rumor_max(upper, words[i] >> 16);
+        lower = (uint32_t)rumor_max(lower, words[i] & UINT16_MAX);
+    }
+    return size % sizeof *words == 0 && size >= FEWEST * sizeof *words && upper < SMALL &&
+           lower > SMALL * upper;
+}
 
 /* Any bytes make 16-bit ids, so the other things that people call .bin are told by how they start.
  */
@@ -39,7 +53,8 @@ static rumor_status parse_bare(const void *bytes, size_t size, rumor_token_run *
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "it has no llm.c header, and %zu bytes are no whole number of 16-bit ids",
                           size);
-    *out = (rumor_token_run){bytes, 2, size / 2};
+    unsigned width = has_wide_ids(bytes, size) ? 4 : 2;
+    *out = (rumor_token_run){bytes, width, size / width};
     return RUMOR_OK;
 }
 

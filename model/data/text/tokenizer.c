@@ -3,41 +3,27 @@
  * words, and each word's bytes are merged. */
 #include "model/data/text/tokenizer.h"
 
-#include <utf8proc.h>
-
 #include "base/array.h"
 #include "base/text.h"
 #include "model/data/common/text_file.h"
 #include "model/data/text/bpe/added.h"
 #include "model/data/text/bpe/json.h"
 #include "model/data/text/bpe/merges.h"
+#include "model/data/text/bpe/normalizer.h"
+#include "model/data/text/bpe/splitter.h"
 
 enum { LARGEST_FILE_MIB = 128 };
 
 struct rumor_tokenizer {
     rumor_added raw_tokens, normal_tokens;
-    bool composes; /* Normalises to NFC. */
+    json_t *normalizer;
     rumor_splitter *splitter;
     rumor_vocabulary vocabulary;
     rumor_merges merges;
     int64_t start;
-    rumor_tokens *out; /* While it encodes. */
+    rumor_tokens *out; /* While it encodes, */
+    size_t first;      /* the ids from this one on. */
 };
-
-/* Gives the sink the NFC form of valid UTF-8, if the tokenizer asks for that. */
-static rumor_status normalise(const rumor_tokenizer *tokenizer, const char *text, size_t size,
-                              rumor_word_sink *sink, void *context, rumor_error *err) {
-    if (!tokenizer->composes)
-        return sink(context, text, size, err);
-    utf8proc_uint8_t *composed;
-    utf8proc_ssize_t length = utf8proc_map((const utf8proc_uint8_t *)text, (utf8proc_ssize_t)size,
-                                           &composed, UTF8PROC_STABLE | UTF8PROC_COMPOSE);
-    if (length < 0)
-        return rumor_out_of_memory(err);
-    rumor_status status = sink(context, (const char *)composed, (size_t)length, err);
-    free(composed);
-    return status;
-}
 
 static rumor_status check_model(const json_t *model, rumor_error *err) {
     if (!json_is_object(model))
@@ -50,29 +36,12 @@ static rumor_status check_model(const json_t *model, rumor_error *err) {
     if (strcmp(type, "BPE") != 0)
         return rumor_unsupported(err, "the model '%s'%s", type,
                                  strcmp(type, "Unigram") == 0 ? " (SentencePiece's)" : "");
-    if (rumor_json_flag(model, "byte_fallback", false))
-        return rumor_unsupported(err, "SentencePiece-style BPE (%s, as in Llama 2)",
-                                 "byte_fallback");
     if (json_number_value(json_object_get(model, "dropout")) > 0)
         return rumor_unsupported(err, "BPE with %s", "dropout");
     static const char *const affixes[] = {"continuing_subword_prefix", "end_of_word_suffix"};
     for (size_t i = 0; i < RUMOR_COUNT(affixes); i++)
         if (*rumor_json_string(model, affixes[i]))
             return rumor_unsupported(err, "BPE with %s", affixes[i]);
-    return RUMOR_OK;
-}
-
-static rumor_status read_normalizer(rumor_tokenizer *tokenizer, const json_t *json,
-                                    rumor_error *err) {
-    if (rumor_json_has_type(json, "Sequence")) {
-        const json_t *list = json_object_get(json, "normalizers");
-        for (size_t i = 0; i < json_array_size(list); i++)
-            RUMOR_TRY(read_normalizer(tokenizer, json_array_get(list, i), err));
-    } else if (rumor_json_has_type(json, "NFC")) {
-        tokenizer->composes = true;
-    } else if (json && !json_is_null(json)) {
-        return rumor_unsupported(err, "the normalizer '%s'", rumor_json_string(json, "type"));
-    }
     return RUMOR_OK;
 }
 
@@ -83,7 +52,7 @@ typedef struct {
 
 static rumor_status insert(void *context, const char *text, size_t size, rumor_error *err) {
     const insertion *wanted = context;
-    return rumor_added_insert(wanted->set, text, size, wanted->entry, err);
+    return !size ? RUMOR_OK : rumor_added_insert(wanted->set, text, size, wanted->entry, err);
 }
 
 static rumor_status read_added_token(rumor_tokenizer *tokenizer, const json_t *entry,
@@ -97,8 +66,8 @@ static rumor_status read_added_token(rumor_tokenizer *tokenizer, const json_t *e
                                    err));
     if (!rumor_json_flag(entry, "normalized", false))
         return rumor_added_insert(&tokenizer->raw_tokens, text, size, entry, err);
-    return normalise(tokenizer, text, size, insert, &(insertion){&tokenizer->normal_tokens, entry},
-                     err);
+    return rumor_normalize(tokenizer->normalizer, text, size, insert,
+                           &(insertion){&tokenizer->normal_tokens, entry}, err);
 }
 
 /* The id that a "post_processor" puts before a single text, or -1. */
@@ -122,8 +91,14 @@ static rumor_status read_json(rumor_tokenizer *tokenizer, const json_t *json, ru
     RUMOR_TRY(check_model(model, err));
     RUMOR_TRY(
         rumor_splitter_read(json_object_get(json, "pre_tokenizer"), &tokenizer->splitter, err));
-    RUMOR_TRY(read_normalizer(tokenizer, json_object_get(json, "normalizer"), err));
-    RUMOR_TRY(rumor_vocabulary_read(json_object_get(model, "vocab"), &tokenizer->vocabulary, err));
+    tokenizer->normalizer = json_incref(json_object_get(json, "normalizer"));
+    RUMOR_TRY(rumor_normalizer_check(tokenizer->normalizer, err));
+    bool byte_level = rumor_splitter_is_byte_level(tokenizer->splitter);
+    if (!byte_level && !rumor_json_flag(model, "byte_fallback", false))
+        return rumor_unsupported(err, "BPE without a ByteLevel pre-tokenizer or %s",
+                                 "byte_fallback");
+    RUMOR_TRY(rumor_vocabulary_read(json_object_get(model, "vocab"), byte_level,
+                                    &tokenizer->vocabulary, err));
     RUMOR_TRY(rumor_merges_read(model, &tokenizer->vocabulary, &tokenizer->merges, err));
     const json_t *added = json_object_get(json, "added_tokens");
     for (size_t i = 0; i < json_array_size(added); i++)
@@ -172,6 +147,7 @@ void rumor_tokenizer_close(rumor_tokenizer *tokenizer) {
         return;
     rumor_added_free(&tokenizer->raw_tokens);
     rumor_added_free(&tokenizer->normal_tokens);
+    json_decref(tokenizer->normalizer);
     rumor_splitter_free(tokenizer->splitter);
     rumor_merges_free(&tokenizer->merges);
     rumor_vocabulary_free(&tokenizer->vocabulary);
@@ -184,6 +160,11 @@ size_t rumor_tokenizer_size(const rumor_tokenizer *tokenizer) {
 
 int64_t rumor_tokenizer_start(const rumor_tokenizer *tokenizer) {
     return tokenizer->start;
+}
+
+bool rumor_tokenizer_is_added(const rumor_tokenizer *tokenizer, uint32_t id) {
+    return rumor_added_has(&tokenizer->raw_tokens, id) ||
+           rumor_added_has(&tokenizer->normal_tokens, id);
 }
 
 const char *rumor_tokenizer_bytes(const rumor_tokenizer *tokenizer, uint32_t id, size_t *size) {
@@ -199,7 +180,9 @@ static rumor_status merge_word(void *context, const char *text, size_t size, rum
 
 static rumor_status split_words(void *context, const char *text, size_t size, rumor_error *err) {
     rumor_tokenizer *tokenizer = context;
-    return rumor_splitter_run(tokenizer->splitter, text, size, merge_word, tokenizer, err);
+    return rumor_splitter_run(tokenizer->splitter, text, size,
+                              tokenizer->out->count == tokenizer->first, merge_word, tokenizer,
+                              err);
 }
 
 static rumor_status extract_normal(void *context, const char *text, size_t size, rumor_error *err) {
@@ -210,7 +193,8 @@ static rumor_status extract_normal(void *context, const char *text, size_t size,
 
 static rumor_status normalise_piece(void *context, const char *text, size_t size,
                                     rumor_error *err) {
-    return normalise(context, text, size, extract_normal, context, err);
+    const rumor_tokenizer *tokenizer = context;
+    return rumor_normalize(tokenizer->normalizer, text, size, extract_normal, context, err);
 }
 
 rumor_status rumor_tokenizer_encode(rumor_tokenizer *tokenizer, const char *text, size_t size,
@@ -221,6 +205,7 @@ rumor_status rumor_tokenizer_encode(rumor_tokenizer *tokenizer, const char *text
             return rumor_fail(err, RUMOR_BAD_INPUT, "the text is not UTF-8 at byte %zu", at + 1);
     }
     tokenizer->out = out;
+    tokenizer->first = out->count;
     return rumor_added_extract(&tokenizer->raw_tokens, text, size, out, normalise_piece, tokenizer,
                                err);
 }

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 from harness import RUMOR
+from language import train_pieces
 from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, processors, trainers
 from tokenizers import pre_tokenizers as pre
 
@@ -118,6 +119,11 @@ STYLES = {
     "matches only": {"steps": [split(r"[0-5]", behavior="removed", invert=True), BYTES]},
     "empty matches": {"steps": [pre.Split(Regex(r"(?=\p{Lu})|\d*"), "isolated"), BYTES]},
     "literal": {"steps": [pre.Split(".", "isolated"), BYTES]},
+    "possessive": {"steps": [split(r"\p{N}{1,3}+"), BYTES]},
+    "intersection": {"steps": [pre.Split(Regex(r"[\p{L}&&[^\p{Han}]]+|\u4f60"), "isolated"), BYTES]},
+    "nested class": {"steps": [pre.Split(Regex(r" ?[^(\s|[.,!?。，])]+"), "isolated"), BYTES]},
+    "with previous": {"steps": [pre.Split(" ", "merged_with_previous"), BYTES]},
+    "with next": {"steps": [pre.Split(Regex(r"[ ,]"), "merged_with_next", invert=True), BYTES]},
     "missing bytes": SPARSE,
     "unknown": {**SPARSE, "unk_token": "<|endoftext|>"},
     "fused unknown": {**SPARSE, "unk_token": "<|endoftext|>", "fuse_unk": True},
@@ -137,6 +143,26 @@ def test_ids_match_the_reference(tmp_path, style):
         ]
     )
     assert_same_ids(save(tmp_path, tokenizer))
+
+
+SPACES = normalizers.Replace(" ", "▁")
+PIECES = {
+    "llama 2": (normalizers.Sequence([normalizers.Prepend("▁"), SPACES]), None),
+    "mistral": (None, pre.Metaspace(prepend_scheme="first", split=False)),
+    "gemma": (SPACES, pre.Split(" ", "merged_with_previous")),
+    "words": (None, pre.Metaspace(prepend_scheme="always")),
+}
+
+
+@pytest.mark.parametrize("style", PIECES)
+def test_sentencepiece_ids_match_the_reference(tmp_path, style):
+    tokenizer = train_pieces(SENTENCES[:5], ["<|end|>"])
+    tokenizer.normalizer, tokenizer.pre_tokenizer = PIECES[style]
+    tokenizer.add_tokens([AddedToken("cat", normalized=True)])
+    path = save(tmp_path, tokenizer)
+    assert_same_ids(path)
+    if style == "gemma":
+        assert encode(path, TEXTS)[2] == [text.encode() for text in TEXTS]
 
 
 def test_merges_may_be_strings(tmp_path):
@@ -184,20 +210,19 @@ def test_the_start_token_is_the_post_processors(tmp_path):
     [
         ("model", {"type": "WordPiece"}, "the model 'WordPiece' is not supported"),
         ("model", {"type": "Unigram"}, "'Unigram' (SentencePiece's) is not supported"),
-        ("model", {"byte_fallback": True}, "SentencePiece-style BPE"),
         ("model", {"dropout": 0.1}, "BPE with dropout"),
         ("model", {"end_of_word_suffix": "</w>"}, "BPE with end_of_word_suffix"),
         ("model", {"merges": ["a b c"]}, "merge 1: 'ab c' or one of its halves is not in"),
         ("model", {"merges": [["a"]]}, "merge 1: not a pair"),
         ("model", {"vocab": {"a": 2**40}}, "token 'a': its id is not"),
         ("normalizer", {"type": "Lowercase"}, "the normalizer 'Lowercase'"),
-        ("pre_tokenizer", {"type": "Metaspace"}, "'Metaspace' (SentencePiece's)"),
+        ("pre_tokenizer", {"type": "Metaspace", "replacement": "_"}, "a Metaspace without"),
         ("pre_tokenizer", {"type": "Digits"}, "BPE without a ByteLevel pre-tokenizer"),
-        ("pre_tokenizer", {"type": "Split", "behavior": "MergedWithNext"}, "'MergedWithNext'"),
+        ("pre_tokenizer", {"type": "Split", "behavior": "Contiguous"}, "'Contiguous'"),
         (
             "pre_tokenizer",
             {"type": "Split", "behavior": "Isolated", "pattern": {"Regex": "("}},
-            "the pattern '(': missing closing parenthesis",
+            "the pattern '(': end pattern with unmatched parenthesis",
         ),
     ],
 )

@@ -13,7 +13,6 @@ static rumor_status print_logits(rumor_trained *trained, const char *dir, size_t
     RUMOR_TRY(rumor_trained_open_base(trained, err));
     RUMOR_TRY(rumor_settings_for_learner(&(rumor_settings){.device = "cpu"}, &trained->model.job,
                                          &config, err));
-    config.optimizer = NULL;
     config.generating = true;
     RUMOR_TRY(rumor_trained_load(trained, &config, err));
     for (size_t fed = 0, size = at_once; fed + size <= count; fed += size, size = 1)

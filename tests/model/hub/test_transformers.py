@@ -5,28 +5,11 @@ import re
 
 import pytest
 from language import greedy, logits_of, loss_of, output_of, write_text
+from tiny_models import CONTEXT, GEMMA3, LLAMA3_ROPE, load, save_model
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("transformers")]
 
-CONTEXT = 32
 PROMPT = "the café sees"
-GPT2 = {"n_layer": 2, "n_head": 2, "n_embd": 24, "n_positions": CONTEXT}
-LLAMA = {
-    "num_hidden_layers": 2,
-    "num_attention_heads": 4,
-    "num_key_value_heads": 2,
-    "hidden_size": 32,
-    "intermediate_size": 40,
-    "max_position_embeddings": CONTEXT,
-}
-LLAMA3_ROPE = {
-    "rope_type": "llama3",
-    "rope_theta": 500.0,
-    "factor": 8.0,
-    "low_freq_factor": 1.0,
-    "high_freq_factor": 4.0,
-    "original_max_position_embeddings": 16,
-}
 
 
 @pytest.fixture(scope="module")
@@ -46,35 +29,7 @@ def tokenizer(text):
 
 @pytest.fixture
 def save(tmp_path, tokenizer):
-    def save_model(kind, dtype="float32", shard="1GB", headless=False, **settings):
-        import torch
-        from transformers import AutoConfig, AutoModelForCausalLM
-
-        torch.manual_seed(0)
-        torch.set_num_threads(1)
-        ends = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0}
-        config = AutoConfig.for_model(kind, **(GPT2 if kind == "gpt2" else LLAMA) | ends | settings)
-        model = AutoModelForCausalLM.from_config(config)
-        with torch.no_grad():  # At their first values, biases and norms would hide mistakes.
-            for parameter in model.parameters():
-                parameter += 0.2 * torch.randn_like(parameter)
-        folder = tmp_path / kind
-        model = model.to(getattr(torch, dtype))
-        (model.base_model if headless else model).save_pretrained(folder, max_shard_size=shard)
-        tokenizer.save_pretrained(folder)
-        return folder
-
-    return save_model
-
-
-def load(folder, **options):
-    from transformers import AutoModelForCausalLM
-
-    model, report = AutoModelForCausalLM.from_pretrained(
-        folder, output_loading_info=True, **options
-    )
-    assert not any(report.values()), report
-    return model
+    return lambda kind, **options: save_model(tmp_path / kind, kind, tokenizer, **options)
 
 
 def assert_same_logits(folder, model):
@@ -117,6 +72,9 @@ def train(tmp_path, text, *flags):
         ("llama", {"dtype": "bfloat16", "headless": True, "tie_word_embeddings": True}),
         ("mistral", {"sliding_window": CONTEXT, "max_position_embeddings": 4 * CONTEXT}),
         ("qwen2", {"rope_parameters": {"rope_type": "default", "rope_theta": 50.0}}),
+        ("qwen3", {"dtype": "bfloat16", "head_dim": 16}),
+        ("smollm3", {"no_rope_layer_interval": 2}),
+        ("gemma3_text", GEMMA3 | {"query_pre_attn_scalar": 5}),
     ],
 )
 def test_logits_and_greedy_text_match(save, tokenizer, kind, options):
@@ -163,6 +121,8 @@ def test_generation_stops_at_any_end_of_text(save, tokenizer):
     [
         f"gpt:layers=2,heads=2,dim=16,context={CONTEXT}",
         f"llama:layers=2,heads=4,dim=32,context={CONTEXT},kv-heads=2,tie=0,rope=100",
+        f"gemma3:layers=2,heads=2,dim=16,context={CONTEXT},window=5,full-every=2,rope-linear=2",
+        f"smollm3:layers=2,heads=2,dim=16,context={CONTEXT},no-rope-every=2",
     ],
 )
 def test_a_model_trained_from_scratch_loads_with_its_tokenizer(tmp_path, text, model):

@@ -1,11 +1,13 @@
 /* Causal attention, a block of queries at a time. The block's scores stay in cache and cover only
  * the keys that it may see. They are never stored: the way back computes them again. */
+#include <float.h>
+
 #include "model/compute/cpu/kernels/vector.h"
 
 /* One block of one head. The offsets serve the gradients too. */
 typedef struct {
     const rumor_attention *op;
-    size_t rows, keys;        /* The last row sees all the keys. */
+    size_t rows, keys;        /* The last row sees up to the last key. */
     size_t q, kv, y, log_sum; /* Offsets. */
     size_t y_stride, stride;  /* The second is that of the scores. */
     float scale;
@@ -60,6 +62,15 @@ static void credit(const block *b, const float *weights, rumor_matrix rows, rumo
     KERNEL(matmul)(&matmul, b->pack);
 }
 
+/* The scores of keys that have left a row's window are so low that they weigh nothing. */
+static void find_scores(const block *b) {
+    const rumor_attention *op = b->op;
+    compare(b, rows_of(rumor_floats(op->q) + b->q, op->q_stride), op->k, b->scores);
+    for (size_t i = 0; op->window && i < b->rows; i++)
+        for (size_t j = 0; j + op->window < b->keys - (b->rows - 1 - i); j++)
+            b->scores[i * b->stride + j] = -FLT_MAX;
+}
+
 /* Row i becomes e^(scale score - shift), and 0 for keys of the future. It runs to the end of a
  * vector, since a loop over the last few keys would take as long as all the others. */
 static size_t exponentiate(const block *b, size_t i, float shift) {
@@ -77,7 +88,7 @@ static size_t exponentiate(const block *b, size_t i, float shift) {
 
 static void attend(const block *b) {
     const rumor_attention *op = b->op;
-    compare(b, rows_of(rumor_floats(op->q) + b->q, op->q_stride), op->k, b->scores);
+    find_scores(b);
     float shifts[RUMOR_QUERY_BLOCK], sums[RUMOR_QUERY_BLOCK], *y = rumor_floats(op->y) + b->y;
     for (size_t i = 0; i < b->rows; i++)
         shifts[i] = b->scale * largest(b->keys - (b->rows - 1 - i), b->scores + i * b->stride);
@@ -95,7 +106,7 @@ static void attend_back(const block *b) {
     const rumor_attention *op = b->op;
     const float *y = rumor_floats(op->y) + b->y, *d_y = rumor_floats(op->d_y) + b->y;
     rumor_matrix q = rows_of(rumor_floats(op->q) + b->q, op->q_stride);
-    compare(b, q, op->k, b->scores);
+    find_scores(b);
     compare(b, rows_of(d_y, b->y_stride), op->v, b->d_scores);
     for (size_t i = 0; i < b->rows; i++)
         exponentiate(b, i, rumor_floats(op->log_sums)[b->log_sum + i]);
@@ -121,7 +132,6 @@ static void each_block(const rumor_attention *op, size_t item, float *scratch,
                        void (*visit)(const block *)) {
     size_t sample = item / op->kv_heads, group = op->heads / op->kv_heads;
     block b = {.op = op,
-               .kv = kv_offset(op, item),
                .y_stride = op->heads * op->head_size,
                /* An odd number of cache lines, so that a column does not crowd into one set. */
                .stride =
@@ -134,7 +144,9 @@ static void each_block(const rumor_attention *op, size_t item, float *scratch,
         for (size_t first = 0; first < op->length; first += RUMOR_QUERY_BLOCK) {
             size_t head = item % op->kv_heads * group + i, row = sample * op->length + first;
             b.rows = rumor_min(RUMOR_QUERY_BLOCK, op->length - first);
-            b.keys = op->past + first + b.rows;
+            size_t unseen = op->window ? rumor_excess(op->past + first + 1, op->window) : 0;
+            b.kv = kv_offset(op, item) + unseen * op->kv_stride;
+            b.keys = op->past + first + b.rows - unseen;
             b.q = row * op->q_stride + head * op->head_size;
             b.y = row * b.y_stride + head * op->head_size;
             b.log_sum = (sample * op->heads + head) * op->length + first;

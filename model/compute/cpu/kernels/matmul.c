@@ -69,6 +69,40 @@ static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack
     }
 }
 
+/* The same for a b that must be widened first, a few rows at a time as they are stored. */
+static void pack_narrow_panels(const rumor_matmul_block *block, float *restrict pack) {
+    float *rows = pack + BLOCK_COLUMNS * BLOCK_DEPTH;
+    size_t k = block->k, n = block->n;
+    if (block->b.column_stride == 1) {
+        size_t stride = block->b.row_stride, padded = rumor_round_up(n, TILE_COLUMNS);
+        memset(rows + n, 0, (padded - n) * sizeof *rows);
+        for (size_t p = 0; p < k; p++) {
+            KERNEL(widen)
+            (rumor_buffer_at(block->narrow_b, p * stride), n, ROWS_AHEAD * stride, rows);
+            for (size_t j = 0; j < padded; j += TILE_COLUMNS)
+                memcpy(pack + j * k + p * TILE_COLUMNS, rows + j, TILE_COLUMNS * sizeof *rows);
+        }
+        return;
+    }
+    size_t stride = block->b.column_stride, padded = rumor_round_up(n, TILE_COLUMNS);
+    for (size_t j = 0; j < padded; j += 4) {
+        for (size_t i = 0; i < 4; i++) {
+            rumor_buffer column = rumor_buffer_at(block->narrow_b, (j + i) * stride);
+            if (j + i < n)
+                KERNEL(widen)(column, k, ROWS_AHEAD * stride, rows + i * BLOCK_DEPTH);
+            else
+                memset(rows + i * BLOCK_DEPTH, 0, k * sizeof *rows);
+        }
+        float *to = pack + (j - j % TILE_COLUMNS) * k + j % TILE_COLUMNS;
+        size_t p = 0;
+        for (; p + 4 <= k; p += 4)
+            transpose_4x4(rows + p, BLOCK_DEPTH, to + p * TILE_COLUMNS, TILE_COLUMNS);
+        for (; p < k; p++)
+            for (size_t i = 0; i < 4; i++)
+                to[p * TILE_COLUMNS + i] = rows[i * BLOCK_DEPTH + p];
+    }
+}
+
 /* Columns that lie a power of two apart would evict each other from L1. */
 static rumor_matrix pack_band(rumor_matrix a, size_t k, float *restrict band) {
     for (size_t p = 0; p < k; p++)
@@ -156,9 +190,8 @@ __attribute__((noinline)) static void multiply_strip(const rumor_matmul_block *s
     }
 }
 
-/* x (1 + tanh u) / 2 is x sigmoid(2 u). */
 INLINE void gelu(size_t n, float *restrict c, float *restrict derivatives) {
-    const float linear = 1.59576912F, cubic = 0.044715F * linear; /* 2 sqrt(2 / pi) */
+    const float linear = GELU_LINEAR, cubic = GELU_CUBIC;
     for (size_t j = 0; j < n; j++) {
         float x = c[j], s = sigmoid(x * (linear + cubic * x * x));
         c[j] = x * s;
@@ -192,12 +225,29 @@ void KERNEL(finish_matmul)(const rumor_matmul_block *matmul) {
     }
 }
 
-static void multiply_row(const rumor_matmul_block *row) {
+/* c += a b, for one row of a and a narrow b that is not transposed. */
+static void add_narrow_rows(const rumor_matmul_block *row, float *restrict widened) {
+    enum { PIECE = 4096 };
+    size_t stride = row->b.row_stride;
+    for (size_t first = 0; first < row->n; first += PIECE)
+        for (size_t p = 0, n = rumor_min(PIECE, row->n - first); p < row->k; p++) {
+            KERNEL(widen)(rumor_buffer_at(row->narrow_b, p * stride + first), n, stride, widened);
+            float factor = row->a.values[p], *restrict c = row->c + first;
+            for (size_t j = 0; j < n; j++)
+                c[j] += factor * widened[j];
+        }
+}
+
+static void multiply_row(const rumor_matmul_block *row, float *pack) {
     const float *a = row->a.values;
     float *c = row->c;
     for (size_t j = 0; j < row->n; j++)
         c[j] = row->addend ? row->addend[j] : 0;
-    if (row->b.row_stride == 1)
+    if (row->narrow_b.memory && row->b.row_stride == 1)
+        KERNEL(add_dots)(row->narrow_b, row->n, row->k, a, c);
+    else if (row->narrow_b.memory)
+        add_narrow_rows(row, pack);
+    else if (row->b.row_stride == 1)
         for (size_t j = 0; j < row->n; j++)
             c[j] += dot(row->k, a, row->b.values + j * row->b.column_stride);
     else
@@ -237,21 +287,25 @@ void KERNEL(matmul)(const rumor_matmul_block *matmul, float *pack) {
     if (matmul->thin) {
         for (size_t i = 0; i < matmul->m; i++) {
             rumor_matmul_block row = rumor_matmul_sub_block(matmul, i, 1, 0, matmul->n);
-            multiply_row(&row);
+            multiply_row(&row, pack);
         }
         return;
     }
     size_t blocks = rumor_divide_up(matmul->k, BLOCK_DEPTH);
-    size_t depth = rumor_round_up(rumor_divide_up(matmul->k, blocks), 4);
+    size_t depth = rumor_round_up(rumor_divide_up(matmul->k, blocks),
+                                  matmul->narrow_b.memory ? RUMOR_BLOCK_VALUES : 4);
     for (size_t j = 0; j < matmul->n; j += BLOCK_COLUMNS) {
         size_t n = rumor_min(BLOCK_COLUMNS, matmul->n - j);
         for (size_t p = 0; p < matmul->k; p += depth) {
             rumor_matmul_block block = rumor_matmul_sub_block(matmul, 0, matmul->m, j, n);
             block.k = rumor_min(depth, matmul->k - p);
             block.a.values += p * block.a.column_stride;
-            block.b.values += p * block.b.row_stride;
+            rumor_matmul_skip_b(&block, p * block.b.row_stride);
             block.addend = p > 0 ? block.c : block.addend;
-            pack_panels(block.b, block.k, n, pack);
+            if (block.narrow_b.memory)
+                pack_narrow_panels(&block, pack);
+            else
+                pack_panels(block.b, block.k, n, pack);
             multiply_block(&block, p + block.k == matmul->k, pack);
         }
     }

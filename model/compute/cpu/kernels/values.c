@@ -1,12 +1,14 @@
 /* Kernels that take a value at a time. */
 #include "model/compute/cpu/kernels/vector.h"
 
+/* Both activations are x sigmoid(x (linear + cubic x x)). */
 void KERNEL(swiglu)(const void *operation, rumor_part part) {
     const rumor_swiglu *op = operation;
     const float *gate = rumor_floats(op->gate), *up = rumor_floats(op->up);
     float *restrict y = rumor_floats(op->y);
+    float linear = op->gelu ? GELU_LINEAR : 1, cubic = op->gelu ? GELU_CUBIC : 0;
     for (size_t i = part.first; i < part.end; i++)
-        y[i] = gate[i] * sigmoid(gate[i]) * up[i];
+        y[i] = gate[i] * sigmoid(gate[i] * (linear + cubic * gate[i] * gate[i])) * up[i];
 }
 
 void KERNEL(swiglu_back)(const void *operation, rumor_part part) {
@@ -14,10 +16,11 @@ void KERNEL(swiglu_back)(const void *operation, rumor_part part) {
     const float *gate = rumor_floats(op->gate), *up = rumor_floats(op->up);
     const float *d_y = rumor_floats(op->d_y);
     float *restrict d_gate = rumor_floats(op->d_gate), *restrict d_up = rumor_floats(op->d_up);
+    float linear = op->gelu ? GELU_LINEAR : 1, cubic = op->gelu ? GELU_CUBIC : 0;
     for (size_t i = part.first; i < part.end; i++) {
-        float s = sigmoid(gate[i]);
-        d_gate[i] = d_y[i] * up[i] * s * (1 + gate[i] * (1 - s));
-        d_up[i] = d_y[i] * gate[i] * s;
+        float x = gate[i], bend = cubic * x * x, s = sigmoid(x * (linear + bend));
+        d_gate[i] = d_y[i] * up[i] * s * (1 + x * (1 - s) * (linear + 3 * bend));
+        d_up[i] = d_y[i] * x * s;
     }
 }
 

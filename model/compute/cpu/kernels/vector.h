@@ -28,7 +28,7 @@
     X(unpack_filter_sums) X(convolution) X(convolution_back) X(average) X(average_back)            \
     X(attention) X(attention_back) X(sum_rows) X(channel_moments) X(batch_norm) X(channel_gradients)  \
     X(batch_norm_back) X(layer_norm) X(layer_norm_back) X(rotate) X(cross_entropy) X(swiglu)       \
-    X(swiglu_back) X(dropout) X(blend) X(adamw) X(sum_squares) X(mirror)
+    X(swiglu_back) X(dropout) X(blend) X(adamw) X(sum_squares) X(mirror) X(widen) X(add_dots)
 // clang-format on
 
 #define DECLARE(name) __typeof__(*((rumor_kernels *)0)->name) KERNEL(name);
@@ -143,3 +143,7 @@ INLINE float exponential(float x) {
 INLINE float sigmoid(float x) {
     return 1 / (1 + exponential(-x));
 }
+
+/* The tanh form of GELU, x (1 + tanh u) / 2, is x sigmoid(x (GELU_LINEAR + GELU_CUBIC x x)). */
+#define GELU_LINEAR 1.59576912F /* 2 sqrt(2 / pi) */
+#define GELU_CUBIC (0.044715F * GELU_LINEAR)

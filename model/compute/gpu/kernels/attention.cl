@@ -16,6 +16,10 @@ FUNCTION ulong y_at(rumor_attention_shape s, uint sample, uint row, uint head) {
     return (((ulong)sample * s.length + row) * s.heads + head) * s.head_size;
 }
 
+FUNCTION bool sees(rumor_attention_shape s, uint query, uint key) {
+    return key <= query && (!s.window || query - key < s.window);
+}
+
 /* In log_sums and in the dots. */
 FUNCTION ulong sum_at(rumor_attention_shape s, uint sample, uint row, uint head) {
     return ((ulong)sample * s.heads + head) * s.length + row;
@@ -110,7 +114,7 @@ KERNEL attention(SHAPE, ARRAY(q), ARRAY(k), ARRAY(v), ARRAY(y), ARRAY(log_sums))
         EACH_ROW(r)
         fades[r] = peaks[r];
         EACH_SUM(i) {
-            bool is_seen = first + TILE_COLUMN(i) <= s.past + own.first + TILE_ROW(i);
+            bool is_seen = sees(s, s.past + own.first + TILE_ROW(i), first + TILE_COLUMN(i));
             scores[i] = is_seen ? s.scale * scores[i] : LOWEST;
             peaks[i / EACH] = fmaxf(peaks[i / EACH], scores[i]);
         }
@@ -165,7 +169,7 @@ KERNEL attention_queries(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(y), ARRAY(d_q)) 
         find_dots(scores, room, PASS(q), Q_HEAD(own.head), own.first, PASS(k), keys, first);
         find_dots(d_scores, room, PASS(d_y), Y_HEAD(own.head), own.first, PASS(v), keys, first);
         EACH_SUM(i) {
-            bool is_seen = first + TILE_COLUMN(i) <= own.first + TILE_ROW(i);
+            bool is_seen = sees(s, own.first + TILE_ROW(i), first + TILE_COLUMN(i));
             float weight = is_seen ? expf(s.scale * scores[i] - logs[i / EACH]) : 0;
             d_scores[i] = weight * (d_scores[i] - own_dots[i / EACH]);
         }
@@ -190,7 +194,7 @@ KERNEL attention_keys(SHAPE, BACK_INPUTS, ARRAY(dots), ARRAY(d_k), ARRAY(d_v)) {
         EACH_SUM(i) {
             uint query = first + TILE_COLUMN(i);
             ulong at = sum_at(s, own.sample, least(query, s.length - 1), head);
-            bool is_seen = own.first + TILE_ROW(i) <= query && query < s.length;
+            bool is_seen = sees(s, query, own.first + TILE_ROW(i)) && query < s.length;
             weights[i] = is_seen ? expf(s.scale * weights[i] - get(log_sums, at)) : 0;
             d_scores[i] = weights[i] * (d_scores[i] - get(dots, at));
         }

@@ -64,6 +64,31 @@ FUNCTION void store_run(ARRAY(x), ulong i, uint left, run values) {
     }
 }
 
+/* From frozen weights in the forms of model/compute/precision.h. Their place counts values, and a
+ * run lies within one block. */
+FUNCTION run widen_run(ARRAY(x), uint bits, ulong i, uint left) {
+    ulong at = x_place / 2 + i;
+    uint first = (uint)at % 32;
+    run values;
+    if (bits == 16) {
+        EACH_IN_RUN (j)
+            values.at[j] = j < left ? low_half(((GLOBAL const ushort *)x)[at + j]) : 0;
+    } else if (bits == 8) {
+        GLOBAL const uint *block = x + at / 32 * 9;
+        EACH_IN_RUN (j) {
+            uint byte = block[1 + first / 4 + j / 4] >> j % 4 * 8 & 255;
+            values.at[j] = as_float(block[0]) * (float)((int)(byte ^ 128) - 128);
+        }
+    } else {
+        GLOBAL const uint *block = x + at / 32 * 5;
+        EACH_IN_RUN (j) {
+            uint code = block[1 + first % 16 / 4 + j / 4] >> (j % 4 * 8 + first / 16 * 4) & 15;
+            values.at[j] = high_half(block[0]) + low_half(block[0]) * (float)code;
+        }
+    }
+    return values;
+}
+
 FUNCTION run add_runs(run a, run b) {
     EACH_IN_RUN (j)
         a.at[j] += b.at[j];

@@ -22,6 +22,14 @@ typedef struct {
 } rumor_copy_shape;
 
 typedef struct {
+    unsigned count, bits; /* Of a weight: 16, 8 or 4. */
+} rumor_widen_shape;
+
+typedef struct {
+    unsigned count, gelu;
+} rumor_swiglu_shape;
+
+typedef struct {
     unsigned count;
     float a, b;
 } rumor_blend_shape;
@@ -76,6 +84,7 @@ typedef struct {
 
 typedef struct {
     unsigned rows, width, length, past;
+    unsigned bits; /* Of a word's values; 32 for an array like any other. */
 } rumor_embedding_shape;
 
 typedef struct {
@@ -86,6 +95,7 @@ typedef struct {
 typedef struct {
     unsigned samples, length, past, heads, kv_heads, head_size, q_stride, kv_stride;
     float scale;
+    unsigned window;
 } rumor_attention_shape;
 
 typedef struct {

@@ -7,7 +7,8 @@ KERNEL embedding(SHAPE, ARRAY(tokens), ARRAY(table), ARRAY(places), ARRAY(y)) {
     uint column = ITEM % runs * RUMOR_RUN, left = s.width - column;
     if (row >= s.rows)
         return;
-    run word = get_run(table, (ulong)get(tokens, row) * s.width + column, left);
+    ulong at = (ulong)get(tokens, row) * s.width + column;
+    run word = s.bits == 32 ? get_run(table, at, left) : widen_run(PASS(table), s.bits, at, left);
     run place = get_run(places, (ulong)(s.past + row % s.length) * s.width + column, left);
     put_run(y, (ulong)row * s.width + column, left, add_runs(word, place));
 }

@@ -13,6 +13,18 @@ KERNEL copy_values(SHAPE, ARRAY(from), ARRAY(to)) {
     put_run(to, i, left, get_run(from, i, left));
 }
 
+KERNEL copy_words(SHAPE, ARRAY(from), ARRAY(to)) {
+    uint i = ITEM;
+    if (i < SHAPE_AS(rumor_count_shape).count)
+        words(to)[i] = words(from)[i];
+}
+
+KERNEL widen(SHAPE, ARRAY(from), ARRAY(to)) {
+    const rumor_widen_shape s = SHAPE_AS(rumor_widen_shape);
+    TAKE_RUN(i, left, s.count);
+    put_run(to, i, left, widen_run(PASS(from), s.bits, i, left));
+}
+
 KERNEL copy_rows(SHAPE, ARRAY(from), ARRAY(to)) {
     const rumor_copy_shape s = SHAPE_AS(rumor_copy_shape);
     uint i = ITEM;
@@ -48,13 +60,16 @@ KERNEL dropout(SHAPE, ARRAY(x), ARRAY(addend), ARRAY(y)) {
     put_run(y, i, left, sums);
 }
 
-/* Given d_y, it goes back. */
+/* Given d_y, it goes back. Both activations are g sigmoid(g (linear + cubic g g)). */
 KERNEL swiglu(SHAPE, ARRAY(gate), ARRAY(up), ARRAY(y), ARRAY(d_y), ARRAY(d_gate), ARRAY(d_up)) {
-    TAKE_RUN(i, left, SHAPE_AS(rumor_count_shape).count);
+    const rumor_swiglu_shape s = SHAPE_AS(rumor_swiglu_shape);
+    TAKE_RUN(i, left, s.count);
+    float linear = s.gelu ? 1.59576912f : 1, cubic = s.gelu ? 0.044715f * linear : 0;
     run gates = get_run(gate, i, left), ups = get_run(up, i, left), d = get_run(d_y, i, left);
     EACH_IN_RUN (j) {
-        float g = gates.at[j], u = ups.at[j], open = sigmoid(g);
-        gates.at[j] = d.at[j] * u * open * (1 + g * (1 - open));
+        float g = gates.at[j], u = ups.at[j], bend = cubic * g * g;
+        float open = sigmoid(g * (linear + bend));
+        gates.at[j] = d.at[j] * u * open * (1 + g * (1 - open) * (linear + 3 * bend));
         ups.at[j] = (d_y ? d.at[j] : u) * g * open;
     }
     if (d_y) {

@@ -56,6 +56,13 @@ void rumor_added_free(rumor_added *set) {
     free(set->tokens);
 }
 
+bool rumor_added_has(const rumor_added *set, uint32_t id) {
+    for (size_t i = 0; i < set->count; i++)
+        if (set->tokens[i].id == id)
+            return true;
+    return false;
+}
+
 static bool is_space(uint32_t c) {
     utf8proc_category_t kind = utf8proc_category((utf8proc_int32_t)c);
     return (c >= '\t' && c <= '\r') || c == 0x85 ||

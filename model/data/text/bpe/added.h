@@ -3,9 +3,9 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 #include <stdint.h>
 
-#include "model/data/text/bpe/splitter.h"
 #include "model/data/text/bpe/tokens.h"
 
 /* All zeros is an empty set. */
@@ -21,6 +21,7 @@ rumor_status rumor_added_insert(rumor_added *set, const char *text, size_t size,
                                 const json_t *entry, rumor_error *err);
 void rumor_added_finish(rumor_added *set); /* After the last insertion. */
 void rumor_added_free(rumor_added *set);
+bool rumor_added_has(const rumor_added *set, uint32_t id);
 
 /* Appends the set's tokens in valid UTF-8 `text` to `out`, and in turn gives what lies between them
  * to the sink. */

@@ -23,6 +23,8 @@ static inline bool rumor_json_has_type(const json_t *object, const char *type) {
 }
 
 #define rumor_unsupported(err, format, ...)                                                        \
-    rumor_fail(err, RUMOR_BAD_INPUT,                                                               \
-               format " is not supported; only byte-level BPE is, as in GPT-2, Llama 3 and Qwen2", \
-               __VA_ARGS__)
+    rumor_fail(                                                                                    \
+        err, RUMOR_BAD_INPUT,                                                                      \
+        format                                                                                     \
+        " is not supported; rumor reads BPE, at the level of bytes or with a fallback to them",    \
+        __VA_ARGS__)

@@ -1,10 +1,11 @@
-/* A word is a linked list of symbols, at first one for each byte. A heap holds the neighbours that
- * have a merge, the lowest rank first and then the leftmost. Entries that an earlier merge has made
- * stale stay in it, and are skipped when they come up. */
+/* A word is a linked list of symbols, at first one for each byte or character. A heap holds the
+ * neighbours that have a merge, the lowest rank first and then the leftmost. Entries that an
+ * earlier merge has made stale stay in it, and are skipped when they come up. */
 #include "model/data/text/bpe/merges.h"
 
 #include "base/array.h"
 #include "base/random.h"
+#include "base/text.h"
 #include "model/data/text/bpe/json.h"
 
 #define NOWHERE UINT32_MAX
@@ -68,7 +69,7 @@ rumor_status rumor_merges_read(const json_t *model, const rumor_vocabulary *voca
                           .fuse_unknown = rumor_json_flag(model, "fuse_unk", false),
                           .slots = 1};
     for (size_t byte = 0; byte < RUMOR_COUNT(out->of_byte); byte++)
-        out->of_byte[byte] = rumor_vocabulary_find(vocabulary, &(char){(char)byte}, 1);
+        out->of_byte[byte] = rumor_vocabulary_of_byte(vocabulary, (uint8_t)byte);
     const json_t *list = json_object_get(model, "merges");
     if (!json_is_array(list))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the model has no merges");
@@ -143,13 +144,20 @@ static void merge_all(rumor_merges *merges, uint32_t count) {
     }
 }
 
-/* Returns the number of symbols. */
-static uint32_t spell(rumor_merges *merges, const uint8_t *word, size_t size) {
+/* Returns the number of symbols. A character without a token falls back to its bytes. */
+static uint32_t spell(rumor_merges *merges, const char *word, size_t size) {
     uint32_t count = 0;
-    for (size_t i = 0; i < size; i++) {
-        uint32_t id = merges->of_byte[word[i]];
-        bool fused =
-            merges->fuse_unknown && i > 0 && merges->of_byte[word[i - 1]] == RUMOR_NO_TOKEN;
+    bool follows_unknown = false;
+    for (size_t i = 0, length; i < size; i += length) {
+        length = merges->vocabulary->byte_level
+                     ? 0
+                     : rumor_utf8_next(word + i, size - i, &(uint32_t){0});
+        uint32_t id =
+            length ? rumor_vocabulary_find(merges->vocabulary, word + i, length) : RUMOR_NO_TOKEN;
+        if (id == RUMOR_NO_TOKEN)
+            id = merges->of_byte[(uint8_t)word[i]], length = 1;
+        bool fused = merges->fuse_unknown && follows_unknown;
+        follows_unknown = id == RUMOR_NO_TOKEN;
         if (id == RUMOR_NO_TOKEN && !fused)
             id = merges->unknown;
         if (id == RUMOR_NO_TOKEN)
@@ -189,7 +197,7 @@ rumor_status rumor_merges_apply(rumor_merges *merges, const char *word, size_t s
             return rumor_tokens_append(out, whole, err);
     }
     RUMOR_TRY(reserve(merges, size, err));
-    uint32_t count = spell(merges, (const uint8_t *)word, size);
+    uint32_t count = spell(merges, word, size);
     merge_all(merges, count);
     for (uint32_t place = 0; place < count; place = merges->symbols[place].after)
         RUMOR_TRY(rumor_tokens_append(out, merges->symbols[place].id, err));

@@ -1,78 +1,87 @@
 /* Every step that is supported comes down to a regular expression, whose matches and the gaps
- * between them go on to the next step. */
+ * between them go on to the next step. The expressions are Oniguruma's, as in `tokenizers`. */
 #include "model/data/text/bpe/splitter.h"
 
-#define PCRE2_CODE_UNIT_WIDTH 8
-#include <pcre2.h>
+#include <limits.h>
+#include <oniguruma.h>
+#include <pthread.h>
+#include <stdlib.h>
 
 #include "base/text.h"
+#include "base/util.h"
 #include "model/data/text/bpe/json.h"
+#include "model/data/text/bpe/normalizer.h"
 
 enum { MOST_STEPS = 8, LONGEST_PATTERN = 4096 };
 
+typedef enum { ISOLATED, REMOVED, WITH_PREVIOUS, WITH_NEXT } behavior;
+
 typedef struct {
-    bool space_first;    /* Puts a space before a piece that starts with none. */
-    pcre2_code *pattern; /* NULL leaves the piece whole. */
-    bool drops_gaps;
+    const char *space; /* What spaces become, or NULL to leave the piece as it is. */
+    /* Which pieces get such a space before them, unless they start with one. */
+    enum { NEVER, FIRST, ALWAYS } prefix;
+    regex_t *pattern; /* NULL leaves the piece whole. */
+    behavior matches;
+    bool inverted; /* That is the behavior of the gaps instead. */
 } step;
 
 struct rumor_splitter {
     step steps[MOST_STEPS];
     size_t count;
     bool byte_level; /* The step that must come last has been read. */
-    pcre2_match_data *match;
+    OnigRegion *match;
     rumor_word_sink *sink; /* During a run. */
     void *context;
+    bool is_first;
 };
 
-/* Patterns are written for Oniguruma. Unlike it, PCRE2 counts U+180E as white space. */
-static void spell_out_spaces(const char *pattern, char *out) {
-#define SPACES "\\t-\\r\\x{85}\\p{Z}"
-    bool in_class = false;
-    for (const char *at = pattern; *at; at++) {
-        if (at[0] != '\\' || !at[1]) {
-            in_class = *at == '[' || (in_class && *at != ']');
-            *out++ = *at;
-        } else if (*++at == 's') {
-            out = stpcpy(out, in_class ? SPACES : "[" SPACES "]");
-        } else if (*at == 'S' && !in_class) {
-            out = stpcpy(out, "[^" SPACES "]");
-        } else {
-            out = mempcpy(out, at - 1, 2);
-        }
-    }
-    *out = '\0';
+static void start_oniguruma(void) {
+    onig_initialize((OnigEncoding[]){ONIG_ENCODING_UTF8}, 1);
 }
 
 static rumor_status compile(const char *pattern, bool literal, step *out, rumor_error *err) {
-    char spelled[LONGEST_PATTERN * sizeof SPACES];
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
     if (strlen(pattern) >= LONGEST_PATTERN)
         return rumor_fail(err, RUMOR_BAD_INPUT, "a pattern must be shorter than %d bytes",
                           LONGEST_PATTERN);
-    spell_out_spaces(pattern, spelled);
-    uint32_t options =
-        literal ? PCRE2_LITERAL : PCRE2_UCP | PCRE2_MULTILINE | PCRE2_NEVER_BACKSLASH_C;
-    int code;
-    PCRE2_SIZE place;
-    out->pattern = pcre2_compile((PCRE2_SPTR)(literal ? pattern : spelled), PCRE2_ZERO_TERMINATED,
-                                 PCRE2_UTF | options, &code, &place, NULL);
-    if (!out->pattern) {
-        PCRE2_UCHAR cause[128];
-        pcre2_get_error_message(code, cause, sizeof cause);
-        return rumor_fail(err, RUMOR_BAD_INPUT, "the pattern '%.200s': %s", pattern, (char *)cause);
-    }
-    pcre2_jit_compile(out->pattern, PCRE2_JIT_COMPLETE); /* If it fails, matching is only slower. */
-    return RUMOR_OK;
+    pthread_once(&once, start_oniguruma);
+    const OnigUChar *start = (const OnigUChar *)pattern;
+    OnigErrorInfo place;
+    int code =
+        onig_new(&out->pattern, start, start + strlen(pattern), ONIG_OPTION_NONE,
+                 ONIG_ENCODING_UTF8, literal ? ONIG_SYNTAX_ASIS : ONIG_SYNTAX_DEFAULT, &place);
+    if (code == ONIG_NORMAL)
+        return RUMOR_OK;
+    OnigUChar cause[ONIG_MAX_ERROR_MESSAGE_LEN];
+    onig_error_code_to_str(cause, code, &place);
+    return rumor_fail(err, RUMOR_BAD_INPUT, "the pattern '%.200s': %s", pattern, (char *)cause);
 }
 
 static rumor_status read_split(const json_t *json, step *out, rumor_error *err) {
-    const char *behavior = rumor_json_string(json, "behavior");
-    out->drops_gaps = strcmp(behavior, "Removed") == 0 && rumor_json_flag(json, "invert", false);
-    if (!out->drops_gaps && strcmp(behavior, "Isolated") != 0)
-        return rumor_unsupported(err, "a Split with the behavior '%s'", behavior);
+    static const char *const names[] = {"Isolated", "Removed", "MergedWithPrevious",
+                                        "MergedWithNext"};
+    const char *name = rumor_json_string(json, "behavior");
+    while (strcmp(name, names[out->matches]) != 0)
+        if (++out->matches == RUMOR_COUNT(names))
+            return rumor_unsupported(err, "a Split with the behavior '%s'", name);
+    out->inverted = rumor_json_flag(json, "invert", false);
     const json_t *pattern = json_object_get(json, "pattern");
     bool literal = !json_object_get(pattern, "Regex");
     return compile(rumor_json_string(pattern, literal ? "String" : "Regex"), literal, out, err);
+}
+
+static rumor_status read_metaspace(const json_t *json, step *out, rumor_error *err) {
+    const char *scheme = rumor_json_string(json, "prepend_scheme");
+    if (strcmp(rumor_json_string(json, "replacement"), RUMOR_METASPACE) != 0)
+        return rumor_unsupported(err, "a Metaspace without %s", RUMOR_METASPACE);
+    out->space = RUMOR_METASPACE;
+    out->prefix = !strcmp(scheme, "never") || !rumor_json_flag(json, "add_prefix_space", true)
+                      ? NEVER
+                  : !strcmp(scheme, "first") ? FIRST
+                                             : ALWAYS;
+    out->matches = WITH_NEXT;
+    return rumor_json_flag(json, "split", true) ? compile(RUMOR_METASPACE, true, out, err)
+                                                : RUMOR_OK;
 }
 
 static rumor_status read_step(rumor_splitter *splitter, const json_t *json, rumor_error *err) {
@@ -93,85 +102,125 @@ static rumor_status read_step(rumor_splitter *splitter, const json_t *json, rumo
     step *added = &splitter->steps[splitter->count++];
     if (strcmp(type, "Split") == 0)
         return read_split(json, added, err);
+    if (strcmp(type, "Metaspace") == 0)
+        return read_metaspace(json, added, err);
     if (strcmp(type, "Digits") == 0)
         return compile(rumor_json_flag(json, "individual_digits", false) ? "\\p{N}" : "\\p{N}+",
                        false, added, err);
     if (strcmp(type, "ByteLevel") != 0)
-        return rumor_unsupported(err, "the pre-tokenizer '%s'%s", type,
-                                 strcmp(type, "Metaspace") == 0 ? " (SentencePiece's)" : "");
+        return rumor_unsupported(err, "the pre-tokenizer '%s'", type);
     splitter->byte_level = true;
-    added->space_first = rumor_json_flag(json, "add_prefix_space", true);
+    if (rumor_json_flag(json, "add_prefix_space", true))
+        *added = (step){.space = " ", .prefix = ALWAYS};
     return rumor_json_flag(json, "use_regex", true) ? compile(GPT2_WORDS, false, added, err)
                                                     : RUMOR_OK;
 }
 
 rumor_status rumor_splitter_read(const json_t *json, rumor_splitter **out, rumor_error *err) {
     rumor_splitter *splitter = *out = calloc(1, sizeof *splitter);
-    if (!splitter || !(splitter->match = pcre2_match_data_create(1, NULL)))
+    if (!splitter || !(splitter->match = onig_region_new()))
         return rumor_out_of_memory(err);
-    if (json_is_object(json))
-        RUMOR_TRY(read_step(splitter, json, err));
-    return splitter->byte_level
-               ? RUMOR_OK
-               : rumor_unsupported(err, "BPE without a %s pre-tokenizer", "ByteLevel");
+    return json_is_object(json) ? read_step(splitter, json, err) : RUMOR_OK;
 }
 
 void rumor_splitter_free(rumor_splitter *splitter) {
     if (!splitter)
         return;
     for (size_t i = 0; i < splitter->count; i++)
-        pcre2_code_free(splitter->steps[i].pattern);
-    pcre2_match_data_free(splitter->match);
+        onig_free(splitter->steps[i].pattern);
+    onig_region_free(splitter->match, 1);
     free(splitter);
 }
+
+bool rumor_splitter_is_byte_level(const rumor_splitter *splitter) {
+    return splitter->byte_level;
+}
+
+/* One step's way through one piece. */
+typedef struct {
+    rumor_splitter *splitter;
+    size_t index;
+    const char *held; /* The start of what may yet be joined to the next part, or NULL. */
+} cutter;
 
 static rumor_status run_from(rumor_splitter *splitter, size_t index, const char *text, size_t size,
                              rumor_error *err);
 
-static rumor_status cut(rumor_splitter *splitter, size_t index, const char *text, size_t size,
-                        rumor_error *err) {
-    const step *current = &splitter->steps[index];
-    if (!current->pattern)
-        return run_from(splitter, index + 1, text, size, err);
+static rumor_status pass_on(cutter *c, const char *end, rumor_error *err) {
+    const char *start = c->held;
+    c->held = NULL;
+    return start ? run_from(c->splitter, c->index + 1, start, (size_t)(end - start), err)
+                 : RUMOR_OK;
+}
+
+/* A match or a gap. Of the two kinds, one may lead a pair and the other follow. */
+static rumor_status take_part(cutter *c, const char *start, const char *end, bool is_match,
+                              rumor_error *err) {
+    const step *current = &c->splitter->steps[c->index];
+    is_match ^= current->inverted;
+    if (is_match && current->matches == REMOVED)
+        return RUMOR_OK;
+    if (current->matches == (is_match ? WITH_NEXT : WITH_PREVIOUS)) {
+        RUMOR_TRY(pass_on(c, start, err));
+        c->held = start;
+        return RUMOR_OK;
+    }
+    c->held = c->held ? c->held : start;
+    return pass_on(c, end, err);
+}
+
+static rumor_status cut(void *context, const char *text, size_t size, rumor_error *err) {
+    cutter *c = context;
+    regex_t *pattern = c->splitter->steps[c->index].pattern;
+    OnigRegion *match = c->splitter->match;
+    if (!pattern)
+        return run_from(c->splitter, c->index + 1, text, size, err);
+    const OnigUChar *bytes = (const OnigUChar *)text;
     for (size_t done = 0, from = 0; done < size;) {
-        int found = pcre2_match(current->pattern, (PCRE2_SPTR)text, size, from, PCRE2_NO_UTF_CHECK,
-                                splitter->match, NULL);
-        const PCRE2_SIZE *span = pcre2_get_ovector_pointer(splitter->match);
-        size_t start = found < 0 ? size : span[0], end = found < 0 ? size : span[1];
-        if (found < PCRE2_ERROR_NOMATCH || start < from || end < start)
+        int found = size > INT_MAX ? ONIGERR_MEMORY
+                                   : onig_search(pattern, bytes, bytes + size, bytes + from,
+                                                 bytes + size, match, ONIG_OPTION_NONE);
+        size_t start = found < 0 ? size : (size_t)match->beg[0];
+        size_t end = found < 0 ? size : (size_t)match->end[0];
+        if (found < ONIG_MISMATCH || start < from || end < start)
             return rumor_fail(err, RUMOR_BAD_INPUT,
                               "the tokenizer's pattern cannot split this text");
-        if (!current->drops_gaps)
-            RUMOR_TRY(run_from(splitter, index + 1, text + done, start - done, err));
-        RUMOR_TRY(run_from(splitter, index + 1, text + start, end - start, err));
+        if (start > done)
+            RUMOR_TRY(take_part(c, text + done, text + start, false, err));
+        if (found >= 0)
+            RUMOR_TRY(take_part(c, text + start, text + end, true, err));
         done = from = end;
         if (start == end && end < size)
             from += rumor_utf8_next(text + end, size - end, &(uint32_t){0});
     }
-    return RUMOR_OK;
+    return pass_on(c, text + size, err);
 }
 
 static rumor_status run_from(rumor_splitter *splitter, size_t index, const char *text, size_t size,
                              rumor_error *err) {
     if (size == 0)
         return RUMOR_OK;
-    if (index == splitter->count)
+    if (index == splitter->count) {
+        splitter->is_first = false;
         return splitter->sink(splitter->context, text, size, err);
-    if (!splitter->steps[index].space_first || *text == ' ')
-        return cut(splitter, index, text, size, err);
-    char *spaced = malloc(size + 1);
-    if (!spaced)
-        return rumor_out_of_memory(err);
-    spaced[0] = ' ';
-    memcpy(spaced + 1, text, size);
-    rumor_status status = cut(splitter, index, spaced, size + 1, err);
-    free(spaced);
-    return status;
+    }
+    const step *current = &splitter->steps[index];
+    cutter c = {.splitter = splitter, .index = index};
+    if (!current->space)
+        return cut(&c, text, size, err);
+    size_t length = strlen(current->space);
+    bool has_space = *text == ' ' || (size >= length && !memcmp(text, current->space, length));
+    bool wants_space =
+        current->prefix == ALWAYS || (current->prefix == FIRST && splitter->is_first);
+    return rumor_rewrite(text, size, wants_space && !has_space ? current->space : "", " ",
+                         current->space, cut, &c, err);
 }
 
 rumor_status rumor_splitter_run(rumor_splitter *splitter, const char *text, size_t size,
-                                rumor_word_sink *sink, void *context, rumor_error *err) {
+                                bool is_first, rumor_word_sink *sink, void *context,
+                                rumor_error *err) {
     splitter->sink = sink;
     splitter->context = context;
+    splitter->is_first = is_first;
     return run_from(splitter, 0, text, size, err);
 }

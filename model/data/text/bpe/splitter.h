@@ -3,16 +3,18 @@
 #pragma once
 
 #include <jansson.h>
+#include <stdbool.h>
 
-#include "base/error.h"
+#include "model/data/text/bpe/tokens.h"
 
 typedef struct rumor_splitter rumor_splitter;
-typedef rumor_status rumor_word_sink(void *context, const char *word, size_t size,
-                                     rumor_error *err);
 
 /* Free `*out` even after a failure. */
 rumor_status rumor_splitter_read(const json_t *json, rumor_splitter **out, rumor_error *err);
 void rumor_splitter_free(rumor_splitter *splitter); /* Accepts NULL. */
-/* `text` must be valid UTF-8. The sink gets no empty word. */
+bool rumor_splitter_is_byte_level(const rumor_splitter *splitter);
+/* `text` must be valid UTF-8, and `is_first` if nothing came before it. The sink gets no empty
+ * word. */
 rumor_status rumor_splitter_run(rumor_splitter *splitter, const char *text, size_t size,
-                                rumor_word_sink *sink, void *context, rumor_error *err);
+                                bool is_first, rumor_word_sink *sink, void *context,
+                                rumor_error *err);

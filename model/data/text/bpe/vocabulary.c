@@ -5,6 +5,7 @@
 #include "base/array.h"
 #include "base/text.h"
 #include "model/data/common/schema.h"
+#include "model/data/text/bpe/normalizer.h"
 
 struct rumor_token_bytes {
     char *bytes; /* NULL for an id that no token has. */
@@ -49,6 +50,22 @@ rumor_status rumor_vocabulary_add(rumor_vocabulary *vocabulary, const json_t *js
     return RUMOR_OK;
 }
 
+static rumor_status add_piece(rumor_vocabulary *vocabulary, const json_t *id, const char *name,
+                              rumor_error *err) {
+    char bytes[RUMOR_LONGEST_TOKEN_NAME];
+    size_t size = 0;
+    if (!strncmp(name, "<0x", 3) && strspn(name + 3, "0123456789ABCDEF") == 2 &&
+        !strcmp(name + 5, ">"))
+        return rumor_vocabulary_add(vocabulary, id, &(char){(char)strtol(name + 3, NULL, 16)}, 1,
+                                    err);
+    while (*name) {
+        bool is_space = !strncmp(name, RUMOR_METASPACE, strlen(RUMOR_METASPACE));
+        bytes[size++] = (char)(is_space ? ' ' : *name);
+        name += is_space ? strlen(RUMOR_METASPACE) : 1;
+    }
+    return rumor_vocabulary_add(vocabulary, id, size ? bytes : "", size, err);
+}
+
 static rumor_status add_named(rumor_vocabulary *vocabulary, const json_t *id, const char *name,
                               rumor_error *err) {
     char bytes[RUMOR_LONGEST_TOKEN_NAME];
@@ -56,6 +73,8 @@ static rumor_status add_named(rumor_vocabulary *vocabulary, const json_t *id, co
     if (length > RUMOR_LONGEST_TOKEN_NAME)
         return rumor_fail(err, RUMOR_BAD_INPUT, "longer than the limit of %d bytes",
                           RUMOR_LONGEST_TOKEN_NAME);
+    if (!vocabulary->byte_level)
+        return add_piece(vocabulary, id, name, err);
     for (size_t at = 0; at < length;) {
         uint32_t c;
         at += rumor_utf8_next(name + at, length - at, &c); /* JSON is valid UTF-8. */
@@ -67,8 +86,9 @@ static rumor_status add_named(rumor_vocabulary *vocabulary, const json_t *id, co
     return rumor_vocabulary_add(vocabulary, id, size ? bytes : "", size, err);
 }
 
-rumor_status rumor_vocabulary_read(json_t *ids, rumor_vocabulary *out, rumor_error *err) {
-    *out = (rumor_vocabulary){.ids = json_incref(ids)};
+rumor_status rumor_vocabulary_read(json_t *ids, bool byte_level, rumor_vocabulary *out,
+                                   rumor_error *err) {
+    *out = (rumor_vocabulary){.ids = json_incref(ids), .byte_level = byte_level};
     if (json_object_size(ids) == 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "the model has no vocab");
     for (void *at = json_object_iter(ids); at; at = json_object_iter_next(ids, at))
@@ -94,10 +114,22 @@ uint32_t rumor_vocabulary_named(const rumor_vocabulary *vocabulary, const char *
     return id ? (uint32_t)json_integer_value(id) : RUMOR_NO_TOKEN;
 }
 
+uint32_t rumor_vocabulary_of_byte(const rumor_vocabulary *vocabulary, uint8_t byte) {
+    if (vocabulary->byte_level)
+        return rumor_vocabulary_find(vocabulary, &(char){(char)byte}, 1);
+    char name[sizeof "<0x00>"];
+    snprintf(name, sizeof name, "<0x%02X>", byte);
+    return rumor_vocabulary_named(vocabulary, name);
+}
+
 uint32_t rumor_vocabulary_find(const rumor_vocabulary *vocabulary, const char *bytes, size_t size) {
     char name[2 * RUMOR_LONGEST_TOKEN_NAME + 1], *end = name;
     if (size > RUMOR_LONGEST_TOKEN_NAME)
         return RUMOR_NO_TOKEN;
+    if (!vocabulary->byte_level) {
+        const json_t *id = json_object_getn(vocabulary->ids, bytes, size);
+        return id ? (uint32_t)json_integer_value(id) : RUMOR_NO_TOKEN;
+    }
     for (size_t i = 0; i < size; i++) {
         uint32_t c = character_of((uint8_t)bytes[i]);
         if (c >= 0x80)

@@ -1,4 +1,4 @@
-#include "node/run/export.h"
+#include "node/run/hub_files.h"
 
 #include <stdlib.h>
 #include <string.h>
@@ -87,7 +87,7 @@ static rumor_status export_adapters(rumor_node *node, const rumor_spec *spec, co
     return put_json(node, RUMOR_HUB_ADAPTER_CONFIG, config, err);
 }
 
-rumor_status rumor_export(rumor_node *node, rumor_error *err) {
+rumor_status rumor_write_hub_files(rumor_node *node, rumor_error *err) {
     const rumor_job_terms *terms = &node->job.terms;
     rumor_spec spec;
     RUMOR_TRY(rumor_spec_parse(terms->model, &spec, err));
@@ -101,6 +101,10 @@ rumor_status rumor_export(rumor_node *node, rumor_error *err) {
         if (rumor_hub_role_of(name) != RUMOR_HUB_WEIGHTS && strcmp(name, RUMOR_HUB_CONFIG) != 0)
             RUMOR_TRY(put_copy(node, base.text, name, err));
     }
+    const rumor_chat_template *template = node->pretrained.chat_template;
+    if (template && rumor_chat_template_is_plain(template))
+        RUMOR_TRY(put(node, RUMOR_HUB_CHAT_TEMPLATE,
+                      rumor_span_of(rumor_chat_template_source(template)), err));
     return terms->recipe.lora ? export_adapters(node, &spec, base.text, err)
                               : export_tuned(node, base.text, err);
 }

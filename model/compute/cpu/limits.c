@@ -1,4 +1,4 @@
-#include "model/compute/cpu/cpus.h"
+#include "model/compute/cpu/limits.h"
 
 #include <limits.h>
 #include <math.h>
@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/resource.h>
 
 #include "base/util.h"
 
@@ -35,32 +36,42 @@ static double quota_in(const char *folder, bool version2) {
     return quota > 0 && period > 0 ? quota / period : INFINITY;
 }
 
+static double bytes_in(const char *folder, bool version2) {
+    double bytes = read_number(folder, version2 ? "memory.max" : "memory.limit_in_bytes", 0);
+    return bytes > 0 ? bytes : INFINITY;
+}
+
+typedef struct {
+    const char *name;
+    double (*limit_in)(const char *folder, bool version2);
+} controller;
+
 /* Walking up to the mount also serves a container, which sees its own group there under a path
  * that only the host has. */
-static double quota_along(const char *mount, bool version2, char *group) {
-    double cpus = INFINITY;
+static double limit_along(controller of, const char *mount, bool version2, char *group) {
+    double limit = INFINITY;
     for (char *cut = group + strlen(group); cut; cut = strrchr(group, '/')) {
         *cut = '\0';
         char folder[PATH_MAX];
-        const char *hierarchy = version2 ? "" : "/cpu";
-        if (snprintf(folder, sizeof folder, "%s%s%s", mount, hierarchy, group) < PATH_MAX)
-            cpus = fmin(cpus, quota_in(folder, version2));
+        if (snprintf(folder, sizeof folder, "%s/%s%s", mount, version2 ? "" : of.name, group) <
+            PATH_MAX)
+            limit = fmin(limit, of.limit_in(folder, version2));
     }
-    return cpus;
+    return limit;
 }
 
-static bool names_cpu(char *controllers) {
+static bool is_named(controller wanted, char *controllers) {
     while (controllers)
-        if (strcmp(strsep(&controllers, ","), "cpu") == 0)
+        if (strcmp(strsep(&controllers, ","), wanted.name) == 0)
             return true;
     return false;
 }
 
-double rumor_cgroup_cpus(const char *membership, const char *mount) {
+static double tightest_limit(controller of, const char *membership, const char *mount) {
     FILE *file = fopen(membership, "re");
     if (!file)
         return INFINITY;
-    double cpus = INFINITY;
+    double limit = INFINITY;
     /* Each line is "number:controllers:group". Version 2 names no controllers. */
     for (char line[PATH_MAX]; fgets(line, sizeof line, file);) {
         char *rest = line;
@@ -70,11 +81,40 @@ double rumor_cgroup_cpus(const char *membership, const char *mount) {
         if (!group)
             continue;
         bool version2 = controllers[0] == '\0';
-        if (version2 || names_cpu(controllers))
-            cpus = fmin(cpus, quota_along(mount, version2, group));
+        if (version2 || is_named(of, controllers))
+            limit = fmin(limit, limit_along(of, mount, version2, group));
     }
     fclose(file);
-    return cpus;
+    return limit;
+}
+
+double rumor_cgroup_cpus(const char *membership, const char *mount) {
+    return tightest_limit((controller){"cpu", quota_in}, membership, mount);
+}
+
+double rumor_cgroup_bytes(const char *membership, const char *mount) {
+    return tightest_limit((controller){"memory", bytes_in}, membership, mount);
+}
+
+static double available_bytes(void) {
+    static const char field[] = "MemAvailable:";
+    double bytes = INFINITY;
+    FILE *file = fopen("/proc/meminfo", "re");
+    for (char line[128]; file && fgets(line, sizeof line, file);)
+        if (!strncmp(line, field, strlen(field)))
+            bytes = 1024 * strtod(line + strlen(field), NULL);
+    if (file)
+        fclose(file);
+    return bytes;
+}
+
+uint64_t rumor_usable_bytes(void) {
+    struct rlimit resident = {RLIM_INFINITY, 0}, mapped = resident;
+    getrlimit(RLIMIT_RSS, &resident);
+    getrlimit(RLIMIT_AS, &mapped);
+    double bytes =
+        fmin(available_bytes(), rumor_cgroup_bytes("/proc/self/cgroup", "/sys/fs/cgroup"));
+    return rumor_min((uint64_t)fmin(bytes, 0x1p62), rumor_min(resident.rlim_cur, mapped.rlim_cur));
 }
 
 unsigned rumor_usable_cpus(void) {

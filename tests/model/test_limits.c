@@ -2,7 +2,7 @@
 #include <math.h>
 #include <sched.h>
 
-#include "model/compute/cpu/cpus.h"
+#include "model/compute/cpu/limits.h"
 #include "tests/model/fixtures.h"
 
 TestSuite(cpus, .init = enter_scratch, .fini = leave_scratch, .timeout = 60);
