@@ -62,6 +62,8 @@ const char *rumor_error_message(const rumor *node);
  *   timeout         Seconds after which joining fails. By default it keeps trying.
  *   bandwidth       The most to send, and to receive, in bits a second: "20M". By default no cap.
  *   exchange-every  This node's steps in a round. By default the node chooses them.
+ *   rows            This node's training samples, by which it weighs in the mean. Give it on every
+ *                   node or on none; by default all weigh the same.
  */
 rumor_code rumor_set(rumor *node, const char *option, const char *value);
 

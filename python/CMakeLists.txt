@@ -10,9 +10,11 @@ if(NOT Python_Development.Module_FOUND)
 endif()
 
 set(package ${PROJECT_BINARY_DIR}/python/rumor)
-Python_add_library(rumor_python MODULE native.c)
+Python_add_library(rumor_python MODULE native.c watch.c)
 target_compile_definitions(rumor_python PRIVATE Py_LIMITED_API=0x030A0000)
-target_link_libraries(rumor_python PRIVATE rumor_library)
+# Of the program it takes only the warnings and the live page.
+set_target_properties(rumor_node PROPERTIES POSITION_INDEPENDENT_CODE ON)
+target_link_libraries(rumor_python PRIVATE rumor_library rumor_node)
 target_link_options(rumor_python PRIVATE LINKER:--as-needed
                     LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/exports.map)
 set_target_properties(rumor_python PROPERTIES OUTPUT_NAME _native SUFFIX .abi3.so

@@ -2,17 +2,19 @@
  * every call that works or waits, and taken again only for a callback. */
 #include <Python.h>
 
-#include "gossip/library/gradients.h"
+#include "python/watch.h"
 
 enum { WRITABLE = 0x200 }; /* PyBUF_WRITE, which the stable ABI names only from 3.11. */
 
 typedef struct {
     PyObject base;
     rumor *node;             /* NULL once it has left. */
-    PyObject *access, *log;  /* Borrowed for one call, so that there is no cycle to collect. */
+    PyObject *access, *tell; /* Borrowed for one call, so that there is no cycle to collect. */
     PyThreadState *released; /* Not NULL while a call runs without the GIL. */
     PyObject *interrupt;     /* Held back until the call ends. */
     bool busy;
+    char *http; /* Owned, or NULL. */
+    rumor_loop_watch watch;
 } handle;
 
 /* False if an earlier callback raised, and its exception is waiting for the call to end. */
@@ -62,12 +64,65 @@ static bool on_gradients(void *context, size_t offset, size_t count, float *valu
     return call_access(context, offset, count, values, writing, true);
 }
 
-static void on_log(void *context, bool warning, const char *line) {
-    handle *self = context;
-    if (enter_python(self))
-        Py_DecRef(PyObject_CallFunction(self->log, "is", warning, line));
+/* Calls a method of `tell`. `format` is that of a tuple. */
+static void tell(handle *self, const char *name, const char *format, ...) {
+    PyObject *method = enter_python(self) ? PyObject_GetAttrString(self->tell, name) : NULL;
+    va_list values;
+    va_start(values, format);
+    PyObject *arguments = method ? Py_VaBuildValue(format, values) : NULL;
+    va_end(values);
+    if (arguments)
+        Py_DecRef(PyObject_CallObject(method, arguments));
+    Py_DecRef(arguments);
+    Py_DecRef(method);
     hold_interrupt(self);
     leave_python(self);
+}
+
+static rumor_status on_open(void *context, rumor_peer *peer, rumor_error *err) {
+    handle *self = context;
+    RUMOR_TRY(rumor_loop_watch_open(&self->watch, peer, self->http, err));
+    const rumor_dashboard *page = self->watch.dashboard;
+    tell(self, "start", "(sss)", rumor_peer_name(peer), rumor_peer_listen(peer),
+         page ? rumor_dashboard_address(page) : "");
+    return RUMOR_OK;
+}
+
+static void on_close(void *context) {
+    rumor_loop_watch_close(&((handle *)context)->watch);
+}
+
+static void on_line(void *context, const rumor_journal_line *line) {
+    if (line->members)
+        tell(context, "member", "(isssiK)", line->warning, line->text, line->name, line->address,
+             (int)line->state, (unsigned long long)line->members);
+    else
+        tell(context, "say", "(is)", line->warning, line->text);
+}
+
+static uint64_t on_reading(void *context, const rumor_loop_reading *r) {
+    typedef unsigned long long count;
+    handle *self = context;
+    uint64_t agreement = rumor_loop_watch_read(&self->watch, r);
+    // clang-format off
+    tell(self, "progress", "({sK sK sK sd sd sd sK sK sd sK sK}dd)",
+         "step", (count)r->summary.step,
+         "samples", (count)r->summary.samples,
+         "cluster_samples", (count)r->cluster_steps,
+         "loss", r->mean_loss,
+         "lr", r->summary.lr,
+         "samples_per_s", r->summary.samples_per_s,
+         "members", (count)r->view.members,
+         "exchanges", (count)r->view.exchanges,
+         "disagreement", r->view.disagreement,
+         "bytes_sent", (count)r->traffic.sent,
+         "bytes_received", (count)r->traffic.received,
+         r->train_s, r->stall_s);
+    // clang-format on
+    for (size_t i = 0; i < RUMOR_ALERT_KINDS; i++)
+        if (self->watch.alerts[i].is_new)
+            tell(self, "say", "(is)", true, self->watch.alerts[i].advice);
+    return agreement;
 }
 
 static bool on_wait(void *context) {
@@ -85,7 +140,7 @@ static bool is_usable(const handle *self) {
 }
 
 static PyObject *run(handle *self, PyObject *args, rumor_code (*call)(rumor *)) {
-    if (!is_usable(self) || !PyArg_ParseTuple(args, "OO", &self->access, &self->log))
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "OO", &self->access, &self->tell))
         return NULL;
     self->busy = true;
     self->released = PyEval_SaveThread();
@@ -133,7 +188,7 @@ static PyObject *leave(PyObject *object, PyObject *unused) {
     Py_RETURN_NONE;
 }
 
-/* A failure of the next two shows at the join. */
+/* A failure of the next three shows at the join. */
 static PyObject *set(PyObject *object, PyObject *args) {
     handle *self = (handle *)object;
     const char *option, *value;
@@ -150,6 +205,24 @@ static PyObject *describe(PyObject *object, PyObject *args) {
         return NULL;
     rumor_describe(self->node, line);
     Py_RETURN_NONE;
+}
+
+static PyObject *resume(PyObject *object, PyObject *args) {
+    handle *self = (handle *)object;
+    PyObject *bytes;
+    if (!is_usable(self) || !PyArg_ParseTuple(args, "S", &bytes))
+        return NULL;
+    rumor_resume(self->node, (rumor_span){PyBytes_AsString(bytes), (size_t)PyBytes_Size(bytes)});
+    Py_RETURN_NONE;
+}
+
+static PyObject *recall(PyObject *object, PyObject *unused) {
+    (void)unused;
+    handle *self = (handle *)object;
+    if (!is_usable(self))
+        return NULL;
+    rumor_span memory = rumor_recall(self->node);
+    return PyBytes_FromStringAndSize(memory.data, (Py_ssize_t)memory.size);
 }
 
 static PyObject *report(PyObject *object, PyObject *args) {
@@ -186,18 +259,23 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
     (void)keywords;
     Py_ssize_t weights, fixed;
     int has_gradients;
-    if (!PyArg_ParseTuple(args, "nnp", &weights, &fixed, &has_gradients))
+    const char *http;
+    if (!PyArg_ParseTuple(args, "nnpz", &weights, &fixed, &has_gradients, &http))
         return NULL;
     handle *self = (handle *)PyType_GenericAlloc(type, 0);
     if (!self)
         return NULL;
-    if (!(self->node = rumor_new())) {
+    if (!(self->node = rumor_new()) || (http && !(self->http = strdup(http)))) {
         Py_DecRef(&self->base);
         return PyErr_NoMemory();
     }
     rumor_share_through(self->node, (size_t)weights, (size_t)fixed, on_access, self);
     rumor_share_gradients(self->node, has_gradients ? on_gradients : NULL);
-    rumor_on_log(self->node, on_log, self);
+    rumor_on_watch(self->node, (rumor_watcher){.context = self,
+                                               .open = on_open,
+                                               .close = on_close,
+                                               .hear = on_line,
+                                               .read = on_reading});
     rumor_on_wait(self->node, on_wait, self);
     return &self->base;
 }
@@ -205,6 +283,7 @@ static PyObject *create(PyTypeObject *type, PyObject *args, PyObject *keywords) 
 static void destroy(PyObject *self) {
     PyObject *type = (PyObject *)Py_TYPE(self);
     drop_node((handle *)self);
+    free(((handle *)self)->http);
     PyObject_Free(self);
     Py_DecRef(type);
 }
@@ -212,6 +291,8 @@ static void destroy(PyObject *self) {
 static PyMethodDef methods[] = {
     {"set", set, METH_VARARGS, NULL},
     {"describe", describe, METH_VARARGS, NULL},
+    {"resume", resume, METH_VARARGS, NULL},
+    {"recall", recall, METH_NOARGS, NULL},
     {"join", join, METH_VARARGS, NULL},
     {"average_gradients", average_gradients, METH_VARARGS, NULL},
     {"step", step, METH_VARARGS, NULL},

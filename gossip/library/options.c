@@ -12,6 +12,7 @@
 #include "gossip/peer/options.h"
 
 enum { MOST_NUMBER = 1000000 };
+#define MOST_ROWS UINT64_C(1000000000000)
 
 /* An option that is set hides the variables of its whole group. */
 enum { ALONE, ACCESS, LISTENING };
@@ -34,6 +35,7 @@ static const struct {
     [RUMOR_OPTION_WAIT_FOR] = {"wait-for", ALONE, NULL},
     [RUMOR_OPTION_TIMEOUT] = {"timeout", ALONE, NULL},
     [RUMOR_OPTION_EXCHANGE_EVERY] = {"exchange-every", ALONE, NULL},
+    [RUMOR_OPTION_ROWS] = {"rows", ALONE, NULL},
 };
 
 static void forget(char **text) {
@@ -176,6 +178,7 @@ rumor_status rumor_options_open_peer(rumor_options *options, rumor_peer_config c
     RUMOR_TRY(read_number(options, RUMOR_OPTION_TIMEOUT, MOST_NUMBER, &terms->timeout_s, err));
     RUMOR_TRY(read_number(options, RUMOR_OPTION_EXCHANGE_EVERY, MOST_NUMBER, &terms->exchange_every,
                           err));
+    RUMOR_TRY(read_number(options, RUMOR_OPTION_ROWS, MOST_ROWS, &terms->rows, err));
     const char *device = text_of(options, RUMOR_OPTION_DEVICE);
     snprintf(terms->device, sizeof terms->device, "%s", device ? device : "librumor");
 

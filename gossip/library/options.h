@@ -17,6 +17,7 @@ typedef enum {
     RUMOR_OPTION_WAIT_FOR,
     RUMOR_OPTION_TIMEOUT,
     RUMOR_OPTION_EXCHANGE_EVERY,
+    RUMOR_OPTION_ROWS,
     RUMOR_OPTIONS,
 } rumor_option;
 
@@ -32,7 +33,7 @@ void rumor_options_clear(rumor_options *options);
 /* What the options say beyond the peer. */
 typedef struct {
     bool has_seeds;
-    uint64_t wait_for, timeout_s, exchange_every; /* 0 if not given. */
+    uint64_t wait_for, timeout_s, exchange_every, rows; /* 0 if not given. */
     char device[RUMOR_MAX_DEVICE + 1];
 } rumor_terms;
 

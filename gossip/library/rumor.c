@@ -12,8 +12,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
-#include "gossip/library/gradients.h"
-#include "gossip/library/journal.h"
+#include "gossip/library/extras.h"
 #include "gossip/library/layout.h"
 #include "gossip/library/options.h"
 #include "gossip/net/transport.h"
@@ -39,6 +38,7 @@ struct rumor {
     rumor_wait_fn *keep_waiting;
     void *access_context, *log_context, *wait_context;
     bool access_failed;
+    rumor_watcher watcher; /* Or all zeros. */
 
     rumor_peer *peer; /* NULL before joining, and once it has left. */
     char address[RUMOR_MAX_ADDRESS + 1];
@@ -47,7 +47,13 @@ struct rumor {
     rumor_view view;
     rumor_traffic traffic; /* As it left. */
     rumor_summary summary;
-    uint64_t began_ms, published_ms;
+    double closing_disagreement; /* The most since its loop ended. */
+    double loss_sum;
+    uint64_t losses; /* Reported since the last summary. */
+    uint64_t began_ms, published_ms, scored_ms;
+    uint64_t stall_ns, turn_began_ns; /* In past turns; and of the present one, or 0. */
+    uint64_t site;
+    rumor_span memory;      /* Owned: the site, and then what its peer remembers. */
     uint64_t returned_ns;   /* To the caller's loop. */
     uint64_t overrun_pause; /* The last one that it gave up waiting at. */
     rumor_journal journal;
@@ -62,15 +68,18 @@ rumor *rumor_new(void) {
     if (!node)
         return NULL;
     node->process = getpid();
-    node->view.disagreement = NAN;
+    node->view.disagreement = node->closing_disagreement = NAN;
     node->summary = rumor_summary_blank();
     rumor_journal_open(&node->journal);
     return node;
 }
 
 static void close_peer(rumor *node) {
-    if (node->peer)
-        node->traffic = rumor_peer_traffic(node->peer);
+    if (!node->peer)
+        return;
+    node->traffic = rumor_peer_traffic(node->peer);
+    if (node->watcher.close)
+        node->watcher.close(node->watcher.context);
     rumor_peer_close(node->peer);
     node->peer = NULL;
 }
@@ -82,6 +91,7 @@ void rumor_leave(rumor *node) {
     rumor_options_clear(&node->options);
     rumor_layout_clear(&node->layout);
     rumor_journal_close(&node->journal);
+    free((char *)node->memory.data);
     free(node);
 }
 
@@ -175,16 +185,58 @@ void rumor_on_wait(rumor *node, rumor_wait_fn *keep_waiting, void *context) {
     }
 }
 
+void rumor_on_watch(rumor *node, rumor_watcher watcher) {
+    if (node)
+        node->watcher = watcher;
+}
+
+/* ---- Checkpoints ---- */
+
+static bool keep_memory(rumor *node, rumor_span of_peer) {
+    size_t size = sizeof node->site + of_peer.size;
+    char *memory = realloc((char *)node->memory.data, size);
+    if (!memory)
+        return false;
+    memcpy(memory, &node->site, sizeof node->site);
+    memcpy(memory + sizeof node->site, of_peer.data, of_peer.size);
+    node->memory = (rumor_span){memory, size};
+    return true;
+}
+
+static rumor_span peers_part(const rumor *node, rumor_span memory) {
+    return (rumor_span){memory.data + sizeof node->site, memory.size - sizeof node->site};
+}
+
+rumor_span rumor_recall(rumor *node) {
+    if (!node)
+        return (rumor_span){0};
+    size_t size = 0;
+    char *of_peer = node->peer ? rumor_peer_memory(node->peer, &size) : NULL;
+    if (of_peer) /* Without memory, the last will do. */
+        keep_memory(node, (rumor_span){of_peer, size});
+    free(of_peer);
+    return node->memory;
+}
+
+static rumor_status resume(rumor *node, rumor_span recalled, rumor_error *err) {
+    if (recalled.size <= sizeof node->site)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "the stored cluster state is malformed");
+    memcpy(&node->site, recalled.data, sizeof node->site);
+    return keep_memory(node, peers_part(node, recalled)) ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
+rumor_code rumor_resume(rumor *node, rumor_span recalled) {
+    rumor_code code = begin(node, PREPARING, __func__, recalled.data);
+    return code ? code : conclude(node, resume(node, recalled, &node->error));
+}
+
 /* ---- The peer's callbacks ---- */
 
 static void on_notice(void *context, const rumor_notice *notice) {
-    static const char *const phrases[] = {"is alive", "is not answering", "is dead", "has left"};
     rumor *node = context;
     rumor_error why = {.message = "its description was compressed in another way"};
     if (notice->kind == RUMOR_NOTICE_MEMBER) {
-        rumor_journal_write(&node->journal, notice->state == RUMOR_DEAD,
-                            "%s %s; %" PRIu64 " member%s", notice->name, phrases[notice->state],
-                            notice->members, notice->members == 1 ? "" : "s");
+        rumor_journal_write_member(&node->journal, notice);
     } else if (notice->kind == RUMOR_NOTICE_OTHER_JOB) {
         rumor_layout_check(&node->layout, notice->job, &why);
         rumor_journal_write(&node->journal, true, "%s runs another job, so the two stay apart: %s",
@@ -214,20 +266,54 @@ static bool on_access(void *context, rumor_array array, size_t offset, size_t co
 
 /* ---- Training ---- */
 
+static void deliver_journal(rumor *node) {
+    rumor_journal_line line;
+    while ((node->log || node->watcher.hear) && rumor_journal_take(&node->journal, &line)) {
+        if (node->watcher.hear)
+            node->watcher.hear(node->watcher.context, &line);
+        else
+            node->log(node->log_context, line.warning, line.text);
+    }
+}
+
+static void give_reading(rumor *node) {
+    if (!node->watcher.read)
+        return;
+    uint64_t stall_ns =
+        node->stall_ns + (node->turn_began_ns ? uv_hrtime() - node->turn_began_ns : 0);
+    rumor_loop_reading reading = {
+        .summary = node->summary,
+        .view = node->view,
+        .traffic = rumor_peer_traffic(node->peer),
+        .cluster_steps = rumor_view_cluster_samples(&node->view, &node->work),
+        .mean_loss = node->losses ? node->loss_sum / (double)node->losses : NAN,
+        .train_s = (double)node->work.busy_us / 1e6,
+        .stall_s = (double)stall_ns / 1e9};
+    if (node->view.phase == RUMOR_PHASE_FINISHED) /* The very last round finds none left. */
+        reading.view.disagreement = node->closing_disagreement;
+    node->loss_sum = 0;
+    node->losses = 0;
+    node->summary.agreement = node->watcher.read(node->watcher.context, &reading);
+}
+
 static void publish(rumor *node, uint64_t now_ms) {
     rumor_summary *summary = &node->summary;
     summary->samples_per_s = 1000 * (double)(node->work.steps - summary->step) /
                              (double)rumor_max(1, now_ms - node->published_ms);
     summary->step = summary->samples = node->work.steps;
+    summary->eval_age_s = node->scored_ms ? (double)(now_ms - node->scored_ms) / 1000 : NAN;
     node->published_ms = now_ms;
+    give_reading(node);
     rumor_peer_publish(node->peer, summary);
 }
 
 static rumor_status poll_peer(rumor *node, uint64_t now_ms, rumor_error *err) {
     node->view = rumor_peer_poll(node->peer, &node->work);
+    if (node->work.done)
+        node->closing_disagreement = fmax(node->closing_disagreement, node->view.disagreement);
     if (now_ms >= node->published_ms + PUBLISH_MS)
         publish(node, now_ms);
-    rumor_journal_deliver(&node->journal, node->log, node->log_context);
+    deliver_journal(node);
     if (node->access_failed)
         return rumor_fail(err, RUMOR_FAILED, "the weights could not be read or written");
     switch (node->view.phase) {
@@ -312,7 +398,7 @@ static rumor_status wait_until(rumor *node, condition *holds, rumor_error *err) 
 static rumor_status find_job(rumor *node, rumor_finding *finding, rumor_error *err) {
     for (;;) {
         RUMOR_TRY(rumor_peer_look_for_job(node->peer, WAIT_MS, finding, err));
-        rumor_journal_deliver(&node->journal, node->log, node->log_context);
+        deliver_journal(node);
         if (finding->kind == RUMOR_FOUND_JOB)
             return rumor_layout_check(&node->layout, finding->description, err);
         if (finding->kind == RUMOR_FOUND_SELF)
@@ -321,14 +407,30 @@ static rumor_status find_job(rumor *node, rumor_finding *finding, rumor_error *e
     }
 }
 
-static rumor_status become_member(rumor *node, rumor_span description, rumor_error *err) {
+static rumor_status open_peer(rumor *node, rumor_error *err) {
     rumor_peer_config callbacks = {.context = node, .notify = on_notice};
     RUMOR_TRY(rumor_options_open_peer(&node->options, callbacks, &node->terms, &node->peer, err));
     rumor_options_clear(&node->options);
     rumor_span_copy(rumor_span_of(rumor_peer_address(node->peer)), node->address,
                     sizeof node->address);
     memcpy(node->summary.device, node->terms.device, sizeof node->summary.device);
+    return node->watcher.open ? node->watcher.open(node->watcher.context, node->peer, err)
+                              : RUMOR_OK;
+}
 
+/* A node that gave no rows would weigh next to nothing beside one that did, so they do not mix. */
+static rumor_status complete_layout(rumor *node, rumor_error *err) {
+    char totals[96];
+    snprintf(totals, sizeof totals, "%zu weights and %zu fixed values in all", node->count,
+             node->fixed);
+    RUMOR_TRY(rumor_layout_add(&node->layout, totals, err));
+    return rumor_layout_add(&node->layout,
+                            node->terms.rows ? "the rows option, which all nodes need if one has it"
+                                             : "no rows option",
+                            err);
+}
+
+static rumor_status become_member(rumor *node, rumor_span description, rumor_error *err) {
     rumor_finding finding = {.kind = RUMOR_FOUND_SELF};
     if (node->terms.has_seeds)
         RUMOR_TRY(find_job(node, &finding, err));
@@ -346,11 +448,20 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
                      .unit = RUMOR_BUDGET_NONE,
                      .budget = 1,
                      .start = founds ? RUMOR_START_FOUND : RUMOR_START_JOIN,
-                     .rows = 1,
+                     .rows = rumor_max(1, node->terms.rows),
                      .batch = 1,
                      .has_gradients = node->access_gradients && !node->terms.exchange_every,
                      .wait_for = node->terms.wait_for ? node->terms.wait_for : 1U + founds};
-    randombytes_buf(&job.site, sizeof job.site);
+    if (node->memory.size) {
+        job.start = RUMOR_START_RESUME;
+        job.memory = peers_part(node, node->memory);
+        /* It has weights, so it could go ahead alone; but no loop waits for a certain site. */
+        job.wait_for = node->terms.wait_for ? node->terms.wait_for : 2;
+        job.insists = true;
+    } else {
+        randombytes_buf(&node->site, sizeof node->site);
+    }
+    job.site = node->site;
     rumor_store store = {.context = node, .access = on_access, .retire = on_retire};
     return rumor_peer_start(node->peer, &job, &store, err);
 }
@@ -358,10 +469,8 @@ static rumor_status become_member(rumor *node, rumor_span description, rumor_err
 static rumor_status join(rumor *node, rumor_error *err) {
     if (!node->count)
         return rumor_fail(err, RUMOR_BAD_INPUT, "rumor_join was called with no weights shared");
-    char totals[96];
-    snprintf(totals, sizeof totals, "%zu weights and %zu fixed values in all", node->count,
-             node->fixed);
-    RUMOR_TRY(rumor_layout_add(&node->layout, totals, err));
+    RUMOR_TRY(open_peer(node, err));
+    RUMOR_TRY(complete_layout(node, err));
     rumor_span description;
     RUMOR_TRY(rumor_layout_pack(&node->layout, &description, err));
     node->began_ms = rumor_clock_ms();
@@ -381,9 +490,12 @@ rumor_code rumor_join(rumor *node) {
 
 /* The time since the last call was the caller's own. */
 static rumor_status take_turn(rumor *node, condition *may_return, rumor_error *err) {
-    node->work.busy_us += (uv_hrtime() - node->returned_ns) / 1000;
+    node->turn_began_ns = uv_hrtime();
+    node->work.busy_us += (node->turn_began_ns - node->returned_ns) / 1000;
     rumor_status status = wait_until(node, may_return, err);
     node->returned_ns = uv_hrtime();
+    node->stall_ns += node->returned_ns - node->turn_began_ns;
+    node->turn_began_ns = 0;
     return status;
 }
 
@@ -408,7 +520,9 @@ rumor_code rumor_step(rumor *node) {
 static rumor_status settle(rumor *node, rumor_error *err) {
     node->work.done = true;
     publish(node, rumor_clock_ms());
+    rumor_recall(node); /* For a checkpoint that is written after it has left. */
     RUMOR_TRY(wait_until(node, has_finished, err));
+    give_reading(node);
     node->stage = SETTLED;
     close_peer(node);
     return RUMOR_OK;
@@ -462,4 +576,10 @@ void rumor_report(rumor *node, const char *figure, double value) {
     for (size_t i = 0; i < RUMOR_COUNT(figures); i++)
         if (!strcmp(figure, figures[i].name))
             *figures[i].value = value;
+    if (!strcmp(figure, "loss")) {
+        node->loss_sum += value;
+        node->losses++;
+    } else if (!strcmp(figure, "eval_loss") || !strcmp(figure, "accuracy")) {
+        node->scored_ms = rumor_clock_ms();
+    }
 }

@@ -49,6 +49,7 @@ class Layout:
     ):
         self.flush = flush
         self.lines = [part.line for part in parts] + list(ties)
+        self.parameters = sum(part.size for part in parts if part.averaged) // VALUE_BYTES
         self.written = self.gradients_written = False  # Set by writes, and cleared by others.
         self._parts: list[Part] = []
         self._starts = [0]

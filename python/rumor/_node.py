@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 import math
 import os
 import threading
@@ -11,14 +10,13 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, SupportsFloat, TypedDict
 
 from ._layout import Layout
+from ._log import Log, logger
 from ._native import Handle
 
 if TYPE_CHECKING:
     from typing_extensions import Self, Unpack
 
     from ._numpy import Arrays
-
-logger = logging.getLogger("rumor")
 
 
 class Error(RuntimeError):
@@ -33,11 +31,13 @@ class UnsettledError(Error):
     """The weights are trained, but may differ from other nodes'."""
 
 
+SCORES: tuple[str, ...] = ("eval_loss", "accuracy")
 ERRORS: dict[int, type[Exception]] = {2: ValueError, 3: RefusedError, 4: UnsettledError}
 
 
 class Options(TypedDict, total=False):
-    """As the flags of `rumor run`. One that is absent or None comes from RUMOR_<NAME>."""
+    """As the flags of `rumor run`. One that is absent or None comes from RUMOR_<NAME>, but
+    for `log` and `http`."""
 
     seed: str | Sequence[str] | None
     key: str | None
@@ -52,6 +52,9 @@ class Options(TypedDict, total=False):
     wait_for: int | None
     timeout: float | None
     exchange_every: int | None
+    rows: int | None
+    log: str | os.PathLike[str] | None
+    http: str | None
 
 
 class Figures(NamedTuple):
@@ -77,8 +80,9 @@ def option_text(option: str, value: object) -> str:
     return os.fspath(value) if isinstance(value, os.PathLike) else str(value)
 
 
-def log(warning: int, line: str) -> None:
-    logger.log(logging.WARNING if warning else logging.INFO, "%s", line)
+def as_float(value: SupportsFloat) -> float:
+    """PyTorch warns of float() on a tensor that has a gradient."""
+    return float(value.item() if hasattr(value, "item") else value)
 
 
 class ThreadNodes(threading.local):
@@ -121,20 +125,26 @@ class Node:
     def _prepare(
         self, layout: Layout, options: Mapping[str, object], gradients: bool = False
     ) -> None:
+        texts = {
+            name: option_text(name, value) for name, value in options.items() if value is not None
+        }
         self._layout = layout
-        self._handle = Handle(layout.weights, layout.fixed, gradients)
+        device = texts.get("device") or os.environ.get("RUMOR_DEVICE") or "librumor"
+        self._log = Log(texts.pop("log", None), device, layout.parameters)
+        self._handle = Handle(layout.weights, layout.fixed, gradients, texts.pop("http", None))
+        self._last_memory = b""
         self._last_figures: Figures | None = None
         self._finished, self.address = False, ""
         # Also at exit, so that the others need not wait to find this process dead.
         self._drop_handle = weakref.finalize(self, self._handle.leave)
-        for option, value in options.items():
-            if value is not None:
-                self._handle.set(option.replace("_", "-"), option_text(option, value))
+        for option, text in texts.items():
+            self._handle.set(option.replace("_", "-"), text)
         for line in layout.lines:
             self._handle.describe(line)
 
     def _join(self) -> None:
         warn_of_idle_node()
+        self._log.open()
         self._call(self._handle.join)
         self.address = self._handle.address()
         own.nodes.add(self)
@@ -143,8 +153,10 @@ class Node:
         if self._last_figures:
             raise Error("the node has left the cluster")
         try:
-            if code := call(self._layout.access, log):
-                raise ERRORS.get(code, Error)(self._handle.message())
+            if code := call(self._layout.access, self._log):
+                error = ERRORS.get(code, Error)(self._handle.message())
+                self._log.fail(str(error), isinstance(error, UnsettledError))
+                raise error
         except BaseException:
             # An interrupted step leaves the node sound, as if Ctrl-C had come a moment later.
             if (
@@ -170,8 +182,14 @@ class Node:
 
     def leave(self) -> None:
         """Leaves at once, with the weights as they are. The others go on."""
-        self._last_figures = self.figures
+        if not self._last_figures:
+            self._last_memory, self._last_figures = self._recall(), self.figures
+            self._log.done("finished" if self._finished else "stopped", self._last_figures.steps)
         self._drop_handle()
+
+    def _recall(self) -> bytes:
+        """What a checkpoint keeps beside the weights: whose they are, and how far trained."""
+        return self._last_memory if self._last_figures else self._handle.recall()
 
     def report(
         self,
@@ -181,13 +199,15 @@ class Node:
         accuracy: SupportsFloat | None = None,
         lr: SupportsFloat | None = None,
     ) -> None:
-        """Gives `rumor status` figures to show for this node."""
+        """Gives `rumor status` and the log figures to show for this node."""
         given = {"loss": loss, "eval_loss": eval_loss, "accuracy": accuracy, "lr": lr}
-        for figure, value in given.items():
-            if value is not None and not self._last_figures:
-                # PyTorch warns of float() on a tensor that has a gradient.
-                number = value.item() if hasattr(value, "item") else value
-                self._handle.report(figure, float(number))
+        numbers = {name: as_float(value) for name, value in given.items() if value is not None}
+        if not self._last_figures:
+            for name, number in numbers.items():
+                self._handle.report(name, number)
+        if scores := {name: number for name, number in numbers.items() if name in SCORES}:
+            figures = self.figures
+            self._log.score(figures.steps, figures.cluster_steps, scores)
 
     @property
     def figures(self) -> Figures:

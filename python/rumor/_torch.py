@@ -9,11 +9,12 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
+from typing import Any
 
 import torch
 
 from ._layout import Layout, Part, rows_around
-from ._node import Error, Node, logger
+from ._node import Error, Node, own
 from ._ranks import Changed, Ranks
 from ._stacks import plain_model, plain_optimizer, replicator_of
 from ._staging import Staging
@@ -22,7 +23,7 @@ Finder = Callable[[], torch.Tensor]
 STATISTICS = ("running_mean", "running_var")  # The only buffers known to be means themselves.
 CHECK_FROZEN_EVERY = 100
 # torch.compile would otherwise compile a hook anew at each step.
-uncompiled: Callable[[Callable[..., None]], Callable[..., None]] = torch.compiler.disable
+uncompiled: Callable[[Callable[..., Any]], Callable[..., Any]] = torch.compiler.disable
 
 
 def as_real(tensor: torch.Tensor) -> torch.Tensor:
@@ -170,11 +171,29 @@ def drop_diverged_state(optimizer: torch.optim.Optimizer) -> None:
             del optimizer.state[parameter]
 
 
+def unscale(optimizer: torch.optim.Optimizer) -> bool:
+    """GradScaler leaves a fused optimizer to unscale the gradients, or to skip the step, by itself.
+    Sites' scales differ, so that has to come before sharing. False if the step will be skipped."""
+    found_inf = getattr(optimizer, "found_inf", None)
+    if found_inf is not None and found_inf:
+        return False
+    if (scale := getattr(optimizer, "grad_scale", None)) is not None:
+        for group in optimizer.param_groups:
+            for weight in group["params"]:
+                if weight.grad is not None:
+                    weight.grad.div_(scale.to(weight.grad.device))
+        optimizer.grad_scale = None  # type: ignore[attr-defined]
+    return True
+
+
 class TorchNode(Node):
     """Under DistributedDataParallel only the first rank's is a member. The others never join."""
 
-    def __init__(self, optimizer: object, model: object, options: Mapping[str, object]):
-        self._optimizer = plain_optimizer(optimizer)
+    def __init__(
+        self, optimizer: object, model: object, options: Mapping[str, object], recalled: bytes = b""
+    ):
+        self._optimizer: torch.optim.Optimizer = plain_optimizer(optimizer)
+        self._is_skipping = False
         self._ranks: Ranks | None = None
         self._hooks: list[torch.utils.hooks.RemovableHandle] = []
         self._has_stepped, self._check_frozen_at, self._copies = False, 0.0, 0.0
@@ -188,11 +207,22 @@ class TorchNode(Node):
             timeout = options.get("timeout")
             self._ranks = Ranks(ddp, timeout if isinstance(timeout, (int, float)) else None)
         self._prepare(layout, options, gradients=True)
+        if recalled:
+            self._handle.resume(recalled)
+        self._dismiss_forerunners()
         self._together(self._join, Changed.EVERYTHING)
+        own.nodes.add(self)
         self._hooks = [
             self._optimizer.register_step_pre_hook(uncompiled(self._before_step)),
             self._optimizer.register_step_post_hook(uncompiled(self._after_step)),
         ]
+
+    def _dismiss_forerunners(self) -> None:
+        """A notebook's cell that is run again wraps the same optimizer, which would then step two
+        members with one set of weights."""
+        for node in list(own.nodes):
+            if isinstance(node, TorchNode) and node._optimizer is self._optimizer:
+                node.leave()
 
     def _together(self, call: Callable[[], None], changed: Changed = Changed.NOTHING) -> None:
         """Makes a call on the rank that gossips, and brings every rank up to date with it."""
@@ -233,15 +263,42 @@ class TorchNode(Node):
             ranks.share_gradients([p.find() for p in self._parts if p.find().requires_grad])
         return changed
 
-    def _before_step(self, *_: object) -> None:
+    def _before_step(
+        self, _: object, args: tuple[Any, ...], keywords: dict[str, Any]
+    ) -> tuple[tuple[Any, ...], dict[str, Any]] | None:
         if not self._has_stepped and not self._ranks and replicator_of(self._optimizer):
             self.leave()
             raise Error("DistributedDataParallel was applied after wrap; call wrap after it")
         self._has_stepped = True
+        self._is_skipping = not unscale(self._optimizer)
+        # L-BFGS calls its closure as often as it likes, and needs gradients that fit its own loss.
+        if self._is_skipping or isinstance(self._optimizer, torch.optim.LBFGS):
+            return None
+        if callable(closure := keywords.get("closure")):
+            return args, {**keywords, "closure": self._sharing_after(closure)}
+        if len(args) > 1 and callable(args[1]):  # The first is the optimizer.
+            return (args[0], self._sharing_after(args[1]), *args[2:]), keywords
+        self._share_gradients()
+        return None
+
+    def _sharing_after(self, closure: Callable[[], object]) -> Callable[[], object]:
+        """There are no gradients until the optimizer has called its closure, as in Lightning."""
+        due = [uncompiled(self._share_gradients)]
+
+        def compute_and_share() -> object:
+            loss = closure()
+            if due:
+                due.pop()()
+            return loss
+
+        return compute_and_share
+
+    def _share_gradients(self) -> None:
         self._together(lambda: self._call(self._handle.average_gradients))
 
     def _after_step(self, *_: object) -> None:
-        self.step()
+        if not self._is_skipping:
+            self.step()
 
     def step(self) -> None:
         self._together(super().step)
@@ -249,8 +306,8 @@ class TorchNode(Node):
     def _warn_of_thawed(self) -> None:
         for part in self._frozen:
             if part.find().requires_grad:
-                logger.warning(
-                    "%s was frozen when the node joined, so it is not averaged", part.name
+                self._log.say(
+                    True, f"{part.name} was frozen when the node joined, so it is not averaged"
                 )
                 self._frozen = []
                 return

@@ -176,6 +176,7 @@ Test(library, bad_options_are_named_and_a_key_is_never_quoted) {
         {"seed", "42", "seed: expected a member's HOST:PORT, not '42'"},
         {"wait-for", "-1", "wait-for: expected a whole number from 1 to 8192, not '-1'"},
         {"exchange-every", "0", "exchange-every: expected a whole number"},
+        {"rows", "0", "rows: expected a whole number"},
         {"no-listen", "maybe", "no-listen: expected 1 or 0"},
         {"no-listen", "1", "no-listen needs a seed"},
         {"insecure", "1", "no use for a key"},

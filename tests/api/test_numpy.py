@@ -70,6 +70,25 @@ def test_an_array_that_is_replaced_in_its_container_is_still_shared(rumor, conta
         node.finish()
 
 
+def test_sites_weigh_by_their_rows_and_all_or_none_must_give_them(rumor):
+    seed = f"127.0.0.1:{reserved_port()}"
+
+    def run(value, rows):
+        mine = np.ones(2)
+        with rumor.Node(mine, seed=seed, rows=rows, timeout=PATIENCE_S):
+            mine += value
+        return mine.tolist()
+
+    with ThreadPoolExecutor() as pool:
+        first, second = pool.map(run, (0.1, 0.5), (3000, 1000))
+    assert first == second == pytest.approx([1.2, 1.2], rel=0.002)
+
+    node = rumor.Node(np.ones(2), listen="127.0.0.1:0", wait_for=1, rows=3000)
+    with pytest.raises(rumor.RefusedError, match="'no rows option'.* all nodes need"):
+        rumor.Node(np.ones(2), seed=node.address)
+    node.leave()
+
+
 def test_a_loop_can_finish_after_ctrl_c_in_the_middle_of_an_exchange(rumor):
     class Interrupted(dict):
         interrupts = 0
@@ -164,6 +183,8 @@ def test_a_cluster_of_the_command_and_one_of_the_library_refuse_each_other(rumor
         (np.zeros(1), {"seed": 42}, ValueError, "expected a member's HOST:PORT"),
         (np.zeros(1), {"sead": "a"}, TypeError, "unknown option 'sead'"),
         (np.zeros(1), {"key_file": "/dev/null"}, ValueError, "/dev/null: not a rumor key"),
+        (np.zeros(1), {"log": "/dev/null/log"}, ValueError, "log: cannot write /dev/null/log"),
+        (np.zeros(1), {"http": "x", "listen": "127.0.0.1:0"}, ValueError, "^http: "),
         (np.zeros(1, int), {}, ValueError, "no trainable floating-point weights"),
         (np.broadcast_to(0.0, 3), {}, ValueError, "array is read-only"),
         ({"w": [1.0]}, {}, TypeError, "w is a list"),
@@ -187,7 +208,7 @@ def test_ctrl_c_ends_a_wait_and_pytorch_is_never_imported(tmp_path):
         try:
             rumor.Node(numpy.zeros(1), listen="127.0.0.1:0")
         except KeyboardInterrupt:
-            sys.exit(9 if "torch" in sys.modules else 7)
+            sys.exit(9 if {"torch", "transformers", "lightning"} & set(sys.modules) else 7)
     """
     log = tmp_path / "log"
     with log.open("w") as stderr:
