@@ -5,12 +5,14 @@
     ...  # The loop, unchanged.
     node.finish()
 
-`Node` does the same for NumPy arrays. Neither PyTorch nor NumPy is imported until it is used.
-Messages go to the logger "rumor".
+`Node` does the same for NumPy arrays, `TrainerCallback` for transformers' Trainer, and
+`LightningCallback` for Lightning's. None of those packages is imported until it is used. Messages
+go to the logger "rumor".
 """
 
 from __future__ import annotations
 
+from importlib import import_module
 from typing import TYPE_CHECKING
 
 from ._native import VERSION
@@ -20,8 +22,19 @@ if TYPE_CHECKING:
     import torch
     from typing_extensions import Unpack
 
+    from ._lightning import LightningCallback as LightningCallback
+    from ._transformers import TrainerCallback as TrainerCallback
+
 __all__ = ["Error", "Figures", "Node", "Options", "RefusedError", "UnsettledError", "wrap"]
 __version__ = VERSION
+_CALLBACKS = {"TrainerCallback": "._transformers", "LightningCallback": "._lightning"}
+
+if not TYPE_CHECKING:  # Or a type checker would take any name for an attribute.
+
+    def __getattr__(name: str) -> object:
+        if name not in _CALLBACKS:
+            raise AttributeError(f"module 'rumor' has no attribute {name!r}")
+        return getattr(import_module(_CALLBACKS[name], __name__), name)
 
 
 def wrap(

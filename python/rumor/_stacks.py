@@ -17,7 +17,7 @@ def plain_optimizer(optimizer: object) -> torch.optim.Optimizer:
     if optimizer is None:
         raise TypeError(
             "wrap got None for its optimizer; a Trainer makes its own only as training begins, so "
-            "call wrap from a TrainerCallback's on_train_begin"
+            "in place of wrap give it callbacks=[rumor.TrainerCallback(seed=...)]"
         )
     if not isinstance(optimizer, torch.optim.Optimizer):
         raise TypeError("wrap takes an optimizer, and then its torch.nn.Module")

@@ -58,7 +58,7 @@ def test_accelerates_optimizer_is_taken_and_a_missing_one_is_explained(rumor, to
                 accelerator.backward(model(torch.ones(2)).sum())
                 optimizer.step()
     assert node.figures.steps == 3
-    with pytest.raises(TypeError, match="on_train_begin"):
+    with pytest.raises(TypeError, match="rumor.TrainerCallback"):
         rumor.wrap(None, model)
 
 
