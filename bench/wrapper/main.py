@@ -3,7 +3,7 @@
 Two processes, each held to one core, train by turns alone and as an encrypted cluster of two. So
 the figure includes gossip's own threads, which on a machine with a spare core would cost nothing.
 A noisy machine drowns the difference between turns, so the cost is also counted where it arises:
-the CPU time of the wrapper's hook and of the other threads, over the rest of the step's.
+the CPU time of the wrapper's hooks and of the other threads, over the rest of the step's.
 """
 
 from __future__ import annotations
@@ -73,14 +73,18 @@ def take_turns(
     clock = time.perf_counter
     hook_s = 0.0
 
-    def begin_hook(*_: object) -> None:  # Registered first, so the wrapper's follows it.
+    def begin_hook(*_: object) -> None:  # Registered first, so the wrapper's follow it.
         nonlocal hook_s
         hook_s -= time.thread_time()
 
+    def end_hook(*_: object) -> None:
+        nonlocal hook_s
+        hook_s += time.thread_time()
+
+    optimizer.register_step_pre_hook(begin_hook)
     optimizer.register_step_post_hook(begin_hook)
 
     def seconds_per_step(steps: int) -> float:
-        nonlocal hook_s
         barrier.wait()
         began = clock()
         for _ in range(steps):
@@ -90,14 +94,17 @@ def take_turns(
             optimizer.zero_grad()
             nn.functional.cross_entropy(model(inputs), labels).backward()  # type: ignore[no-untyped-call]
             optimizer.step()
-            hook_s += time.thread_time()
+            end_hook()
         return (clock() - began) / steps
 
     seconds_per_step(20)
     steps = args.steps * (10 if name == "mlp" else 1)
     for _ in range(args.turns):
         before_s = seconds_per_step(steps // 2)
-        with rumor.wrap(optimizer, model, **options) as node:
+        with (
+            rumor.wrap(optimizer, model, **options) as node,
+            optimizer.register_step_pre_hook(end_hook),
+        ):
             hook_s, own_s, all_s = 0.0, time.thread_time(), time.process_time()
             wrapped_s = seconds_per_step(steps)
             own_s = time.thread_time() - own_s - hook_s
