@@ -85,10 +85,15 @@ def lightning_example(seed, out, digits):
     }
 
 
+def become_rank(port, rank):
+    """One of two, with the variables that torchrun sets."""
+    os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port), "OMP_NUM_THREADS": "1"}
+    os.environ |= {"RANK": str(rank), "LOCAL_RANK": str(rank)}
+    os.environ |= {"WORLD_SIZE": "2", "LOCAL_WORLD_SIZE": "2"}
+
+
 def torchrun_example(seed, out, digits, port, rank):
-    """With the variables that torchrun sets."""
-    os.environ |= {"MASTER_ADDR": "127.0.0.1", "MASTER_PORT": str(port)}
-    os.environ |= {"RANK": str(rank), "WORLD_SIZE": "2"}
+    become_rank(port, rank)
     made = example("torchrun_ddp.py", seed, out, *digits)
     return {"accuracy": made["accuracy"].item(), "saved": listed(torch.load(f"{out}-{rank}.pt"))}
 
@@ -127,6 +132,7 @@ def fit_with_trainer(model, data, steps, out, resumes, options):
         restore_callback_states_from_checkpoint=True,
         report_to="none",
         disable_tqdm=True,
+        use_cpu=True,
     )
     rows, gossip = [{"labels": value} for value in data], rumor.TrainerCallback(**options)
     trainer = Trainer(
@@ -145,6 +151,7 @@ def fit_with_lightning(model, data, steps, out, resumes, options):
     gossip = rumor.LightningCallback(**options)
     trainer = pl.Trainer(
         max_steps=steps,
+        devices=int(os.environ.get("WORLD_SIZE", 1)),
         accumulate_grad_batches=2,
         callbacks=[gossip],
         logger=False,
@@ -163,3 +170,22 @@ def fit_mean(framework, seed, out, target, rows, steps, resumes=False, options=N
     options = {"seed": seed, "timeout": PATIENCE_S, "log": out / "log.jsonl", **(options or {})}
     node = globals()[f"fit_with_{framework}"](model, data, steps, out, resumes, options)
     return {"weight": model.weight.item(), "steps": node.figures.steps}
+
+
+def fit_mean_as_rank(place, *arguments):
+    if place:
+        become_rank(*place)
+    return fit_mean(*arguments)["weight"]
+
+
+def stop_early_with_the_best(out):
+    """The data pull the weight away from what is scored, so the first checkpoint is the best."""
+    model = Mean()
+    each_step = {"eval_strategy": "steps", "eval_steps": 1, "save_steps": 1}
+    arguments = TrainingArguments(
+        out, max_steps=50, load_best_model_at_end=True, report_to="none", **each_step
+    )
+    gossip = rumor.TrainerCallback(listen="127.0.0.1:0", wait_for=1, log=out / "log.jsonl")
+    rows = {"train_dataset": [{"labels": 3.0}], "eval_dataset": [{"labels": 0.0}]}
+    callbacks = [gossip, transformers.EarlyStoppingCallback(2)]
+    Trainer(model, arguments, callbacks=callbacks, **rows).train()

@@ -110,3 +110,21 @@ def test_a_resumed_site_keeps_its_training_from_a_founder_that_lost_its_own(
     assert both[0] == both[1] and one[0] == one[1]
     assert (both[0]["steps"], one[0]["steps"]) == (10, 4)
     assert 1.5 < first[0]["weight"] < both[0]["weight"] < one[0]["weight"] < 3
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_a_callback_on_two_ranks_is_one_member(together, seed, tmp_path, framework):
+    port, a, b = reserved_port(), (tmp_path / "a", 2, 24, 1), (tmp_path / "b", 6, 8, 1)
+    sites = [((port, 0), a), ((port, 1), a), (None, b)]
+    weights = together("fit_mean_as_rank", *((at, framework, seed, *site) for at, site in sites))
+    assert len(set(weights)) == 1 and weights[0] - 1 == pytest.approx(0.02 * (3 - 1), rel=0.01)
+    assert len(events(tmp_path / "a", "start")) == 1
+
+
+def test_a_trainer_that_stops_early_finishes_and_its_own_best_model_is_warned_of(
+    together, tmp_path
+):
+    together("stop_early_with_the_best", [tmp_path])
+    (done,) = events(tmp_path, "done")
+    assert (done["reason"], done["step"]) == ("finished", 3)
+    assert "load_best_model_at_end" in events(tmp_path, "warning")[0]["message"]
