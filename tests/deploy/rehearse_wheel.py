@@ -44,7 +44,7 @@ def machine(wheel, tmp_path_factory):
     release = platform.freedesktop_os_release()["VERSION_CODENAME"]
     wanted = ["Origin: Debian", f"Codename: {release}"]
     mirror = output("apt-get", "indextargets", "--format", "$(REPO_URI)", *wanted).split()[0]
-    flags = ["--variant=essential", "--include=python3-venv"]
+    flags = ["--variant=minbase", "--include=python3-venv"]
     output("mmdebstrap", *flags, release, root, mirror, stdin=subprocess.DEVNULL)
     shutil.copy(wheel, root / "root")
     shutil.copytree(FASHION, root / FASHION.relative_to("/"))
