@@ -54,8 +54,7 @@ static rumor_symptoms symptoms_of(const rumor_loop_reading *r,
 /* An alert is a finding, a semicolon, and a remedy in terms of the program's flags. */
 static rumor_alert reworded(const rumor_alert *alert, rumor_alert_kind kind) {
     static const char *const remedies[RUMOR_ALERT_KINDS] = {
-        [RUMOR_NO_PEERS] = "check that the others run, with this node's seed and key, and can "
-                           "reach its port",
+        [RUMOR_NO_PEERS] = "check that the others run, have the same seed and key, and reach it",
         [RUMOR_DIVERGING] = "lower the learning rate, and look for extreme values in the data",
         [RUMOR_DISAGREEING] = "lower the learning rate or exchange_every, or use a faster link",
         [RUMOR_SLOW_LINK] = "use a faster link, a smaller model or adapters",
