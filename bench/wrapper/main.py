@@ -4,6 +4,7 @@ Two processes, each held to one core, train by turns alone and as an encrypted c
 the figure includes gossip's own threads, which on a machine with a spare core would cost nothing.
 A noisy machine drowns the difference between turns, so the cost is also counted where it arises:
 the CPU time of the wrapper's hooks and of the other threads, over the rest of the step's.
+The first steps after joining are counted apart, since they compare the sites' data in short rounds.
 """
 
 from __future__ import annotations
@@ -25,6 +26,7 @@ import torch
 from torch import nn
 
 CLASSES = 10
+FIRST_STEPS = 200
 
 
 def mlp() -> tuple[nn.Module, torch.Tensor]:
@@ -56,6 +58,7 @@ class Turn(NamedTuple):
     plain_s: float
     wrapped_s: float
     exchanges_per_step: float
+    counted_at_first: float
     counted: float
 
 
@@ -69,6 +72,7 @@ def take_turns(
 ) -> None:
     os.sched_setaffinity(0, {core})
     model, inputs = MODELS[name]()
+    inputs = inputs[: args.batch]
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4)
     clock = time.perf_counter
     hook_s = 0.0
@@ -97,6 +101,13 @@ def take_turns(
             end_hook()
         return (clock() - began) / steps
 
+    def seconds_and_cost(steps: int) -> tuple[float, float]:
+        nonlocal hook_s
+        hook_s, own_s, all_s = 0.0, time.thread_time(), time.process_time()
+        wrapped_s = seconds_per_step(steps)
+        own_s = time.thread_time() - own_s - hook_s
+        return wrapped_s, (time.process_time() - all_s) / own_s - 1
+
     seconds_per_step(20)
     steps = args.steps * (10 if name == "mlp" else 1)
     for _ in range(args.turns):
@@ -105,13 +116,12 @@ def take_turns(
             rumor.wrap(optimizer, model, **options) as node,
             optimizer.register_step_pre_hook(end_hook),
         ):
-            hook_s, own_s, all_s = 0.0, time.thread_time(), time.process_time()
-            wrapped_s = seconds_per_step(steps)
-            own_s = time.thread_time() - own_s - hook_s
-            counted = (time.process_time() - all_s) / own_s - 1
-            exchanges = node.figures.exchanges
+            _, at_first = seconds_and_cost(FIRST_STEPS)
+            earlier = node.figures.exchanges
+            wrapped_s, counted = seconds_and_cost(steps)
+            exchanges = node.figures.exchanges - earlier
         plain_s = (before_s + seconds_per_step(steps // 2)) / 2
-        results.put(Turn(plain_s, wrapped_s, exchanges / steps, counted))
+        results.put(Turn(plain_s, wrapped_s, exchanges / steps, at_first, counted))
 
 
 def measure(name: str, args: argparse.Namespace) -> list[Turn]:
@@ -141,18 +151,22 @@ def main() -> None:
     parser.add_argument("--model", choices=MODELS, action="append")
     parser.add_argument("--turns", type=int, default=5)
     parser.add_argument("--steps", type=int, default=200, help="in a turn; ten times that for mlp")
+    parser.add_argument("--batch", type=int, help="a smaller one than the model's own")
     parser.add_argument("--exchange-every", type=int)
     args = parser.parse_args()
     torch.set_num_threads(1)
-    print("| model | plain step, ms | counted | added, median | range | steps per exchange |")
-    print("|---|---|---|---|---|---|", flush=True)
+    print("| model | plain step, ms | counted at first | counted later ", end="")
+    print("| added later, median | range | steps per exchange |")
+    print("|---|---|---|---|---|---|---|", flush=True)
     for name in args.model or MODELS:
         turns = measure(name, args)
         added = [turn.wrapped_s / turn.plain_s - 1 for turn in turns]
         plain_ms = 1000 * statistics.median(turn.plain_s for turn in turns)
         rate = statistics.mean(turn.exchanges_per_step for turn in turns)
         print(
-            f"| {name} | {plain_ms:.2f} | {statistics.median(turn.counted for turn in turns):.1%} "
+            f"| {name} | {plain_ms:.2f} "
+            f"| {statistics.median(turn.counted_at_first for turn in turns):.1%} "
+            f"| {statistics.median(turn.counted for turn in turns):.1%} "
             f"| {statistics.median(added):+.1%} "
             f"| {min(added):+.1%} to {max(added):+.1%} | {1 / rate if rate else 0:.0f} |",
             flush=True,
