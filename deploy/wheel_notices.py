@@ -50,7 +50,11 @@ which only the name and the search path were changed. You may replace one with a
 same interface, under the same file name. `apt-get source NAME=VERSION` fetches its source.
 
 Each library's notice is in NAME.copyright, and the licences that those refer to are beside them.
-This software is based in part on the work of the Independent JPEG Group.
+This software is based in part on the work of the Independent JPEG Group. It includes software
+written and developed by Code 5520, and by Brian Adamson and Joe Macker, of the Naval Research
+Laboratory (NRL); by the Computer Systems Engineering Group at Lawrence Berkeley Laboratory; by the
+University of California, Berkeley and its contributors; by the NetBSD Foundation, Inc. and its
+contributors; and by Niels Provos.
 """
 
 
