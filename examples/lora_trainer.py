@@ -22,7 +22,7 @@ arguments = TrainingArguments(
     out,
     max_steps=int(steps),
     per_device_train_batch_size=4,
-    learning_rate=5e-3,
+    learning_rate=2e-3,
     logging_steps=20,
     report_to="none",
 )
