@@ -26,7 +26,7 @@ class Classifier(pl.LightningModule):
         self.log("val_acc", (self.layers(batch[0]).argmax(1) == batch[1]).float().mean())
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        return torch.optim.AdamW(self.parameters(), lr=3e-3)
+        return torch.optim.AdamW(self.parameters(), lr=1e-2)
 
 
 seed, out, *digits = sys.argv[1:]
@@ -37,7 +37,7 @@ train = DataLoader(TensorDataset(images[own], labels[own]), batch_size=32, shuff
 validate = DataLoader(TensorDataset(images[held_out], labels[held_out]), batch_size=360)
 
 gossip = rumor.LightningCallback(seed=seed, log=f"{out}/log.jsonl")  # This is all that it takes.
-trainer = pl.Trainer(default_root_dir=out, max_steps=400, callbacks=[gossip])
+trainer = pl.Trainer(default_root_dir=out, max_steps=200, callbacks=[gossip])
 model = Classifier()
 trainer.fit(model, train, validate)
 trainer.validate(model, validate)

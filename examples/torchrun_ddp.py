@@ -21,10 +21,10 @@ own = torch.isin(labels, torch.tensor([int(digit) for digit in digits])) & ~held
 x, y = images[own][rank::ranks], labels[own][rank::ranks]
 layers = nn.Sequential(nn.Linear(64, 64), nn.ReLU(), nn.Linear(64, 10))
 model = nn.parallel.DistributedDataParallel(layers)
-optimizer = torch.optim.AdamW(model.parameters(), lr=3e-3)
+optimizer = torch.optim.AdamW(model.parameters(), lr=1e-2)
 
 node = rumor.wrap(optimizer, model, seed=seed, rows=int(own.sum()))  # 2
-for _ in range(400):
+for _ in range(200):
     rows = torch.randint(len(y), (16,))
     optimizer.zero_grad()
     torch.autograd.backward(nn.functional.cross_entropy(model(x[rows]), y[rows]))

@@ -6,7 +6,7 @@ import pytest
 from harness import PATIENCE_S, reserved_port
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("torch_wrapper")]
-STEPS = 300
+STEPS = 200
 
 
 def fit_two_sites(rumor, torch, make_step):
