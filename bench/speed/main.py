@@ -13,7 +13,7 @@ from pathlib import Path
 
 IMAGES = Path("/usr/share/datasets/fashion-mnist")
 TEXT = Path("/usr/share/common-licenses/GPL-3")
-PRETRAINED = "distilbert/distilgpt2"
+DISTILGPT2, SMOLLM2 = "distilbert/distilgpt2", "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -30,9 +30,10 @@ class Case:
 CASES = {
     "mlp": Case("mlp:256,128", batch=64, steps=250, target=1.5),
     "cnn": Case("cnn:32,64", batch=64, steps=20, target=1.5),
-    "gpt": Case("gpt:layers=4,heads=4,dim=128,context=64", 12, steps=6, target=1.3, context=64),
-    "distilgpt2": Case(PRETRAINED, batch=4, steps=1, target=1, context=128, lr=1e-4),
-    "distilgpt2-lora": Case(PRETRAINED, batch=4, steps=1, target=1, context=128, lora=8),
+    "gpt": Case("gpt:layers=4,heads=4,dim=128,context=64", 12, steps=6, target=1.5, context=64),
+    "distilgpt2": Case(DISTILGPT2, batch=4, steps=1, target=1.3, context=128, lr=1e-4),
+    "distilgpt2-lora": Case(DISTILGPT2, batch=4, steps=1, target=1, context=128, lora=8),
+    "smollm2-lora": Case(SMOLLM2, batch=4, steps=1, target=1.5, context=128, lora=8),
 }
 
 
@@ -67,14 +68,14 @@ def prepare(case: Case, folder: Path) -> tuple[Path, str]:
     """Returns the data and the model, as both sides take them."""
     if not case.context:
         return IMAGES, case.model
-    if case.model != PRETRAINED:
+    if "/" not in case.model:
         (folder / "text.md").write_bytes(TEXT.read_bytes())
         return folder / "text.md", case.model
     import numpy as np
     from huggingface_hub import snapshot_download
     from tokenizers import Tokenizer
 
-    model = snapshot_download(PRETRAINED, allow_patterns=["*.json", "model.safetensors"])
+    model = snapshot_download(case.model, allow_patterns=["*.json", "model.safetensors"])
     ids = Tokenizer.from_file(f"{model}/tokenizer.json").encode(TEXT.read_text()).ids
     np.array(ids, np.uint16).tofile(folder / "tokens.bin")
     return folder / "tokens.bin", model

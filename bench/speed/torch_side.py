@@ -44,11 +44,16 @@ class Pretrained(nn.Module):
         import transformers
 
         super().__init__()
+        config = transformers.AutoConfig.from_pretrained(folder, use_cache=False)
+        config.activation_function = "gelu_pytorch_tanh"  # GPT-2's, as one kernel.
+        is_gpt = config.model_type == "gpt2"
+        # bf16 is the quicker only on a CPU with instructions for it.
+        narrow = lora and "avx512_bf16" in Path("/proc/cpuinfo").read_text()
         base = transformers.AutoModelForCausalLM.from_pretrained(
-            folder, activation_function="gelu_pytorch_tanh", use_cache=False
+            folder, config=config, dtype=torch.bfloat16 if narrow else torch.float32
         )
         adapters = peft.LoraConfig(
-            r=lora or 1, lora_alpha=lora or 1, target_modules="all-linear", fan_in_fan_out=True
+            r=lora or 1, lora_alpha=lora or 1, target_modules="all-linear", fan_in_fan_out=is_gpt
         )
         self.model: nn.Module = peft.get_peft_model(base, adapters) if lora else base
         self.eval()

@@ -4,7 +4,8 @@ target_link_libraries(model_fixtures PUBLIC rumor_model ZLIB::ZLIB)
 rumor_add_kernels(model_fixtures emulated512 16 4 -O1)
 
 # Keep the suites' timeouts equal: with mixed ones, Criterion 2.4's runner leaks, and ASan fails it.
-rumor_add_suite(model model_fixtures test_access.c test_backend.c test_limits.c test_kernels.c
+rumor_add_suite(model model_fixtures test_access.c test_backend.c test_limits.c test_frozen.c
+    test_kernels.c
     test_learner.c test_network.c test_newton_schulz.c test_safetensors.c)
 
 # Criterion's runner crashes under ThreadSanitizer, so this is a plain program.

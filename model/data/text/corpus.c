@@ -255,7 +255,7 @@ unsigned rumor_corpus_default_epochs(const rumor_corpus *corpus) {
      * writes words. */
     enum {
         TUNING_EPOCHS = 3,
-        ENOUGH_CONVERSATIONS = 300,
+        ENOUGH_CONVERSATIONS = 200,
         ENOUGH_TOKENS = 3000000,
         MOST_EPOCHS = 10
     };

@@ -410,7 +410,7 @@ Test(text, bad_files_are_refused_with_the_place_and_the_cause) {
                     "a.jsonl:1: no field 'text' among {id, body}; --label");
     expect_bad_file("a.jsonl", "{\"text\": [\"a\"]}",
                     "a.jsonl:1: the field 'text' is not a string");
-    expect_bad_file("a.json", "[\n{\"text\": \"a\"}]", "a.json:1: an array");
+    expect_bad_file("a.json", "[\n{\"text\": \"a\"}, {}]", "a.json, record 2: no field 'text'");
     expect_bad_file("a.bin", "", "a.bin: it is empty");
     expect_bad_file("a.bin", "odd", "a.bin: it has no llm.c header");
     expect_bad_file("a.bin", "PK\3\4", "a PyTorch file, not a token shard");

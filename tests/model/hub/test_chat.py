@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 from harness import RUMOR, rumor
-from language import greedy, loss_of, output_of, train_pieces
+from language import logits_of, loss_of, output_of, train_pieces
 from tiny_models import GEMMA3, LLAMA3_ROPE, load, save_model
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("transformers")]
@@ -121,7 +121,8 @@ def test_ids_are_those_of_the_template_and_only_answers_are_learned(tmp_path, pi
             assert [*tokens, targets[-1]] == wanted[: len(tokens) + 1], name
             learned = tokenizer.decode([target for target in targets if target >= 0])
             answers = [turn["content"] for turn in chat if turn["role"] == "assistant"]
-            said = learned.replace("<think>\n\n</think>", "").split(end)
+            ending = tokenizer.decode(tokenizer.convert_tokens_to_ids(end))
+            said = learned.replace("<think>\n\n</think>", "").split(ending)
             assert [text.strip() for text in said] == [*answers, ""], name
         assert not found
 
@@ -273,7 +274,7 @@ def test_a_tuned_model_answers_in_chat_and_once_exported(tmp_path, chat_template
     assert again.returncode == 2 and "exists already" in again.stderr
 
 
-@pytest.mark.skipif(not shutil.which("llama-simple"), reason="llama.cpp is not on the PATH")
+@pytest.mark.skipif(not shutil.which("llama-debug"), reason="llama.cpp is not on the PATH")
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [
@@ -285,18 +286,19 @@ def test_a_tuned_model_answers_in_chat_and_once_exported(tmp_path, chat_template
         ("gemma3_text", GEMMA3 | {"pieces": True, "num_hidden_layers": 6, "layer_types": None}),
     ],
 )
-def test_llama_cpp_writes_what_rumor_does(tmp_path, kind, settings):
-    folder, _ = make_model(tmp_path / kind, kind, **settings)
+def test_llama_cpp_computes_what_rumor_does(tmp_path, kind, settings):
+    import numpy as np
+
+    folder, tokenizer = make_model(tmp_path / kind, kind, **settings)
     data, state = write_chats(tmp_path / "a.jsonl", [turns(*p) for p in PAIRS]), tmp_path / "state"
     flags = ("--lora", 4, "--epochs", 3, "--lr", 0.02, "--keep", "last", "--listen", "127.0.0.1:0")
     output_of("run", "--data", data, "--model", folder, "--dir", state, *flags)
     output_of("export", "--dir", state, "--to", tmp_path / "tuned.gguf")
     prompt = "What is 3 plus 2? It is 5, naïvely. What is 11 plus"
-    command = ["llama-simple", "-m", tmp_path / "tuned.gguf", "-n", "8", prompt]
-    theirs = subprocess.run(command, capture_output=True, check=True).stdout.decode(errors="replace")
-
-    def written(text):  # The two print broken UTF-8 and control characters differently.
-        return "".join(c for c in text.partition("11 plus")[2] if " " < c < "\x7f")
-
-    ours = written(greedy(state, prompt, 8))
-    assert written(theirs) and ours.startswith(written(theirs))
+    command = ["llama-debug", "-m", "tuned.gguf", "-p", prompt, "--save-logits", "--threads", "1"]
+    subprocess.run(command, cwd=tmp_path, capture_output=True, check=True)
+    ids = tokenizer(prompt).input_ids
+    assert list(np.fromfile(tmp_path / "data/llamacpp-tuned-tokens.bin", np.int32)) == ids
+    theirs = np.fromfile(tmp_path / "data/llamacpp-tuned.bin", np.float32)
+    ours, untuned = (np.frombuffer(logits_of(f, ids, len(ids)), np.float32) for f in (state, folder))
+    assert abs(theirs - ours).max() < 0.03 < abs(untuned - ours).max() / 5  # Its cache is fp16.

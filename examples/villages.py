@@ -57,3 +57,7 @@ def write_sites(folder: Path) -> list[Path]:
     records = [{"instruction": q, "input": "", "output": a} for q, a in south]
     (folder / "south.json").write_text(json.dumps(records, indent=1))
     return [folder / "north.jsonl", folder / "south.json"]
+
+
+if __name__ == "__main__":
+    write_sites(Path())
