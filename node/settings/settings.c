@@ -15,6 +15,7 @@
 enum {
     MOST_ACCUMULATE = 4096,
     MOST_CONTEXT = 1 << 20,
+    MOST_IMAGE_SIDE = 1024,
     MOST_SHARDS = 65536,
 };
 
@@ -74,6 +75,19 @@ static rumor_status read_decimal(const char *text, rumor_settings *out, rumor_er
     bool comma = !strcasecmp(text, "comma");
     out->data.decimal = comma ? RUMOR_DECIMAL_COMMA : RUMOR_DECIMAL_POINT;
     return comma || !strcasecmp(text, "point") ? RUMOR_OK : BAD("expected point or comma");
+}
+
+static rumor_status read_image_size(const char *text, rumor_settings *out, rumor_error *err) {
+    char *end;
+    unsigned long width = strtoul(text, &end, 10), height = width;
+    if (tolower((unsigned char)*end) == 'x')
+        height = strtoul(end + 1, &end, 10);
+    if (*end || !width || !height || rumor_max(width, height) > MOST_IMAGE_SIDE)
+        return BAD("expected N or WxH, such as 224 or 320x240, with sides up to %d",
+                   MOST_IMAGE_SIDE);
+    out->data.image_width = (uint32_t)width;
+    out->data.image_height = (uint32_t)height;
+    return RUMOR_OK;
 }
 
 static rumor_status read_model(const char *text, rumor_settings *out, rumor_error *err) {
@@ -155,6 +169,7 @@ static const struct {
     {RUMOR_FLAG_DEVICE, read_device},
     {RUMOR_FLAG_DIR, read_dir},
     {RUMOR_FLAG_KEEP, read_keep},
+    {RUMOR_FLAG_IMAGE_SIZE, read_image_size},
 };
 
 static const struct {
@@ -252,7 +267,9 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
                  .label = values[RUMOR_FLAG_LABEL],
                  .columns = values[RUMOR_FLAG_COLUMNS],
                  .ignore = values[RUMOR_FLAG_IGNORE],
-                 .classes = values[RUMOR_FLAG_CLASSES]},
+                 .classes = values[RUMOR_FLAG_CLASSES],
+                 .no_header = values[RUMOR_FLAG_NO_HEADER],
+                 .case_sensitive = values[RUMOR_FLAG_CASE_SENSITIVE]},
         .extend = values[RUMOR_FLAG_EXTEND],
         .dir = RUMOR_DEFAULT_DIR,
         .device = "auto",

@@ -22,9 +22,12 @@ typedef struct {
     bool eval_only;  /* Read `path` for evaluation alone: its test files if any, or else all. */
     bool unlabelled; /* As `eval_only`, but for prediction: every row counts, and no label. */
     rumor_data_task task;
+    bool case_sensitive;                /* Of classes and categories. */
+    uint32_t image_width, image_height; /* 0: the job's, or for a founder the default. */
     /* The rest is for tables, except that `label` also names a JSONL field (NULL: "text"). */
     const char *label; /* NULL: the job's, or for a founder "label", "target" or the last column. */
     const char *columns;   /* "A,B,..." to learn from, or NULL for all that look useful. */
     const char *ignore;    /* "A,B,..." not to learn from, or NULL. */
     rumor_decimal decimal; /* For numbers such as 1,234, where the file does not show it. */
+    bool no_header;
 } rumor_data_config;
