@@ -52,6 +52,9 @@ static rumor_status copy_config(rumor_data *data, const rumor_data_config *confi
     *copy = *config;
     copy->path = copy->eval_path = NULL;
     copy->eval_only |= copy->unlabelled;
+    rumor_classes classes;
+    if (config->classes && rumor_classes_parse(config->classes, &classes, err) == RUMOR_OK)
+        copy->case_sensitive |= classes.case_sensitive;
     const char **strings[] = {&copy->classes, &copy->label, &copy->columns, &copy->ignore};
     static_assert(RUMOR_COUNT(strings) == RUMOR_COUNT(data->strings), "one copy for each");
     for (size_t i = 0; i < RUMOR_COUNT(strings); i++)
@@ -70,7 +73,9 @@ static void add_part(rumor_data *data, rumor_loader **loader) {
 static rumor_status open_path(rumor_data *data, const char *path, bool for_eval, bool with_test,
                               rumor_error *err) {
     rumor_loaders found;
-    rumor_status status = rumor_loaders_open(path, &data->config, &found, err);
+    rumor_data_config config = data->config;
+    config.eval_only = for_eval;
+    rumor_status status = rumor_loaders_open(path, &config, &found, err);
     if (status == RUMOR_OK && !for_eval && !found.train)
         status = rumor_fail(err, RUMOR_BAD_INPUT,
                             "%s: only test samples; the training files are missing", path);
@@ -90,6 +95,7 @@ static rumor_status propose(rumor_data *data, rumor_error *err) {
     size_t count = loaders[1] ? 2 : 1;
     if (config->unlabelled)
         return rumor_fail(err, RUMOR_BAD_INPUT, "a job needs labels");
+    data->own.classes.case_sensitive = config->case_sensitive;
     RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
     for (size_t i = 0; i < count; i++)
         RUMOR_TRY(loaders[i]->format->fit(loaders[i], config, &data->own, NULL, err));
@@ -105,7 +111,7 @@ static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema
     const rumor_data_config *config = &data->config;
     RUMOR_TRY(rumor_selection_choose(part, purpose_of(data, index), config, schema, warnings, err));
     RUMOR_TRY(rumor_selection_label(part, config, schema, warnings, err));
-    return part->loader->format->load(part->loader, part->rows, part->count, warnings, err);
+    return rumor_selection_load(part, warnings, err);
 }
 
 static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumor_error *err) {
@@ -182,6 +188,15 @@ void rumor_data_set_language(rumor_data *data, const rumor_language *language) {
         data->cannot_found.status =
             rumor_corpus_describe(data->corpus, &data->own, &data->cannot_found);
     }
+}
+
+void rumor_data_prefer_images(rumor_data *data, const rumor_image_preference *preference) {
+    if (data->corpus || !train_part(data)->loader->files)
+        return;
+    data->bound = false;
+    data->config.images = *preference;
+    memset(&data->own, 0, sizeof data->own);
+    data->cannot_found.status = propose(data, &data->cannot_found);
 }
 
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) {
@@ -263,8 +278,11 @@ static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *er
                    "the job has only the class '%s', so there is nothing to learn; "
                    "--classes names those of other sites",
                    job->classes.names[0]);
+    if (data->part_count > 1)
+        rumor_selection_compare(train_part(data), eval_part(data), job, &data->warnings);
     summarise(data);
-    return rumor_selection_digest(train_part(data), job, &data->digest, err);
+    RUMOR_TRY(rumor_selection_digest(train_part(data), job, &data->digest, err));
+    return rumor_data_check(data, err);
 }
 
 rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error *err) {
@@ -316,7 +334,26 @@ const char *rumor_data_warning(const rumor_data *data, size_t index) {
     return index < data->warnings.count ? data->warnings.lines[index] : NULL;
 }
 
+static const rumor_error *find_fault(const rumor_data *data) {
+    for (size_t i = 0; i < data->part_count; i++) {
+        const rumor_loader *loader = data->parts[i].loader;
+        if (loader->format->fault && loader->format->fault(loader))
+            return loader->format->fault(loader);
+    }
+    return NULL;
+}
+
+rumor_status rumor_data_check(const rumor_data *data, rumor_error *err) {
+    const rumor_error *fault = find_fault(data);
+    if (fault)
+        *err = *fault;
+    return fault ? fault->status : RUMOR_OK;
+}
+
 const char *rumor_data_late_warning(const rumor_data *data) {
+    const rumor_error *fault = find_fault(data);
+    if (fault)
+        return fault->message;
     return data->corpus ? rumor_corpus_late_warning(data->corpus) : NULL;
 }
 
@@ -365,25 +402,55 @@ rumor_extent rumor_data_train_extent(const rumor_data *data, uint64_t random_see
                                  rumor_permute(pass_key, train->count, position % train->count));
 }
 
+typedef struct {
+    const rumor_subset *subset;
+    bool shuffled;
+    uint64_t random_seed, position;
+} sample_order;
+
+static size_t sample_in_order(const void *context, size_t index) {
+    const sample_order *order = context;
+    uint64_t count = order->subset->count, position = order->position + index;
+    if (order->shuffled)
+        position = rumor_permute(rumor_mix(order->random_seed) + position / count, count,
+                                 position % count);
+    return order->subset->samples[position];
+}
+
+static void take_rows(const rumor_data *data, const rumor_selection *part,
+                      const sample_order *order, size_t remaining, rumor_batch *batch) {
+    const rumor_loader *loader = part->loader;
+    if (loader->format->fetch)
+        loader->format->fetch(loader,
+                              &(rumor_fetch){sample_in_order, order, batch->count, remaining});
+    for (size_t i = 0; i < batch->count; i++)
+        take(data, part, sample_in_order(order, i), batch, i);
+}
+
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,
                             rumor_batch *batch) {
+    if (!data->corpus) {
+        const rumor_selection *part = train_part(data);
+        take_rows(data, part, &(sample_order){&part->train, true, random_seed, position}, SIZE_MAX,
+                  batch);
+        return;
+    }
     uint64_t count = rumor_data_train_count(data);
     for (size_t i = 0; i < batch->count; i++, position++) {
         uint64_t pass_key = rumor_mix(random_seed) + position / count;
         uint64_t index = rumor_permute(pass_key, count, position % count);
-        if (data->corpus)
-            rumor_corpus_take_train(data->corpus, pass_key, index, batch, i);
-        else
-            take(data, train_part(data), train_part(data)->train.samples[index], batch, i);
+        rumor_corpus_take_train(data->corpus, pass_key, index, batch, i);
     }
 }
 
 void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *batch) {
     assert(first + batch->count <= rumor_data_eval_count(data));
-    for (size_t i = 0; i < batch->count; i++) {
-        if (data->corpus)
-            rumor_corpus_take_eval(data->corpus, first + i, batch, i);
-        else
-            take(data, eval_part(data), eval_part(data)->eval.samples[first + i], batch, i);
+    if (!data->corpus) {
+        const rumor_selection *part = eval_part(data);
+        take_rows(data, part, &(sample_order){.subset = &part->eval, .position = first},
+                  part->eval.count - first - batch->count, batch);
+        return;
     }
+    for (size_t i = 0; i < batch->count; i++)
+        rumor_corpus_take_eval(data->corpus, first + i, batch, i);
 }

@@ -24,6 +24,9 @@ bool rumor_data_has_conversations(const rumor_data *data);
  * Data that is not text ignores it. */
 void rumor_data_set_language(rumor_data *data, const rumor_language *language);
 
+/* Call it before asking for a schema. Data that is not image files ignores it. */
+void rumor_data_prefer_images(rumor_data *data, const rumor_image_preference *preference);
+
 /* Data that could join a job may be unable to found one, as when its last column makes no label. */
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err);
 /* The schema that a founder with this data gives its job: a new reference, or NULL. */
@@ -49,6 +52,9 @@ const char *rumor_data_summary(const rumor_data *data);
 const char *rumor_data_warning(const rumor_data *data, size_t index);
 /* Borrowed. NULL until a batch shows a fault that was not seen before, as in a huge token shard. */
 const char *rumor_data_late_warning(const rumor_data *data);
+/* Fails for good once a batch has lacked an image, because its file went bad after binding. Zeros
+ * stood in for it, so what was computed from that batch should be dropped. */
+rumor_status rumor_data_check(const rumor_data *data, rumor_error *err);
 /* Borrowed. The file of an evaluation sample, or NULL unless each has its own. */
 const char *rumor_data_eval_file(const rumor_data *data, size_t index);
 
@@ -63,7 +69,7 @@ rumor_extent rumor_data_train_extent(const rumor_data *data, uint64_t random_see
                                      uint64_t position);
 
 /* The training samples from `position` on, in the endless sequence of shuffled passes that
- * `random_seed` names. */
+ * `random_seed` names. A batch's pixels are valid until the next batch of either kind. */
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,
                             rumor_batch *batch);
 /* The evaluation samples from `first` on, in the order of their file. */

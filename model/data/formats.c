@@ -12,18 +12,18 @@
 static const char FASHION_NAME[] = "fashion-mnist";
 static const char FASHION_FOLDER[] = "/usr/share/datasets/fashion-mnist";
 
-static rumor_status open_folder(const char *path, rumor_loaders *out, rumor_error *err) {
+static rumor_status open_folder(const char *path, const rumor_data_config *config,
+                                rumor_loaders *out, rumor_error *err) {
     RUMOR_TRY(rumor_idx_folder_open(path, out, err));
     if (!out->train && !out->test)
         RUMOR_TRY(rumor_arrays_open(path, out, err));
     if (!out->train && !out->test)
-        RUMOR_TRY(rumor_images_open(path, out, err));
+        RUMOR_TRY(rumor_images_open(path, config, out, err));
     if (out->train || out->test)
         return RUMOR_OK;
     return rumor_fail(err, RUMOR_BAD_INPUT,
-                      "%s: no IDX files, no x.npy and no JPEG or PNG images, and not mostly text; "
-                      "for a table or an "
-                      ".npz, give the file itself",
+                      "%s: no IDX files, no x.npy and no images, and not mostly text; for a table "
+                      "or an .npz, give the file itself",
                       path);
 }
 
@@ -37,10 +37,10 @@ rumor_status rumor_loaders_open(const char *path, const rumor_data_config *confi
                               "%s is missing; install the package dataset-fashion-mnist", path);
     }
     if (rumor_path_is_folder(path))
-        return open_folder(path, out, err);
+        return open_folder(path, config, out, err);
     if (rumor_path_ends_with(path, ".npy") || rumor_path_ends_with(path, ".npz"))
         return rumor_arrays_open(path, out, err);
     if (rumor_image_is_named(path))
-        return rumor_images_open(path, out, err);
+        return rumor_images_open(path, config, out, err);
     return rumor_table_open(path, config, out, err);
 }

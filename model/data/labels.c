@@ -87,9 +87,12 @@ static rumor_status conclude(const census *c, rumor_data_task task, rumor_schema
 rumor_status rumor_labels_describe(rumor_loader *const *loaders, size_t count,
                                    const rumor_data_config *config, rumor_schema *out,
                                    rumor_error *err) {
-    if (config->classes)
-        return rumor_classes_parse(config->classes, &out->classes, err);
-    census c = {0};
+    if (config->classes) {
+        RUMOR_TRY(rumor_classes_parse(config->classes, &out->classes, err));
+        rumor_classes_set_case(&out->classes, config->case_sensitive);
+        return RUMOR_OK;
+    }
+    census c = {.classes.case_sensitive = config->case_sensitive};
     for (size_t i = 0; i < count; i++)
         for (size_t row = 0; row < loaders[i]->rows; row++)
             count_label(&c, loaders[i], row);

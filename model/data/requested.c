@@ -2,6 +2,7 @@
 
 #include "model/data/common/name.h"
 #include "model/data/common/shard.h"
+#include "model/data/image/resize.h"
 
 rumor_status rumor_requested_check(const rumor_data_config *config, rumor_error *err) {
     rumor_classes classes;
@@ -21,6 +22,9 @@ static rumor_status match_outputs(const rumor_data_config *config, const rumor_s
     if (ours != RUMOR_TASK_AUTO && ours != theirs)
         return rumor_fail(err, RUMOR_REFUSED, "--task is %s here, but %s in the job", tasks[ours],
                           tasks[theirs]);
+    if (config->case_sensitive && !job->classes.case_sensitive)
+        return rumor_fail(err, RUMOR_REFUSED,
+                          "names are --case-sensitive here, but not in the job");
     if (!config->classes)
         return RUMOR_OK;
     rumor_classes classes;
@@ -62,9 +66,23 @@ static rumor_status match_columns(const rumor_data_config *config, const rumor_s
     return RUMOR_OK;
 }
 
+static rumor_status match_image_size(const rumor_data_config *config, const rumor_schema *job,
+                                     rumor_error *err) {
+    if (!config->image_width)
+        return RUMOR_OK;
+    rumor_layout layout = rumor_layout_of(&job->shape);
+    if (job->input != RUMOR_INPUT_PIXELS || layout.channels == 0)
+        return rumor_fail(err, RUMOR_REFUSED, "--image-size is for images, but the job takes none");
+    if (layout.width == config->image_width && layout.height == config->image_height)
+        return RUMOR_OK;
+    return rumor_fail(err, RUMOR_REFUSED, "--image-size is %ux%u here, but %zux%zu in the job",
+                      config->image_width, config->image_height, layout.width, layout.height);
+}
+
 rumor_status rumor_requested_match(const rumor_data_config *config, const rumor_schema *job,
                                    rumor_error *err) {
     RUMOR_TRY(match_outputs(config, job, err));
+    RUMOR_TRY(match_image_size(config, job, err));
     if (job->input == RUMOR_INPUT_COLUMNS)
         return match_columns(config, job, err);
     if (config->label || config->columns || config->ignore)

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/random.h"
+#include "base/text.h"
 #include "base/util.h"
 #include "model/data/common/shard.h"
 #include "model/data/labels.h"
@@ -47,9 +48,9 @@ rumor_baseline rumor_selection_baseline(const rumor_selection *selection, const 
 }
 
 void rumor_selection_free(rumor_selection *selection) {
-    release_arrays(selection);
-    rumor_loader_close(selection->loader);
+    rumor_loader_close(selection->loader); /* First, because its threads may be reading the rows. */
     selection->loader = NULL;
+    release_arrays(selection);
 }
 
 /* The number by which a split deals out each row. An unknown class is refused later. */
@@ -164,7 +165,9 @@ static rumor_status find_classes(rumor_selection *s, const rumor_data_config *co
         }
         s->classes[i] = (uint8_t)found;
         if (!warned && strcmp(name.text, job->classes.names[found]) != 0) {
-            rumor_warn(warnings, "%s: '%s' counts as class '%s'; letter case makes no difference",
+            rumor_warn(warnings,
+                       "%s: '%s' counts as class '%s'; letter case makes no difference, unless the "
+                       "job is founded with --case-sensitive",
                        s->loader->path, name.text, job->classes.names[found]);
             warned = true;
         }
@@ -174,8 +177,31 @@ static rumor_status find_classes(rumor_selection *s, const rumor_data_config *co
     return RUMOR_OK;
 }
 
-static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job,
-                                  rumor_warnings *warnings, rumor_error *err) {
+/* Whole numbers that each recur may as well name classes. */
+static void warn_of_numbered_classes(const rumor_selection *s, rumor_warnings *warnings) {
+    enum { ROWS_PER_CLASS = 3 };
+    float values[RUMOR_MAX_CLASSES];
+    size_t count = 0;
+    for (size_t i = 0; i < s->count; i++) {
+        size_t place = 0;
+        while (place < count && values[place] != s->targets[i])
+            place++;
+        if (place == RUMOR_MAX_CLASSES)
+            return;
+        values[place] = s->targets[i];
+        count += place == count;
+    }
+    if (s->count >= ROWS_PER_CLASS * count)
+        rumor_warn(warnings,
+                   "%s: the label has %zu whole numbers that recur, and is predicted as an amount; "
+                   "found the job with --task classification if they name classes, or give --task "
+                   "regression",
+                   s->loader->path, count);
+}
+
+static rumor_status scale_targets(rumor_selection *s, const rumor_data_config *config,
+                                  const rumor_schema *job, rumor_warnings *warnings,
+                                  rumor_error *err) {
     rumor_tally here = {0};
     for (size_t i = 0; i < s->count; i++) {
         rumor_label label = s->loader->format->label(s->loader, s->rows[i]);
@@ -187,6 +213,8 @@ static rumor_status scale_targets(rumor_selection *s, const rumor_schema *job,
         s->targets[i] = rumor_scale(job->target, label.number);
         rumor_tally_add(&here, label.number);
     }
+    if (config->task == RUMOR_TASK_AUTO && s->train.count > 0 && !here.fractional)
+        warn_of_numbered_classes(s, warnings);
     if (rumor_tally_is_far(&here, job->target))
         rumor_warn(warnings, "%s: the label averages %g here and %g at the founder; same units?",
                    s->loader->path, here.mean, job->target.mean);
@@ -199,7 +227,68 @@ rumor_status rumor_selection_label(rumor_selection *selection, const rumor_data_
     if (config->unlabelled)
         return RUMOR_OK;
     return job->classes.count > 0 ? find_classes(selection, config, job, warnings, err)
-                                  : scale_targets(selection, job, warnings, err);
+                                  : scale_targets(selection, config, job, warnings, err);
+}
+
+static void drop_unreadable(const rumor_loader *loader, rumor_subset *subset) {
+    size_t kept = 0;
+    for (size_t i = 0; i < subset->count; i++)
+        if (loader->format->is_readable(loader, subset->samples[i]))
+            subset->samples[kept++] = subset->samples[i];
+    subset->count = kept;
+}
+
+rumor_status rumor_selection_load(rumor_selection *selection, rumor_warnings *warnings,
+                                  rumor_error *err) {
+    rumor_loader *loader = selection->loader;
+    RUMOR_TRY(loader->format->load(loader, selection->rows, selection->count, warnings, err));
+    if (!loader->format->is_readable)
+        return RUMOR_OK;
+    bool trains = selection->train.count > 0;
+    drop_unreadable(loader, &selection->train);
+    drop_unreadable(loader, &selection->eval);
+    if (trains && selection->train.count == 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: no training sample can be read", loader->path);
+    return RUMOR_OK;
+}
+
+void rumor_selection_compare(const rumor_selection *train, const rumor_selection *eval,
+                             const rumor_schema *job, rumor_warnings *warnings) {
+    bool unseen[RUMOR_MAX_CLASSES] = {0};
+    size_t count = 0;
+    for (size_t i = 0; job->classes.count > 0 && i < eval->count; i++) {
+        count += !unseen[eval->classes[i]];
+        unseen[eval->classes[i]] = true;
+    }
+    rumor_loader *loader = train->loader;
+    for (size_t row = 0; count > 0 && row < loader->rows; row++) {
+        rumor_label label = loader->format->label(loader, row);
+        int found = rumor_classes_find(&job->classes, rumor_label_name(label).text);
+        if (found >= 0 && unseen[found]) {
+            unseen[found] = false;
+            count--;
+        }
+    }
+    char names[200] = "";
+    for (size_t i = 0; i < job->classes.count; i++)
+        if (unseen[i])
+            rumor_text_append(names, sizeof names, "%s'%s'", *names ? ", " : "",
+                              job->classes.names[i]);
+    if (count > 0)
+        rumor_warn(warnings,
+                   "the evaluation samples have the class%s %s, which no training sample here has; "
+                   "unless another site does, they will all be scored as wrong; compare %s with %s",
+                   count == 1 ? "" : "es", names, eval->loader->path, loader->path);
+}
+
+typedef struct {
+    const uint32_t *samples;
+    size_t step;
+} spaced_samples;
+
+static size_t spaced_sample(const void *context, size_t index) {
+    const spaced_samples *spaced = context;
+    return spaced->samples[index * spaced->step];
 }
 
 static uint64_t absorb(uint64_t digest, const void *start, size_t size) {
@@ -228,6 +317,12 @@ rumor_status rumor_selection_digest(const rumor_selection *selection, const rumo
     uint64_t digest = rumor_mix(train->count);
     for (size_t i = 0; i < train->count; i += every) {
         size_t sample = train->samples[i];
+        if (loader->format->fetch)
+            loader->format->fetch(
+                loader, &(rumor_fetch){.sample = spaced_sample,
+                                       .context = &(spaced_samples){train->samples + i, every},
+                                       .count = 1,
+                                       .remaining = (train->count - 1 - i) / every});
         if (!pixels)
             loader->format->values(loader, sample, values);
         digest = absorb(

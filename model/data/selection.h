@@ -37,6 +37,12 @@ rumor_status rumor_selection_choose(rumor_selection *selection, rumor_purpose pu
 rumor_status rumor_selection_label(rumor_selection *selection, const rumor_data_config *config,
                                    const rumor_schema *job, rumor_warnings *warnings,
                                    rumor_error *err);
+/* Loads the chosen samples, and drops those that the loader cannot read. */
+rumor_status rumor_selection_load(rumor_selection *selection, rumor_warnings *warnings,
+                                  rumor_error *err);
+/* Warns of classes that `eval` has, and that no row of the training file has. */
+void rumor_selection_compare(const rumor_selection *train, const rumor_selection *eval,
+                             const rumor_schema *job, rumor_warnings *warnings);
 /* Tells loaded sets of training samples apart. It is not a cryptographic hash. */
 rumor_status rumor_selection_digest(const rumor_selection *selection, const rumor_schema *job,
                                     uint64_t *out, rumor_error *err);

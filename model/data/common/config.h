@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "model/data/common/resizing.h"
 
 typedef enum { RUMOR_SPLIT_IID, RUMOR_SPLIT_LABEL, RUMOR_SPLIT_DIRICHLET } rumor_split;
 
@@ -24,6 +25,7 @@ typedef struct {
     rumor_data_task task;
     bool case_sensitive;                /* Of classes and categories. */
     uint32_t image_width, image_height; /* 0: the job's, or for a founder the default. */
+    rumor_image_preference images;      /* Of a founder's model. */
     /* The rest is for tables, except that `label` also names a JSONL field (NULL: "text"). */
     const char *label; /* NULL: the job's, or for a founder "label", "target" or the last column. */
     const char *columns;   /* "A,B,..." to learn from, or NULL for all that look useful. */

@@ -22,6 +22,13 @@ typedef struct {
     double number;    /* NaN if it is none. */
 } rumor_label;
 
+/* The samples that are needed now, and those that will probably follow. */
+typedef struct {
+    size_t (*sample)(const void *context, size_t index); /* For index < count + remaining. */
+    const void *context;
+    size_t count, remaining;
+} rumor_fetch;
+
 typedef struct {
     /* Labels are bytes that need no job, and `load` can run only once, so it runs at opening. */
     bool streamed;
@@ -36,6 +43,13 @@ typedef struct {
     /* Makes sample i of row `rows[i]`. They ascend, and are borrowed until the next `load`. */
     rumor_status (*load)(rumor_loader *loader, const uint32_t *rows, size_t count,
                          rumor_warnings *warnings, rumor_error *err);
+
+    /* Optional: false for a sample that `load` has left out, with a warning. */
+    bool (*is_readable)(const rumor_loader *loader, size_t sample);
+    /* Optional, for samples that stay on disk. `pixels` then gives only those of the last `fetch`,
+     * and `fault` tells of the first that could not be read, which was given as zeros. */
+    void (*fetch)(const rumor_loader *loader, const rumor_fetch *fetch);
+    const rumor_error *(*fault)(const rumor_loader *loader); /* Borrowed, or NULL. */
 
     /* The job's input says which one of these is called. Neither allocates. */
     const uint8_t *(*pixels)(const rumor_loader *loader, size_t sample);

@@ -23,24 +23,31 @@ static bool is_ascii(const char *text) {
 }
 
 /* Schemas store these hashes, so changing this breaks saved models. */
-static uint64_t hash_folded(const char *text) {
+static uint64_t hash_name(const char *text, bool case_sensitive) {
     uint64_t hash = 1;
     for (text += strspn(text, SPACES); *text; text++) {
         unsigned char c = (unsigned char)*text;
         if (is_space(*text) && (is_space(text[1]) || !text[1]))
             continue;
-        hash = rumor_mix(hash ^ (is_space(*text) ? ' ' : c >= 'A' && c <= 'Z' ? c | 0x20U : c));
+        bool folds = !case_sensitive && c >= 'A' && c <= 'Z';
+        hash = rumor_mix(hash ^ (is_space(*text) ? ' ' : folds ? c | 0x20U : c));
     }
     return hash;
 }
 
-uint64_t rumor_name_key(const char *name) {
+uint64_t rumor_name_key_cased(const char *name, bool case_sensitive) {
     if (is_ascii(name))
-        return hash_folded(name);
-    char *folded = (char *)utf8proc_NFKC_Casefold((const utf8proc_uint8_t *)name);
-    uint64_t key = hash_folded(folded ? folded : name); /* Broken UTF-8 counts as it stands. */
-    free(folded);
+        return hash_name(name, case_sensitive);
+    const utf8proc_uint8_t *bytes = (const utf8proc_uint8_t *)name;
+    char *normal = (char *)(case_sensitive ? utf8proc_NFKC(bytes) : utf8proc_NFKC_Casefold(bytes));
+    /* Broken UTF-8 counts as it stands. */
+    uint64_t key = hash_name(normal ? normal : name, case_sensitive);
+    free(normal);
     return key;
+}
+
+uint64_t rumor_name_key(const char *name) {
+    return rumor_name_key_cased(name, false);
 }
 
 bool rumor_name_equal(const char *a, const char *b) {
@@ -80,5 +87,6 @@ int rumor_name_compare(const char *a, const char *b) {
     double x = rumor_number_parse(a, '.'), y = rumor_number_parse(b, '.');
     if (isnan(x) != isnan(y))
         return isnan(x) ? 1 : -1;
-    return x < y ? -1 : x > y ? 1 : strcasecmp(a, b);
+    int order = x < y ? -1 : x > y ? 1 : strcasecmp(a, b);
+    return order ? order : strcmp(a, b);
 }

@@ -8,6 +8,7 @@
 
 /* Equal for the same name, on every machine. It is not a cryptographic hash. */
 uint64_t rumor_name_key(const char *name);
+uint64_t rumor_name_key_cased(const char *name, bool case_sensitive);
 bool rumor_name_equal(const char *a, const char *b);
 /* For sorting: numbers by their value, and then the rest alphabetically. */
 int rumor_name_compare(const char *a, const char *b);

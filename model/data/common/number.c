@@ -133,7 +133,13 @@ bool rumor_is_missing(const char *text) {
     return is_one_of(text, words);
 }
 
+bool rumor_is_not_finite(const char *text) {
+    static const char *const words[] = {"inf",   "infinity", "\u221e", "#div/0!",
+                                        "#num!", "#value!",  NULL};
+    return is_one_of(text + (*text == '-' || *text == '+'), words);
+}
+
 bool rumor_is_missing_number(const char *text) {
     static const char *const words[] = {"none", "n.a.", ".", "-", "--", "\u2013", "\u2014", NULL};
-    return rumor_is_missing(text) || is_one_of(text, words);
+    return rumor_is_missing(text) || is_one_of(text, words) || rumor_is_not_finite(text);
 }

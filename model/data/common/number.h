@@ -12,5 +12,7 @@
 double rumor_number_parse(const char *text, char mark);
 
 bool rumor_is_missing(const char *text); /* "", "NA", "?" and the like. */
-/* Also "None" and "-", which among categories are values like any other. */
+/* "inf", "#DIV/0!" and the like: what a program writes where a calculation has failed. */
+bool rumor_is_not_finite(const char *text);
+/* Also those, "None" and "-", which among categories are values like any other. */
 bool rumor_is_missing_number(const char *text);

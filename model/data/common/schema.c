@@ -52,12 +52,13 @@ rumor_status rumor_classes_append(rumor_classes *classes, const char *name, size
         return rumor_fail(err, RUMOR_BAD_INPUT, "class name '%s' is not plain text", copy);
     if (rumor_classes_find(classes, copy) >= 0)
         return rumor_fail(err, RUMOR_BAD_INPUT, "class '%s' is named twice", copy);
-    classes->keys[classes->count++] = rumor_name_key(copy);
+    classes->keys[classes->count++] = rumor_name_key_cased(copy, classes->case_sensitive);
     return RUMOR_OK;
 }
 
 rumor_status rumor_classes_parse(const char *list, rumor_classes *out, rumor_error *err) {
     out->count = 0;
+    out->case_sensitive = true;
     do {
         const char *name = list + strspn(list, " ");
         size_t length = strcspn(name, ",");
@@ -66,11 +67,21 @@ rumor_status rumor_classes_parse(const char *list, rumor_classes *out, rumor_err
             length--;
         RUMOR_TRY(rumor_classes_append(out, name, length, err));
     } while (*list++ == ',');
+    rumor_classes_set_case(out, false);
+    for (size_t i = 0; i < out->count; i++)
+        if (rumor_classes_find(out, out->names[i]) != (int)i)
+            rumor_classes_set_case(out, true);
     return RUMOR_OK;
 }
 
+void rumor_classes_set_case(rumor_classes *classes, bool case_sensitive) {
+    classes->case_sensitive = case_sensitive;
+    for (size_t i = 0; i < classes->count; i++)
+        classes->keys[i] = rumor_name_key_cased(classes->names[i], case_sensitive);
+}
+
 int rumor_classes_find(const rumor_classes *classes, const char *name) {
-    uint64_t key = rumor_name_key(name);
+    uint64_t key = rumor_name_key_cased(name, classes->case_sensitive);
     for (size_t i = 0; i < classes->count; i++)
         if (classes->keys[i] == key)
             return (int)i;
@@ -103,8 +114,7 @@ static int compare_names(const void *a, const void *b) {
 
 void rumor_classes_sort(rumor_classes *classes) {
     qsort(classes->names, classes->count, sizeof classes->names[0], compare_names);
-    for (size_t i = 0; i < classes->count; i++)
-        classes->keys[i] = rumor_name_key(classes->names[i]);
+    rumor_classes_set_case(classes, classes->case_sensitive);
 }
 
 rumor_status rumor_column_name(const char *name, char out[RUMOR_COLUMN_NAME_SIZE],

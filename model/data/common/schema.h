@@ -11,6 +11,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "model/data/common/resizing.h"
 #include "model/data/common/scaling.h"
 
 enum {
@@ -38,6 +39,7 @@ typedef struct {
     size_t count;
     char names[RUMOR_MAX_CLASSES][RUMOR_CLASS_NAME_SIZE]; /* In the order of a model's outputs. */
     uint64_t keys[RUMOR_MAX_CLASSES];                     /* Of the names. */
+    bool case_sensitive; /* In a schema, it holds for the categories too. */
 } rumor_classes;
 
 typedef enum {
@@ -58,6 +60,7 @@ typedef struct {
 typedef struct {
     rumor_input input;
     rumor_shape shape;                  /* Of the model's input. */
+    rumor_resizing resizing;            /* Of image files. */
     size_t vocabulary;                  /* Of tokens, which have no classes, target or columns. */
     rumor_classes classes;              /* None for regression, */
     rumor_scaling target;               /* which predicts the label scaled by this. */
@@ -81,8 +84,10 @@ rumor_phrase rumor_shape_phrase(const rumor_shape *shape); /* "28x28" */
 /* Adds the `length` bytes at `name`, if they are plain text, new and within the limits. */
 rumor_status rumor_classes_append(rumor_classes *classes, const char *name, size_t length,
                                   rumor_error *err);
-/* Reads "A,B,...". Spaces around a name are dropped. */
+/* Reads "A,B,...". Spaces around a name are dropped. The classes are case-sensitive if two names
+ * differ by nothing else. */
 rumor_status rumor_classes_parse(const char *list, rumor_classes *out, rumor_error *err);
+void rumor_classes_set_case(rumor_classes *classes, bool case_sensitive);
 int rumor_classes_find(const rumor_classes *classes, const char *name);   /* The index, or -1. */
 bool rumor_classes_equal(const rumor_classes *a, const rumor_classes *b); /* In any order. */
 void rumor_classes_sort(rumor_classes *classes);

@@ -15,6 +15,10 @@ static const char *const INPUTS[] = {[RUMOR_INPUT_PIXELS] = "pixels",
                                      [RUMOR_INPUT_COLUMNS] = "columns",
                                      [RUMOR_INPUT_TOKENS] = "tokens"};
 
+static const char *const FILTERS[] = {[RUMOR_FILTER_AREA] = "area",
+                                      [RUMOR_FILTER_BILINEAR] = "bilinear",
+                                      [RUMOR_FILTER_BICUBIC] = "bicubic"};
+
 /* Both take `value`. If that or the container is NULL, or memory runs out, they free both and give
  * NULL, so a chain of them needs one check at its end. */
 static json_t *with(json_t *object, const char *key, json_t *value) {
@@ -48,6 +52,14 @@ static json_t *column_to_json(const rumor_schema *schema, const rumor_column *co
     return with(json, "categories", list);
 }
 
+static json_t *with_resizing(json_t *json, const rumor_resizing *resizing) {
+    if (resizing->filter != RUMOR_FILTER_AREA)
+        json = with(json, "filter", json_string(FILTERS[resizing->filter]));
+    if (resizing->crop > 0)
+        json = with(json, "crop", json_real(resizing->crop));
+    return resizing->white ? with(json, "white", json_integer(resizing->white)) : json;
+}
+
 json_t *rumor_schema_to_json(const rumor_schema *schema) {
     json_t *json = json_pack("{ss}", "input", INPUTS[schema->input]);
     if (schema->input == RUMOR_INPUT_COLUMNS) {
@@ -60,7 +72,11 @@ json_t *rumor_schema_to_json(const rumor_schema *schema) {
     }
     if (schema->input == RUMOR_INPUT_TOKENS)
         return with(json, "vocabulary", json_integer((json_int_t)schema->vocabulary));
-    if (schema->input != RUMOR_INPUT_PIXELS) {
+    if (schema->classes.case_sensitive)
+        json = with(json, "case_sensitive", json_true());
+    if (schema->input == RUMOR_INPUT_PIXELS) {
+        json = with_resizing(json, &schema->resizing);
+    } else {
         json_t *columns = json_array();
         for (size_t i = 0; i < schema->column_count; i++)
             columns = appended(columns, column_to_json(schema, &schema->columns[i]));
@@ -139,6 +155,21 @@ static rumor_status read_table(const json_t *json, rumor_schema *out, rumor_erro
     return rumor_schema_measure_columns(out, err);
 }
 
+static rumor_status read_resizing(const json_t *json, rumor_resizing *out, rumor_error *err) {
+    const json_t *name = json_object_get(json, "filter");
+    size_t filter = 0;
+    while (name && filter < RUMOR_COUNT(FILTERS) && strcmp(text_of(name), FILTERS[filter]) != 0)
+        filter++;
+    double crop = json_number_value(json_object_get(json, "crop"));
+    json_int_t white = json_integer_value(json_object_get(json, "white"));
+    bool can_crop = filter != RUMOR_FILTER_AREA && crop >= RUMOR_LEAST_CROP && crop <= 1;
+    if (filter == RUMOR_COUNT(FILTERS) || (crop != 0 && !can_crop) || white < 0 ||
+        white > UINT16_MAX)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "its filter, crop or white level is out of range");
+    *out = (rumor_resizing){(rumor_filter)filter, crop, (uint16_t)white};
+    return RUMOR_OK;
+}
+
 static rumor_status read_tensor(const json_t *json, rumor_schema *out, rumor_error *err) {
     const json_t *shape = json_object_get(json, "shape");
     for (size_t i = 0; i < json_array_size(shape); i++)
@@ -181,6 +212,8 @@ static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_err
     out->shape.rank = out->classes.count = out->column_count = out->category_count = 0;
     out->vocabulary = 0;
     out->label[0] = '\0';
+    out->classes.case_sensitive = json_is_true(json_object_get(json, "case_sensitive"));
+    RUMOR_TRY(read_resizing(json, &out->resizing, err));
     RUMOR_TRY(kind == RUMOR_INPUT_COLUMNS ? read_table(json, out, err)
                                           : read_tensor(json, out, err));
     if (kind == RUMOR_INPUT_TOKENS)

@@ -1,22 +1,21 @@
-/* model/data/image/image.h: one JPEG or PNG file, as pixels of a given shape. Errors name the file.
- * Any thread. */
+/* model/data/image/image.h: one image file, as pixels of a given shape. Errors give the cause, and
+ * leave it to the caller to name the file. Any thread. */
 #pragma once
 
-#include "model/data/common/schema.h"
+#include "model/data/image/resize.h"
 
-enum { RUMOR_MAX_IMAGE_PIXELS = 1 << 27, RUMOR_MAX_IMAGE_FILE_MIB = 256 };
+enum { RUMOR_MAX_IMAGE_FILE_MIB = 256 };
 
 typedef struct {
-    size_t height, width;
+    size_t height, width; /* As it is shown, after any turn that its Exif data asks for. */
     bool colour;
-} rumor_image_size;
+    uint16_t peak; /* The highest value in a 16-bit file, or else 0. */
+} rumor_image_facts;
 
-bool rumor_image_is_named(const char *path); /* Ends in .jpg, .jpeg or .png. */
-/* As it is shown, that is, after any turn that its Exif data asks for. Decodes no pixels. */
-rumor_status rumor_image_measure(const char *path, rumor_image_size *out, rumor_error *err);
-
-/* Whether it is [height, width], or that with 1 or 3 channels before or after. */
-bool rumor_image_can_fill(const rumor_shape *shape);
-/* Turns the image upright, lays it on white and stretches it to `shape`. */
-rumor_status rumor_image_read(const char *path, const rumor_shape *shape, uint8_t *out,
-                              rumor_error *err);
+bool rumor_image_is_named(const char *path); /* By its extension. */
+/* Decodes no more than it must, so it misses most damage. */
+rumor_status rumor_image_measure(const char *path, rumor_image_facts *out, rumor_error *err);
+/* Turns the image upright, lays it on white and resizes it. */
+rumor_status rumor_image_read(const char *path, const rumor_layout *layout,
+                              const rumor_resizing *resizing, uint8_t *out,
+                              rumor_image_facts *facts, rumor_error *err);

@@ -1,5 +1,6 @@
 #include "model/data/table/columns.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 
@@ -22,15 +23,15 @@ typedef struct {
     size_t count;
 } categories;
 
-static rumor_status count_categories(const rumor_survey *table, size_t column, categories *out,
-                                     rumor_error *err) {
+static rumor_status count_categories(const rumor_survey *table, size_t column, bool case_sensitive,
+                                     categories *out, rumor_error *err) {
     size_t slots = 2 * table->csv.rows; /* Open addressing, at most half full. */
     category *items = calloc(slots, sizeof *items);
     *out = (categories){.items = items};
     if (!items)
         return rumor_out_of_memory(err);
     for (size_t row = 0; row < table->csv.rows; row++) {
-        uint32_t hash = rumor_survey_category(table, row, column);
+        uint32_t hash = rumor_survey_category(table, row, column, case_sensitive);
         size_t slot = hash % slots;
         while (items[slot].rows > 0 && items[slot].hash != hash)
             slot = (slot + 1) % slots;
@@ -62,8 +63,11 @@ static bool is_mostly_numeric(const rumor_profile *profile) {
            100 * profile->numbers.count >= NUMERIC_PERCENT * profile->present;
 }
 
-rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, const char **why,
-                                     rumor_error *err) {
+static const char MOSTLY_DISTINCT[] =
+    "most rows have a value of their own, as with IDs or free text";
+
+static rumor_status find_objection(const rumor_survey *table, size_t column, const char **why,
+                                   rumor_error *err) {
     const char *name = rumor_csv_name(&table->csv, column);
     const rumor_profile *profile = &table->profiles[column];
     const rumor_tally *numbers = &profile->numbers;
@@ -73,9 +77,13 @@ rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, c
                       numbers->most - numbers->least + 1 == (double)rows;
     if (*why || (is_mostly_numeric(profile) && !spans_rows && !is_named_id(name)))
         return RUMOR_OK;
+    if (!is_mostly_numeric(profile) && rumor_survey_holds_dates(table, column)) {
+        *why = "it holds dates, which would not recur; give a number, such as an age or a month";
+        return RUMOR_OK;
+    }
 
     categories found;
-    RUMOR_TRY(count_categories(table, column, &found, err));
+    RUMOR_TRY(count_categories(table, column, false, &found, err));
     free(found.items);
     bool mostly_distinct = 2 * found.count > profile->present;
     if (spans_rows && is_all_distinct(&found, rows))
@@ -83,7 +91,23 @@ rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, c
     else if (mostly_distinct && is_named_id(name))
         *why = "it looks like an ID";
     else if (mostly_distinct && !is_mostly_numeric(profile) && found.count >= FEWEST_TO_JUDGE)
-        *why = "most rows have a value of their own, as with IDs, dates or free text";
+        *why = MOSTLY_DISTINCT;
+    return RUMOR_OK;
+}
+
+rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, rumor_phrase *why,
+                                     rumor_error *err) {
+    const char *found;
+    RUMOR_TRY(find_objection(table, column, &found, err));
+    snprintf(why->text, sizeof why->text, "%s", found ? found : "");
+    const rumor_profile *profile = &table->profiles[column];
+    if (found == MOSTLY_DISTINCT && 4 * profile->numbers.count >= profile->present) {
+        size_t row = rumor_survey_first_text(table, column);
+        snprintf(why->text, sizeof why->text,
+                 "it holds numbers, but also text such as '%.40s' on line %u; write a number "
+                 "there, or leave it empty",
+                 rumor_csv_cell(&table->csv, row, column), table->csv.lines[row]);
+    }
     return RUMOR_OK;
 }
 
@@ -108,7 +132,7 @@ rumor_status rumor_columns_doubt(const rumor_survey *table, size_t column, const
         if (!rumor_path_ends_with(rumor_csv_name(&table->csv, column), endings[i]))
             continue;
         categories found;
-        RUMOR_TRY(count_categories(table, column, &found, err));
+        RUMOR_TRY(count_categories(table, column, false, &found, err));
         free(found.items);
         if (is_all_distinct(&found, rows))
             *why = "each row has a number of its own, as with IDs";
@@ -129,7 +153,7 @@ static int commonest_first(const void *a, const void *b) {
 static rumor_status add_categories(const rumor_survey *table, size_t column, rumor_schema *out,
                                    rumor_error *err) {
     categories found;
-    RUMOR_TRY(count_categories(table, column, &found, err));
+    RUMOR_TRY(count_categories(table, column, out->classes.case_sensitive, &found, err));
     qsort(found.items, found.count, sizeof *found.items, commonest_first);
     size_t kept = rumor_min(found.count, RUMOR_MAX_COLUMN_CATEGORIES);
     qsort(found.items, kept, sizeof *found.items, by_hash);
@@ -165,8 +189,12 @@ rumor_status rumor_columns_require(const rumor_csv *csv, const char *name, const
     *column = found < 0 ? 0 : (size_t)found;
     if (found >= 0)
         return RUMOR_OK;
-    rumor_error_set(err, RUMOR_BAD_INPUT, "%s:%zu: no column '%.100s', which %s; there are",
-                    csv->path, csv->header_line, name, whose);
+    if (csv->header == RUMOR_HEADER_LIKE_A_ROW)
+        return rumor_csv_refuse_header(csv, err);
+    bool is_numbered = !csv->numbers && *name && !name[strspn(name, "0123456789")];
+    rumor_error_set(err, RUMOR_BAD_INPUT, "%s:%zu: no column '%.100s', which %s%s; there are",
+                    csv->path, csv->header_line, name, whose,
+                    is_numbered ? " (--no-header numbers the columns)" : "");
     for (size_t i = 0; i < csv->columns; i++)
         rumor_text_append(err->message, sizeof err->message, "%s %s", i ? "," : "",
                           rumor_csv_name(csv, i));
@@ -195,14 +223,39 @@ static rumor_status choose_label(const rumor_survey *table, const rumor_data_con
     if (name)
         return rumor_columns_require(csv, name, "--label names", column, err);
 
-    const char *objection;
+    if (csv->header == RUMOR_HEADER_LIKE_A_ROW)
+        return rumor_csv_refuse_header(csv, err);
+    rumor_phrase objection;
     *column = csv->columns - 1;
     RUMOR_TRY(rumor_columns_objection(table, *column, &objection, err));
-    if (!objection)
+    if (!*objection.text)
         return RUMOR_OK;
     return rumor_fail(err, RUMOR_BAD_INPUT,
                       "%s: the last column, '%.100s', makes no label: %s; name one with --label",
-                      csv->path, rumor_csv_name(csv, *column), objection);
+                      csv->path, rumor_csv_name(csv, *column), objection.text);
+}
+
+static rumor_status refuse_all_columns(const rumor_survey *table, size_t label, rumor_error *err) {
+    enum { MOST_EXPLAINED = 2 };
+    const rumor_csv *csv = &table->csv;
+    char reasons[512] = "";
+    bool has_free_text = false;
+    for (size_t i = 0, explained = 0; i < csv->columns; i++) {
+        rumor_phrase why;
+        RUMOR_TRY(rumor_columns_objection(table, i, &why, err));
+        if (i == label || !*why.text)
+            continue;
+        has_free_text |= strcmp(why.text, MOSTLY_DISTINCT) == 0;
+        if (explained++ < MOST_EXPLAINED)
+            rumor_text_append(reasons, sizeof reasons, "; '%.60s' is left out: %s",
+                              rumor_csv_name(csv, i), why.text);
+    }
+    return rumor_fail(err, RUMOR_BAD_INPUT, "%s: no column to learn '%.100s' from%s%s", csv->path,
+                      rumor_csv_name(csv, label), reasons,
+                      has_free_text
+                          ? "; free text in a table is not learned: give it to a language "
+                            "model as JSONL, or give its embeddings as columns of numbers"
+                          : "");
 }
 
 static int by_name(const void *a, const void *b) {
@@ -221,20 +274,18 @@ rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_co
         return rumor_wrap(err, "%s", csv->path);
 
     for (size_t i = 0; i < csv->columns; i++) {
-        const char *name = rumor_csv_name(csv, i), *objection = NULL;
+        const char *name = rumor_csv_name(csv, i);
+        rumor_phrase objection = {""};
         if (i == label || rumor_name_in_list(name, config->ignore) ||
             (config->columns && !rumor_name_in_list(name, config->columns)))
             continue;
         if (!config->columns)
             RUMOR_TRY(rumor_columns_objection(table, i, &objection, err));
-        if (!objection)
+        if (!*objection.text)
             RUMOR_TRY(add_column(table, i, out, err));
     }
     if (out->column_count == 0)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s: no column to learn '%s' from; row numbers, IDs and free text count "
-                          "only if --columns names them",
-                          csv->path, out->label);
+        return refuse_all_columns(table, label, err);
     /* So that the order of a file's columns does not change the job. */
     qsort(out->columns, out->column_count, sizeof *out->columns, by_name);
     return rumor_schema_measure_columns(out, err);

@@ -5,12 +5,13 @@
 #include "model/data/common/schema.h"
 #include "model/data/table/survey.h"
 
-/* Fills in the input, columns, shape and label's name of a zeroed schema. */
+/* Fills in the input, columns, shape and label's name of a schema that is zeroed but for whether
+ * it is case-sensitive. */
 rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_config *config,
                                   rumor_schema *out, rumor_error *err);
 
-/* Why the column would not be learned unless asked for, as in "it numbers the rows", or NULL. */
-rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, const char **why,
+/* Why the column would not be learned unless asked for, as in "it numbers the rows", or "". */
+rumor_status rumor_columns_objection(const rumor_survey *table, size_t column, rumor_phrase *why,
                                      rumor_error *err);
 
 /* Finds a column, or fails with the names that there are. `whose` is as in "--label names". */

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/util.h"
+
 enum { SAMPLED_RECORDS = 64 };
 
 /* A tie goes to the earlier one: commas also occur within numbers and prose. */
@@ -13,9 +15,14 @@ static bool is_line_end(char c) {
     return c == '\n' || c == '\r';
 }
 
+static bool is_blank(char c) {
+    return c == ' ' || c == '\t';
+}
+
 static bool ends_field(const rumor_csv_cursor *cursor) {
     char c = *cursor->next;
-    return c == cursor->separator || is_line_end(c) || !c;
+    return c == cursor->separator || is_line_end(c) || !c ||
+           (c == '\t' && cursor->separator == ' ');
 }
 
 /* Moves one byte on. CR LF counts as one line end, and so does a lone CR. */
@@ -25,7 +32,7 @@ static void advance(rumor_csv_cursor *cursor) {
 }
 
 static void skip_spaces(rumor_csv_cursor *cursor) {
-    while (!ends_field(cursor) && (*cursor->next == ' ' || *cursor->next == '\t'))
+    while (is_blank(*cursor->next) && (cursor->separator == ' ' || !ends_field(cursor)))
         cursor->next++;
 }
 
@@ -62,23 +69,43 @@ static void scan_quoted(rumor_csv_cursor *cursor, rumor_csv_field *field) {
         return;
     }
     cursor->next++;
-    skip_spaces(cursor);
+    if (cursor->separator != ' ')
+        skip_spaces(cursor);
     if (!ends_field(cursor))
         field->fault = "text follows a closing quote; a quote within quotes must be doubled";
+}
+
+/* Most programs write TSV without quoting, so there a quote may be just a character. It is one if
+ * it does not enclose a field, or if it would enclose the fields of several lines. */
+static bool is_stray_quote(const rumor_csv_cursor *before, const rumor_csv_cursor *after,
+                           const rumor_csv_field *field) {
+    return before->separator == '\t' &&
+           (field->fault ||
+            (after->line > before->line && memchr(field->start, '\t', field->length)));
 }
 
 rumor_csv_field rumor_csv_scan(rumor_csv_cursor *cursor) {
     skip_spaces(cursor);
     rumor_csv_field field = {.start = cursor->next, .quoted = *cursor->next == '"'};
-    if (field.quoted)
+    if (field.quoted) {
+        rumor_csv_cursor before = *cursor;
         scan_quoted(cursor, &field);
+        if (is_stray_quote(&before, cursor, &field)) {
+            *cursor = before;
+            field = (rumor_csv_field){.start = cursor->next};
+        }
+    }
     while (!ends_field(cursor))
         cursor->next++;
     if (!field.quoted)
         field.length = (size_t)(cursor->next - field.start);
     trim(&field);
 
-    field.ends_record = *cursor->next != cursor->separator;
+    while (cursor->separator == ' ' && is_blank(*cursor->next) && is_blank(cursor->next[1]))
+        cursor->next++;
+    if (cursor->separator == ' ' && is_blank(*cursor->next))
+        cursor->next += is_line_end(cursor->next[1]) || !cursor->next[1];
+    field.ends_record = is_line_end(*cursor->next) || !*cursor->next;
     cursor->next += cursor->next[0] == '\r' && cursor->next[1] == '\n';
     if (*cursor->next)
         advance(cursor);
@@ -90,12 +117,18 @@ typedef struct {
     rumor_csv_cursor start;
     size_t fields, filled; /* All of them, and those that are not empty. */
     size_t extent;         /* Up to the last one that is filled. */
+    size_t numbers;        /* Fields that look like one. */
 } outline;
 
 typedef struct {
     size_t count;
     outline records[SAMPLED_RECORDS];
 } sample;
+
+static bool looks_like_number(const rumor_csv_field *field) {
+    return field->length > 0 && strspn(field->start, "0123456789+-.,eE") == field->length &&
+           strchr("0123456789", field->start[field->length - 1]);
+}
 
 static void take_sample(rumor_csv_cursor cursor, sample *out) {
     for (out->count = 0; *cursor.next && out->count < SAMPLED_RECORDS;) {
@@ -104,6 +137,7 @@ static void take_sample(rumor_csv_cursor cursor, sample *out) {
         do {
             field = rumor_csv_scan(&cursor);
             record.fields++;
+            record.numbers += cursor.separator == ' ' && looks_like_number(&field);
             record.filled += field.length > 0;
             record.extent = field.length > 0 ? record.fields : record.extent;
         } while (!field.ends_record);
@@ -125,6 +159,26 @@ static size_t agreement(const sample *cut) {
     return most;
 }
 
+/* Words have spaces between them too, so spaces separate columns only where nearly all records
+ * agree, and at least one field in `one_in` is a number. Returns the agreement, or else 0. */
+static size_t spaced_agreement(rumor_csv_cursor cursor, size_t one_in, size_t numbers_per_record) {
+    sample cut;
+    cursor.separator = ' ';
+    take_sample(cursor, &cut);
+    size_t fields = 0, numbers = 0, agreed = agreement(&cut);
+    for (size_t i = 1; i < cut.count; i++) { /* The first may be a header. */
+        fields += cut.records[i].fields;
+        numbers += cut.records[i].numbers;
+    }
+    bool is_table = agreed >= 2 && 4 * agreed >= 3 * cut.count && one_in * numbers >= fields &&
+                    numbers >= numbers_per_record * (agreed - 1);
+    return is_table ? agreed : 0;
+}
+
+bool rumor_csv_is_spaced_numbers(char *text) {
+    return spaced_agreement((rumor_csv_cursor){.next = text}, 2, 2) > 0;
+}
+
 static char guess_separator(rumor_csv_cursor cursor) {
     char best = ',';
     size_t best_agreement = 0;
@@ -137,7 +191,7 @@ static char guess_separator(rumor_csv_cursor cursor) {
             best_agreement = agreement(&cut);
         }
     }
-    return best;
+    return (char)(spaced_agreement(cursor, 4, 0) > best_agreement ? ' ' : best);
 }
 
 static int compare_sizes(const void *a, const void *b) {
@@ -153,7 +207,7 @@ static size_t median_extent(const sample *cut) {
     return extents[cut->count / 2];
 }
 
-rumor_csv_cursor rumor_csv_find_header(char *text, size_t *titles) {
+rumor_csv_layout rumor_csv_guess_layout(char *text, bool has_header) {
     static const char HINT[] = "sep="; /* Excel's first line, as in "sep=;". */
     rumor_csv_cursor cursor = {.next = text, .line = 1};
     const char *hinted = strncasecmp(text, HINT, strlen(HINT)) ? "" : text + strlen(HINT);
@@ -168,14 +222,17 @@ rumor_csv_cursor rumor_csv_find_header(char *text, size_t *titles) {
      * A header is at least as wide as most rows, and names at least half of its columns. */
     sample cut;
     take_sample(cursor, &cut);
-    size_t usual = median_extent(&cut);
-    for (*titles = 0; *titles < cut.count; ++*titles) {
-        const outline *record = &cut.records[*titles];
+    size_t usual = median_extent(&cut), widest = 0;
+    for (size_t i = 0; i < cut.count; i++)
+        widest = rumor_max(widest, cut.records[i].extent);
+    for (size_t i = 0; i < cut.count; i++) {
+        const outline *record = &cut.records[i];
         bool remark = record->start.next[0] == '#' && record->start.next[1] == ' ' &&
                       record->fields != cut.records[cut.count - 1].fields;
-        if (record->extent >= usual && 2 * record->filled >= record->extent && !remark)
-            return record->start;
+        bool is_wide = has_header ? record->extent >= usual && 2 * record->filled >= record->extent
+                                  : record->fields >= usual;
+        if (is_wide && !remark)
+            return (rumor_csv_layout){record->start, i, widest};
     }
-    *titles = 0;
-    return cursor;
+    return (rumor_csv_layout){cursor, 0, widest};
 }

@@ -6,9 +6,9 @@
 #include <stddef.h>
 
 typedef struct {
-    char *next; /* Within a terminated string. */
-    char separator;
-    size_t line; /* Of `next`, from 1. */
+    char *next;     /* Within a terminated string. */
+    char separator; /* A space stands for any run of spaces and tabs. */
+    size_t line;    /* Of `next`, from 1. */
 } rumor_csv_cursor;
 
 typedef struct {
@@ -21,6 +21,13 @@ typedef struct {
 
 rumor_csv_field rumor_csv_scan(rumor_csv_cursor *cursor);
 
-/* A cursor at the header of `text`, with the separator that suits its first records. `*titles`
- * counts the records that it passed, blank ones aside. */
-rumor_csv_cursor rumor_csv_find_header(char *text, size_t *titles);
+typedef struct {
+    rumor_csv_cursor start; /* At the header, or else at the first row. */
+    size_t titles;          /* The records above that, blank ones aside. */
+    size_t widest;          /* The most columns that any of the first records fills. */
+} rumor_csv_layout;
+
+/* Goes by the first records of `text`. */
+rumor_csv_layout rumor_csv_guess_layout(char *text, bool has_header);
+/* Whether the first lines are columns, mostly of numbers, with white space between them. */
+bool rumor_csv_is_spaced_numbers(char *text);

@@ -4,7 +4,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <time.h>
 
+#include "base/util.h"
 #include "model/data/common/name.h"
 #include "model/data/common/number.h"
 
@@ -97,19 +99,54 @@ double rumor_survey_number(const rumor_survey *survey, size_t row, size_t column
                               survey->profiles[column].mark);
 }
 
+size_t rumor_survey_first_text(const rumor_survey *survey, size_t column) {
+    const rumor_csv *csv = &survey->csv;
+    const rumor_profile *profile = &survey->profiles[column];
+    for (size_t row = 0; profile->numbers.count < profile->present && row < csv->rows; row++)
+        if (!rumor_is_missing_number(rumor_csv_cell(csv, row, column)) &&
+            isnan(rumor_survey_number(survey, row, column)))
+            return row;
+    return csv->rows;
+}
+
+/* With or without a time after it. */
+static bool is_date(const char *text) {
+    static const char *const formats[] = {
+        "%Y-%m-%d", "%Y/%m/%d",     "%Y.%m.%d", "%d/%m/%Y", "%m/%d/%Y", "%d-%m-%Y",
+        "%m-%d-%Y", "%d.%m.%Y",     "%d-%b-%Y", "%d %b %Y", "%d%b%Y",   "%b %d, %Y",
+        "%b %d %Y", "%a, %d %b %Y", "%Y-%m",    "%m/%Y",    "%b %Y",    "%b-%Y"};
+    if (strlen(text) < strlen("1/2/24")) /* Such as the range 10-12. */
+        return false;
+    for (size_t i = 0; i < RUMOR_COUNT(formats); i++) {
+        const char *rest = strptime(text, formats[i], &(struct tm){0});
+        if (rest && (!*rest || *rest == ' ' || *rest == 'T'))
+            return true;
+    }
+    return false;
+}
+
+bool rumor_survey_holds_dates(const rumor_survey *survey, size_t column) {
+    enum { MOST_TRIED = 200, DATE_PERCENT = 90 };
+    size_t tried = 0, dates = 0;
+    for (size_t row = 0; row < survey->csv.rows && tried < MOST_TRIED; row++) {
+        const char *cell = rumor_csv_cell(&survey->csv, row, column);
+        tried += !rumor_is_missing_number(cell);
+        dates += is_date(cell);
+    }
+    return dates > 0 && 100 * dates >= DATE_PERCENT * tried;
+}
+
 rumor_status rumor_survey_check_numbers(const rumor_survey *survey, size_t column,
                                         rumor_error *err) {
     const rumor_csv *csv = &survey->csv;
     const rumor_profile *profile = &survey->profiles[column];
     const char *name = rumor_csv_name(csv, column);
-    for (size_t row = 0; profile->numbers.count < profile->present && row < csv->rows; row++) {
-        const char *cell = rumor_csv_cell(csv, row, column);
-        if (!rumor_is_missing_number(cell) && isnan(rumor_survey_number(survey, row, column)))
-            return rumor_fail(err, RUMOR_BAD_INPUT,
-                              "%s:%u: column '%.100s' holds numbers, but '%.100s' is not one; "
-                              "correct it or leave it empty",
-                              csv->path, csv->lines[row], name, cell);
-    }
+    size_t row = rumor_survey_first_text(survey, column);
+    if (row < csv->rows)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s:%u: column '%.100s' holds numbers, but '%.100s' is not one; "
+                          "correct it or leave it empty",
+                          csv->path, csv->lines[row], name, rumor_csv_cell(csv, row, column));
     if (profile->doubtful_row == SIZE_MAX)
         return RUMOR_OK;
     const char *cell = rumor_csv_cell(csv, profile->doubtful_row, column);
@@ -120,7 +157,8 @@ rumor_status rumor_survey_check_numbers(const rumor_survey *survey, size_t colum
                       rumor_number_parse(cell, '.'), rumor_number_parse(cell, ','));
 }
 
-uint32_t rumor_survey_category(const rumor_survey *survey, size_t row, size_t column) {
+uint32_t rumor_survey_category(const rumor_survey *survey, size_t row, size_t column,
+                               bool case_sensitive) {
     const char *cell = rumor_csv_cell(&survey->csv, row, column);
     char plain[32];
     if (rumor_is_missing(cell)) {
@@ -130,5 +168,5 @@ uint32_t rumor_survey_category(const rumor_survey *survey, size_t row, size_t co
         snprintf(plain, sizeof plain, "%.15g", rumor_survey_number(survey, row, column));
         cell = plain;
     }
-    return (uint32_t)rumor_name_key(cell);
+    return (uint32_t)rumor_name_key_cased(cell, case_sensitive);
 }

@@ -29,6 +29,10 @@ bool rumor_survey_is_numeric(const rumor_survey *survey, size_t column);
 /* Fails, naming the line, at a value that is not a number or that could be two different ones. */
 rumor_status rumor_survey_check_numbers(const rumor_survey *survey, size_t column,
                                         rumor_error *err);
+/* The first row whose cell is neither a number nor missing, or the count of rows. */
+size_t rumor_survey_first_text(const rumor_survey *survey, size_t column);
+bool rumor_survey_holds_dates(const rumor_survey *survey, size_t column);
 double rumor_survey_number(const rumor_survey *survey, size_t row, size_t column); /* Or NaN. */
 /* The hash that stands for a cell as a category. All missing values share one. */
-uint32_t rumor_survey_category(const rumor_survey *survey, size_t row, size_t column);
+uint32_t rumor_survey_category(const rumor_survey *survey, size_t row, size_t column,
+                               bool case_sensitive);

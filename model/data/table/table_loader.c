@@ -36,6 +36,33 @@ static rumor_status table_describe(rumor_loader *loader, const rumor_data_config
     return rumor_columns_choose(&((table *)loader)->survey, config, out, err);
 }
 
+/* Numbers among text are learned as categories, which suits codes but not measurements. */
+static void warn_of_mixture(const table *t, size_t column, rumor_warnings *warnings) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_profile *profile = &t->survey.profiles[column];
+    if (profile->numbers.count == 0 || profile->numbers.count == profile->present)
+        return;
+    size_t row = rumor_survey_first_text(&t->survey, column);
+    const char *text = rumor_csv_cell(csv, row, column);
+    if (2 * profile->numbers.count > profile->present || *text == '<' || *text == '>')
+        rumor_warn(warnings,
+                   "%s:%u: column '%s' mixes numbers and text, such as '%.100s'; each value is a "
+                   "category",
+                   csv->path, csv->lines[row], rumor_csv_name(csv, column), text);
+}
+
+static void warn_of_infinities(const rumor_csv *csv, size_t column, rumor_warnings *warnings) {
+    size_t count = 0, first = 0;
+    for (size_t row = 0; row < csv->rows; row++)
+        if (rumor_is_not_finite(rumor_csv_cell(csv, row, column)) && count++ == 0)
+            first = row;
+    if (count > 0)
+        rumor_warn(warnings,
+                   "%s:%u: column '%s' has '%s'; in %zu row%s, such a value counts as missing",
+                   csv->path, csv->lines[first], rumor_csv_name(csv, column),
+                   rumor_csv_cell(csv, first, column), count, rumor_plural(count));
+}
+
 static rumor_status match_column(table *t, size_t index, rumor_warnings *warnings,
                                  rumor_error *err) {
     const rumor_csv *csv = &t->survey.csv;
@@ -45,13 +72,13 @@ static rumor_status match_column(table *t, size_t index, rumor_warnings *warning
     const rumor_profile *profile = &t->survey.profiles[*column];
     const rumor_tally *numbers = &profile->numbers;
     if (wanted->category_count > 0) {
-        if (2 * numbers->count > profile->present && numbers->count < profile->present)
-            rumor_warn(warnings, "%s: column '%s' mixes numbers and text; each value is a category",
-                       csv->path, wanted->name);
+        warn_of_mixture(t, *column, warnings);
         return RUMOR_OK;
     }
     RUMOR_TRY(rumor_survey_check_numbers(&t->survey, *column, err));
     size_t missing = csv->rows - numbers->count;
+    if (missing > 0)
+        warn_of_infinities(csv, *column, warnings);
     if (missing > 0 && !wanted->gaps)
         rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
                    csv->path, wanted->name, missing, rumor_plural(missing), wanted->scaling.mean);
@@ -68,37 +95,81 @@ static bool is_learned(const table *t, size_t column) {
     return false;
 }
 
-static rumor_status warn_of_choices(const table *t, const rumor_data_config *config,
-                                    rumor_warnings *warnings, rumor_error *err) {
+static rumor_status warn_of_choice(const table *t, size_t column, bool chosen_by_user,
+                                   rumor_warnings *warnings, rumor_error *err) {
     const rumor_csv *csv = &t->survey.csv;
-    for (size_t i = 0; i < csv->columns; i++) {
-        const char *name = rumor_csv_name(csv, i), *why;
-        if (i == t->label || rumor_name_in_list(name, config->ignore))
-            continue;
-        if (is_learned(t, i)) {
-            RUMOR_TRY(rumor_columns_doubt(&t->survey, i, &why, err));
-            if (why)
-                rumor_warn(warnings,
-                           "%s: column '%.100s' is learned, but %s; --ignore leaves it out",
-                           csv->path, name, why);
-            continue;
-        }
-        RUMOR_TRY(rumor_columns_objection(&t->survey, i, &why, err));
-        if (*name)
-            rumor_warn(warnings, "%s: column '%.100s' is not learned: %s", csv->path, name,
-                       why ? why : "the job does not have it");
-        else if (t->survey.profiles[i].present > 0)
-            rumor_warn(warnings, "%s: column %zu is not learned: %s", csv->path, i + 1, why);
-    }
+    const rumor_profile *profile = &t->survey.profiles[column];
+    const char *name = rumor_csv_name(csv, column), *doubt = NULL;
+    bool learned = is_learned(t, column);
+    if (learned && !chosen_by_user)
+        RUMOR_TRY(rumor_columns_doubt(&t->survey, column, &doubt, err));
+    if (doubt)
+        rumor_warn(warnings, "%s: column '%.100s' is learned, but %s; --ignore leaves it out",
+                   csv->path, name, doubt);
+    if (learned != chosen_by_user || (learned && rumor_survey_is_numeric(&t->survey, column)))
+        return RUMOR_OK;
+
+    rumor_phrase why;
+    RUMOR_TRY(rumor_columns_objection(&t->survey, column, &why, err));
+    if (learned && *why.text)
+        rumor_warn(warnings, "%s: each value of column '%.100s' is learned as a category, but %s",
+                   csv->path, name, why.text);
+    else if (!learned && *name)
+        rumor_warn(warnings, "%s: column '%.100s' is not learned: %s", csv->path, name,
+                   *why.text ? why.text : "the job does not have it");
+    else if (!learned && profile->present > 0)
+        rumor_warn(warnings, "%s: column %zu is not learned: %s", csv->path, column + 1, why.text);
     return RUMOR_OK;
+}
+
+/* R quotes the text "NA", but neither a missing value nor a number. */
+static bool is_text_na(const table *t, size_t row) {
+    const rumor_csv *csv = &t->survey.csv;
+    if (strcmp(rumor_csv_cell(csv, row, t->label), "NA") != 0 ||
+        !rumor_csv_is_quoted(csv, row, t->label) || rumor_survey_is_numeric(&t->survey, t->label))
+        return false;
+    for (size_t i = 0; i < csv->columns; i++)
+        if (*rumor_csv_cell(csv, row, i) && !rumor_csv_is_quoted(csv, row, i))
+            return true;
+    return false;
+}
+
+/* Whether a label that reads as missing is a class after all. Once there are classes, they tell. */
+static bool is_class_after_all(const table *t, size_t row) {
+    const rumor_classes *classes = &t->job->classes;
+    const char *text = rumor_csv_cell(&t->survey.csv, row, t->label);
+    return classes->count > 0 ? rumor_classes_find(classes, text) >= 0 : is_text_na(t, row);
+}
+
+static void warn_of_missing_label(const table *t, const rumor_data_config *config,
+                                  rumor_warnings *warnings) {
+    const rumor_csv *csv = &t->survey.csv;
+    if (t->job->classes.count == 0 || config->classes ||
+        rumor_survey_is_numeric(&t->survey, t->label))
+        return;
+    for (size_t row = 0; row < csv->rows; row++) {
+        const char *text = rumor_csv_cell(csv, row, t->label);
+        if (*text && rumor_is_missing(text) && !is_class_after_all(t, row)) {
+            rumor_warn(warnings,
+                       "%s:%u: the label '%s' counts as missing; if it is a class, found the job "
+                       "with --classes naming all of them",
+                       csv->path, csv->lines[row], text);
+            return;
+        }
+    }
 }
 
 static void warn_of_guesses(const rumor_csv *csv, rumor_warnings *warnings) {
     if (csv->text.guessed)
         rumor_warn(warnings, "%s is not Unicode, so it is read as Windows-1252", csv->path);
     if (csv->titles > 0)
-        rumor_warn(warnings, "%s:%zu: taken as the header; what is above it is left out", csv->path,
-                   csv->header_line);
+        rumor_warn(warnings, "%s:%zu: taken as the %s; what is above it is left out", csv->path,
+                   csv->header_line, csv->numbers ? "first row" : "header");
+    if (csv->swallowing_line > 0)
+        rumor_warn(warnings,
+                   "%s:%zu: a quoted cell starts here whose lines look like rows; if its quote is "
+                   "a stray one, those rows are lost",
+                   csv->path, csv->swallowing_line);
     if (csv->units_line > 0)
         rumor_warn(warnings, "%s:%zu: left out as a row of units", csv->path, csv->units_line);
     if (csv->totals_line > 0)
@@ -131,8 +202,20 @@ static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *con
     RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
     if (rumor_survey_is_numeric(&t->survey, t->label))
         RUMOR_TRY(rumor_survey_check_numbers(&t->survey, t->label, err));
-    bool choices_matter = warnings && !config->eval_only && !config->columns;
-    return choices_matter ? warn_of_choices(t, config, warnings, err) : RUMOR_OK;
+    if (!warnings)
+        return RUMOR_OK;
+    warn_of_missing_label(t, config, warnings);
+    if (config->eval_only)
+        return RUMOR_OK;
+    if (csv->header == RUMOR_HEADER_DOUBTFUL && !config->label)
+        rumor_warn(warnings,
+                   "%s:%zu: taken as the header, though its names recur as values; if it is a row, "
+                   "give --no-header",
+                   csv->path, csv->header_line);
+    for (size_t i = 0; i < csv->columns; i++)
+        if (i != t->label && !rumor_name_in_list(rumor_csv_name(csv, i), config->ignore))
+            RUMOR_TRY(warn_of_choice(t, i, config->columns != NULL, warnings, err));
+    return RUMOR_OK;
 }
 
 static rumor_label table_label(rumor_loader *loader, size_t row) {
@@ -142,7 +225,8 @@ static rumor_label table_label(rumor_loader *loader, size_t row) {
     /* Among numbers, 1.0 and 1,0 are the class 1. But 01 keeps its spelling. */
     bool by_value =
         rumor_survey_is_numeric(&t->survey, t->label) && text[strspn(text, "0123456789")];
-    if (by_value || rumor_is_missing(text))
+    bool missing = rumor_is_missing(text);
+    if (missing ? !is_class_after_all(t, row) : by_value)
         label.text = NULL;
     return label;
 }
@@ -154,7 +238,8 @@ static cell encode(table *t, size_t row, size_t index) {
         double value = rumor_survey_number(&t->survey, row, found->column);
         return (cell){.number = isnan(value) ? NAN : rumor_scale(column->scaling, value)};
     }
-    uint32_t hash = rumor_survey_category(&t->survey, row, found->column);
+    uint32_t hash =
+        rumor_survey_category(&t->survey, row, found->column, t->job->classes.case_sensitive);
     uint32_t place = rumor_schema_category_place(t->job, column, hash);
     if (place >= column->category_count && found->strangers++ == 0)
         found->first_stranger = row;
@@ -175,6 +260,29 @@ static void warn_of_strangers(const table *t, size_t index, rumor_warnings *warn
                rumor_plural(found->strangers));
 }
 
+/* Names the first two values of a loaded column that only their letter case tells apart. */
+static void warn_of_merge(const table *t, size_t index, const uint32_t *rows, size_t count,
+                          rumor_warnings *warnings) {
+    const rumor_csv *csv = &t->survey.csv;
+    const rumor_column *column = &t->job->columns[index];
+    const char *spellings[RUMOR_MAX_COLUMN_CATEGORIES] = {0};
+    for (size_t i = 0; i < count; i++) {
+        uint32_t place = t->samples[i * t->job->column_count + index].category;
+        const char *text = rumor_csv_cell(csv, rows[i], t->matches[index].column);
+        if (place >= column->category_count)
+            continue;
+        const char *first = spellings[place] = spellings[place] ? spellings[place] : text;
+        if (strcmp(first, text) != 0 && !rumor_is_missing(text) && rumor_name_equal(first, text) &&
+            rumor_name_key_cased(first, true) != rumor_name_key_cased(text, true)) {
+            rumor_warn(warnings,
+                       "%s:%u: in column '%s', '%.60s' and '%.60s' count as one category; a job "
+                       "founded with --case-sensitive keeps them apart",
+                       csv->path, csv->lines[rows[i]], column->name, first, text);
+            return;
+        }
+    }
+}
+
 static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_t count,
                                rumor_warnings *warnings, rumor_error *err) {
     table *t = (table *)loader;
@@ -188,9 +296,12 @@ static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_
     for (size_t i = 0; i < count; i++)
         for (size_t j = 0; j < columns; j++)
             t->samples[i * columns + j] = encode(t, rows[i], j);
-    for (size_t j = 0; j < columns; j++)
+    for (size_t j = 0; j < columns; j++) {
         if (t->matches[j].strangers > 0)
             warn_of_strangers(t, j, warnings);
+        if (t->job->columns[j].category_count > 0)
+            warn_of_merge(t, j, rows, count, warnings);
+    }
     return RUMOR_OK;
 }
 
@@ -254,7 +365,7 @@ rumor_status rumor_table_open(const char *path, const rumor_data_config *config,
     rumor_csv *csv = &t->survey.csv;
     RUMOR_TRY(rumor_text_file_read(path, RUMOR_MAX_TEXT_BYTES, &csv->text, err));
     RUMOR_TRY(refuse_other_formats(&csv->text, path, err));
-    RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, csv, err));
+    RUMOR_TRY(rumor_csv_parse(csv->text, t->loader.path, !config->no_header, csv, err));
     t->loader.rows = csv->rows;
     t->loader.lines = csv->lines;
     return rumor_survey_take(&t->survey, config->decimal, err);

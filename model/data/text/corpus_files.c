@@ -9,6 +9,7 @@
 #include "base/util.h"
 #include "model/data/image/idx_folder.h"
 #include "model/data/image/image.h"
+#include "model/data/table/csv_scan.h"
 
 /* Plain or gzipped. */
 static bool has_extension(const char *path, const char *extension) {
@@ -48,6 +49,7 @@ static size_t count_separators(const char *text, char separator, bool spaced,
         bool prose = !spaced && (separator == ',' || separator == ';') && text[1] == ' ';
         bool indent = blank && separator == '\t';
         quoted ^= *text == '"';
+        quoted &= !(separator == '\t' && *text == '\t'); /* The quote was a stray one. */
         counts[lines] += *text == separator && !quoted && !prose && !indent;
         blank &= *text == ' ' || *text == '\t';
     }
@@ -118,7 +120,8 @@ static rumor_text_kind kind_of_file(const char *path, rumor_unclear_rule rule,
         return RUMOR_NOT_TEXT;
     if (rule == RUMOR_UNCLEAR_AS_TEXT)
         return RUMOR_PLAIN_TEXT;
-    if (has_columns(start, false) || (!is_txt && has_columns(start, true)))
+    if (has_columns(start, false) || rumor_csv_is_spaced_numbers(start) ||
+        (!is_txt && has_columns(start, true)))
         return RUMOR_NOT_TEXT;
     if (!is_txt)
         rumor_warn(warnings, "%s has no columns, so it is read as text; a .csv is always a table",
