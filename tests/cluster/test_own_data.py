@@ -2,10 +2,13 @@
 
 import csv
 import io
+import itertools
 import json
 import os
 import select
+import struct
 import subprocess
+import zlib
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -216,7 +219,8 @@ def test_a_folder_of_mixed_images_trains_and_predicts():
     for name in ("day/1.JPEG", "day/3.png"):
         whole = Path("photos", name).read_bytes()
         Path("photos", name).write_bytes(whole[: len(whole) * 3 // 4])
-        assert f"photos/{name}: a damaged" in rumor("inspect", "photos", code=2).stderr
+        assert f"photos/{name}: a damaged" in rumor("inspect", "photos").stderr
+        assert f"{name}: a damaged" in rumor("predict", "--data", f"photos/{name}", code=2).stderr
         Path("photos", name).write_bytes(whole)
 
 
@@ -306,6 +310,200 @@ def test_images_reach_the_model_upright_averaged_and_on_white(shape, axes):
         with Image.open(f"turned/{orientation}.jpg") as image:
             upright.append(expected(np.asarray(ImageOps.exif_transpose(image))))
     assert probe("turned") == pytest.approx(upright, abs=0.05)
+
+
+def assert_pillows_pixels(path, image, **resizing):
+    """One level more in one pixel moves the prediction by at least 1."""
+    pixels = np.asarray(image.convert("RGB"), float)
+    rng = np.random.default_rng(0)
+    weights = rng.uniform(1, 2, pixels.shape) * rng.choice([-1, 1], pixels.shape)
+    write_probe({"input": "pixels", "shape": list(pixels.shape), **resizing}, 255 * weights)
+    assert probe(path) == pytest.approx([(pixels * weights).sum()], abs=0.3), path
+
+
+def noise(*shape):
+    return np.random.default_rng(2).integers(0, 256, shape, dtype="u1")
+
+
+def turned(orientation):
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return exif
+
+
+@pytest.mark.parametrize(
+    "name, mode, options",
+    [
+        ("a.jfif", "RGB", {"progressive": True}),
+        ("a.png", "RGBA", {"exif": turned(6)}),
+        ("a.png", "P", {}),
+        ("a.png", "1", {}),
+        ("a.webp", "RGB", {"exif": turned(8)}),
+        ("a.webp", "RGBA", {"lossless": True}),
+        ("a.tif", "RGB", {"compression": "tiff_lzw"}),
+        ("a.tiff", "L", {"exif": turned(3)}),
+        ("a.bmp", "RGB", {}),
+        ("a.bmp", "P", {}),
+        ("a.bmp", "L", {}),
+    ],
+)
+def test_every_image_format_gives_pillows_pixels(name, mode, options):
+    save_image(name, noise(9, 14, 4), mode, **options)
+    with Image.open(name) as image:
+        upright = ImageOps.exif_transpose(image).convert("RGBA")
+    white = Image.new("RGBA", upright.size, "white")
+    assert_pillows_pixels(name, Image.alpha_composite(white, upright))
+
+
+def test_unusual_jpegs_give_pillows_pixels_upright():
+    save_image("a.jpg", noise(16, 24, 3), exif=turned(6))
+    whole = Path("a.jpg").read_bytes()
+    files = [
+        whole[:2] + b"\xff\xfe\0\7hello" + whole[2:],
+        whole.replace(b"\xff\xda", b"\0\0\xff\xda", 1) + b"ftypmp42\xff\xda video",
+    ]
+    save_image("a.jpg", noise(16, 16, 3), subsampling=2)
+    square = Path("a.jpg").read_bytes()
+    # Sampling of 1x4 and 4x1 has as many blocks in a unit as 2x2, so only the header changes.
+    for size, sampling in ((b"\0\x20\0\x08", b"\x14"), (b"\0\x08\0\x20", b"\x41")):
+        files.append(square.replace(b"\0\x10\0\x10\3\1\x22", size + b"\3\1" + sampling))
+    assert square not in files
+    for contents in files:
+        Path("a.jpg").write_bytes(contents)
+        with Image.open("a.jpg") as image:
+            assert_pillows_pixels("a.jpg", ImageOps.exif_transpose(image))
+
+
+def test_a_deep_interlaced_png_keeps_its_rows_and_ignores_gamma():
+    def chunk(kind, body):
+        return (
+            struct.pack(">I", len(body)) + kind + body + struct.pack(">I", zlib.crc32(kind + body))
+        )
+
+    pixels = noise(16, 16)
+    words = (pixels.astype("u2") * 257).astype(">u2")
+    adam7 = zip("0040201", "0402010", "8884422", "8844221", strict=True)
+    passes = [words[int(y) :: int(down), int(x) :: int(across)] for y, x, down, across in adam7]
+    Path("a.png").write_bytes(
+        b"\x89PNG\r\n\x1a\n"
+        + chunk(b"IHDR", struct.pack(">IIBBBBB", 16, 16, 16, 0, 0, 0, 1))
+        + chunk(b"gAMA", struct.pack(">I", 100000))
+        + chunk(b"IDAT", zlib.compress(b"".join(b"\0" + r.tobytes() for p in passes for r in p)))
+        + chunk(b"IEND", b"")
+    )
+    assert_pillows_pixels("a.png", Image.fromarray(pixels))
+
+
+@pytest.mark.parametrize("name", ["bilinear", "bicubic"])
+@pytest.mark.parametrize("size, resized", [((97, 61), (28, 18)), ((9, 13), (18, 26))])
+def test_resizing_and_the_centre_crop_are_pillows(name, size, resized):
+    save_image("a.png", noise(size[1], size[0], 3))
+    method = Image.Resampling[name.upper()]
+    with Image.open("a.png") as image:
+        assert_pillows_pixels("a.png", image.resize((16, 12), method), filter=name)
+        left, top = (round((side - 16) / 2) for side in resized)
+        centre = image.resize(resized, method).crop((left, top, left + 16, top + 16))
+    assert_pillows_pixels("a.png", centre, filter=name, crop=0.875)
+
+
+@pytest.mark.parametrize("suffix", ["png", "tif"])
+def test_ten_bits_in_a_deep_file_fill_the_range(suffix):
+    words = noise(6, 7).astype("u2") * 4
+    save_image(f"scans/a/1.{suffix}", words)
+    assert schema_of("scans")["white"] == 1023
+    expected = Image.fromarray((words / 1023 * 255).round().astype("u1"))
+    assert_pillows_pixels("scans", expected, white=1023)
+    for resizing, fault in (({"white": 255}, "clipped"), ({}, "nearly black")):
+        write_probe({"input": "pixels", "shape": [1, 1], **resizing}, [1])
+        assert fault in rumor("predict", "--data", "scans").stderr
+
+
+@pytest.mark.parametrize(
+    "folders, words",
+    [
+        ("archive/cat archive/dog", "2 training"),
+        ("data/train/cat data/train/dog data/test/dog", "1 evaluation"),
+        ("a_train/a_train/cat a_train/a_train/dog a_test/a_test/cat", "1 evaluation"),
+        ("train/cat train/dog test", "photos/test is left out"),
+        ("train/cat train/dog test/unknown", "photos/test is left out"),
+    ],
+)
+def test_wrappers_and_unlabelled_test_folders_are_no_classes(folders, words):
+    for folder in folders.split():
+        save_image(f"photos/{folder}/a.png", noise(2, 2))
+    shown = rumor("inspect", "photos")
+    assert '"classes":["cat","dog"]' in shown.stdout and words in shown.stdout + shown.stderr
+
+
+def test_bad_images_are_named_together_and_left_out():
+    for i in range(4):
+        save_image(f"photos/{i % 2}/{i}.jpg", noise(20, 20, 3), format="WEBP" if i else "JPEG")
+    Path("photos/0/cut.jpg").write_bytes(Path("photos/0/0.jpg").read_bytes()[:-99])
+    Path("photos/1/empty.jpg").touch()
+    shown = rumor("inspect", "photos")
+    (warning,) = shown.stderr.splitlines()
+    assert "cut.jpg" in warning and "empty.jpg" in warning and "4 training" in shown.stdout
+
+
+def test_the_image_size_is_the_jobs():
+    for name in "ab":
+        save_image(f"photos/{name}/1.png", noise(200, 200))
+    assert "from 200x200 to 32x32" in rumor("inspect", "photos").stderr
+    assert rumor("inspect", "photos", "--image-size", 100).stderr == ""
+    assert schema_of("photos", "--image-size", "80x60")["shape"] == [60, 80]
+    with founder("--data", "photos", "--image-size", "8") as (_, seed):
+        refused = rumor(*NODE, "--data", "photos", "--seed", seed, "--image-size", 9, code=3)
+    assert "--image-size is 9x9 here, but 8x8 in the job" in refused.stderr
+
+
+def rows(pattern, count=60):
+    return "".join(pattern.format(i=i, x=i * 7 % 61 / 4, k=i % 2, n=i % 26) for i in range(count))
+
+
+NUMBERS = rows("{x},{k}.5,c{k}\n")
+TABS = rows("{x}\tplain\tc{k}\n", 29)
+
+
+@pytest.mark.parametrize(
+    "text, flags, code, words",
+    [
+        (f'a\tb\ty\n1\t"tall\tc0\n{TABS}2\t12"\tc1\n{TABS}', "", 0, "54 training"),
+        (f'a\tb\ty\n1\t"tall\tc0\n{TABS}2\t"a" b\tc1\n{TABS}', "", 0, "54 training"),
+        (
+            'a,b,y\n1,"tall,c0\n2,x,c1\n3,12",c1\n' + TABS.replace("\t", ","),
+            "",
+            0,
+            "lines look like rows",
+        ),
+        (NUMBERS, "", 2, "--no-header"),
+        (NUMBERS, "--no-header", 0, "54 training"),
+        ("red,big,yes\nred,small,no\nblue,big,yes\n" * 20, "", 2, "--no-header"),
+        ("red,big,yes\nred,small,no\nblue,big,yes\n" * 20, "--no-header", 0, "54 training"),
+        ("400,410,grade\n" + NUMBERS, "--label grade", 0, "54 training"),
+        ("a b y\n" + rows("  {x}   -{x} {k} \n"), "", 0, "54 training samples of 2 columns"),
+        ("g,y\n" + "AA,p\nAa,q\n" * 9, "", 0, "'AA' and 'Aa' count as one"),
+        ("g,y\n" + "AA,p\nAa,q\n" * 9, "--case-sensitive", 0, "case_sensitive"),
+        ("x,y\n" + "1,a\n2,A\n" * 9, "", 0, "--case-sensitive"),
+        ("x,y\n" + "1,a\n2,A\n" * 9, "--classes a,A", 0, '["a","A"]'),
+        ("x,y\n" + "1,EU\n2,NA\n" * 30, "--classes EU,NA", 0, "54 training"),
+        ("x,y\n" + '1,"EU"\n2,"NA"\n' * 30, "", 0, "54 training"),
+        ("x,y\n" + "1,EU\n2,NA\n" * 30, "", 0, "'NA' counts as missing"),
+        ("a,b,y\n-inf,1,c0\n" + NUMBERS, "", 0, "t.txt:2: column 'a' has '-inf'"),
+        ("a,b,y\n" + "<0.1,1,c0\n" * 15 + NUMBERS, "", 0, "such as '<0.1'"),
+        ("a,b,y\n" + rows("2024-01-0{k}T10:00,{x},c{k}\n").replace("00T", "09T"), "", 0, "dates"),
+        ("a,y\n" + rows("{x},{n}\n", 260), "", 0, "--task classification"),
+        ("label,text\n" + rows("c{k},see you at {i}\n"), "", 2, "free text in a table is not"),
+        ("a,b,y\n" + NUMBERS, "--eval-data test.csv", 0, "class 'c0.', which no training"),
+    ],
+    ids=itertools.count(),
+)
+def test_a_table_is_read_rightly_or_its_fault_is_named(text, flags, code, words):
+    Path("t.txt").write_text(text)
+    Path("test.csv").write_text("a,b,y\n1,2,c0.\n")
+    shown = rumor("inspect", "t.txt", *flags.split(), code=code)
+    assert words in shown.stdout + shown.stderr and "--columns" not in shown.stderr
+    if flags == "--case-sensitive":
+        assert len(json.loads(shown.stdout.splitlines()[-1])["columns"][0]["categories"]) == 2
 
 
 @pytest.mark.parametrize("dtype", ["?", "i1", "u1", ">i2", "<u4", "<i8", "<f2", ">f4", "<f8"])

@@ -25,6 +25,10 @@ typedef struct {
     ptrdiff_t across, down; /* Bytes to the next pixel. */
 } view;
 
+static view transposed(view v) {
+    return (view){v.origin, v.height, v.width, v.channels, v.down, v.across};
+}
+
 static view upright(const rumor_picture *p) {
     unsigned code = p->orientation;
     view v = {p->samples,
@@ -41,8 +45,7 @@ static view upright(const rumor_picture *p) {
         v.origin += (ptrdiff_t)(v.height - 1) * v.down;
         v.down = -v.down;
     }
-    bool swapped = code >= 5 && code <= 8;
-    return swapped ? (view){v.origin, v.height, v.width, v.channels, v.down, v.across} : v;
+    return code >= 5 && code <= 8 ? transposed(v) : v;
 }
 
 static const uint8_t *pixel_at(const view *v, size_t y, size_t x) {
@@ -142,25 +145,27 @@ static uint8_t convolve(const taps *t, size_t index, const uint8_t *first, ptrdi
     return sum < 0 ? 0 : (uint8_t)rumor_min((uint32_t)sum >> WEIGHT_BITS, UINT8_MAX);
 }
 
-/* Across and then down, with bytes between the two passes, as Pillow does it. */
-static bool apply_taps(const view *v, const taps *xs, const taps *ys, const rumor_layout *to,
+/* Across and then down, with bytes between the two passes, as Pillow does it. If `swapped`, the
+ * view and its taps are transposed, so that the passes come in the other order. */
+static bool apply_taps(view v, const taps *xs, const taps *ys, bool swapped, const rumor_layout *to,
                        uint8_t *out) {
-    range rows = {ys->sources[0].from, ys->sources[to->height - 1].to};
-    size_t row_bytes = to->width * v->channels;
+    size_t width = swapped ? to->height : to->width, height = swapped ? to->width : to->height;
+    range rows = {ys->sources[0].from, ys->sources[height - 1].to};
+    size_t row_bytes = width * v.channels;
     uint8_t *narrow = calloc(rows.to - rows.from, row_bytes), *next = narrow;
     if (!narrow)
         return false;
     for (size_t y = rows.from; y < rows.to; y++)
-        for (size_t x = 0; x < to->width; x++)
-            for (size_t c = 0; c < v->channels; c++)
-                *next++ = convolve(xs, x, pixel_at(v, y, xs->sources[x].from) + c, v->across);
-    for (size_t y = 0; y < to->height; y++) {
+        for (size_t x = 0; x < width; x++)
+            for (size_t c = 0; c < v.channels; c++)
+                *next++ = convolve(xs, x, pixel_at(&v, y, xs->sources[x].from) + c, v.across);
+    for (size_t y = 0; y < height; y++) {
         const uint8_t *top = narrow + (ys->sources[y].from - rows.from) * row_bytes;
-        for (size_t x = 0; x < to->width; x++) {
+        for (size_t x = 0; x < width; x++) {
             double rgb[RGB] = {0};
-            for (size_t c = 0; c < v->channels && c < RGB; c++)
-                rgb[c] = convolve(ys, y, top + x * v->channels + c, (ptrdiff_t)row_bytes);
-            put(to, y, x, rgb, v->channels, out);
+            for (size_t c = 0; c < v.channels && c < RGB; c++)
+                rgb[c] = convolve(ys, y, top + x * v.channels + c, (ptrdiff_t)row_bytes);
+            put(to, swapped ? x : y, swapped ? y : x, rgb, v.channels, out);
         }
     }
     free(narrow);
@@ -183,10 +188,13 @@ rumor_status rumor_resize(const rumor_picture *picture, const rumor_layout *layo
         else
             height = width * v.height / v.width;
     }
+    /* Pillow 13 goes down first if that removes over twice as many lines. Rounding shows it. */
+    bool down_first = v.height > height && v.height + 2 * width > height + 2 * v.width;
     taps xs = {0}, ys = {0};
     bool done = make_taps(&xs, resizing->filter, v.width, width, layout->width) &&
                 make_taps(&ys, resizing->filter, v.height, height, layout->height) &&
-                apply_taps(&v, &xs, &ys, layout, out);
+                (down_first ? apply_taps(transposed(v), &ys, &xs, true, layout, out)
+                            : apply_taps(v, &xs, &ys, false, layout, out));
     free(xs.sources);
     free(xs.weights);
     free(ys.sources);

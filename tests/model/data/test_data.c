@@ -266,3 +266,47 @@ Test(data, each_pass_is_a_fresh_shuffle_that_seed_and_position_decide) {
     cr_assert_arr_neq(other, passes + ROWS, sizeof other);
     rumor_data_close(data);
 }
+
+/* A BMP of one grey pixel. */
+static void write_grey(size_t number) {
+    uint8_t file[58] = {
+        'B', 'M', 58, [10] = 54, [14] = 40, [18] = 1, [22] = 1, [26] = 1, [28] = 24};
+    memset(file + 54, (int)number, 3);
+    char path[64];
+    snprintf(path, sizeof path, "photos/%zu/%zu.bmp", number % 2, number);
+    write_bytes(path, file, sizeof file);
+}
+
+Test(data, images_too_many_to_hold_come_from_disk_and_a_lost_one_is_a_fault) {
+    enum { FILES = 130, SIDE = 1024, BATCH = 3 }; /* 130 MiB. */
+    for (size_t i = 0; i < FILES; i++)
+        write_grey(i);
+    rumor_error err;
+    rumor_data *data;
+    cr_assert_eq(
+        rumor_data_open(&(rumor_data_config){.path = "photos", .eval_only = true}, &data, &err),
+        RUMOR_OK);
+    rumor_data_prefer_images(
+        data, &(rumor_image_preference){.width = SIDE, .height = SIDE, .channels = 1});
+    json_t *schema = rumor_data_schema(data);
+    cr_assert_eq(rumor_data_bind(data, schema, &err), RUMOR_OK, "%s", err.message);
+    json_decref(schema);
+
+    const uint8_t *pixels[BATCH];
+    uint32_t classes[BATCH];
+    rumor_batch batch = {.count = BATCH, .pixels = pixels, .classes = classes};
+    static const size_t firsts[] = {0, 3, 30, 1}; /* On, elsewhere and back. */
+    for (size_t k = 0; k < sizeof firsts / sizeof *firsts; k++) {
+        rumor_data_eval_batch(data, firsts[k], &batch);
+        for (size_t i = 0; i < BATCH; i++)
+            cr_assert_eq(pixels[i][SIDE * SIDE - 1], 2 * (firsts[k] + i));
+    }
+    cr_assert_eq(rumor_data_check(data, &err), RUMOR_OK);
+
+    cr_assert_eq(truncate("photos/1/129.bmp", 20), 0);
+    rumor_data_eval_batch(data, FILES - BATCH, &batch);
+    cr_assert_eq(rumor_data_check(data, &err), RUMOR_FAILED);
+    cr_assert(strstr(err.message, "photos/1/129.bmp can no longer be read"), "%s", err.message);
+    cr_assert_str_eq(rumor_data_late_warning(data), err.message);
+    rumor_data_close(data);
+}
