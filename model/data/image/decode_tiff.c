@@ -46,7 +46,7 @@ static rumor_status read_bytes(TIFF *tiff, rumor_picture *p, rumor_error *err) {
     for (size_t i = 0; i < p->height * p->width; i++) {
         uint32_t pixel = raster[i], backdrop = UINT8_MAX - TIFFGetA(pixel);
         const uint32_t colours[RGB] = {TIFFGetR(pixel), TIFFGetG(pixel), TIFFGetB(pixel)};
-        for (size_t c = 0; c < p->channels; c++)
+        for (size_t c = 0; c < p->channels && c < RGB; c++)
             *out++ = (uint8_t)rumor_min(colours[c] + backdrop, UINT8_MAX);
     }
     return RUMOR_OK;
