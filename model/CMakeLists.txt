@@ -18,8 +18,10 @@ add_library(rumor_model STATIC
     data/common/listing.c data/common/loader.c data/common/name.c data/common/number.c
     data/common/permutation.c data/common/scaling.c data/common/schema.c data/common/schema_json.c
     data/common/shard.c data/common/text_file.c data/common/warnings.c
-    data/image/idx.c data/image/idx_folder.c data/image/idx_loader.c data/image/image.c
-    data/image/image_loader.c
+    data/image/decode_bmp.c data/image/decode_jpeg.c data/image/decode_png.c
+    data/image/decode_tiff.c data/image/decode_webp.c data/image/idx.c data/image/idx_folder.c
+    data/image/idx_loader.c data/image/image.c data/image/image_loader.c data/image/image_set.c
+    data/image/picture.c data/image/prefetch.c data/image/resize.c
     data/table/columns.c data/table/csv.c data/table/csv_scan.c data/table/survey.c
     data/table/table_loader.c
     data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/json_records.c

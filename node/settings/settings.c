@@ -234,6 +234,10 @@ static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, 
     requested->has_random_seed = flags->values[RUMOR_FLAG_RANDOM_SEED];
     RUMOR_TRY(read_budget(flags, out, err));
     RUMOR_TRY(read_recipe(flags, requested, err));
+    RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_DP_EPSILON, 0.05, 100, &out->dp_epsilon, err));
+    RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_DP_DELTA, 1e-12, 0.01, &out->dp_delta, err));
+    if (flags->values[RUMOR_FLAG_DP_DELTA] && out->dp_epsilon == 0)
+        return BAD("--dp-delta gives no privacy by itself, so it needs --dp-epsilon");
     RUMOR_TRY(
         rumor_flag_whole(flags, RUMOR_FLAG_CONTEXT, 1, MOST_CONTEXT, &requested->context, err));
     RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_LR, 1e-12, 1e12, &requested->lr, err));
@@ -268,12 +272,15 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
                  .columns = values[RUMOR_FLAG_COLUMNS],
                  .ignore = values[RUMOR_FLAG_IGNORE],
                  .classes = values[RUMOR_FLAG_CLASSES],
+                 .group = values[RUMOR_FLAG_GROUP],
+                 .class_weights = values[RUMOR_FLAG_CLASS_WEIGHTS],
                  .no_header = values[RUMOR_FLAG_NO_HEADER],
                  .case_sensitive = values[RUMOR_FLAG_CASE_SENSITIVE]},
         .extend = values[RUMOR_FLAG_EXTEND],
         .dir = RUMOR_DEFAULT_DIR,
         .device = "auto",
         .accumulate = 1,
+        .dp_delta = 1e-6,
     };
     RUMOR_TRY(read_network(flags, listening, &out->peer, err));
     for (size_t i = 0; i < RUMOR_COUNT(readers); i++) {

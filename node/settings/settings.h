@@ -20,6 +20,8 @@ typedef struct {
     bool extend;
     enum { RUMOR_KEEP_UNSET, RUMOR_KEEP_BEST, RUMOR_KEEP_LAST } keep;
 
+    double dp_epsilon, dp_delta; /* Epsilon is 0 for a site without differential privacy. */
+
     const char *dir, *device;
     bool has_base_precision;
     rumor_precision base_precision;

@@ -32,4 +32,6 @@ typedef struct {
     const char *ignore;    /* "A,B,..." not to learn from, or NULL. */
     rumor_decimal decimal; /* For numbers such as 1,234, where the file does not show it. */
     bool no_header;
+    const char *group;         /* The column whose rows are held out together, or NULL. */
+    const char *class_weights; /* "balanced", "A=1,B=5", or NULL. */
 } rumor_data_config;

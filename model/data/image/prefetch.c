@@ -6,7 +6,7 @@
 #include <string.h>
 
 #include "base/array.h"
-#include "model/compute/cpu/cpus.h"
+#include "model/compute/cpu/limits.h"
 
 enum {
     MOST_THREADS = 8, /* Each holds a whole decoded file. */

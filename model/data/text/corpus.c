@@ -54,7 +54,8 @@ static const char *unit(const rumor_corpus *corpus) {
 }
 
 static bool has_table_flags(const rumor_data_config *config) {
-    return config->classes || config->columns || config->ignore ||
+    return config->classes || config->columns || config->ignore || config->no_header ||
+           config->case_sensitive || config->group || config->class_weights ||
            config->task != RUMOR_TASK_AUTO || config->decimal != RUMOR_DECIMAL_AUTO;
 }
 
