@@ -33,6 +33,16 @@ Test(cpus, absent_unlimited_and_garbled_quotas_limit_nothing) {
     cr_assert(isinf(rumor_cgroup_cpus("self", "fs")));
 }
 
+Test(cpus, memory_is_the_tightest_limit_in_either_version) {
+    write_text("self", "0::/a/b\n");
+    write_text("fs/a/memory.max", "3000000000\n");
+    write_text("fs/a/b/memory.max", "max\n");
+    cr_assert_eq(rumor_cgroup_bytes("self", "fs"), 3e9);
+    write_text("self", "4:memory:/docker/abc\n");
+    write_text("fs/memory/memory.limit_in_bytes", "2000000000\n");
+    cr_assert_eq(rumor_cgroup_bytes("self", "fs"), 2e9);
+}
+
 Test(cpus, a_pinned_process_has_one_cpu) {
     cpu_set_t one;
     CPU_ZERO(&one);

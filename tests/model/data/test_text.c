@@ -127,6 +127,18 @@ Test(text, each_pass_covers_a_shard_at_its_own_offset_and_stays_within_it) {
     }
 }
 
+Test(text, ids_of_32_bits_without_a_header_are_not_read_as_twice_as_many) {
+    uint32_t ids[1000];
+    for (uint32_t i = 0; i < RUMOR_COUNT(ids); i++)
+        ids[i] = 65000 + i;
+    write_bytes("t.bin", ids, sizeof ids);
+    rumor_data *data =
+        open_with((rumor_data_config){.path = "t.bin"}, (rumor_language){.context = 8});
+    cr_assert_eq(rumor_data_train_count(data), 899 / 8);
+    cr_assert_eq(eval_sequence(data, 0).tokens[0], 65900);
+    rumor_data_close(data);
+}
+
 Test(text, a_batch_depends_only_on_its_seed_and_position) {
     write_shard("t.bin", 0, 0, 5000);
     rumor_data *data =
