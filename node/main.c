@@ -86,6 +86,18 @@ static const command commands[] = {
      rumor_keygen,
      .examples = "  rumor keygen\n"
                  "  rumor keygen --key-file lab.key\n"},
+    {"invite", "write the file that admits one named member", RUMOR_COMMAND_INVITE, rumor_invite,
+     .examples = "  # In the founder's directory. Give the file to that member alone.\n"
+                 "  rumor invite south --seed a.example.org:7600 --to south.invite\n"
+                 "  # All that the member then needs.\n"
+                 "  rumor run --invite south.invite --data south.csv\n",
+     .operands = " NAME"},
+    {"revoke", "put an invited member out for good", RUMOR_COMMAND_REVOKE, rumor_revoke,
+     .examples = "  rumor revoke south --dir rumor-state\n", .operands = " NAME"},
+    {"relay", "be a member without data, which is a seed and carries others' traffic",
+     RUMOR_COMMAND_RELAY, rumor_relay,
+     .examples = "  # On a machine that all can reach.\n"
+                 "  rumor relay --invite relay.invite\n"},
     {"sim", "run the protocol in a simulated cluster; a seed replays exactly", RUMOR_COMMAND_SIM,
      rumor_simulate,
      .examples =

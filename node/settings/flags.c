@@ -24,6 +24,9 @@ enum {
     STATUS = RUMOR_COMMAND_STATUS,
     PLOT = RUMOR_COMMAND_PLOT,
     EXPORT = RUMOR_COMMAND_EXPORT,
+    INVITE = RUMOR_COMMAND_INVITE,
+    REVOKE = RUMOR_COMMAND_REVOKE,
+    RELAY = RUMOR_COMMAND_RELAY,
 };
 
 static const struct {
@@ -33,14 +36,16 @@ static const struct {
 } table[RUMOR_FLAG_COUNT] = {
     // clang-format off
     [RUMOR_FLAG_NODES] = {"nodes", "N", DEMO | SIM, "how many nodes (demo: 4)"},
-    [RUMOR_FLAG_SEED] = {"seed", "HOST:PORT", RUN, "a member to join through; repeat it or use commas"},
-    [RUMOR_FLAG_LISTEN] = {"listen", "[HOST]:PORT", RUN, "default :7600, all interfaces; port 0 picks one"},
-    [RUMOR_FLAG_ADVERTISE] = {"advertise", "HOST:PORT", RUN, "where others should dial this node"},
+    [RUMOR_FLAG_SEED] = {"seed", "HOST:PORT", RUN | RELAY | INVITE | REVOKE, "a member to join through; repeat it or use commas"},
+    [RUMOR_FLAG_LISTEN] = {"listen", "[HOST]:PORT", RUN | RELAY, "default :7600, all interfaces; port 0 picks one"},
+    [RUMOR_FLAG_ADVERTISE] = {"advertise", "HOST:PORT", RUN | RELAY, "where others should dial this node"},
     [RUMOR_FLAG_NO_LISTEN] = {"no-listen", NULL, RUN, "only dial out, as from behind NAT"},
-    [RUMOR_FLAG_NAME] = {"name", "NAME", RUN, "this node's name in logs (default: the host's)"},
-    [RUMOR_FLAG_BANDWIDTH] = {"bandwidth", "RATE", RUN | DEMO, "most to send, and to receive, in bits a second: 20M, or 2.5MB for bytes"},
-    [RUMOR_FLAG_KEY_FILE] = {"key-file", "PATH", RUN | KEYGEN | STATUS, "the file with the cluster's key"},
-    [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN | STATUS, "no key and no encryption"},
+    [RUMOR_FLAG_MAP_PORT] = {"map-port", NULL, RUN | RELAY, "ask the home router to forward this node's port"},
+    [RUMOR_FLAG_NAME] = {"name", "NAME", RUN | RELAY, "this node's name in logs (default: the host's)"},
+    [RUMOR_FLAG_BANDWIDTH] = {"bandwidth", "RATE", RUN | RELAY | DEMO, "most to send, and to receive, in bits a second: 20M, or 2.5MB for bytes"},
+    [RUMOR_FLAG_INVITE] = {"invite", "FILE", RUN | RELAY | STATUS, "an invitation, which holds this member's key and the seeds"},
+    [RUMOR_FLAG_KEY_FILE] = {"key-file", "PATH", RUN | RELAY | KEYGEN | STATUS, "the file with the cluster's key"},
+    [RUMOR_FLAG_INSECURE] = {"insecure", NULL, RUN | RELAY | STATUS, "no key and no encryption"},
     [RUMOR_FLAG_DATA] = {"data", "PATH", RUN | DEMO | EVAL | PREDICT | INSPECT, RUMOR_DATA_KINDS},
     [RUMOR_FLAG_EVAL_DATA] = {"eval-data", "PATH", RUN | DEMO | INSPECT, "default: the test files, or a held-out share"},
     [RUMOR_FLAG_LABEL] = {"label", "COLUMN", RUN | DEMO | EVAL | INSPECT, "what to predict (default: label, target or the last); in JSONL, the text's field"},
@@ -80,7 +85,7 @@ static const struct {
     [RUMOR_FLAG_TOP_K] = {"top-k", "N", GENERATE, "draw from the N likeliest tokens, or 0 for all (default 50)"},
     [RUMOR_FLAG_RANDOM_SEED] = {"random-seed", "N", RUN | DEMO | GENERATE | SIM, "fixes what is random (default 0)"},
     [RUMOR_FLAG_EXCHANGE_EVERY] = {"exchange-every", "STEPS", RUN | DEMO, "a node's steps in a round (default: the cluster chooses)"},
-    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | GENERATE | STATUS | PLOT | EXPORT, "state directory (default ./rumor-state; demo: a new one)"},
+    [RUMOR_FLAG_DIR] = {"dir", "DIR", RUN | DEMO | EVAL | PREDICT | GENERATE | STATUS | PLOT | EXPORT | INVITE | REVOKE | RELAY, "state directory (default ./rumor-state; demo: a new one)"},
     [RUMOR_FLAG_DEVICE] = {"device", "NAME", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT | DEVICES, "auto (default), cpu, cuda[:N] or opencl[:N]"},
     [RUMOR_FLAG_CHECK] = {"check", NULL, DEVICES, "compare each device's operations, or --device's, with the CPU's"},
     [RUMOR_FLAG_THREADS] = {"threads", "N", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT, "compute threads (default: as many as help)"},
@@ -93,8 +98,8 @@ static const struct {
     [RUMOR_FLAG_JSON] = {"json", NULL, STATUS | EVAL, "one line of JSON in place of the table"},
     [RUMOR_FLAG_WATCH] = {"watch", NULL, STATUS, "ask again every second"},
     [RUMOR_FLAG_SVG] = {"svg", "FILE", PLOT, "write an SVG image; - is the standard output"},
-    [RUMOR_FLAG_TO] = {"to", "PATH", EXPORT, "where to write it"},
-    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | DEMO | EVAL | PREDICT | GENERATE | INSPECT | STATUS | PLOT, "more flags, as lines of 'name = value'"},
+    [RUMOR_FLAG_TO] = {"to", "PATH", INVITE | EXPORT, "where to write it"},
+    [RUMOR_FLAG_CONFIG] = {"config", "FILE", RUN | RELAY | DEMO | EVAL | PREDICT | GENERATE | INSPECT | STATUS | PLOT, "more flags, as lines of 'name = value'"},
     [RUMOR_FLAG_SCHEDULES] = {"schedules", "N", SIM, "run N random fault schedules and check the invariants"},
     [RUMOR_FLAG_LATENCY] = {"latency", "MS", SIM, "one-way delay in the scale run (default 5)"},
     [RUMOR_FLAG_LOSS] = {"loss", "SHARE", SIM, "messages lost in the scale run (default 0)"},
@@ -186,7 +191,7 @@ static rumor_status read_command_line(rumor_flags *flags, char *const *args, rum
             RUMOR_TRY(set(flags, RUMOR_FLAG_DATA, *args, RUMOR_FROM_LINE, err));
             continue;
         }
-        if (**args != '-' && flags->command & (STATUS | PLOT)) {
+        if (**args != '-' && flags->command & (STATUS | PLOT | INVITE | REVOKE)) {
             if (flags->word_count == RUMOR_MOST_WORDS)
                 return rumor_fail(err, RUMOR_BAD_INPUT, "more than %d arguments", RUMOR_MOST_WORDS);
             flags->words[flags->word_count++] = *args;

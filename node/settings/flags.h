@@ -23,6 +23,9 @@ typedef enum {
     RUMOR_COMMAND_CHAT = 512,
     RUMOR_COMMAND_STATUS = 1024,
     RUMOR_COMMAND_PLOT = 2048,
+    RUMOR_COMMAND_INVITE = 4096,
+    RUMOR_COMMAND_REVOKE = 8192,
+    RUMOR_COMMAND_RELAY = 16384,
     RUMOR_COMMAND_EXPORT = 32768,
 } rumor_command;
 
@@ -32,8 +35,10 @@ typedef enum {
     RUMOR_FLAG_LISTEN,
     RUMOR_FLAG_ADVERTISE,
     RUMOR_FLAG_NO_LISTEN,
+    RUMOR_FLAG_MAP_PORT,
     RUMOR_FLAG_NAME,
     RUMOR_FLAG_BANDWIDTH,
+    RUMOR_FLAG_INVITE,
     RUMOR_FLAG_KEY_FILE,
     RUMOR_FLAG_INSECURE,
     RUMOR_FLAG_DATA,
@@ -104,7 +109,7 @@ enum { RUMOR_MOST_WORDS = 256 };
 typedef struct {
     rumor_command command;
     const char
-        *words[RUMOR_MOST_WORDS]; /* Borrowed: what `status` and `plot` take besides flags. */
+        *words[RUMOR_MOST_WORDS]; /* Borrowed: what some commands take besides flags. */
     size_t word_count;
     char *values[RUMOR_FLAG_COUNT]; /* NULL if not given; a switch that is on has "". */
     rumor_source sources[RUMOR_FLAG_COUNT];
