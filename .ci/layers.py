@@ -7,7 +7,7 @@ import sys
 from pathlib import Path
 
 # From the lowest up. A file belongs to the longest folder that it is in.
-GOSSIP = "wire membership progress averaging exchange . net files peer library sim"
+GOSSIP = "wire identity membership progress averaging exchange . net router files peer library sim"
 MODEL = """compute compute/cpu compute/gpu/kernels compute/gpu compute/gpu/cuda compute/gpu/opencl
     data/common data/table data/image data/array data/text/bpe data/text data
     layers families optimizers learner hub"""

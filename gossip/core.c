@@ -47,20 +47,45 @@ rumor_view rumor_core_view(const rumor_core *core) {
     return view;
 }
 
-static void handle(rumor_core *core, const rumor_event *event) {
+static void deliver(rumor_core *core, const rumor_event *event) {
+    rumor_group *group = core->group;
     rumor_record records[RUMOR_MAX_RECORDS];
     rumor_inbound in;
+    switch (event->kind) {
+    case RUMOR_EVENT_MESSAGE:
+        if (rumor_group_receive(group, event->frame, event->origin, &in, records) && core->exchange)
+            rumor_exchange_on_message(core->exchange, &in);
+        break;
+    case RUMOR_EVENT_TASK_DONE:
+        rumor_exchange_on_task(core->exchange, event->task);
+        break;
+    case RUMOR_EVENT_SEND:
+        rumor_send_via(group, event->origin, event->reply->to, *event->reply);
+        break;
+    case RUMOR_EVENT_LINK_LOST:
+        rumor_reach_link_lost(group);
+        break;
+    case RUMOR_EVENT_MAPPED:
+        rumor_reach_set_mapped(group, event->address);
+        break;
+    case RUMOR_EVENT_INVITEES_SEED:
+        rumor_join_add_seed(group, event->address, RUMOR_SEED_OF_INVITEES);
+        break;
+    case RUMOR_EVENT_REVOKE:
+    case RUMOR_EVENT_RECALL_REVOKED:
+        rumor_group_revoke(group, event->frame, event->kind == RUMOR_EVENT_REVOKE);
+        break;
+    case RUMOR_EVENT_TICK:
+    case RUMOR_EVENT_LEAVE:
+        break;
+    }
+}
+
+static void handle(rumor_core *core, const rumor_event *event) {
     if (core->exchange)
         rumor_exchange_on_work(core->exchange, &event->work);
-    if (event->kind == RUMOR_EVENT_MESSAGE &&
-        rumor_group_receive(core->group, event->frame, event->origin, &in, records))
-        rumor_exchange_on_message(core->exchange, &in);
-    else if (event->kind == RUMOR_EVENT_TASK_DONE)
-        rumor_exchange_on_task(core->exchange, event->task);
-    else if (event->kind == RUMOR_EVENT_SEND)
-        rumor_throttle_send(core->group, event->origin, event->frame, true);
-
-    if (event->kind == RUMOR_EVENT_LEAVE) {
+    deliver(core, event);
+    if (event->kind == RUMOR_EVENT_LEAVE || rumor_group_is_revoked(core->group)) {
         core->outcome = RUMOR_PHASE_STOPPED;
         return;
     }
@@ -95,6 +120,14 @@ uint64_t rumor_core_step(rumor_core *core, const rumor_event *event) {
 
 void rumor_core_publish(rumor_core *core, const rumor_summary *summary) {
     rumor_group_publish(core->group, summary);
+}
+
+void rumor_core_watch(rumor_core *core) {
+    rumor_group_watch(core->group);
+}
+
+rumor_span rumor_core_revocations(const rumor_core *core) {
+    return rumor_group_revocations(core->group);
 }
 
 rumor_cluster_snapshot *rumor_core_snapshot(rumor_core *core) {

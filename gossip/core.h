@@ -12,14 +12,21 @@ typedef struct {
         RUMOR_EVENT_TICK,
         RUMOR_EVENT_MESSAGE,
         RUMOR_EVENT_TASK_DONE,
-        RUMOR_EVENT_SEND, /* Someone else's frame, which must keep to the bandwidth too. */
+        RUMOR_EVENT_SEND, /* The answer to an ASK_FILE. */
+        RUMOR_EVENT_LINK_LOST,
+        RUMOR_EVENT_MAPPED,         /* A router now forwards `address` to this node. */
+        RUMOR_EVENT_INVITEES_SEED,  /* This node's invitations name `address`. */
+        RUMOR_EVENT_REVOKE,         /* `frame` holds rumor_revocations... */
+        RUMOR_EVENT_RECALL_REVOKED, /* ...or those that an earlier process knew. */
         RUMOR_EVENT_LEAVE,
     } kind;
     uint64_t now_ms; /* Monotonic and above 0; never compared with another node's. */
     rumor_work work;
-    rumor_span frame; /* MESSAGE and SEND: borrowed for the call. A message is untrusted. */
-    const rumor_route *origin; /* MESSAGE; for SEND, where it goes. */
-    rumor_task *task;          /* TASK_DONE: the core frees it. */
+    rumor_span frame;           /* Borrowed for the call, as are the next three. Untrusted. */
+    const rumor_route *origin;  /* MESSAGE; for SEND, where it goes. */
+    const rumor_message *reply; /* SEND */
+    const char *address;
+    rumor_task *task; /* TASK_DONE: the core frees it. */
 } rumor_event;
 
 /* The callbacks come during a step, with the config's context, and must not call the core.
@@ -37,6 +44,8 @@ rumor_view rumor_core_view(const rumor_core *core);
 
 /* Until its first summary, a node only passes on the others' when asked. */
 void rumor_core_publish(rumor_core *core, const rumor_summary *summary);
+void rumor_core_watch(rumor_core *core);                       /* As rumor_group_watch. */
+rumor_span rumor_core_revocations(const rumor_core *core);     /* The caller frees them. */
 rumor_cluster_snapshot *rumor_core_snapshot(rumor_core *core); /* NULL without memory. */
 
 /* What a later start needs to resume beside today's weights: lineage, budget, counters and

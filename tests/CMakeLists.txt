@@ -16,7 +16,8 @@ add_subdirectory(model)
 rumor_add_suite(gossip rumor_gossip
     gossip/test_budget.c gossip/test_loops.c gossip/test_membership.c gossip/test_net.c
     gossip/test_sim.c gossip/test_summaries.c gossip/test_codec.c gossip/test_traffic.c
-    gossip/test_learning.c gossip/test_outages.c gossip/test_best.c
+    gossip/test_learning.c gossip/test_outages.c gossip/test_best.c gossip/test_identity.c
+    gossip/test_reach.c
     gossip/test_visitors.c gossip/test_weights.c gossip/test_wire.c)
 rumor_add_suite(node rumor_node node/test_saved.c)
 add_subdirectory(fuzz)

@@ -1,4 +1,5 @@
-/* A delta's bytes are its values, its changes, its head, and the number of changes. */
+/* A delta's bytes are its values, its changes, its head, the number of changes, and a signature or
+ * zeros. */
 #include "gossip/averaging/delta.h"
 
 #include <float.h>
@@ -92,13 +93,14 @@ static rumor_delta *wrap(rumor_round_report *report, char *bytes, size_t size, s
 rumor_delta *rumor_delta_make(rumor_round_report *report, char *values, size_t size) {
     uint32_t count = (uint32_t)report->changes.count;
     size_t changes = count * sizeof(rumor_seat);
-    size_t total = size + changes + sizeof report->head + sizeof count;
+    size_t total = size + changes + sizeof report->head + sizeof count + RUMOR_SIGNATURE_BYTES;
     char *bytes = realloc(values, total);
     if (!bytes) {
         free(values);
     } else {
         char *at = count ? mempcpy(bytes + size, report->changes.items, changes) : bytes + size;
-        memcpy(mempcpy(at, &report->head, sizeof report->head), &count, sizeof count);
+        at = mempcpy(mempcpy(at, &report->head, sizeof report->head), &count, sizeof count);
+        memset(at, 0, RUMOR_SIGNATURE_BYTES);
     }
     return wrap(report, bytes, total, size);
 }
@@ -117,9 +119,9 @@ static bool is_sound(const rumor_report_head *head) {
 /* Returns the size of the values, or SIZE_MAX. */
 static size_t read_report(rumor_round_report *report, const char *bytes, size_t size) {
     uint32_t count;
-    if (size < sizeof report->head + sizeof count)
+    if (size < sizeof report->head + sizeof count + RUMOR_SIGNATURE_BYTES)
         return SIZE_MAX;
-    size -= sizeof report->head + sizeof count;
+    size -= sizeof report->head + sizeof count + RUMOR_SIGNATURE_BYTES;
     memcpy(&report->head, bytes + size, sizeof report->head);
     memcpy(&count, bytes + size + sizeof report->head, sizeof count);
     size_t changes = count * sizeof(rumor_seat);

@@ -18,6 +18,7 @@ enum {
     RUMOR_SEAT_INSISTS = 64, /* Its user wants to go on with `wait_for` members, whoever is away. */
     RUMOR_SEAT_SPENDS_ALL = 128, /* Its user wants the whole budget spent. */
     RUMOR_SEAT_ACQUITTED = 256,  /* Only in reports: more readings show its data to be alike. */
+    RUMOR_SEAT_REVOKED = 512,    /* Only in reports, where its id is that of a site. */
 };
 
 /* A member's place in the rounds. In a report that does not admit it, only id and flags count, and

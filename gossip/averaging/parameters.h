@@ -10,7 +10,7 @@
 
 /* Members must take the same decisions from the same facts, so any change to the rule or to its
  * numbers raises this. Peers of another protocol version are refused. */
-enum { RUMOR_RULE_VERSION = 3 };
+enum { RUMOR_RULE_VERSION = 4 };
 _Static_assert((int)RUMOR_RULE_VERSION == RUMOR_PROTOCOL_VERSION, "a new rule is a new protocol");
 
 /* How a job's optimizer responds to larger batches and to local steps. */

@@ -116,6 +116,10 @@ static bool change_seats(rumor_round_plan *plan, const rumor_table *changes) {
         rumor_seat *seat = rumor_table_find(&plan->seats, change->id);
         if (change->flags & RUMOR_SEAT_NEW) {
             admit(plan, *change);
+        } else if (change->flags & RUMOR_SEAT_REVOKED) {
+            rumor_site *site = rumor_table_find(&plan->counters.sites, change->id);
+            if (site)
+                site->flags |= RUMOR_SITE_REVOKED | RUMOR_SITE_EXCUSED;
         } else if (change->flags & (RUMOR_SEAT_ABSENT | RUMOR_SEAT_OUTLIER)) {
             rumor_table_remove(&plan->seats, change->id);
             has_lost = true;

@@ -152,7 +152,7 @@ bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *
                               uint64_t waited_ms) {
     rumor_attendance attendance = rumor_attendance_of(&plan->counters);
     return plan->seats.count >= roster->wait_for &&
-           (!attendance.away || plan->seats.count >= roster->insisted ||
+           (attendance.away == attendance.revoked || plan->seats.count >= roster->insisted ||
             (waited_ms >= RUMOR_RESUME_PATIENCE_MS && attendance.is_majority &&
              !attendance.needed));
 }

@@ -46,7 +46,7 @@ static site_list sites_that(const rumor_counters *counters, site_test *pass) {
 static void describe_wait(const rumor_exchange *x, char *text, size_t size) {
     const rumor_round_plan *plan = &x->plan;
     rumor_attendance attendance = x->turn.attendance;
-    if (!attendance.away) {
+    if (attendance.away == attendance.revoked) {
         if (plan->seats.count < x->turn.roster.wait_for)
             rumor_text_append(text, size, "waiting for %u members",
                               (unsigned)x->turn.roster.wait_for);
@@ -107,8 +107,9 @@ void rumor_absence_on_plan(rumor_exchange *x) {
 
 void rumor_absence_tick(rumor_exchange *x) {
     rumor_absences *said = &x->absences;
-    if (!said->is_new || !rumor_plan_waits(&x->plan.head) || !x->turn.attendance.away ||
-        !x->has_weights || x->is_stuck || x->admission.stage)
+    if (!said->is_new || !rumor_plan_waits(&x->plan.head) ||
+        x->turn.attendance.away == x->turn.attendance.revoked || !x->has_weights || x->is_stuck ||
+        x->admission.stage)
         return;
     if (!rumor_has_waited(x, QUIET_MS))
         return;

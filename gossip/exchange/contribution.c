@@ -4,6 +4,7 @@
 
 #include "gossip/exchange/rounds.h"
 #include "gossip/exchange/server.h"
+#include "gossip/exchange/signatures.h"
 
 enum {
     SOLO_ROUND_MS = 100, /* With a budget of time, so that the batch follows the forecast. */
@@ -25,12 +26,32 @@ static bool has_gap(rumor_exchange *x) {
     return x->turn.has_gap;
 }
 
+/* The first site from `*index` on that is revoked, though the plan does not say so yet; or NULL. */
+static const rumor_site *next_revoked(const rumor_exchange *x, size_t *index) {
+    const rumor_table *sites = &x->plan.counters.sites;
+    while (*index < sites->count) {
+        const rumor_site *site = rumor_table_at(sites, (*index)++);
+        if (!(site->flags & RUMOR_SITE_REVOKED) &&
+            rumor_group_has_revoked(x->group, rumor_span_of(site->name)))
+            return site;
+    }
+    return NULL;
+}
+
+static bool waits_for_the_revoked(const rumor_exchange *x) {
+    const rumor_site *site;
+    for (size_t i = 0; x->turn.attendance.away && (site = next_revoked(x, &i));)
+        if (site->flags & RUMOR_SITE_AWAY)
+            return true;
+    return false;
+}
+
 /* Most kinds of round take place only when there is something to agree on. A wait for missing sites
  * may be long, so it must not count on an applicant that has since withdrawn. */
 static bool is_called_for(rumor_exchange *x) {
     return (x->turn.attendance.away && x->turn.roster.any & RUMOR_SEAT_NEW) ||
            rumor_server_is_awaited(x) || (x->work.done && !has_flag(x, RUMOR_SEAT_DONE)) ||
-           has_gap(x);
+           has_gap(x) || waits_for_the_revoked(x);
 }
 
 /* A member of another branch is about to merge with this one, and may want more members first. */
@@ -155,10 +176,16 @@ void rumor_contribution_publish(rumor_exchange *x, rumor_task *task) {
         change.flags |= RUMOR_SEAT_DONE;
     if (change.flags)
         rumor_report_amend(&report, change);
+    const rumor_site *revoked;
+    for (size_t i = 0; (revoked = next_revoked(x, &i));)
+        rumor_report_amend(&report, (rumor_seat){.id = revoked->id, .flags = RUMOR_SEAT_REVOKED});
     rumor_server_admit_applicants(x, &report);
     x->turn.work = *work;
     x->turn.made_ms = rumor_now_ms(x->group);
     rumor_rounds_fill(x, 0, &report, task);
+    rumor_delta *own = rumor_tree_own(&x->tree, 0)->delta;
+    if (own)
+        rumor_delta_sign(own, x->group, &x->plan);
 }
 
 void rumor_contribution_on_scored(rumor_exchange *x, const rumor_task *task) {

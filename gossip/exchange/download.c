@@ -11,6 +11,8 @@ enum {
     /* Failure detection finds a dead source much sooner. This is for one that only we cannot reach.
      */
     PATIENCE_MS = 30000,
+    PATIENCE_ROUND_TRIPS = 16, /* And so many more, for a new connection and TCP's slow start. */
+    RELAYED_WINDOW_BYTES = 1 << 20, /* A relay may have to hold all of it. */
     CAPPED_WINDOW_MS = 500, /* Under a cap on bandwidth, no more is asked for than takes this. */
 };
 
@@ -52,8 +54,12 @@ static bool ask(const rumor_download *d, rumor_group *group, size_t first, size_
         (rumor_message){.type = RUMOR_MSG_WANT, .want = {d->serial, d->item, first, count, again}});
 }
 
+static uint64_t first_pause_ms(const rumor_download *d, const rumor_group *group) {
+    return 2 * rumor_max(rumor_timeout_ms(group), rumor_round_trip_ms(group, d->source));
+}
+
 static void expect_answer(rumor_download *d, rumor_group *group) {
-    d->pause_ms = 2 * rumor_timeout_ms(group);
+    d->pause_ms = first_pause_ms(d, group);
     d->ask_at_ms = rumor_after(group, d->pause_ms);
 }
 
@@ -122,7 +128,10 @@ bool rumor_download_take(rumor_download *d, rumor_group *group, const rumor_inbo
 static size_t window(const rumor_download *d, rumor_group *group, const rumor_record *source) {
     uint64_t width =
         rumor_min(rumor_width(rumor_group_self(group)), source ? rumor_width(source) : UINT64_MAX);
-    return rumor_clamp(width / 1000 * CAPPED_WINDOW_MS / chunk_size(d), 2, RUMOR_MOST_IN_FLIGHT);
+    uint64_t bytes = width / 1000 * CAPPED_WINDOW_MS;
+    if (rumor_is_relayed(group, d->source))
+        bytes = rumor_min(bytes, RELAYED_WINDOW_BYTES);
+    return rumor_clamp(bytes / chunk_size(d), 2, RUMOR_MOST_IN_FLIGHT);
 }
 
 static void ask_for_more(rumor_download *d, rumor_group *group, size_t count) {
@@ -140,7 +149,7 @@ static void ask_again(rumor_download *d, rumor_group *group) {
         rumor_probe_next(group, d->source);
     ask(d, group, 0, rumor_min(d->asked, RUMOR_MOST_IN_FLIGHT), true);
     d->is_overdue = true;
-    d->pause_ms = rumor_min(2 * d->pause_ms, LONGEST_PAUSE_MS);
+    d->pause_ms = rumor_min(2 * d->pause_ms, rumor_max(LONGEST_PAUSE_MS, first_pause_ms(d, group)));
     d->ask_at_ms = rumor_after(group, d->pause_ms);
 }
 
@@ -150,8 +159,10 @@ void rumor_download_tick(rumor_download *d, rumor_group *group, size_t backlog) 
     const rumor_record *source = rumor_group_find(group, d->source);
     size_t most = window(d, group, source), in_flight = rumor_excess(d->asked, d->received);
     d->heard_ms = backlog ? rumor_now_ms(group) : d->heard_ms + rumor_late_ms(group);
+    uint64_t patience_ms =
+        PATIENCE_MS + PATIENCE_ROUND_TRIPS * rumor_round_trip_ms(group, d->source);
     d->failed =
-        (source && !rumor_record_is_live(source)) || rumor_due(group, d->heard_ms + PATIENCE_MS);
+        (source && !rumor_record_is_live(source)) || rumor_due(group, d->heard_ms + patience_ms);
     if (d->failed)
         return;
     size_t room = rumor_excess(most, in_flight + backlog);

@@ -34,8 +34,12 @@ static size_t count_unserved(rumor_exchange *x) {
             site->flags |= RUMOR_SITE_SERVED;
     }
     size_t unserved = 0;
-    for (size_t i = 0; i < sites->count; i++)
-        unserved += !(((const rumor_site *)rumor_table_at(sites, i))->flags & RUMOR_SITE_SERVED);
+    for (size_t i = 0; i < sites->count; i++) {
+        rumor_site *site = rumor_table_at(sites, i);
+        if (site->flags & RUMOR_SITE_REVOKED) /* It is owed nothing. */
+            site->flags |= RUMOR_SITE_SERVED;
+        unserved += !(site->flags & RUMOR_SITE_SERVED);
+    }
     return unserved;
 }
 

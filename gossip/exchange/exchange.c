@@ -201,7 +201,8 @@ void rumor_exchange_on_task(rumor_exchange *x, rumor_task *task) {
  * dead. Its caller's loop goes on regardless, so it calls them back. */
 static void hear_budget(rumor_exchange *x, const rumor_message *message) {
     if (message->budget > x->budget && !rumor_is_loop(x))
-        rumor_say(x->group, RUMOR_NOTICE_INFO, "a member has extended the job's budget");
+        rumor_say(x->group, RUMOR_NOTICE_INFO, "a member has extended the job's budget, says %s",
+                  rumor_group_name(x->group, message->from).text);
     x->budget = rumor_max(x->budget, message->budget);
     if (rumor_is_loop(x) && !x->work.done && message->branch.ended >= x->budget)
         x->budget = rumor_min(message->branch.ended + 1, RUMOR_MAX_COUNT);

@@ -2,6 +2,8 @@
 
 #include <stdlib.h>
 
+#include "gossip/exchange/signatures.h"
+
 enum {
     SHUFFLE_EVERY = 16, /* Rounds. New partners need new connections. */
     FANOUT = 4,
@@ -155,11 +157,17 @@ bool rumor_tree_take(rumor_tree *tree, rumor_group *group, const rumor_inbound *
                 continue;
             part->delta = rumor_delta_read(download->bytes, download->size);
             download->bytes = NULL;
+            if (!part->delta) {
+                rumor_warn_malformed(group, in->origin);
+            } else if (level == tree->levels &&
+                       !rumor_delta_is_genuine(part->delta, group, in, tree->history,
+                                               tree->order[part->low])) {
+                rumor_delta_release(part->delta);
+                part->delta = NULL;
+            }
             download->failed = !part->delta;
             if (part->delta)
                 rumor_download_end(download);
-            else
-                rumor_warn_malformed(group, in->origin);
             return true;
         }
     }

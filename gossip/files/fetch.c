@@ -18,6 +18,8 @@
 enum {
     TICK_MS = 100, /* For progress, and to notice a stop. */
     LEAST_WINDOW = 2,
+    RELAYED_WINDOW = 8,       /* A relay may have to hold all of it. */
+    FIRST_ROUND_TRIPS = 16,   /* For a new connection, and TCP's slow start on a first chunk. */
     CAPPED_QUEUE_MS = 1000,   /* A source's own weights wait behind what it has been asked for. */
     CAPPED_QUEUE_CHUNKS = 16, /* Other readers' and other members', ahead of ours. */
     LEAST_PATIENCE_MS = 3000,
@@ -45,26 +47,40 @@ typedef struct {
     double ask_at_ms;
 } download;
 
-size_t rumor_fetcher_add_source(rumor_fetcher *fetcher, const char *address) {
+typedef struct rumor_file_source file_source;
+
+static size_t add_source(rumor_fetcher *fetcher, const char *address, uint64_t member) {
+    file_source added = {.member = member};
+    snprintf(added.address, sizeof added.address, "%s", address);
     for (size_t i = 0; i < fetcher->source_count; i++)
-        if (!strcmp(fetcher->sources[i], address))
+        if (!strcmp(fetcher->sources[i].address, address) && fetcher->sources[i].member == member)
             return i;
     if (fetcher->source_count == RUMOR_MAX_SOURCES)
         return 0;
-    snprintf(fetcher->sources[fetcher->source_count], sizeof *fetcher->sources, "%s", address);
+    fetcher->sources[fetcher->source_count] = added;
     return fetcher->source_count++;
 }
 
-/* From a random place on, so that joiners who are turned away do not all go to the same member. */
-static void learn_sources(rumor_fetcher *fetcher, const rumor_message *snapshot) {
-    for (size_t i = 0; i < snapshot->record_count; i++) {
-        size_t index = (fetcher->visitor.id % snapshot->record_count + i) % snapshot->record_count;
-        const rumor_record *record = &snapshot->records[index];
-        if (record->id == snapshot->from || record->state != RUMOR_ALIVE || record->dial_out)
-            continue;
+size_t rumor_fetcher_add_source(rumor_fetcher *fetcher, const char *address) {
+    return add_source(fetcher, address, 0);
+}
+
+/* Homes behind NAT come first, since their own addresses would each cost a wait. Both kinds go from
+ * a random place on, so that joiners who are turned away do not all go to the same member. */
+static void learn_sources(rumor_fetcher *fetcher, const file_source *source,
+                          const rumor_message *snapshot) {
+    size_t count = snapshot->record_count;
+    for (size_t i = 0; i < 2 * count; i++) {
+        const rumor_record *record = &snapshot->records[(fetcher->visitor.id % count + i) % count];
         char address[RUMOR_MAX_ADDRESS + 1];
-        for (rumor_span list = record->addresses; rumor_next_address(&list, address);)
-            rumor_fetcher_add_source(fetcher, address);
+        if (record->id == snapshot->from || record->state != RUMOR_ALIVE)
+            continue;
+        for (size_t k = 0; i < count && k < RUMOR_ANCHORS; k++)
+            if (record->anchors[k] == snapshot->from && !source->member && !record->is_relay)
+                add_source(fetcher, source->address, record->id);
+        for (rumor_span list = record->addresses;
+             i >= count && !record->dial_out && rumor_next_address(&list, address);)
+            add_source(fetcher, address, 0);
     }
 }
 
@@ -80,7 +96,7 @@ static terms read_terms(const rumor_fetcher *fetcher, const rumor_message *snaps
          r++)
         if (r->id == snapshot->from)
             cap = r->bandwidth;
-        else if (r->state == RUMOR_ALIVE && !r->dial_out)
+        else if (r->state == RUMOR_ALIVE && !r->dial_out && !r->is_relay)
             widest = rumor_max(widest, rumor_width(r));
     if (!cap)
         return (terms){.most_window = RUMOR_FILE_WINDOW};
@@ -180,34 +196,37 @@ static bool may_ask(download *d) {
 }
 
 /* Reads from one source until the file is whole or the source fails. Only the disk is an error. */
-static rumor_status read_from(download *d, rumor_visit *visit, const char *source,
+static rumor_status read_from(download *d, rumor_visit *visit, const file_source *source,
                               rumor_error *err) {
     rumor_span hash = {(const char *)d->id->hash, sizeof d->id->hash};
     uint64_t size = d->id->size, asked = d->done, window = LEAST_WINDOW;
     terms allowed = {.most_window = RUMOR_FILE_WINDOW};
     uint64_t moved_ms = rumor_clock_ms(), ask_members_at_ms = 0;
-    while (d->done < size && carry_on(d, source)) {
+    while (d->done < size && carry_on(d, source->address)) {
         if (rumor_clock_ms() >= ask_members_at_ms) {
             ask_members_at_ms = rumor_clock_ms() + ASK_MEMBERS_MS;
-            rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_SNAPSHOT});
+            rumor_visit_send(visit,
+                             (rumor_message){.type = RUMOR_MSG_ASK_SNAPSHOT, .to = source->member});
         }
         if (asked == d->done) /* Nothing is awaited. */
             moved_ms = rumor_clock_ms();
         for (; asked < rumor_min(size, d->done + window * RUMOR_FILE_CHUNK) && may_ask(d);
              asked += RUMOR_FILE_CHUNK)
-            rumor_visit_send(
-                visit, (rumor_message){.type = RUMOR_MSG_ASK_FILE, .ask_file = {hash, asked}});
+            rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_ASK_FILE,
+                                                    .to = source->member,
+                                                    .ask_file = {hash, asked}});
 
         const rumor_message *answer = rumor_visit_receive(visit, TICK_MS);
         uint64_t waited_ms = rumor_clock_ms() - moved_ms;
-        if (!answer && waited_ms > d->patience_ms + allowed.delay_ms) {
+        if (!answer && waited_ms > d->patience_ms + allowed.delay_ms +
+                                       FIRST_ROUND_TRIPS * d->fetcher->round_trip_ms) {
             d->met_silence = true;
             break;
         }
         if (!answer)
             continue;
         if (answer->type == RUMOR_MSG_SNAPSHOT) {
-            learn_sources(d->fetcher, answer);
+            learn_sources(d->fetcher, source, answer);
             allowed = read_terms(d->fetcher, answer);
             if (allowed.is_outdone && !d->laps) /* The others get one turn first. */
                 break;
@@ -222,6 +241,7 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
         RUMOR_TRY(append(d, answer->file.bytes, err));
         *d->fetcher->received += answer->file.bytes.size;
         window = rumor_min(window + 1, allowed.most_window);
+        window = source->member ? rumor_min(window, RELAYED_WINDOW) : window;
         d->patience_ms = rumor_clamp(rumor_max(4 * waited_ms, d->patience_ms * 7 / 8),
                                      LEAST_PATIENCE_MS, MOST_PATIENCE_MS);
         moved_ms = rumor_clock_ms();
@@ -230,8 +250,8 @@ static rumor_status read_from(download *d, rumor_visit *visit, const char *sourc
 }
 
 static rumor_status try_current_source(download *d, rumor_error *err) {
-    const char *source = d->fetcher->sources[d->fetcher->current];
-    rumor_visit *visit = d->spoiled[d->fetcher->current] ? NULL : call_on(d, source);
+    const file_source *source = &d->fetcher->sources[d->fetcher->current];
+    rumor_visit *visit = d->spoiled[d->fetcher->current] ? NULL : call_on(d, source->address);
     rumor_status status = visit ? read_from(d, visit, source, err) : RUMOR_OK;
     rumor_visit_close(visit);
     return status;

@@ -18,7 +18,11 @@ typedef struct {
     const atomic_bool *stop;
     _Atomic uint64_t *received;
 
-    char sources[RUMOR_MAX_SOURCES][RUMOR_MAX_ADDRESS + 1];
+    uint64_t round_trip_ms; /* To the seed, if that is known. */
+    struct rumor_file_source {
+        char address[RUMOR_MAX_ADDRESS + 1];
+        uint64_t member; /* One that the listener there passes requests on to; or 0 for itself. */
+    } sources[RUMOR_MAX_SOURCES];
     size_t source_count, current;
 } rumor_fetcher;
 

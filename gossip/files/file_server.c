@@ -22,13 +22,13 @@ typedef struct {
 } entry;
 
 typedef struct {
-    uint64_t caller, reader, offset;
+    rumor_route route;
+    uint64_t reader, offset;
     const entry *file;
 } request;
 
 struct rumor_file_server {
     uv_loop_t *loop;
-    uint64_t id;
     rumor_file_server_sender *send;
     void *context;
     bool stopped;
@@ -45,16 +45,15 @@ struct rumor_file_server {
 
     uv_work_t work;
     size_t chunk_size;
-    char chunk[RUMOR_FILE_CHUNK], frame[RUMOR_MAX_FRAME];
+    char chunk[RUMOR_FILE_CHUNK];
 };
 
-rumor_file_server *rumor_file_server_new(uv_loop_t *loop, uint64_t id,
-                                         rumor_file_server_sender *send, void *context) {
+rumor_file_server *rumor_file_server_new(uv_loop_t *loop, rumor_file_server_sender *send,
+                                         void *context) {
     rumor_file_server *server = calloc(1, sizeof *server);
     if (!server)
         return NULL;
     server->loop = loop;
-    server->id = id;
     server->send = send;
     server->context = context;
     server->work.data = server;
@@ -119,13 +118,9 @@ rumor_status rumor_file_server_add(rumor_file_server *server, const char *path,
 
 static void reply(rumor_file_server *server, const request *asked, rumor_message_type type,
                   size_t size) {
-    rumor_message message = {.type = type,
-                             .from = server->id,
-                             .to = asked->reader,
-                             .file = {asked->offset, {server->chunk, size}}};
-    rumor_span frame = {server->frame,
-                        rumor_wire_encode(&message, server->frame, sizeof server->frame)};
-    server->send(server->context, &(rumor_route){.caller = asked->caller}, frame);
+    rumor_message message = {
+        .type = type, .to = asked->reader, .file = {asked->offset, {server->chunk, size}}};
+    server->send(server->context, &asked->route, &message);
 }
 
 /* A file that cannot be read, or has shrunk, is as good as absent. */
@@ -161,16 +156,9 @@ static bool admit(rumor_file_server *server, const request *asked) {
     return true;
 }
 
-bool rumor_file_server_take(rumor_file_server *server, const rumor_route *origin,
-                            rumor_span frame) {
-    if (!origin->caller || !rumor_wire_is(frame, RUMOR_MSG_ASK_FILE))
-        return false;
-    rumor_message message;
-    rumor_record records[RUMOR_MAX_RECORDS];
-    if (rumor_wire_decode(frame, &message, records) != RUMOR_WIRE_OK)
-        return false;
-    request asked = {origin->caller, message.from, message.ask_file.offset,
-                     find(server, message.ask_file.hash)};
+void rumor_file_server_take(rumor_file_server *server, const rumor_file_request *wanted) {
+    request asked = {wanted->route, wanted->reader, wanted->offset,
+                     find(server, (rumor_span){(const char *)wanted->hash, sizeof wanted->hash})};
     if (!asked.file || asked.offset >= asked.file->id.size) {
         reply(server, &asked, RUMOR_MSG_FILE, 0);
     } else if (!admit(server, &asked)) {
@@ -180,5 +168,4 @@ bool rumor_file_server_take(rumor_file_server *server, const rumor_route *origin
         if (!server->waiting++)
             uv_queue_work(server->loop, &server->work, read_chunk, on_chunk_read);
     }
-    return true;
 }

@@ -21,6 +21,7 @@ static void drop(rumor_broadcast_queue *queue, size_t index) {
 
 void rumor_broadcasts_add(rumor_group *group, uint64_t id) {
     rumor_broadcast_queue *queue = &group->broadcasts;
+    rumor_stir(group);
     for (size_t i = 0; i < queue->count; i++)
         if (queue->items[i].id == id)
             drop(queue, i);
@@ -40,7 +41,7 @@ size_t rumor_broadcasts_take(rumor_group *group, rumor_record out[RUMOR_BROADCAS
         struct rumor_broadcast *item = &queue->items[i];
         const rumor_member *member = rumor_members_find(group, item->id);
         bool stale = group->now_ms >= item->expires_ms;
-        if (member && !stale) /* This node's own record is on every ping and ack anyway. */
+        if (member && !stale) /* This node's own record is on its pings and acks anyway. */
             out[taken++] = member->record;
         if (stale || --item->sends_left == 0)
             drop(queue, i);

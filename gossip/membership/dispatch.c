@@ -1,4 +1,5 @@
 /* A group's life cycle, and the dispatch of events to its mechanisms. */
+#include <sodium.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -10,13 +11,17 @@
 enum {
     LATE_MS = 100, /* A step this late means that the node itself was held up. */
     WARN_EVERY_MS = 30000,
+    STIRRED_PERIODS = 20,
 };
 
 rumor_group *rumor_group_new(const rumor_group_config *config, uint64_t random_seed) {
     rumor_group *group = calloc(1, sizeof *group);
-    if (!group)
+    if (!group || (config->identity && !(group->trust = calloc(1, sizeof *group->trust)))) {
+        free(group);
         return NULL;
+    }
     group->config = *config;
+    group->revocations = rumor_revocations_empty();
     group->random = (rumor_random){random_seed};
     group->wake_at_ms = RUMOR_NEVER;
     group->members.table = (rumor_table){.item_size = sizeof(rumor_member), //
@@ -32,18 +37,30 @@ rumor_group *rumor_group_new(const rumor_group_config *config, uint64_t random_s
         .addresses = rumor_span_of(group->reach.addresses),
         .dial_out = config->addresses[0] == '\0',
         .bandwidth = config->bandwidth,
+        .is_relay = config->is_relay,
     };
+    if (config->identity) {
+        group->trust->identity = *config->identity;
+        group->self.id = rumor_identity_begin(&group->trust->identity, group->self.id);
+        group->self.badge = rumor_identity_badge(&group->trust->identity);
+    }
+    if (config->is_relay) /* So that a new process is known for the old one's successor. */
+        group->self.site = rumor_digest(group->name, strlen(group->name));
     group->probe.cursor = group->self.id;
     for (size_t i = 0; i < config->seed_count; i++)
-        rumor_join_add_seed(group, config->seeds[i], true);
+        rumor_join_add_seed(group, config->seeds[i],
+                            config->is_relay ? RUMOR_SEED_OF_INVITEES : RUMOR_SEED_GIVEN);
     return group;
 }
 
 void rumor_group_free(rumor_group *group) {
     if (!group)
         return;
-    rumor_members_free(group);
-    rumor_table_clear(&group->suspicions);
+    rumor_members_clear(group);
+    rumor_table_clear(&group->revocations.table);
+    if (group->trust)
+        sodium_memzero(group->trust, sizeof *group->trust);
+    free(group->trust);
     rumor_throttle_free(group);
     free((char *)group->job.data);
     free(group);
@@ -57,6 +74,8 @@ rumor_status rumor_group_start(rumor_group *group, rumor_span job, rumor_error *
     char *description = malloc(job.size);
     if (!description)
         return rumor_out_of_memory(err);
+    free((char *)group->job.data); /* A relay serves one job after another. */
+    rumor_members_clear(group);
     group->job = (rumor_span){memcpy(description, job.data, job.size), job.size};
     group->job_digest = rumor_digest(job.data, job.size);
     rumor_join_restart(group);
@@ -65,8 +84,9 @@ rumor_status rumor_group_start(rumor_group *group, rumor_span job, rumor_error *
 
 void rumor_group_leave(rumor_group *group) {
     group->self.state = RUMOR_LEFT;
+    group->self.has_left = true;
     group->self.incarnation++;
-    if (group->job_digest)
+    if (group->job_digest && !rumor_group_is_revoked(group))
         rumor_join_say_goodbye(group);
 }
 
@@ -82,6 +102,8 @@ void rumor_group_set_header(rumor_group *group, uint64_t budget, const rumor_bra
 }
 
 void rumor_group_set_figures(rumor_group *group, rumor_live_figures figures) {
+    if (figures.phase != group->figures.phase)
+        rumor_summaries_on_new_phase(group);
     group->figures = figures;
 }
 
@@ -111,6 +133,16 @@ uint64_t rumor_after(rumor_group *group, uint64_t delay_ms) {
     uint64_t at_ms = group->now_ms + rumor_max(1, delay_ms);
     rumor_due(group, at_ms);
     return at_ms;
+}
+
+void rumor_stir(rumor_group *group) {
+    group->quiet_at_ms = group->now_ms + STIRRED_PERIODS * rumor_period_ms(group);
+}
+
+/* A node without weights is looking for a member that has some. */
+bool rumor_is_quiet(const rumor_group *group) {
+    return group->now_ms >= group->quiet_at_ms && !group->suspicions.count &&
+           (group->self.lineage || group->self.is_relay || !group->members.ready);
 }
 
 uint64_t rumor_jitter(rumor_group *group, uint64_t ms) {
@@ -171,10 +203,39 @@ static void (*const handlers[RUMOR_MSG_TYPES])(rumor_group *, const rumor_inboun
     [RUMOR_MSG_SWAP] = rumor_summaries_on_swap, [RUMOR_MSG_SWAPPED] = rumor_summaries_on_swap,
 };
 
+/* True for a member's message. */
+static bool dispatch(rumor_group *group, const rumor_inbound *in) {
+    const rumor_message *message = &in->message;
+    if (message->from != group->self.id)
+        rumor_probe_guess(group, in->origin->round_trip_ms);
+    if (message->type == RUMOR_MSG_ASK_SNAPSHOT) {
+        rumor_note_reader(group, in, RUMOR_DEED_READ_STATUS);
+        rumor_summaries_on_ask_snapshot(group, in);
+    } else if (message->type == RUMOR_MSG_ASK_FILE && group->config.ask_file) {
+        if (!group->self.is_relay)
+            rumor_note_reader(group, in, RUMOR_DEED_READ_FILES);
+        group->config.ask_file(group->config.context, in->origin, message);
+    } else if (message->type == RUMOR_MSG_REVOCATIONS) {
+        rumor_revocations_on_list(group, in);
+    } else if (!group->job_digest || message->job != group->job_digest ||
+               message->from == group->self.id) {
+        rumor_offers_on_stranger(group, in);
+    } else {
+        rumor_offers_hear(group, message);
+        for (size_t i = 0; i < message->record_count; i++)
+            rumor_members_merge(group, in, &message->records[i]);
+        rumor_members_heard(group, in);
+        if (handlers[message->type])
+            handlers[message->type](group, in);
+        return true;
+    }
+    return false;
+}
+
 bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route *origin,
                          rumor_inbound *in, rumor_record records[RUMOR_MAX_RECORDS]) {
     const rumor_message *message = &in->message;
-    in->origin = origin;
+    *in = (rumor_inbound){.origin = origin};
     rumor_throttle_received(group, frame.size);
     rumor_wire_result result = rumor_wire_decode(frame, &in->message, records);
     if (result == RUMOR_WIRE_MALFORMED) {
@@ -183,20 +244,9 @@ bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route
         on_other_version(group, in);
     } else if (message->to && message->to != group->self.id) {
         /* Or it is for an earlier process at this address, or another host with the same one. */
-        rumor_send_relay(group, *message);
-    } else if (message->type == RUMOR_MSG_ASK_SNAPSHOT) {
-        rumor_summaries_on_ask_snapshot(group, in);
-    } else if (!group->job_digest || message->job != group->job_digest ||
-               message->from == group->self.id) {
-        rumor_join_on_stranger(group, in);
-    } else {
-        for (size_t i = 0; i < message->record_count; i++)
-            rumor_members_merge(group, &message->records[i]);
-        if (!message->relayed)
-            rumor_members_heard(group, in);
-        if (handlers[message->type])
-            handlers[message->type](group, in);
-        return true;
+        rumor_forward(group, in);
+    } else if (rumor_trust_open(group, in, records) && !rumor_revocations_turn_away(group, in)) {
+        return dispatch(group, in);
     }
     return false;
 }
@@ -204,6 +254,7 @@ bool rumor_group_receive(rumor_group *group, rumor_span frame, const rumor_route
 /* Every mechanism looks at its own deadlines after every event, which is cheap and means that no
  * event has to know what it might set off. */
 void rumor_group_tick(rumor_group *group) {
+    rumor_offers_tick(group);
     rumor_join_tick(group);
     if (!group->job_digest)
         return;

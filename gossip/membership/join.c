@@ -5,7 +5,6 @@
 #include <string.h>
 
 #include "gossip/membership/state.h"
-#include "gossip/wire/digest.h"
 
 enum {
     RETRY_TICK_MS = 500,
@@ -21,6 +20,7 @@ enum {
     REPAIR_MS = 1000,
     REPAIR_MS_PER_MEMBER = 5,
     LOOK_MS = 2000,
+    FIRST_RELAY_MS = 10000, /* For a seed to answer, before a later one may choose the founder. */
     GOODBYES = 12,
 };
 
@@ -31,13 +31,13 @@ static rumor_seed *find_seed(rumor_group *group, rumor_span address) {
     return NULL;
 }
 
-void rumor_join_add_seed(rumor_group *group, const char *address, bool given) {
+void rumor_join_add_seed(rumor_group *group, const char *address, rumor_seed_kind kind) {
     rumor_join *join = &group->join;
     if (join->seed_count == RUMOR_COUNT(join->seeds) || find_seed(group, rumor_span_of(address)))
         return;
     rumor_seed *seed = &join->seeds[join->seed_count++];
     snprintf(seed->address, sizeof seed->address, "%s", address);
-    seed->given = given;
+    seed->kind = kind;
 }
 
 void rumor_join_restart(rumor_group *group) {
@@ -78,12 +78,13 @@ size_t rumor_join_addresses(const rumor_group *group,
     return count;
 }
 
-/* The table goes in pages. Only the first can be a request, and it is the only one sent to an
- * address that may be dead. Every page starts with the sender, so each stands alone. */
+/* The table goes in pages. Only the first can be a request. Whoever listens at an address may
+ * since have been revoked, and gets this node's record alone. Every page starts with the sender, so
+ * each stands alone. */
 static void send_table(rumor_group *group, const rumor_route *route, uint64_t to,
                        rumor_message message, bool first_page_only) {
-    rumor_record records[RUMOR_MAX_RECORDS] = {group->self};
-    size_t total = group->members.table.count, next = 0;
+    rumor_record records[RUMOR_MAX_RECORDS] = {rumor_trust_own_record(group)};
+    size_t total = to ? group->members.table.count : 0, next = 0;
     size_t start = rumor_random_below(&group->random, total);
     do {
         message.records = records;
@@ -100,16 +101,11 @@ static void request_sync(rumor_group *group, const rumor_route *route, uint64_t 
     rumor_message request = {.type = RUMOR_MSG_SYNC, .sync.stamp_ms = group->now_ms};
     if (!route->caller)
         request.sync.dialled = rumor_span_of(route->address);
-    send_table(group, route, to, request, to == 0);
-}
-
-static rumor_route route_to(const rumor_member *member) {
-    rumor_route route = {.caller = member->record.dial_out ? member->caller : 0};
-    rumor_member_address(member, route.address);
-    return route;
+    send_table(group, route, to, request, false);
 }
 
 void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in) {
+    rumor_stir(group);
     if (group->now_ms < group->join.repair_at_ms)
         return;
     group->join.repair_at_ms =
@@ -117,9 +113,13 @@ void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in) {
     request_sync(group, in->origin, in->message.from);
 }
 
-static void seed_answered(rumor_group *group, const rumor_inbound *in) {
-    rumor_seed *seed =
-        in->origin->caller ? NULL : find_seed(group, rumor_span_of(in->origin->address));
+static rumor_seed *seed_of(rumor_group *group, const rumor_inbound *in) {
+    bool is_direct = !in->origin->caller && !in->message.relayed;
+    return is_direct ? find_seed(group, rumor_span_of(in->origin->address)) : NULL;
+}
+
+void rumor_join_seed_answered(rumor_group *group, const rumor_inbound *in) {
+    rumor_seed *seed = seed_of(group, in);
     if (seed) {
         seed->member = in->message.from;
         seed->has_answered = true;
@@ -127,49 +127,31 @@ static void seed_answered(rumor_group *group, const rumor_inbound *in) {
     }
 }
 
+void rumor_join_note_vacancy(rumor_group *group, const rumor_inbound *in) {
+    rumor_seed *seed = seed_of(group, in);
+    if (seed)
+        seed->is_vacant = true;
+}
+
+/* A seed that has asked for this node's job will soon have it. */
+void rumor_join_hasten(rumor_group *group, const rumor_inbound *in) {
+    rumor_seed *seed = seed_of(group, in);
+    if (seed)
+        seed->retry_at_ms = seed->silent_since_ms = 0;
+}
+
 /* Hearing our own request is the one sure way to tell that a seed is this node, whatever names,
  * interfaces and NAT lie between. */
-static void on_own_message(rumor_group *group, const rumor_inbound *in) {
+bool rumor_join_is_own_first_seed(rumor_group *group, const rumor_inbound *in) {
     const rumor_message *message = &in->message;
     rumor_seed *seed = message->type == RUMOR_MSG_ASK_JOB
                            ? find_seed(group, message->ask_job.dialled)
                        : message->type == RUMOR_MSG_SYNC ? find_seed(group, message->sync.dialled)
                                                          : NULL;
     if (!seed || seed->is_me)
-        return;
+        return false;
     seed->is_me = true;
-    if (seed == group->join.seeds && !group->job_digest && !group->join.has_offer)
-        rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_SEED_IS_ME});
-}
-
-static void on_job(rumor_group *group, const rumor_inbound *in) {
-    const rumor_message *message = &in->message;
-    if (!message->job) /* It is waiting for a job itself. */
-        return;
-    if (message->job !=
-        rumor_digest(message->offer.description.data, message->offer.description.size)) {
-        rumor_warn_malformed(group, in->origin);
-        return;
-    }
-    rumor_notice notice = {.kind = group->job_digest ? RUMOR_NOTICE_OTHER_JOB : RUMOR_NOTICE_JOB,
-                           .address = in->origin->address,
-                           .job = message->offer.description,
-                           .budget = message->budget};
-    if (group->job_digest ? rumor_may_warn(group) : !group->join.has_offer)
-        rumor_notify(group, notice);
-    group->join.has_offer = true;
-    seed_answered(group, in);
-}
-
-/* A node of another job, or of none, learns what the job is and nothing else. */
-void rumor_join_on_stranger(rumor_group *group, const rumor_inbound *in) {
-    uint64_t type = in->message.type;
-    if (in->message.from == group->self.id)
-        on_own_message(group, in);
-    else if (type == RUMOR_MSG_ASK_JOB || type == RUMOR_MSG_SYNC)
-        rumor_reply(group, in, (rumor_message){.type = RUMOR_MSG_JOB, .offer = {group->job}});
-    else if (type == RUMOR_MSG_JOB && !in->origin->caller)
-        on_job(group, in);
+    return seed == group->join.seeds;
 }
 
 /* Two processes cannot hold one port, so a site's new process there has replaced its old one. */
@@ -178,7 +160,9 @@ static void retire_predecessors(rumor_group *group, const rumor_record *successo
         rumor_member *member = rumor_members_at(group, i);
         if (member->record.site == successor->site && member->record.id != successor->id &&
             member->record.state != RUMOR_LEFT &&
-            rumor_span_equal(member->record.addresses, successor->addresses))
+            rumor_span_equal(member->record.addresses, successor->addresses) &&
+            rumor_span_equal(rumor_badge_name(member->record.badge),
+                             rumor_badge_name(successor->badge)))
             /* Leaving with a result would say that it had finished. */
             rumor_members_set_state(group, member,
                                     member->record.result.budget ? RUMOR_DEAD : RUMOR_LEFT);
@@ -201,14 +185,14 @@ void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in) {
 void rumor_join_on_synced(rumor_group *group, const rumor_inbound *in) {
     rumor_reach_seen_at(group, in);
     rumor_probe_sample(group, in->message.from, in->message.synced.stamp_ms);
-    seed_answered(group, in);
+    rumor_join_seed_answered(group, in);
 }
 
 void rumor_join_say_goodbye(rumor_group *group) {
     rumor_member *peers[GOODBYES];
     size_t count = rumor_members_pick_many(group, rumor_member_is_responsive, peers, GOODBYES);
     for (size_t i = 0; i < count; i++) {
-        rumor_route route = route_to(peers[i]);
+        rumor_route route = rumor_route_to(group, peers[i]);
         rumor_summaries_send(group, peers[i]);
         send_table(group, &route, peers[i]->record.id, (rumor_message){.type = RUMOR_MSG_SYNCED},
                    true);
@@ -221,6 +205,22 @@ static uint64_t next_retry_ms(const rumor_group *group, uint64_t silent_since_ms
     return group->now_ms + rumor_clamp(delay_ms, SOONEST_RETRY_MS, latest_ms);
 }
 
+static bool is_awaited(const rumor_group *group, const rumor_seed *seed) {
+    if (seed->has_answered && group->job_digest)
+        return false;
+    if (seed->kind == RUMOR_SEED_OF_INVITEES)
+        return !group->members.live && !group->self.is_relay;
+    return seed->kind == RUMOR_SEED_GIVEN && !(seed->is_vacant && group->offers.has_explained);
+}
+
+/* Of several relays only the first that answers is asked, or each would choose a founder. */
+static bool may_found_through(const rumor_group *group, const rumor_seed *seed) {
+    for (const rumor_seed *earlier = group->join.seeds; earlier < seed; earlier++)
+        if (earlier->is_vacant || group->now_ms < earlier->silent_since_ms + FIRST_RELAY_MS)
+            return false;
+    return !group->config.only_joins && !group->self.is_relay;
+}
+
 static void retry_seed(rumor_group *group, rumor_seed *seed) {
     const rumor_member *member = rumor_members_find(group, seed->member);
     /* A node that hears from nobody probes slowly, so its "alive" may be long out of date. */
@@ -230,20 +230,21 @@ static void retry_seed(rumor_group *group, rumor_seed *seed) {
         return;
     if (!seed->silent_since_ms)
         seed->silent_since_ms = group->now_ms;
-    else if (seed->given && !(seed->has_answered && group->job_digest))
+    else if (is_awaited(group, seed))
         rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_SEED_SILENT,
                                            .address = seed->address,
                                            .silent_ms = group->now_ms - seed->silent_since_ms});
     seed->retry_at_ms = next_retry_ms(group, seed->silent_since_ms,
-                                      seed->given ? LATEST_SEED_RETRY_MS : LATEST_RETRY_MS);
+                                      seed->kind ? LATEST_SEED_RETRY_MS : LATEST_RETRY_MS);
     rumor_route route = {0};
     memcpy(route.address, seed->address, sizeof route.address);
     if (group->job_digest)
         request_sync(group, &route, 0);
     else
-        rumor_send_via(
-            group, &route, 0,
-            (rumor_message){.type = RUMOR_MSG_ASK_JOB, .ask_job = {rumor_span_of(seed->address)}});
+        rumor_send_via(group, &route, 0,
+                       (rumor_message){.type = RUMOR_MSG_ASK_JOB,
+                                       .ask_job = {rumor_span_of(seed->address),
+                                                   may_found_through(group, seed)}});
 }
 
 static bool is_due_for_retry(const rumor_group *group, const rumor_member *member) {
@@ -267,7 +268,7 @@ void rumor_join_tick(rumor_group *group) {
     rumor_join *join = &group->join;
     if (group->members.ready)
         join->alone_at_ms = group->now_ms;
-    if ((group->job_digest || !join->has_offer) && rumor_due(group, join->retry_at_ms)) {
+    if ((group->job_digest || !group->offers.has_offer) && rumor_due(group, join->retry_at_ms)) {
         join->retry_at_ms = rumor_after(group, RETRY_TICK_MS);
         for (size_t i = 0; i < join->seed_count; i++)
             retry_seed(group, &join->seeds[i]);
@@ -275,8 +276,8 @@ void rumor_join_tick(rumor_group *group) {
     }
     if (group->members.live && rumor_due(group, join->sync_at_ms)) {
         const rumor_member *peer = rumor_members_pick(group, rumor_member_is_responsive);
-        if (peer && join->sync_at_ms) {
-            rumor_route route = route_to(peer);
+        if (peer && join->sync_at_ms && !rumor_is_quiet(group)) {
+            rumor_route route = rumor_route_to(group, peer);
             request_sync(group, &route, peer->record.id);
         }
         uint64_t interval_ms = SYNC_MS + SYNC_MS_PER_MEMBER * group->members.live;

@@ -47,7 +47,7 @@ rumor_name rumor_group_name(const rumor_group *group, uint64_t id) {
 rumor_census rumor_group_census(const rumor_group *group) {
     const rumor_members *members = &group->members;
     return (rumor_census){.known = members->table.count,
-                          .live = members->live,
+                          .live = members->live - members->relays,
                           .ready = members->ready,
                           .changes = members->changes,
                           .table_bytes = members->table.capacity * members->table.item_size};
@@ -58,8 +58,13 @@ bool rumor_member_is_live(const rumor_member *member) {
 }
 
 bool rumor_member_is_responsive(const rumor_group *group, const rumor_member *member) {
-    (void)group;
-    return member->record.state == RUMOR_ALIVE && (!member->record.dial_out || member->caller);
+    return member->record.state == RUMOR_ALIVE &&
+           (!member->record.dial_out || member->caller || rumor_live_anchor(group, member));
+}
+
+bool rumor_members_know_me(const rumor_group *group, uint64_t id) {
+    const rumor_member *member = rumor_is_quiet(group) ? rumor_members_find(group, id) : NULL;
+    return member && member->record.state == RUMOR_ALIVE;
 }
 
 rumor_member *rumor_members_pick(rumor_group *group, rumor_member_filter *filter) {
@@ -106,6 +111,7 @@ static void account(rumor_members *members, const rumor_record *record, int sign
         return;
     members->digest ^= fingerprint(record);
     members->live += (uint64_t)sign;
+    members->relays += record->is_relay ? (uint64_t)sign : 0;
     members->ready += record->lineage ? (uint64_t)sign : 0;
 }
 
@@ -125,12 +131,13 @@ static void report(rumor_group *group, const rumor_member *member) {
     char name[RUMOR_MAX_NAME + 1], address[RUMOR_MAX_ADDRESS + 1];
     rumor_span_copy(member->record.name, name, sizeof name);
     rumor_member_address(member, address);
-    rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_MEMBER,
-                                       .id = member->record.id,
-                                       .name = name,
-                                       .address = address,
-                                       .state = (rumor_member_state)member->record.state,
-                                       .members = group->members.live + 1});
+    rumor_notify(group,
+                 (rumor_notice){.kind = RUMOR_NOTICE_MEMBER,
+                                .id = member->record.id,
+                                .name = name,
+                                .address = address,
+                                .state = (rumor_member_state)member->record.state,
+                                .members = rumor_group_census(group).live + !group->self.is_relay});
 }
 
 void rumor_members_set_state(rumor_group *group, rumor_member *member, rumor_member_state state) {
@@ -145,31 +152,45 @@ void rumor_members_set_state(rumor_group *group, rumor_member *member, rumor_mem
     member->record.state = state;
     account(&group->members, &member->record, +1);
     member->changed_ms = member->retry_at_ms = group->now_ms;
+    member->undialled_probes = 0;
     report(group, member);
 }
 
-/* Takes all that the member says about itself, and leaves its state as it was. */
+/* Takes all that the member says about itself, and leaves the rest as it was. */
 static bool take_record(rumor_group *group, rumor_member *member, const rumor_record *record) {
-    size_t name = record->name.size, addresses = record->addresses.size;
-    char *strings = malloc(name + addresses + 1);
+    rumor_record copy = *record;
+    rumor_span *spans[] = {&copy.name, &copy.addresses, &copy.badge, &copy.signature};
+    size_t size = 1;
+    for (size_t i = 0; i < RUMOR_COUNT(spans); i++)
+        size += spans[i]->size;
+    char *strings = malloc(size), *at = strings;
     if (!strings)
         return false;
-    rumor_span_copy(record->name, strings, name + 1);
-    rumor_span_copy(record->addresses, strings + name, addresses + 1);
+    for (size_t i = 0; i < RUMOR_COUNT(spans); at += spans[i++]->size) {
+        rumor_span_copy(*spans[i], at, spans[i]->size + 1);
+        spans[i]->data = at;
+    }
     free(member->strings);
     member->strings = strings;
 
-    uint64_t state = member->record.state;
+    copy.state = member->record.state;
+    copy.round_trip_ms = member->record.round_trip_ms;
     account(&group->members, &member->record, -1);
-    member->record = *record;
-    member->record.state = state;
-    member->record.name.data = strings;
-    member->record.addresses.data = strings + name;
+    member->record = copy;
     account(&group->members, &member->record, +1);
     return true;
 }
 
-static void add_member(rumor_group *group, const rumor_record *record) {
+/* The way to a new member is hardly longer than that through whoever tells of it. */
+static uint64_t guess_round_trip_ms(const rumor_group *group, const rumor_inbound *in,
+                                    const rumor_record *record) {
+    uint64_t to_teller_ms = rumor_round_trip_ms(group, in->message.from);
+    if (record->id == in->message.from)
+        return rumor_max(record->round_trip_ms, in->origin->round_trip_ms);
+    return rumor_min(to_teller_ms + record->round_trip_ms, RUMOR_MAX_ROUND_TRIP_MS);
+}
+
+static void add_member(rumor_group *group, const rumor_record *record, uint64_t round_trip_ms) {
     rumor_member *member = rumor_table_put(&group->members.table, record->id);
     if (!member) {
         if (rumor_may_warn(group))
@@ -178,6 +199,8 @@ static void add_member(rumor_group *group, const rumor_record *record) {
         return;
     }
     member->record.state = RUMOR_LEFT; /* Counts for nothing until it is whole. */
+    member->record.round_trip_ms = round_trip_ms;
+    rumor_probe_guess(group, round_trip_ms);
     if (take_record(group, member, record))
         rumor_members_set_state(group, member, RUMOR_ALIVE);
     else
@@ -191,34 +214,41 @@ void rumor_members_announce(rumor_group *group) {
     group->broadcasts.push_at_ms = 0; /* Others may be waiting for just this. */
 }
 
-static void refute(rumor_group *group, const rumor_record *record) {
-    if (record->state == RUMOR_ALIVE || record->incarnation < group->self.incarnation)
+static void refute(rumor_group *group, const rumor_inbound *in, const rumor_record *record) {
+    if (record->incarnation < group->self.incarnation ||
+        (record->incarnation > group->self.incarnation && !rumor_trust_record(group, in, record)) ||
+        record->state == RUMOR_ALIVE)
         return;
     group->self.incarnation = record->incarnation;
     rumor_members_announce(group);
     rumor_probe_lower_health(group);
 }
 
-void rumor_members_merge(rumor_group *group, const rumor_record *record) {
+void rumor_members_merge(rumor_group *group, const rumor_inbound *in, const rumor_record *record) {
     if (record->id == group->self.id) {
-        refute(group, record);
+        refute(group, in, record);
         return;
     }
     rumor_member *member = rumor_members_find(group, record->id);
+    if (rumor_group_has_revoked(group,
+                                rumor_badge_name((member ? &member->record : record)->badge)))
+        return;
     if (!member) {
-        if (record->state == RUMOR_ALIVE)
-            add_member(group, record);
+        if (record->state == RUMOR_ALIVE && rumor_trust_record(group, in, record))
+            add_member(group, record, guess_round_trip_ms(group, in, record));
         return;
     }
     if (record->incarnation < member->record.incarnation)
         return;
     bool newer = record->incarnation > member->record.incarnation;
-    if (newer && !take_record(group, member, record))
+    if (newer && !(rumor_trust_record(group, in, record) && take_record(group, member, record)))
         return;
     if (newer) /* Whatever was suspected, it was of an earlier incarnation. */
         rumor_table_remove(&group->suspicions, record->id);
 
-    if (record->state == RUMOR_ALIVE || record->state == RUMOR_LEFT) {
+    /* An invited member's word that another has left is checked, as news of a death is. */
+    bool has_left = record->state == RUMOR_LEFT && (member->record.has_left || !*in->invitee);
+    if (record->state == RUMOR_ALIVE || has_left) {
         if (newer || record->state > member->record.state)
             rumor_members_set_state(group, member, (rumor_member_state)record->state);
     } else if (rumor_member_is_live(member) && record->state == RUMOR_SUSPECT) {
@@ -228,19 +258,26 @@ void rumor_members_merge(rumor_group *group, const rumor_record *record) {
     }
 }
 
-void rumor_members_heard(rumor_group *group, const rumor_inbound *in) {
-    if (in->origin->caller)
-        rumor_reach_was_called(group);
-    rumor_probe_heard(group, in->message.from);
-    rumor_member *member = rumor_members_find(group, in->message.from);
-    if (!member)
-        return;
+static void note_route(rumor_member *member, const rumor_inbound *in) {
     if (!in->origin->caller && !member->route)
         member->route = strdup(in->origin->address);
     else if (in->origin->caller && in->message.type == RUMOR_MSG_ANCHOR)
         member->bulk_caller = in->origin->caller;
     else if (in->origin->caller && !rumor_wire_is_bulk(in->message.type))
         member->caller = in->origin->caller;
+    if (member->route)
+        member->undialled_probes = 0;
+}
+
+void rumor_members_heard(rumor_group *group, const rumor_inbound *in) {
+    rumor_member *member = rumor_members_find(group, in->message.from);
+    bool is_direct = !in->message.relayed && !in->is_public;
+    if (is_direct && in->origin->caller)
+        rumor_reach_was_called(group);
+    if (is_direct && member)
+        note_route(member, in);
+    if (!in->is_public)
+        rumor_probe_heard(group, in->message.from);
 }
 
 static void forget(rumor_group *group, rumor_member *member) {
@@ -276,8 +313,11 @@ void rumor_members_tick(rumor_group *group) {
         forget(group, member);
 }
 
-void rumor_members_free(rumor_group *group) {
+void rumor_members_clear(rumor_group *group) {
     while (group->members.table.count)
         forget(group, rumor_members_at(group, group->members.table.count - 1));
     rumor_table_clear(&group->members.table);
+    rumor_table_clear(&group->suspicions);
+    group->members =
+        (rumor_members){.table = group->members.table, .changes = group->members.changes};
 }

@@ -4,6 +4,8 @@
 
 #include "gossip/membership/state.h"
 
+enum { REDIAL_MS = 10000 }; /* A member that is being reached through its anchors. */
+
 void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]) {
     rumor_span list = member->route ? rumor_span_of(member->route) : member->record.addresses;
     if (!rumor_next_address(&list, out))
@@ -11,22 +13,15 @@ void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS
 }
 
 /* The sender's own record, the news, and any charge against the recipient, who alone can refute
- * it and so should be the first to hear. */
+ * it and so should be the first to hear. Whoever listens at an address gets no news. */
 static size_t gather_records(rumor_group *group, uint64_t to, rumor_record *out) {
     size_t count = 0;
-    out[count++] = group->self;
+    if (!rumor_members_know_me(group, to))
+        out[count++] = rumor_trust_own_record(group);
     const rumor_member *recipient = rumor_members_find(group, to);
     if (recipient && recipient->record.state != RUMOR_ALIVE)
         out[count++] = recipient->record;
-    return count + rumor_broadcasts_take(group, out + count);
-}
-
-static void transmit(rumor_group *group, const rumor_route *route, const rumor_message *message) {
-    char frame[RUMOR_MAX_FRAME];
-    size_t size = rumor_wire_encode(message, frame, sizeof frame);
-    if (size)
-        rumor_throttle_send(group, route, (rumor_span){frame, size},
-                            rumor_wire_is_bulk(message->type));
+    return count + (to ? rumor_broadcasts_take(group, out + count) : 0);
 }
 
 void rumor_send_via(rumor_group *group, const rumor_route *route, uint64_t to,
@@ -34,15 +29,21 @@ void rumor_send_via(rumor_group *group, const rumor_route *route, uint64_t to,
     message.job = group->job_digest;
     message.from = group->self.id;
     message.to = to;
-    message.budget = group->budget;
+    /* A relay's may be that of an earlier run of the job, which must not extend this one. */
+    message.budget = group->self.is_relay && message.type != RUMOR_MSG_JOB ? 0 : group->budget;
     message.branch = group->branch;
 
     rumor_record records[RUMOR_BROADCASTS_PER_MESSAGE + 2];
     if (message.type == RUMOR_MSG_PING || message.type == RUMOR_MSG_ACK) {
         message.record_count = gather_records(group, to, records);
         message.records = records;
+        message.ping.revocations_digest = group->revocations.digest;
     }
-    transmit(group, route, &message);
+    char frame[RUMOR_MAX_FRAME];
+    size_t size = rumor_trust_close(group, &message, frame);
+    if (size)
+        rumor_throttle_send(group, route, (rumor_span){frame, size},
+                            rumor_wire_is_bulk(message.type));
 }
 
 void rumor_reply(rumor_group *group, const rumor_inbound *in, rumor_message message) {
@@ -58,64 +59,103 @@ void rumor_send_everywhere(rumor_group *group, const rumor_member *member, uint6
         rumor_send_via(group, &route, to, message);
 }
 
-static bool route_known(const rumor_member *member) {
-    rumor_span list = member->record.addresses;
-    return member->route || member->record.dial_out || !memchr(list.data, ',', list.size);
+/* ---- Routes ---- */
+
+static bool answers_when_dialled(const rumor_member *member) {
+    return member->route && !member->record.dial_out;
 }
 
-void rumor_send(rumor_group *group, const rumor_member *member, rumor_lane lane,
-                rumor_message message) {
-    uint64_t id = member->record.id;
-    if (member->record.dial_out) {
-        if (member->caller)
-            rumor_send_via(group, &(rumor_route){.caller = member->caller}, id, message);
-    } else if (lane == RUMOR_LANE_BULK || route_known(member)) {
-        rumor_route route = {.lane = lane};
-        rumor_member_address(member, route.address);
-        rumor_send_via(group, &route, id, message);
-    } else { /* A host with several interfaces: the first to answer becomes the route. */
-        rumor_send_everywhere(group, member, id, message);
-    }
+/* A host with several interfaces is first pinged on all, and the first to answer is its route. */
+static bool has_one_address(const rumor_member *member) {
+    rumor_span list = member->record.addresses;
+    return member->route || !memchr(list.data, ',', list.size);
 }
 
 static bool is_anchor_of(const rumor_group *group, const rumor_member *member) {
     for (size_t i = 0; i < RUMOR_ANCHORS; i++)
         if (member->record.anchors[i] == group->self.id)
-            return member->bulk_caller != 0;
+            return true;
     return false;
 }
 
-static const rumor_member *live_anchor(const rumor_group *group, const rumor_member *member) {
-    for (size_t i = 0; i < RUMOR_ANCHORS; i++) {
-        const rumor_member *anchor = rumor_members_find(group, member->record.anchors[i]);
-        if (anchor && anchor->record.state == RUMOR_ALIVE && !anchor->record.dial_out)
-            return anchor;
+/* Each pair of members has its own first choice, so that anchors share the load. */
+const rumor_member *rumor_live_anchor(const rumor_group *group, const rumor_member *member) {
+    const rumor_member *best = NULL;
+    uint64_t first = rumor_mix(group->self.id + rumor_mix(member->record.id)) % RUMOR_ANCHORS;
+    for (size_t i = 0, best_score = 0; i < RUMOR_ANCHORS; i++) {
+        const rumor_member *anchor =
+            rumor_members_find(group, member->record.anchors[(first + i) % RUMOR_ANCHORS]);
+        if (!anchor || !rumor_member_is_live(anchor) || anchor->record.dial_out)
+            continue;
+        size_t score = 1U + 2U * (anchor->record.state == RUMOR_ALIVE) + (anchor->route != NULL);
+        best = score > best_score ? anchor : best;
+        best_score = rumor_max(best_score, score);
     }
-    return NULL;
+    return best;
+}
+
+/* Over a connection that the member opened, to this node or to an anchor. */
+static bool find_way_in(const rumor_group *group, const rumor_member *member, rumor_route *route) {
+    route->caller = route->lane == RUMOR_LANE_CONTROL ? member->caller
+                    : is_anchor_of(group, member)     ? member->bulk_caller
+                                                      : 0;
+    const rumor_member *anchor = route->caller ? NULL : rumor_live_anchor(group, member);
+    if (anchor && has_one_address(anchor))
+        rumor_member_address(anchor, route->address);
+    return route->caller || *route->address;
+}
+
+static bool has_anchors(const rumor_member *member) {
+    return member->record.dial_out || member->record.anchors[0] || member->record.anchors[1];
+}
+
+rumor_route rumor_route_to(const rumor_group *group, const rumor_member *member) {
+    rumor_route route = {.lane = RUMOR_LANE_CONTROL};
+    if (answers_when_dialled(member) || !has_anchors(member) || !find_way_in(group, member, &route))
+        rumor_member_address(member, route.address);
+    return route;
+}
+
+void rumor_send(rumor_group *group, const rumor_member *member, rumor_message message) {
+    uint64_t id = member->record.id;
+    rumor_route route = {.lane = RUMOR_LANE_CONTROL};
+    if (answers_when_dialled(member)) {
+        rumor_member_address(member, route.address);
+        rumor_send_via(group, &route, id, message);
+        return;
+    }
+    /* A ping takes every way, and so finds out whether the member can be dialled. */
+    bool is_ping = message.type == RUMOR_MSG_PING;
+    bool has_way_in = (is_ping || has_anchors(member)) && find_way_in(group, member, &route);
+    if (has_way_in)
+        rumor_send_via(group, &route, id, message);
+    if (!member->record.dial_out && (is_ping || !has_way_in))
+        rumor_send_everywhere(group, member, id, message);
 }
 
 bool rumor_send_bulk(rumor_group *group, uint64_t to, rumor_message message) {
-    const rumor_member *member = rumor_members_find(group, to), *next = member;
+    rumor_member *member = rumor_members_find(group, to);
     rumor_route route = {.lane = RUMOR_LANE_BULK};
-    if (member && member->record.dial_out && is_anchor_of(group, member))
-        route.caller = member->bulk_caller;
-    else if (member && member->record.dial_out)
-        next = live_anchor(group, member);
-    if (!next)
+    if (!member)
         return false;
-    if (!route_known(next)) {
-        rumor_ping(group, next);
-        return false;
+    if (answers_when_dialled(member) || !find_way_in(group, member, &route)) {
+        const rumor_member *next =
+            member->record.dial_out ? rumor_live_anchor(group, member) : member;
+        if (next && !has_one_address(next))
+            rumor_ping(group, next);
+        if (!next || !has_one_address(next))
+            return false;
+        rumor_member_address(next, route.address);
+    } else if (!member->record.dial_out && group->now_ms >= member->redial_at_ms) {
+        member->redial_at_ms = group->now_ms + REDIAL_MS;
+        rumor_ping(group, member);
     }
-    rumor_member_address(next, route.address);
     rumor_send_via(group, &route, to, message);
     return true;
 }
 
-void rumor_send_relay(rumor_group *group, rumor_message message) {
-    const rumor_member *member = rumor_members_find(group, message.to);
-    if (message.relayed || !rumor_wire_is_bulk(message.type) || !member || !member->bulk_caller)
-        return;
-    message.relayed = true;
-    transmit(group, &(rumor_route){.caller = member->bulk_caller}, &message);
+bool rumor_is_relayed(const rumor_group *group, uint64_t id) {
+    const rumor_member *member = rumor_members_find(group, id);
+    return member && has_anchors(member) && !answers_when_dialled(member) &&
+           !is_anchor_of(group, member);
 }

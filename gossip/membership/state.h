@@ -2,6 +2,7 @@
  * only it writes, and the few functions that the others call. */
 #pragma once
 
+#include "gossip/identity/envelope.h"
 #include "gossip/membership/group.h"
 
 typedef struct {
@@ -12,20 +13,24 @@ typedef struct {
 /* ---- members.c: who is in the cluster, and the news about them ---- */
 
 typedef struct {
-    rumor_record record; /* Its name and addresses point into `strings`. */
+    rumor_record record; /* Its spans point into `strings`. */
     char *strings;
     char *route;          /* The address at which it last answered, or NULL. */
     uint64_t caller;      /* The connection over which it last called, or 0. */
     uint64_t bulk_caller; /* The one that it keeps open to this node as its anchor, or 0. */
     uint64_t changed_ms;  /* When its state last changed. */
     uint64_t retry_at_ms; /* DEAD: when to dial it again. */
-    uint64_t round_trip_ms;
+    uint64_t redial_at_ms;
+    /* Probes that it has answered in other ways since it last answered when dialled. */
+    uint64_t undialled_probes, undialled_since_ms;
+    rumor_box_key key;
     rumor_held_summary *summary; /* Or NULL. */
 } rumor_member;
 
 typedef struct {
     rumor_table table;    /* Of rumor_member: everyone but this node. */
     uint64_t live, ready; /* Alive or suspect; and those of them that have weights. */
+    uint64_t relays;      /* Of the live. */
     uint64_t digest;      /* Of the live records, to notice that two tables differ. */
     uint64_t changes;     /* Grows whenever a record does, so scans can be skipped. */
     uint64_t sweep_at_ms;
@@ -43,12 +48,14 @@ size_t rumor_members_pick_many(rumor_group *group, rumor_member_filter *filter, 
 bool rumor_member_is_live(const rumor_member *member);
 bool rumor_member_is_responsive(const rumor_group *group, const rumor_member *member);
 bool rumor_member_has_successor(const rumor_group *group, const rumor_member *member);
-void rumor_members_merge(rumor_group *group, const rumor_record *record);
+/* True if that member must have this node's record, since nothing has changed for a while. */
+bool rumor_members_know_me(const rumor_group *group, uint64_t id);
+void rumor_members_merge(rumor_group *group, const rumor_inbound *in, const rumor_record *record);
 void rumor_members_set_state(rumor_group *group, rumor_member *member, rumor_member_state state);
 void rumor_members_heard(rumor_group *group, const rumor_inbound *in);
 uint64_t rumor_members_digest(const rumor_group *group);
 void rumor_members_tick(rumor_group *group);
-void rumor_members_free(rumor_group *group);
+void rumor_members_clear(rumor_group *group);
 
 /* ---- broadcasts.c: changed records ride on other messages ---- */
 
@@ -70,14 +77,69 @@ void rumor_broadcasts_tick(rumor_group *group);
 
 /* Each fills in the header. `to` may be 0. */
 void rumor_reply(rumor_group *group, const rumor_inbound *in, rumor_message message);
-void rumor_send(rumor_group *group, const rumor_member *member, rumor_lane lane,
-                rumor_message message);
+void rumor_send(rumor_group *group, const rumor_member *member,
+                rumor_message message); /* Control. */
 /* Sends to each of the member's addresses, naming `to` as the recipient. */
 void rumor_send_everywhere(rumor_group *group, const rumor_member *member, uint64_t to,
                            rumor_message message);
-/* Passes a message on to a member whose anchor this node is. */
-void rumor_send_relay(rumor_group *group, rumor_message message);
+rumor_route rumor_route_to(const rumor_group *group, const rumor_member *member); /* Control. */
+const rumor_member *rumor_live_anchor(const rumor_group *group, const rumor_member *member);
 void rumor_member_address(const rumor_member *member, char out[RUMOR_MAX_ADDRESS + 1]);
+
+/* ---- trust.c: envelopes, signatures, and who has read what ---- */
+
+enum { RUMOR_VISITORS = 64 }; /* Of those who are not members, the latest are remembered. */
+
+typedef struct {
+    rumor_identity identity;
+    uint64_t serial;        /* Of the last envelope. */
+    uint64_t signed_digest; /* Of this node's record when `signature` was made. */
+    char signature[RUMOR_SIGNATURE_BYTES];
+    uint64_t forgery_at_ms[RUMOR_FORGERIES]; /* When the next may be reported. */
+    struct rumor_visitor_entry {
+        uint64_t id, heard_ms;
+        char badge[RUMOR_MAX_BADGE];
+        size_t badge_size;
+        rumor_box_key key;
+    } visitors[RUMOR_VISITORS];
+    char opened[RUMOR_MAX_FRAME];
+} rumor_trust;
+
+struct rumor_reading {
+    uint64_t reader, until_ms;
+};
+
+/* Returns the frame's size, or 0 if the recipient is unknown or revoked. */
+size_t rumor_trust_close(rumor_group *group, const rumor_message *message,
+                         char frame[RUMOR_MAX_FRAME]);
+/* These two return false for what must be ignored. */
+bool rumor_trust_open(rumor_group *group, rumor_inbound *in,
+                      rumor_record records[RUMOR_MAX_RECORDS]);
+bool rumor_trust_record(rumor_group *group, const rumor_inbound *in, const rumor_record *record);
+rumor_record rumor_trust_own_record(rumor_group *group); /* As it is sent. */
+rumor_name rumor_sender_name(const rumor_group *group, const rumor_inbound *in);
+void rumor_note_reader(rumor_group *group, const rumor_inbound *in, rumor_deed deed);
+
+/* ---- revocations.c: the names that are out ---- */
+
+typedef struct {
+    rumor_table table;
+    uint64_t digest, repair_at_ms;
+} rumor_revocations;
+
+rumor_revocations rumor_revocations_empty(void);
+void rumor_revocations_on_list(rumor_group *group, const rumor_inbound *in);
+void rumor_revocations_compare(rumor_group *group, const rumor_inbound *in, uint64_t digest);
+/* True if the sender is revoked, which it is then told. */
+bool rumor_revocations_turn_away(rumor_group *group, const rumor_inbound *in);
+
+/* ---- forwarding.c: others' messages ---- */
+
+struct rumor_way_back {
+    uint64_t id, caller, used_ms;
+};
+
+void rumor_forward(rumor_group *group, const rumor_inbound *in);
 
 /* ---- throttle.c: the cap on bandwidth ---- */
 
@@ -87,6 +149,8 @@ typedef struct {
     size_t held_bytes;
 } rumor_throttle;
 
+void rumor_throttle_send(rumor_group *group, const rumor_route *route, rumor_span frame,
+                         bool may_wait);
 void rumor_throttle_received(rumor_group *group, size_t bytes);
 void rumor_throttle_tick(rumor_group *group);
 void rumor_throttle_free(rumor_group *group);
@@ -97,7 +161,9 @@ enum { RUMOR_RELAYS = 16 };
 
 typedef struct {
     double round_trip_ms, deviation_ms;
+    enum { RUMOR_DELAY_UNKNOWN, RUMOR_DELAY_GUESSED, RUMOR_DELAY_MEASURED } delay;
     uint64_t late_sample_at_ms;
+    uint64_t quiet_probes, rests_until_ms;
     uint64_t local_health; /* Lifeguard's multiplier: 0 when this node seems healthy. */
     uint64_t target, cursor, urgent;
     uint64_t indirect_at_ms, next_at_ms;
@@ -111,6 +177,7 @@ typedef struct {
 uint64_t rumor_period_ms(const rumor_group *group); /* Between probes. */
 void rumor_ping(rumor_group *group, const rumor_member *member);
 void rumor_probe_sample(rumor_group *group, uint64_t from, uint64_t stamp_ms);
+void rumor_probe_guess(rumor_group *group, uint64_t round_trip_ms);
 void rumor_probe_lower_health(rumor_group *group);
 void rumor_probe_heard(rumor_group *group, uint64_t id);
 void rumor_probe_on_ping(rumor_group *group, const rumor_inbound *in);
@@ -138,21 +205,24 @@ void rumor_suspicion_tick(rumor_group *group);
 typedef struct {
     char addresses[RUMOR_MAX_ADDRESSES + 1];
     unsigned wildcard_port;
-    uint64_t uncalled_probes; /* Probes answered since anyone last called. */
-    uint64_t anchor_at_ms;
+    char mapped[RUMOR_MAX_ADDRESS + 1];
+    uint64_t uncalled_probes, uncalled_since_ms; /* Probes answered since anyone last called. */
+    uint64_t anchored_ms, anchored_changes;
 } rumor_reach;
 
 void rumor_reach_seen_at(rumor_group *group, const rumor_inbound *in);
 void rumor_reach_was_called(rumor_group *group);
-void rumor_reach_probe_answered(rumor_group *group);
+void rumor_reach_probe_answered(rumor_group *group, rumor_member *target);
+bool rumor_reach_cannot_dial(const rumor_group *group, const rumor_member *member);
+void rumor_reach_on_complaint(rumor_group *group, const rumor_inbound *in);
 void rumor_reach_tick(rumor_group *group);
 
 /* ---- join.c: seeds, full syncs, and the retries that heal partitions ---- */
 
 typedef struct {
     char address[RUMOR_MAX_ADDRESS + 1];
-    bool given; /* By the user; the others are members from before a restart. */
-    bool is_me, has_answered;
+    rumor_seed_kind kind;
+    bool is_me, has_answered, is_vacant;
     uint64_t member; /* Who last answered there. */
     uint64_t retry_at_ms, silent_since_ms;
 } rumor_seed;
@@ -160,39 +230,55 @@ typedef struct {
 typedef struct {
     rumor_seed seeds[RUMOR_MAX_SEEDS + RUMOR_REMEMBERED];
     size_t seed_count;
-    bool has_offer;
     uint64_t retry_at_ms, sync_at_ms, repair_at_ms, alone_at_ms;
 } rumor_join;
 
 void rumor_join_restart(rumor_group *group);
 void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in);
-void rumor_join_on_stranger(rumor_group *group, const rumor_inbound *in);
+/* Each of these four takes a message that may be from a seed. */
+void rumor_join_seed_answered(rumor_group *group, const rumor_inbound *in);
+void rumor_join_note_vacancy(rumor_group *group, const rumor_inbound *in);
+void rumor_join_hasten(rumor_group *group, const rumor_inbound *in);
+bool rumor_join_is_own_first_seed(rumor_group *group, const rumor_inbound *in);
 void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in);
 void rumor_join_on_synced(rumor_group *group, const rumor_inbound *in);
 void rumor_join_say_goodbye(rumor_group *group);
 void rumor_join_tick(rumor_group *group);
+
+/* ---- offers.c: asking for a job and giving it, and a relay's choice of one ---- */
+
+typedef struct {
+    bool has_offer, has_explained;
+    /* A relay's: */
+    uint64_t founder, vacant_at_ms, keeps_job_until_ms;
+} rumor_offers;
+
+void rumor_offers_on_stranger(rumor_group *group, const rumor_inbound *in);
+void rumor_offers_hear(rumor_group *group, const rumor_message *message);
+void rumor_offers_tick(rumor_group *group);
 
 /* ---- summaries.c: what each node says of itself, for whoever watches ---- */
 
 typedef struct {
     bool published;
     rumor_held_summary own;
-    uint64_t swap_at_ms;
+    uint64_t swap_at_ms, quiet_swap_at_ms, watched_until_ms;
 } rumor_summaries;
 
 void rumor_summaries_send(rumor_group *group, const rumor_member *member);
 void rumor_summaries_on_swap(rumor_group *group, const rumor_inbound *in);
 void rumor_summaries_on_ask_snapshot(rumor_group *group, const rumor_inbound *in);
+void rumor_summaries_on_new_phase(rumor_group *group);
 void rumor_summaries_tick(rumor_group *group);
 
-/* ---- group.c ---- */
+/* ---- dispatch.c ---- */
 
 struct rumor_group {
     rumor_group_config config; /* For its callbacks. */
     rumor_random random;
     uint64_t now_ms, wake_at_ms;
     uint64_t late_ms; /* How far past `wake_at_ms` this step came, if it matters. */
-    uint64_t warn_at_ms;
+    uint64_t warn_at_ms, quiet_at_ms;
 
     rumor_span job;      /* The group's own copy of its description. */
     uint64_t job_digest; /* 0 until the start. */
@@ -212,9 +298,18 @@ struct rumor_group {
     rumor_probe probe;
     rumor_reach reach;
     rumor_join join;
+    rumor_offers offers;
+    rumor_trust *trust; /* NULL without a key. */
+    rumor_revocations revocations;
+    struct rumor_reading readings[RUMOR_VISITORS];
+    struct rumor_way_back ways_back[RUMOR_VISITORS];
     rumor_summaries summaries;
 };
 
+/* A node is quiet once nothing has stirred it for a while: no news, no missed ping and no table
+ * unlike its own. It then sends little. */
+void rumor_stir(rumor_group *group);
+bool rumor_is_quiet(const rumor_group *group);
 /* Between half and one and a half times `ms`, so that nodes do not act in step. */
 uint64_t rumor_jitter(rumor_group *group, uint64_t ms);
 /* Rounds of gossip that reach every live member: log2 of their number, rounded up. */

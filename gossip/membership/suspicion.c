@@ -11,12 +11,14 @@ enum {
      * detection by as much. */
     SHORTEST_PERIODS = 5,
     LONGEST_MULTIPLE = 3,
-    SECOND_OPINIONS = 6, /* About this many members check on a suspect at once. */
+    LEAST_ROUND_TRIPS = 8, /* To the suspect. A new connection takes six. */
+    SECOND_OPINIONS = 6,   /* About this many members check on a suspect at once. */
 };
 
-static double shortest_ms(const rumor_group *group) {
+static double shortest_ms(const rumor_group *group, uint64_t id) {
     double scale = fmax(1, log10((double)group->members.live + 1));
-    return SHORTEST_PERIODS * scale * (double)rumor_period_ms(group);
+    return fmax(SHORTEST_PERIODS * scale * (double)rumor_period_ms(group),
+                LEAST_ROUND_TRIPS * (double)rumor_round_trip_ms(group, id));
 }
 
 static uint64_t duration_ms(const rumor_group *group, const rumor_suspicion *suspicion) {
@@ -25,7 +27,8 @@ static uint64_t duration_ms(const rumor_group *group, const rumor_suspicion *sus
     double wanted = (double)rumor_min(RUMOR_ACCUSERS - 1, witnesses);
     double agreement =
         wanted > 0 ? fmin(1, log((double)suspicion->accuser_count) / log(wanted + 1)) : 1;
-    return (uint64_t)(shortest_ms(group) * (LONGEST_MULTIPLE - (LONGEST_MULTIPLE - 1) * agreement));
+    return (uint64_t)(shortest_ms(group, suspicion->id) *
+                      (LONGEST_MULTIPLE - (LONGEST_MULTIPLE - 1) * agreement));
 }
 
 void rumor_suspicion_accuse(rumor_group *group, rumor_member *member, uint64_t accuser) {
@@ -61,8 +64,9 @@ void rumor_suspicion_hear_of_death(rumor_group *group, rumor_member *member) {
     }
     rumor_suspicion *suspicion = rumor_table_find(&group->suspicions, member->record.id);
     if (suspicion)
-        suspicion->deadline_ms = rumor_min(suspicion->deadline_ms,
-                                           suspicion->since_ms + (uint64_t)shortest_ms(group) / 2);
+        suspicion->deadline_ms =
+            rumor_min(suspicion->deadline_ms,
+                      suspicion->since_ms + (uint64_t)shortest_ms(group, suspicion->id) / 2);
 }
 
 void rumor_suspicion_tick(rumor_group *group) {

@@ -86,6 +86,21 @@ bool rumor_address_is_loopback(const rumor_address *address) {
            (!strncmp(address->host, "127.", 4) && rumor_address_is_numeric(address));
 }
 
+bool rumor_address_is_private(const rumor_address *address) {
+    unsigned char b[sizeof(struct in6_addr)];
+    if (inet_pton(AF_INET, address->host, b) == 1)
+        return b[0] == 10 || (b[0] == 172 && b[1] >> 4 == 1) || (b[0] == 192 && b[1] == 168) ||
+               (b[0] == 100 && b[1] >> 6 == 1) || (b[0] == 169 && b[1] == 254);
+    return inet_pton(AF_INET6, address->host, b) == 1 &&
+           (b[0] >> 1 == 0xfc >> 1 || (b[0] == 0xfe && b[1] >> 6 == 2));
+}
+
+bool rumor_text_is_private_address(const char *text) {
+    rumor_address address;
+    return rumor_address_parse(text, &address, &(rumor_error){0}) == RUMOR_OK &&
+           rumor_address_is_private(&address);
+}
+
 static const int families[] = {AF_INET, AF_INET6};
 
 bool rumor_address_may_dial(const rumor_address *numeric, bool loopback_only) {

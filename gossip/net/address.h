@@ -25,6 +25,9 @@ bool rumor_address_is_ipv6(const rumor_address *address);
 bool rumor_address_is_numeric(const rumor_address *address);
 bool rumor_address_is_wildcard(const rumor_address *address);
 bool rumor_address_is_loopback(const rumor_address *address); /* By its text: no look-up. */
+/* True for a number that leads nowhere from the internet, as in a home, a VPN or carrier NAT. */
+bool rumor_address_is_private(const rumor_address *address);
+bool rumor_text_is_private_address(const char *text); /* The same of HOST:PORT. */
 /* Members give addresses, and not all that they could give are a peer's. */
 bool rumor_address_may_dial(const rumor_address *numeric, bool loopback_only);
 

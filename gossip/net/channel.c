@@ -46,7 +46,7 @@ static void mark(rumor_channel *channel) {
     uv_idle_start(&channel->pump->idle, on_idle);
 }
 
-static void drain(rumor_channel *channel) {
+void rumor_channel_drain(rumor_channel *channel) {
     enum { TURN = 64 }; /* Then timers and the other channels go first. */
     for (size_t i = 0; i < TURN; i++) {
         int events = 0;
@@ -69,7 +69,7 @@ static void on_idle(uv_idle_t *idle) {
         rumor_channel *channel = next;
         next = channel->next_marked;
         channel->marked = false;
-        drain(channel);
+        rumor_channel_drain(channel);
     }
 }
 

@@ -18,7 +18,8 @@ typedef struct {
     void *context; /* ZeroMQ's. */
     uv_idle_t idle;
     rumor_channel *marked;
-    int listening; /* Our own copy of the listening socket, or -1. */
+    int listening;  /* Our own copy of the listening socket, or -1. */
+    size_t watches; /* Numbers the sockets' monitors. */
 } rumor_pump;
 
 bool rumor_pump_open(rumor_pump *pump, uv_loop_t *loop);
@@ -39,6 +40,7 @@ rumor_channel *rumor_channel_open(rumor_pump *pump, int type, rumor_channel_hand
 void rumor_channel_close(rumor_channel *channel, int linger_ms);
 void *rumor_channel_socket(rumor_channel *channel);
 void rumor_channel_set(rumor_channel *channel, int option, int value);
+void rumor_channel_drain(rumor_channel *channel); /* Gives its handler what has come, now. */
 /* Never blocks. False if the message was dropped. */
 bool rumor_channel_send(rumor_channel *channel, const rumor_span *parts, size_t count);
 

@@ -6,11 +6,16 @@
 
 #include "base/util.h"
 #include "gossip/net/address.h"
+#include "gossip/net/link_watch.h"
 
 enum {
-    /* Control requests are answered at once, so a link silent this long is broken. It is closed
-     * rather than left to TCP, whose back-off would outlast the partition that caused it. */
+    /* A link that has brought no answer for this long is sent an empty frame, which a listener
+     * returns at once. */
+    ECHO_MS = 2000,
+    /* So one that is silent this long, and as long again as its handshake took, is broken. It is
+     * closed rather than left to TCP, whose back-off would outlast the partition that caused it. */
     SILENT_MS = 6000,
+    LEAST_MOVED_BYTES = 8192, /* If so many got through meanwhile, the link is only narrow. */
     IDLE_MS = 600000,
     SWEEP_MS = 1000,
     MOST_HELD = 32, /* Frames that wait for a name to be looked up. */
@@ -18,6 +23,7 @@ enum {
     MOST_ANSWERS = 16,
     OTHER_DESCRIPTORS = 31,   /* That a node holds with no connection. */
     DESCRIPTORS_PER_LINK = 3, /* Its own two, and the peer's connection to this node. */
+    DESCRIPTORS_PER_WATCH = 2,
 };
 
 typedef struct lookup lookup;
@@ -31,7 +37,9 @@ typedef struct {
     rumor_span held[MOST_HELD];
     size_t held_count;
     uint64_t used_ms, unanswered_since_ms;
-    bool has_answered;
+    bool has_answered, awaits_echo;
+    rumor_link_watch watch;
+    uint64_t bytes_at_echo;
 } peer_link;
 
 /* ZeroMQ would look names up on its one I/O thread and stall every connection meanwhile. */
@@ -48,7 +56,7 @@ struct rumor_dialer {
     peer_link control[RUMOR_CONTROL_LINKS], bulk[RUMOR_BULK_LINKS];
     /* With too few descriptors for all those, both lanes share so many links; or else it is 0. */
     size_t shared_links;
-    bool has_warned;
+    bool has_warned, watches_links;
     size_t lookups;
     uint64_t failed_names[RUMOR_CONTROL_LINKS]; /* Silent links, counted by a hash of the name. */
 };
@@ -100,6 +108,7 @@ static void close_link(peer_link *link, int linger_ms) {
         uv_cancel((uv_req_t *)&link->lookup->work);
     }
     release_held(link);
+    rumor_link_watch_end(&link->watch);
     rumor_channel_close(link->channel, linger_ms);
     *link = (peer_link){0};
 }
@@ -110,17 +119,34 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
         return;
     link->unanswered_since_ms = 0;
     link->has_answered = true;
+    link->awaits_echo = false;
+    if (!zmq_msg_size(parts))
+        return;
     rumor_route origin = link->route; /* The link may be closed during the call. */
     rumor_transport *transport = link->dialer->transport;
+    origin.round_trip_ms = rumor_round_trip_of(transport, rumor_link_handshake_ms(&link->watch));
     transport->receive(transport->context, &origin, rumor_span_of_part(parts));
+}
+
+static void on_lost(void *context) {
+    peer_link *link = context;
+    const rumor_transport *transport = link->dialer->transport;
+    const rumor_channel *channel = link->channel;
+    rumor_channel_drain(link->channel); /* It may hold a goodbye. */
+    if (link->channel == channel)
+        close_link(link, 0);
+    transport->link_lost(transport->context);
 }
 
 static void connect_link(peer_link *link, const rumor_address *numeric) {
     rumor_transport *transport = link->dialer->transport;
     link->numeric = *numeric;
-    if (rumor_address_may_dial(numeric, transport->loopback_only) &&
-        (link->channel = rumor_transport_socket(transport, ZMQ_DEALER, on_message, link)))
-        rumor_socket_connect(rumor_channel_socket(link->channel), numeric);
+    if (!rumor_address_may_dial(numeric, transport->loopback_only) ||
+        !(link->channel = rumor_transport_socket(transport, ZMQ_DEALER, on_message, link)))
+        return;
+    if (link->dialer->watches_links)
+        rumor_link_watch_begin(&link->watch, &transport->pump, link->channel, on_lost, link);
+    rumor_socket_connect(rumor_channel_socket(link->channel), numeric);
 }
 
 static void look_up(uv_work_t *work) {
@@ -200,38 +226,70 @@ void rumor_dialer_send(rumor_dialer *dialer, const rumor_route *route, rumor_spa
             (rumor_span){memcpy(copy, frame.data, frame.size), frame.size};
 }
 
-/* A bulk answer may rightly take minutes, so a bulk link shares its control link's fate. */
-static void sweep(uv_timer_t *timer) {
-    rumor_dialer *dialer = timer->data;
-    uint64_t now = now_ms(dialer);
-    for (size_t i = 0; i < RUMOR_CONTROL_LINKS; i++) {
-        peer_link *link = &dialer->control[i];
-        if (!link->dialer || link->lookup)
-            continue;
-        /* A first answer takes five round trips, so every few tries it gets much longer. */
-        uint64_t limit_ms =
-            link->has_answered ? SILENT_MS : (uint64_t)SILENT_MS << *failures(link) % 3;
-        if (link->unanswered_since_ms && now > link->unanswered_since_ms + limit_ms) {
-            ++*failures(link);
-            close_link(find_link(dialer, RUMOR_LANE_BULK, link->route.address), 0);
-            close_link(link, 0);
-        } else if (now > link->used_ms + IDLE_MS) {
-            close_link(link, 0);
-        }
-    }
-    for (size_t i = 0; i < RUMOR_BULK_LINKS; i++)
-        if (now > dialer->bulk[i].used_ms + IDLE_MS)
-            close_link(&dialer->bulk[i], 0);
+static uint64_t patience_ms(peer_link *link) {
+    const rumor_link_watch *watch = &link->watch;
+    if (watch->connected_ms && !watch->opened_ms)
+        return RUMOR_HANDSHAKE_MS;
+    if (link->route.lane == RUMOR_LANE_CONTROL && (link->has_answered || watch->opened_ms))
+        return SILENT_MS + rumor_link_handshake_ms(watch);
+    /* A first answer takes six round trips, and weights may stand in a queue that this node cannot
+     * see. So every few tries it gets much longer. */
+    return ((uint64_t)SILENT_MS << *failures(link) % 4) + rumor_link_handshake_ms(watch);
 }
 
-static size_t count_shared_links(void) {
-    struct rlimit files;
-    if (getrlimit(RLIMIT_NOFILE, &files))
-        return 0;
-    uint64_t links = rumor_excess(files.rlim_cur, OTHER_DESCRIPTORS) / DESCRIPTORS_PER_LINK;
-    return links >= RUMOR_CONTROL_LINKS + RUMOR_BULK_LINKS
-               ? 0
-               : rumor_clamp(links, 2, RUMOR_CONTROL_LINKS);
+static bool has_stalled(peer_link *link, uint64_t now) {
+    if (!link->unanswered_since_ms)
+        return false;
+    uint64_t since_ms = rumor_max(link->unanswered_since_ms,
+                                  rumor_max(link->watch.connected_ms, link->watch.opened_ms));
+    if (link->channel && !link->awaits_echo && now >= since_ms + ECHO_MS) {
+        link->awaits_echo = true;
+        link->bytes_at_echo = rumor_link_bytes(&link->watch);
+        rumor_channel_send(link->channel, (rumor_span[]){rumor_span_of("")}, 1);
+        return false; /* This node itself may have slept until now. */
+    }
+    if (now <= since_ms + patience_ms(link))
+        return false;
+    uint64_t bytes = rumor_link_bytes(&link->watch);
+    if (bytes < link->bytes_at_echo + LEAST_MOVED_BYTES)
+        return true;
+    link->bytes_at_echo = bytes;
+    link->unanswered_since_ms = now;
+    return false;
+}
+
+static void sweep_link(rumor_dialer *dialer, peer_link *link) {
+    if (!link->dialer || link->lookup)
+        return;
+    if (has_stalled(link, now_ms(dialer))) {
+        bool had_worked = link->has_answered;
+        ++*failures(link);
+        close_link(find_link(dialer, RUMOR_LANE_BULK, link->route.address), 0);
+        close_link(link, 0);
+        if (had_worked)
+            dialer->transport->link_lost(dialer->transport->context);
+    } else if (now_ms(dialer) > link->used_ms + IDLE_MS) {
+        close_link(link, 0);
+    }
+}
+
+static void sweep(uv_timer_t *timer) {
+    rumor_dialer *dialer = timer->data;
+    for (size_t i = 0; i < RUMOR_CONTROL_LINKS; i++)
+        sweep_link(dialer, &dialer->control[i]);
+    for (size_t i = 0; i < RUMOR_BULK_LINKS; i++)
+        sweep_link(dialer, &dialer->bulk[i]);
+}
+
+/* An unwatched link that breaks is still found, by its silence. */
+static void budget_descriptors(rumor_dialer *dialer) {
+    enum { LINKS = RUMOR_CONTROL_LINKS + RUMOR_BULK_LINKS };
+    struct rlimit files = {.rlim_cur = RLIM_INFINITY};
+    getrlimit(RLIMIT_NOFILE, &files);
+    uint64_t spare = rumor_excess(files.rlim_cur, OTHER_DESCRIPTORS);
+    dialer->watches_links = spare / (DESCRIPTORS_PER_LINK + DESCRIPTORS_PER_WATCH) >= LINKS;
+    if (spare / DESCRIPTORS_PER_LINK < LINKS)
+        dialer->shared_links = rumor_clamp(spare / DESCRIPTORS_PER_LINK, 2, RUMOR_CONTROL_LINKS);
 }
 
 rumor_dialer *rumor_dialer_new(rumor_transport *transport) {
@@ -239,7 +297,7 @@ rumor_dialer *rumor_dialer_new(rumor_transport *transport) {
     if (!dialer)
         return NULL;
     dialer->transport = transport;
-    dialer->shared_links = count_shared_links();
+    budget_descriptors(dialer);
     uv_timer_init(transport->pump.loop, &dialer->sweeper);
     dialer->sweeper.data = dialer;
     uv_timer_start(&dialer->sweeper, sweep, SWEEP_MS, SWEEP_MS);

@@ -25,6 +25,9 @@ rumor_status rumor_key_parse(const char *text, rumor_key *key, rumor_error *err)
     text += strspn(text, space);
     size_t size = 0;
     const char *end;
+    if (strstr(text, "rumor-invite-"))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "this is an invitation and not a key; give it with --invite");
     if (strncmp(text, prefix, PREFIX) != 0 ||
         sodium_hex2bin(key->bytes, sizeof key->bytes, text + PREFIX, strlen(text + PREFIX), NULL,
                        &size, &end) ||

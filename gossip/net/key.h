@@ -18,7 +18,7 @@ rumor_status rumor_key_parse(const char *text, rumor_key *key, rumor_error *err)
 /* Overwrites the digits of any key in `text`. */
 void rumor_key_mask(char *text);
 
-/* Every member derives the same CURVE pair and uses it on both ends of a connection. So knowing
+/* Every member has the same CURVE pair and uses it on both ends of a connection. So knowing
  * the public half proves nothing; the handshake proves that each end has the secret half. */
 typedef struct {
     unsigned char public_key[RUMOR_KEY_BYTES], secret_key[RUMOR_KEY_BYTES];

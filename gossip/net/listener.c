@@ -22,6 +22,7 @@ enum {
 typedef struct {
     int descriptor;
     char host[64];
+    uint64_t accepted_ms;
 } stranger;
 
 struct rumor_listener {
@@ -84,7 +85,7 @@ static void on_accepted(rumor_listener *listener, int descriptor) {
         forget_stranger(listener, listener->strangers);
     }
     stranger *entry = &listener->strangers[listener->stranger_count++];
-    *entry = (stranger){descriptor, "an unknown host"};
+    *entry = (stranger){descriptor, "an unknown host", uv_now(listener->transport->pump.loop)};
     struct sockaddr_storage remote;
     if (!getpeername(descriptor, (struct sockaddr *)&remote, &(socklen_t){sizeof remote})) {
         rumor_address address = rumor_address_of_socket((struct sockaddr *)&remote);
@@ -123,7 +124,7 @@ static void on_admission_request(void *context, zmq_msg_t *parts, size_t count) 
     bool admitted =
         !transport->encrypted ||
         (count == CLIENT_KEY + 1 && zmq_msg_size(&parts[CLIENT_KEY]) == RUMOR_KEY_BYTES &&
-         !sodium_memcmp(zmq_msg_data(&parts[CLIENT_KEY]), transport->keys.public_key,
+         !sodium_memcmp(zmq_msg_data(&parts[CLIENT_KEY]), transport->keys.curve.public_key,
                         RUMOR_KEY_BYTES));
     rumor_span none = rumor_span_of("");
     rumor_span reply[] = {rumor_span_of("1.0"),
@@ -148,12 +149,20 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
     rumor_listener *listener = context;
     if (count != 2 || zmq_msg_size(&parts[0]) != ROUTING_ID)
         return;
-    forget_stranger(listener, find_stranger(listener, zmq_msg_get(&parts[1], ZMQ_SRCFD)));
     rumor_route origin = {.caller = UINT64_C(1) << 8 * ROUTING_ID}; /* So that it is never 0. */
     memcpy(&origin.caller, zmq_msg_data(&parts[0]), ROUTING_ID);
+    const rumor_transport *transport = listener->transport;
+    stranger *entry = find_stranger(listener, zmq_msg_get(&parts[1], ZMQ_SRCFD));
+    if (entry)
+        origin.round_trip_ms =
+            rumor_round_trip_of(transport, uv_now(transport->pump.loop) - entry->accepted_ms);
+    forget_stranger(listener, entry);
+    if (!zmq_msg_size(&parts[1])) { /* The dialer asks whether the connection still works. */
+        rumor_listener_send(listener, origin.caller, rumor_span_of(""));
+        return;
+    }
     name_caller(&parts[1], &origin);
-    listener->transport->receive(listener->transport->context, &origin,
-                                 rumor_span_of_part(&parts[1]));
+    transport->receive(transport->context, &origin, rumor_span_of_part(&parts[1]));
 }
 
 void rumor_listener_send(rumor_listener *listener, uint64_t caller, rumor_span frame) {

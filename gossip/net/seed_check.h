@@ -2,21 +2,24 @@
  * finds. Loop thread only. */
 #pragma once
 
+#include <stdatomic.h>
+
 #include "gossip/core.h"
 #include "gossip/net/transport.h"
 
-/* Set the first three. It must last until the loop has ended. */
+/* Set the first four. It must last until the loop has ended. */
 typedef struct {
     rumor_transport *transport;
+    const atomic_bool *stop;
     void *context;
     void (*notify)(void *context, const rumor_notice *notice); /* WARNING or REFUSED. */
 
     uv_work_t work;
     struct rumor_seed_check_seed {
         char address[RUMOR_MAX_ADDRESS + 1];
-        uint64_t again_at_ms;
+        uint64_t again_at_ms, last_silent_ms;
     } seeds[RUMOR_MAX_SEEDS], *current;
-    uint64_t silent_ms;
+    uint64_t silent_ms, began_ms;
     rumor_error finding;
 } rumor_seed_check;
 

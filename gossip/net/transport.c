@@ -8,9 +8,8 @@ enum {
      * time; what comes in is read at once. */
     OUT_FRAMES = 32 * RUMOR_MOST_IN_FLIGHT,
     IN_FRAMES = 64,
-    CONNECT_MS = 3500, /* Then start again, rather than let TCP back off. */
-    HANDSHAKE_MS = 10000,
-    UNACKNOWLEDGED_MS = 30000, /* Then the kernel drops the connection. */
+    CONNECT_MS = 6500, /* Over a round trip. Then start again, rather than let TCP back off. */
+    UNACKNOWLEDGED_MS = 60000, /* Then the kernel drops the connection. */
 };
 
 bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys) {
@@ -18,7 +17,7 @@ bool rumor_socket_prepare(void *socket, int type, const rumor_key_pair *keys) {
     static const int options[][2] = {
         {ZMQ_SNDHWM, OUT_FRAMES},
         {ZMQ_RCVHWM, IN_FRAMES},
-        {ZMQ_HANDSHAKE_IVL, HANDSHAKE_MS},
+        {ZMQ_HANDSHAKE_IVL, RUMOR_HANDSHAKE_MS},
         {ZMQ_TCP_MAXRT, UNACKNOWLEDGED_MS},
         {ZMQ_TCP_KEEPALIVE, 1},
         {ZMQ_TCP_KEEPALIVE_IDLE, 30},
@@ -58,7 +57,7 @@ rumor_channel *rumor_transport_socket(rumor_transport *transport, int type,
                                       rumor_channel_handler *handler, void *context) {
     rumor_channel *channel = rumor_channel_open(&transport->pump, type, handler, context);
     if (!channel || rumor_socket_prepare(rumor_channel_socket(channel), type,
-                                         transport->encrypted ? &transport->keys : NULL))
+                                         transport->encrypted ? &transport->keys.curve : NULL))
         return channel;
     rumor_channel_close(channel, 0);
     errno = ENOTSUP;

@@ -3,18 +3,26 @@
 
 #include "gossip/net/address.h"
 #include "gossip/net/channel.h"
-#include "gossip/net/key.h"
+#include "gossip/net/keyring.h"
 #include "gossip/wire/route.h"
 
 typedef struct {
     rumor_pump pump;
     bool encrypted;
-    rumor_key_pair keys;
+    rumor_keyring keys;
     bool loopback_only; /* Dial nothing else, whatever addresses members give. */
     void *context;
     void (*receive)(void *context, const rumor_route *origin, rumor_span frame);
     void (*warn)(void *context, const char *text);
+    void (*link_lost)(void *context); /* A dialled connection has broken or stalled. */
 } rumor_transport;
+
+enum { RUMOR_HANDSHAKE_MS = 30000 }; /* CURVE's takes four round trips. */
+
+static inline uint64_t rumor_round_trip_of(const rumor_transport *transport,
+                                           uint64_t handshake_ms) {
+    return handshake_ms / (transport->encrypted ? 4 : 2);
+}
 
 /* A socket with the limits and the keys that every connection needs. NULL, with errno set. */
 rumor_channel *rumor_transport_socket(rumor_transport *transport, int type,

@@ -3,12 +3,13 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/util.h"
 #include "gossip/peer/state.h"
 
-enum { REFUSAL_EVERY_MS = 30000 };
+enum { REFUSAL_EVERY_MS = 30000, MOST_LETTERS = 256 };
 
 static void on_timer(uv_timer_t *timer);
 
@@ -58,8 +59,58 @@ static void on_timer(uv_timer_t *timer) {
 static void on_frame(void *context, const rumor_route *origin, rumor_span frame) {
     rumor_peer *peer = context;
     peer->received += frame.size;
-    if (!rumor_file_server_take(peer->file_server, origin, frame))
-        step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
+    peer->file_request.reader = 0;
+    step(peer, (rumor_event){.kind = RUMOR_EVENT_MESSAGE, .frame = frame, .origin = origin});
+    if (peer->file_request.reader) /* Not within the step, since it may answer at once. */
+        rumor_file_server_take(peer->file_server, &peer->file_request);
+}
+
+static void on_ask_file(void *context, const rumor_route *origin, const rumor_message *request) {
+    rumor_file_request *wanted = &((rumor_peer *)context)->file_request;
+    if (request->ask_file.hash.size != sizeof wanted->hash)
+        return;
+    *wanted = (rumor_file_request){*origin, request->from, .offset = request->ask_file.offset};
+    memcpy(wanted->hash, request->ask_file.hash.data, sizeof wanted->hash);
+}
+
+static void on_link_lost(void *context) {
+    step(context, (rumor_event){.kind = RUMOR_EVENT_LINK_LOST});
+}
+
+void rumor_loop_mail(rumor_peer *peer, const rumor_letter *head, rumor_span bytes) {
+    rumor_letter *letter = malloc(sizeof *letter + bytes.size + 1), **end = &peer->mail.letters;
+    if (!letter)
+        return;
+    *letter = *head;
+    letter->size = bytes.size;
+    rumor_span_copy(bytes, letter->bytes, bytes.size + 1);
+    size_t count = 0;
+    uv_mutex_lock(&peer->mail.lock);
+    for (; *end; end = &(*end)->next)
+        count++;
+    if (count < MOST_LETTERS)
+        *end = letter;
+    else
+        free(letter);
+    uv_mutex_unlock(&peer->mail.lock);
+    uv_async_send(&peer->wake);
+}
+
+static void read_letters(rumor_peer *peer) {
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_letter *next = peer->mail.letters;
+    peer->mail.letters = NULL;
+    uv_mutex_unlock(&peer->mail.lock);
+    for (rumor_letter *letter; (letter = next); free(letter)) {
+        next = letter->next;
+        letter->event.address = letter->bytes;
+        letter->event.frame = (rumor_span){letter->bytes, letter->size};
+        if (letter->is_notice)
+            peer->config.notify(peer->config.context, &(rumor_notice){.kind = letter->notice_kind,
+                                                                      .text = letter->bytes});
+        else
+            step(peer, letter->event);
+    }
 }
 
 static void close_handles(rumor_peer *peer) {
@@ -83,6 +134,7 @@ static void collect(rumor_peer *peer) {
 
 static void on_wake(uv_async_t *wake) {
     rumor_peer *peer = wake->data;
+    read_letters(peer);
     collect(peer);
     bool closing = peer->closing;
     step(peer,
@@ -100,8 +152,8 @@ static void send_frame(void *context, const rumor_route *route, rumor_span frame
         rumor_dialer_send(peer->dialer, route, frame);
 }
 
-void rumor_loop_send_file(void *context, const rumor_route *route, rumor_span frame) {
-    step(context, (rumor_event){.kind = RUMOR_EVENT_SEND, .frame = frame, .origin = route});
+void rumor_loop_send_file(void *context, const rumor_route *route, const rumor_message *reply) {
+    step(context, (rumor_event){.kind = RUMOR_EVENT_SEND, .reply = reply, .origin = route});
 }
 
 static void queue_task(void *context, rumor_task *task) {
@@ -115,7 +167,7 @@ static void warn(void *context, const char *text) {
 }
 
 /* Answers `rumor_peer_find_job`. False if that was answered already, or is not needed. */
-static bool post_finding(rumor_peer *peer, rumor_finding finding, const char *address,
+static bool post_finding(rumor_peer *peer, rumor_finding finding, const rumor_notice *job,
                          const rumor_error *refusal) {
     rumor_mailbox *mail = &peer->mail;
     uv_mutex_lock(&mail->lock);
@@ -123,7 +175,9 @@ static bool post_finding(rumor_peer *peer, rumor_finding finding, const char *ad
     if (wanted) {
         mail->found = true;
         mail->finding = finding;
-        rumor_span_copy(rumor_span_of(address), mail->found_at, sizeof mail->found_at);
+        rumor_span_copy(rumor_span_of(job ? job->address : ""), mail->found_at,
+                        sizeof mail->found_at);
+        mail->round_trip_ms = job ? job->round_trip_ms : 0;
         mail->refusal = *refusal;
         uv_cond_signal(&mail->changed);
     }
@@ -140,30 +194,45 @@ static void on_job(rumor_peer *peer, const rumor_notice *notice) {
         rumor_error_set(&err, RUMOR_FAILED, "out of memory");
     if (!post_finding(peer,
                       (rumor_finding){RUMOR_FOUND_JOB, {copy, notice->job.size}, notice->budget},
-                      notice->address, &err))
+                      notice, &err))
         free(copy);
 }
 
 static void on_refusal(rumor_peer *peer, const rumor_notice *notice) {
     rumor_error err;
     rumor_error_set(&err, RUMOR_REFUSED, "refused by %s: %s", notice->address, notice->text);
-    if (!post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, "", &err) &&
+    if (!post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, NULL, &err) &&
         uv_now(&peer->loop) >= peer->refusal_at_ms) {
         peer->refusal_at_ms = uv_now(&peer->loop) + REFUSAL_EVERY_MS;
         warn(peer, err.message);
     }
 }
 
+/* The core stops by itself. */
+static void on_put_out(rumor_peer *peer, const rumor_notice *notice) {
+    rumor_error err;
+    rumor_error_set(&err, RUMOR_REFUSED,
+                    "the owner has revoked the invitation of %s, which is this node's",
+                    notice->name);
+    uv_mutex_lock(&peer->mail.lock);
+    peer->mail.revocation = err;
+    uv_mutex_unlock(&peer->mail.lock);
+    post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_NOTHING}, NULL, &err);
+    peer->leaving = true;
+}
+
 static void on_notice(void *context, const rumor_notice *notice) {
     rumor_peer *peer = context;
     if (notice->kind == RUMOR_NOTICE_SEED_SILENT)
         rumor_seed_check_consider(&peer->seed_check, notice);
-    else if (notice->kind == RUMOR_NOTICE_SEED_IS_ME)
-        post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, "", &(rumor_error){0});
+    else if (notice->kind == RUMOR_NOTICE_MAY_FOUND)
+        post_finding(peer, (rumor_finding){.kind = RUMOR_FOUND_SELF}, NULL, &(rumor_error){0});
     else if (notice->kind == RUMOR_NOTICE_JOB)
         on_job(peer, notice);
     else if (notice->kind == RUMOR_NOTICE_REFUSED)
         on_refusal(peer, notice);
+    else if (notice->kind == RUMOR_NOTICE_PUT_OUT)
+        on_put_out(peer, notice);
     else
         peer->config.notify(peer->config.context, notice);
 }
@@ -172,6 +241,7 @@ static void run_loop(void *context) {
     sigset_t all; /* Signals are the program's business, and would interrupt ZeroMQ's calls. */
     sigfillset(&all);
     pthread_sigmask(SIG_BLOCK, &all, NULL);
+    read_letters(context); /* Stored revocations must come before the first frame. */
     uv_run(&((rumor_peer *)context)->loop, UV_RUN_DEFAULT);
 }
 
@@ -199,9 +269,12 @@ rumor_status rumor_loop_open(rumor_peer *peer, rumor_error *err) {
                           uv_strerror(failure));
     uv_timer_init(&peer->loop, &peer->timer);
     peer->wake.data = peer->timer.data = peer;
-    peer->transport = (rumor_transport){.context = peer, .receive = on_frame, .warn = warn};
-    peer->seed_check =
-        (rumor_seed_check){.transport = &peer->transport, .context = peer, .notify = on_notice};
+    peer->transport = (rumor_transport){
+        .context = peer, .receive = on_frame, .warn = warn, .link_lost = on_link_lost};
+    peer->seed_check = (rumor_seed_check){.transport = &peer->transport,
+                                          .stop = &peer->closing,
+                                          .context = peer,
+                                          .notify = on_notice};
     return RUMOR_OK;
 }
 
@@ -209,6 +282,7 @@ rumor_core *rumor_loop_new_core(rumor_peer *peer, rumor_group_config config, uin
     config.context = peer;
     config.send = send_frame;
     config.notify = on_notice;
+    config.ask_file = on_ask_file;
     return rumor_core_new(&config, queue_task, random_seed);
 }
 
@@ -232,4 +306,6 @@ void rumor_loop_close(rumor_peer *peer) {
     }
     rumor_pump_finish(&peer->transport.pump);
     uv_loop_close(&peer->loop);
+    for (rumor_letter *letter; (letter = peer->mail.letters); free(letter))
+        peer->mail.letters = letter->next;
 }

@@ -39,25 +39,30 @@ static rumor_status open_core(rumor_peer *peer, const rumor_address *bound, rumo
 
     uint64_t seed;
     randombytes_buf(&seed, sizeof seed);
-    choose_name(peer, config->name, bound->port, seed);
-    peer->core =
-        rumor_loop_new_core(peer,
-                            (rumor_group_config){.name = peer->name,
-                                                 .addresses = addresses,
-                                                 .wildcard_port = wildcard ? bound->port : 0,
-                                                 .seeds = config->seeds,
-                                                 .seed_count = config->seed_count,
-                                                 .bandwidth = config->bandwidth},
-                            seed);
+    choose_name(peer, config->invitation ? config->invitation->name : config->name, bound->port,
+                seed);
+    peer->core = rumor_loop_new_core(
+        peer,
+        (rumor_group_config){.name = peer->name,
+                             .addresses = addresses,
+                             .wildcard_port = wildcard ? bound->port : 0,
+                             .seeds = config->seeds,
+                             .seed_count = config->seed_count,
+                             .bandwidth = config->bandwidth,
+                             .identity =
+                                 peer->transport.encrypted ? &peer->transport.keys.identity : NULL,
+                             .is_relay = config->is_relay,
+                             .only_joins = config->only_joins},
+        seed);
     return peer->core ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
 static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
     const rumor_transport *transport = &peer->transport;
     rumor_fetcher *fetcher = &peer->fetcher;
-    uint64_t id = rumor_core_measure(peer->core).id;
     *fetcher = (rumor_fetcher){
-        .visitor = {transport->pump.context, transport->encrypted ? &transport->keys : NULL, id},
+        .visitor = rumor_visitor_make(transport->pump.context,
+                                      transport->encrypted ? &transport->keys : NULL),
         .loopback_only = transport->loopback_only,
         .give_up_ms = GIVE_UP_FETCH_MS,
         .bandwidth = peer->config.bandwidth,
@@ -65,20 +70,44 @@ static rumor_status open_files(rumor_peer *peer, rumor_error *err) {
         .received = &peer->received};
     for (size_t i = 0; i < peer->config.seed_count; i++)
         rumor_fetcher_add_source(fetcher, peer->config.seeds[i]);
-    peer->file_server = rumor_file_server_new(&peer->loop, id, rumor_loop_send_file, peer);
+    peer->file_server = rumor_file_server_new(&peer->loop, rumor_loop_send_file, peer);
     return peer->file_server ? RUMOR_OK : rumor_out_of_memory(err);
+}
+
+static void on_mapping(void *context, const char *address, const char *text) {
+    rumor_peer *peer = context;
+    if (address && !peer->has_asked_router && !peer->config.advertise)
+        rumor_span_copy(rumor_span_of(address), peer->address, sizeof peer->address);
+    peer->has_asked_router = true;
+    if (address)
+        rumor_loop_mail(peer, &(rumor_letter){.event.kind = RUMOR_EVENT_MAPPED},
+                        rumor_span_of(address));
+    rumor_loop_mail(
+        peer,
+        &(rumor_letter){.is_notice = true,
+                        .notice_kind = address ? RUMOR_NOTICE_INFO : RUMOR_NOTICE_WARNING},
+        rumor_span_of(text));
+}
+
+static rumor_status map_port(rumor_peer *peer, const rumor_address *bound, rumor_error *err) {
+    if (!bound->port || rumor_address_is_loopback(bound))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--map-port needs a node that listens beyond loopback");
+    peer->mapper = rumor_port_mapper_open(bound->port, on_mapping, peer);
+    return peer->mapper ? RUMOR_OK : rumor_out_of_memory(err);
 }
 
 static rumor_status open_transport(rumor_peer *peer, rumor_error *err) {
     const rumor_peer_config *config = &peer->config;
     rumor_transport *transport = &peer->transport;
-    transport->encrypted = config->key != NULL;
-    transport->loopback_only = !config->key && !config->insecure;
+    transport->encrypted = config->key || config->invitation;
+    transport->loopback_only = !transport->encrypted && !config->insecure;
     if (!rumor_pump_open(&transport->pump, &peer->loop) || sodium_init() < 0 ||
         !(peer->dialer = rumor_dialer_new(transport)))
         return rumor_fail(err, RUMOR_FAILED, "cannot start the network: %s", zmq_strerror(errno));
-    if (config->key)
-        transport->keys = rumor_key_derive(config->key);
+    if (transport->encrypted)
+        transport->keys =
+            config->invitation ? config->invitation->keyring : rumor_keyring_of(config->key);
 
     rumor_address bound = {0};
     if (config->listen) {
@@ -92,12 +121,26 @@ static rumor_status open_transport(rumor_peer *peer, rumor_error *err) {
         rumor_address_format(&shown, peer->listen);
     }
     RUMOR_TRY(open_core(peer, &bound, err));
-    return open_files(peer, err);
+    RUMOR_TRY(open_files(peer, err));
+    return config->maps_port ? map_port(peer, &bound, err) : RUMOR_OK;
+}
+
+static rumor_status check_config(const rumor_peer_config *config, rumor_error *err) {
+    const rumor_invitation *invitation = config->invitation;
+    if (invitation && config->name && strcmp(config->name, invitation->name) != 0)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the invitation names this node %s, so it cannot be named %s",
+                          invitation->name, config->name);
+    if (invitation && (config->key || config->insecure))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "an invitation goes with neither a key nor insecure");
+    return RUMOR_OK;
 }
 
 rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, rumor_error *err) {
-    rumor_peer *peer = calloc(1, sizeof *peer);
     *out = NULL;
+    RUMOR_TRY(check_config(config, err));
+    rumor_peer *peer = calloc(1, sizeof *peer);
     if (!peer)
         return rumor_out_of_memory(err);
     if (rumor_loop_open(peer, err) != RUMOR_OK) {
@@ -119,6 +162,8 @@ rumor_status rumor_peer_open(const rumor_peer_config *config, rumor_peer **out, 
 void rumor_peer_close(rumor_peer *peer) {
     if (!peer)
         return;
+    rumor_peer_leave(peer); /* The router may take a while. */
+    rumor_port_mapper_close(peer->mapper);
     rumor_loop_close(peer);
     rumor_file_server_free(peer->file_server);
     rumor_core_free(peer->core);
@@ -130,6 +175,7 @@ void rumor_peer_close(rumor_peer *peer) {
     uv_mutex_destroy(&peer->mail.lock);
     uv_mutex_destroy(&peer->core_lock);
     sodium_memzero(&peer->transport.keys, sizeof peer->transport.keys);
+    sodium_memzero(&peer->fetcher.visitor, sizeof peer->fetcher.visitor);
     free(peer);
 }
 

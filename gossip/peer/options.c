@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/encoding.h"
 #include "base/util.h"
@@ -72,23 +73,59 @@ rumor_status rumor_read_bandwidth(const char *text, rumor_peer_options *out, rum
     return rumor_bandwidth_parse(text, &out->config.bandwidth, err);
 }
 
-rumor_status rumor_read_key_file(const char *path, rumor_key *key, rumor_error *err) {
-    enum { LARGEST = 4096 };
+static void forget(rumor_text_file *text) {
+    if (text->bytes)
+        sodium_memzero(text->bytes, text->size);
+    free(text->bytes);
+}
+
+/* Forget `text` even after a failure. What is past `most` bytes is not read. */
+static rumor_status read_secret(const char *path, const char *verb, size_t most,
+                                rumor_text_file *text, rumor_error *err) {
     FILE *file = fopen(path, "re");
     if (!file)
-        return rumor_file_fail(err, RUMOR_BAD_INPUT, "open the key file", path);
-    rumor_text_file text = {.bytes = malloc(LARGEST + 1)};
-    if (text.bytes)
-        text.size = fread(text.bytes, 1, LARGEST, file);
-    fclose(file);
+        return rumor_file_fail(err, RUMOR_BAD_INPUT, verb, path);
+    if ((text->bytes = malloc(most + 1)))
+        text->size = fread(text->bytes, 1, most, file);
     rumor_status status =
-        text.bytes ? rumor_text_file_decode(&text, path, err) : rumor_out_of_memory(err);
+        ferror(file) ? rumor_file_fail(err, RUMOR_BAD_INPUT, verb, path) : RUMOR_OK;
+    fclose(file);
+    RUMOR_TRY(status);
+    return text->bytes ? rumor_text_file_decode(text, path, err) : rumor_out_of_memory(err);
+}
+
+rumor_status rumor_read_key_file(const char *path, rumor_key *key, rumor_error *err) {
+    enum { LARGEST = 4096 };
+    rumor_text_file text = {0};
+    rumor_status status = read_secret(path, "open the key file", LARGEST, &text, err);
     if (status == RUMOR_OK && rumor_key_parse(text.bytes, key, err) != RUMOR_OK)
         status = rumor_wrap(err, "%s", path);
-    if (text.bytes)
-        sodium_memzero(text.bytes, text.size);
-    free(text.bytes);
+    forget(&text);
     return status;
+}
+
+rumor_status rumor_read_invitation_file(const char *path, rumor_invitation *out, rumor_error *err) {
+    enum { LARGEST = 256 * 1024 }; /* It may be a whole mail. */
+    if (strstr(path, RUMOR_INVITATION_MARK "1-") && access(path, F_OK)) /* Or it would be quoted. */
+        return rumor_fail(err, RUMOR_BAD_INPUT, "save the invitation as a file, and give its path");
+    rumor_text_file text = {0};
+    rumor_status status = read_secret(path, "open the invitation", LARGEST, &text, err);
+    if (status == RUMOR_OK && rumor_invitation_parse(text.bytes, out, err) != RUMOR_OK)
+        status = rumor_wrap(err, "%s", path);
+    forget(&text);
+    return status;
+}
+
+rumor_status rumor_read_invite(const char *path, rumor_peer_options *out, rumor_error *err) {
+    RUMOR_TRY(rumor_read_invitation_file(path, &out->invitation, err));
+    out->config.invitation = &out->invitation;
+    if (!out->config.name)
+        out->config.name = out->invitation.name;
+    return rumor_read_seeds(out->invitation.seeds, out, err);
+}
+
+rumor_status rumor_read_map_port(const char *text, rumor_peer_options *out, rumor_error *err) {
+    return rumor_read_switch(text, &out->config.maps_port, err);
 }
 
 rumor_status rumor_read_switch(const char *text, bool *on, rumor_error *err) {

@@ -10,6 +10,7 @@ typedef struct {
     rumor_peer_config config; /* All but the key and the callbacks. */
     bool listens_beyond_loopback, dials_beyond_loopback;
     rumor_address first_seed;
+    rumor_invitation invitation;
 
     const char *seeds[RUMOR_MAX_SEEDS];
     char seed_texts[RUMOR_MAX_SEEDS][RUMOR_MAX_ADDRESS + 1];
@@ -22,8 +23,12 @@ typedef rumor_status rumor_option_reader(const char *text, rumor_peer_options *o
 
 rumor_option_reader rumor_read_seeds; /* Joined by commas or spaces. */
 rumor_option_reader rumor_read_listen, rumor_read_advertise, rumor_read_name, rumor_read_bandwidth;
+rumor_option_reader rumor_read_map_port; /* A switch. */
+/* A path. Its seeds come after those read so far. It holds a secret, so wipe `out` after use. */
+rumor_option_reader rumor_read_invite;
 
 rumor_status rumor_read_key_file(const char *path, rumor_key *key, rumor_error *err);
+rumor_status rumor_read_invitation_file(const char *path, rumor_invitation *out, rumor_error *err);
 
 /* 1, true, yes or on, and their opposites. */
 rumor_status rumor_read_switch(const char *text, bool *on, rumor_error *err);

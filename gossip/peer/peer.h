@@ -9,7 +9,7 @@
 #include "gossip/averaging/replica.h"
 #include "gossip/core.h"
 #include "gossip/files/file.h"
-#include "gossip/net/key.h"
+#include "gossip/net/invitation.h"
 
 typedef struct rumor_peer rumor_peer;
 
@@ -19,9 +19,12 @@ typedef struct {
     const char *advertise; /* HOST:PORT, or NULL for the addresses that it listens on. */
     const char *const *seeds;
     size_t seed_count;
-    const rumor_key *key; /* NULL: no encryption, and so loopback only... */
-    bool insecure;        /* ...unless this is set. */
-    uint64_t bandwidth;   /* Bytes a second each way, or 0 for no cap. */
+    const rumor_key *key;               /* NULL: no encryption, and so loopback only... */
+    bool insecure;                      /* ...unless this is set. */
+    const rumor_invitation *invitation; /* In place of `key`. It gives the name too. */
+    bool maps_port; /* Asks the home router to forward the port, which may take seconds. */
+    bool is_relay, only_joins; /* As in rumor_group_config. */
+    uint64_t bandwidth;        /* Bytes a second each way, or 0 for no cap. */
 
     void *context;
     /* Called on the loop thread, which it must not hold up. Gets MEMBER, INFO, WARNING, DOUBT
@@ -44,7 +47,8 @@ typedef struct {
     uint64_t budget;
 } rumor_finding;
 
-/* Waits until a seed gives its job, or the first seed proves to be this node. RUMOR_REFUSED if a
+/* Waits until a seed gives its job, or this node is to found one: the first seed is itself, or a
+ * relay that has none. RUMOR_REFUSED if a
  * seed will not have it. */
 rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err);
 /* The same, but it finds NOTHING after `timeout_ms`, and may then be called again. */
@@ -65,6 +69,8 @@ rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_fi
                               rumor_fetch_progress *progress, void *context, bool *complete,
                               rumor_error *err);
 
+/* A relay calls this in place of finding a job and starting. */
+rumor_status rumor_peer_relay(rumor_peer *peer, rumor_error *err);
 /* Becomes a member. The store is used only within `rumor_peer_poll`. */
 rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, const rumor_store *store,
                               rumor_error *err);
@@ -76,6 +82,9 @@ void rumor_peer_wait(rumor_peer *peer, uint64_t timeout_ms);
 /* Asks to leave; the phase then turns to STOPPED. Safe in any thread and in a signal handler. */
 void rumor_peer_leave(rumor_peer *peer);
 
+/* RUMOR_REFUSED if it has stopped because the owner has revoked it. */
+rumor_status rumor_peer_check(rumor_peer *peer, rumor_error *err);
+
 char *rumor_peer_memory(rumor_peer *peer, size_t *size); /* As of the last poll. */
 rumor_roll *rumor_peer_roll(rumor_peer *peer);           /* NULL without memory. */
 
@@ -85,7 +94,14 @@ typedef struct {
 
 rumor_traffic rumor_peer_traffic(const rumor_peer *peer);
 
-/* These two are safe in any thread, but not inside `notify`. Publish about once a second in every
+/* The rest are safe in any thread, but not inside `notify`. Publish about once a second in every
  * phase; the goodbye carries the latest. */
 void rumor_peer_publish(rumor_peer *peer, const rumor_summary *summary);
 rumor_cluster_snapshot *rumor_peer_snapshot(rumor_peer *peer); /* NULL without memory. */
+void rumor_peer_watch(rumor_peer *peer); /* Keeps the snapshots fresh for half a minute. */
+
+/* Dials the seeds that this node's invitations name too, so that it meets those who go there. */
+void rumor_peer_add_invitees_seed(rumor_peer *peer, const char *address);
+/* `list` holds rumor_revocations. Forged ones are ignored, and those that are news get a notice. */
+void rumor_peer_revoke(rumor_peer *peer, rumor_span list, bool is_news);
+rumor_span rumor_peer_revocations(rumor_peer *peer); /* All that it knows. The caller frees them. */

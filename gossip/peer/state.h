@@ -10,6 +10,17 @@
 #include "gossip/net/listener.h"
 #include "gossip/net/seed_check.h"
 #include "gossip/peer/peer.h"
+#include "gossip/router/port_mapper.h"
+
+/* An event or a notice from another thread, with a copy of the text or bytes that it needs. */
+typedef struct rumor_letter {
+    struct rumor_letter *next;
+    rumor_event event;
+    bool is_notice;
+    rumor_notice_kind notice_kind;
+    size_t size;
+    char bytes[]; /* Terminated. */
+} rumor_letter;
 
 /* All that the two threads share. Its lock is held only to copy a few words. */
 typedef struct {
@@ -22,7 +33,9 @@ typedef struct {
     bool found, started;
     rumor_finding finding;
     char found_at[RUMOR_MAX_ADDRESS + 1];
-    rumor_error refusal;
+    uint64_t round_trip_ms; /* To `found_at`. */
+    rumor_error refusal, revocation;
+    rumor_letter *letters; /* For the loop, the oldest first. */
 } rumor_mailbox;
 
 struct rumor_peer {
@@ -38,6 +51,8 @@ struct rumor_peer {
     bool running;
     uv_thread_t thread;
     rumor_fetcher fetcher;
+    rumor_port_mapper *mapper;
+    bool has_asked_router; /* The mapper's. It sets `address` only the first time. */
 
     /* The loop's. The trainer takes `core_lock` only to start the job, and for checkpoints and
      * summaries. */
@@ -49,6 +64,7 @@ struct rumor_peer {
     rumor_dialer *dialer;
     rumor_seed_check seed_check;
     rumor_file_server *file_server;
+    rumor_file_request file_request; /* From this step, if it has a reader. */
     uv_mutex_t core_lock;
     rumor_core *core;
     rumor_task_queue fresh; /* From this step; they are posted together with its view. */
@@ -66,6 +82,9 @@ rumor_file_server_sender rumor_loop_send_file; /* For the file server; its conte
 rumor_status rumor_loop_wake(rumor_peer *peer, rumor_error *err);
 /* Says goodbye if the thread runs, and closes the loop with all that is on it. */
 void rumor_loop_close(rumor_peer *peer);
+
+/* Any thread. Without memory, or with 256 letters waiting, it is dropped. */
+void rumor_loop_mail(rumor_peer *peer, const rumor_letter *head, rumor_span bytes);
 
 /* ---- loop.c, for whoever holds `core_lock` ---- */
 

@@ -17,6 +17,7 @@ rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumo
     *out = mail->found ? mail->finding : (rumor_finding){.kind = RUMOR_FOUND_NOTHING};
     if (*mail->found_at) /* Other seeds may be down. */
         peer->fetcher.current = rumor_fetcher_add_source(&peer->fetcher, mail->found_at);
+    peer->fetcher.round_trip_ms = mail->round_trip_ms;
     *err = mail->refusal;
     uv_mutex_unlock(&mail->lock);
     return err->status;
@@ -40,6 +41,11 @@ rumor_status rumor_peer_fetch(rumor_peer *peer, const char *path, const rumor_fi
                               rumor_error *err) {
     RUMOR_TRY(rumor_fetch(&peer->fetcher, path, id, progress, context, complete, err));
     return *complete ? rumor_peer_offer(peer, path, id, err) : RUMOR_OK;
+}
+
+rumor_status rumor_peer_relay(rumor_peer *peer, rumor_error *err) {
+    peer->mail.started = true; /* The loop does not run yet. */
+    return rumor_loop_wake(peer, err);
 }
 
 rumor_status rumor_peer_start(rumor_peer *peer, const rumor_job *job, const rumor_store *store,
@@ -114,6 +120,40 @@ rumor_cluster_snapshot *rumor_peer_snapshot(rumor_peer *peer) {
     rumor_cluster_snapshot *snapshot = rumor_core_snapshot(peer->core);
     uv_mutex_unlock(&peer->core_lock);
     return snapshot;
+}
+
+rumor_status rumor_peer_check(rumor_peer *peer, rumor_error *err) {
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_error found = peer->mail.revocation;
+    uv_mutex_unlock(&peer->mail.lock);
+    if (found.status != RUMOR_OK)
+        *err = found;
+    return found.status;
+}
+
+void rumor_peer_watch(rumor_peer *peer) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_core_watch(peer->core);
+    uv_mutex_unlock(&peer->core_lock);
+}
+
+void rumor_peer_add_invitees_seed(rumor_peer *peer, const char *address) {
+    rumor_loop_mail(peer, &(rumor_letter){.event.kind = RUMOR_EVENT_INVITEES_SEED},
+                    rumor_span_of(address));
+}
+
+void rumor_peer_revoke(rumor_peer *peer, rumor_span list, bool is_news) {
+    rumor_loop_mail(
+        peer,
+        &(rumor_letter){.event.kind = is_news ? RUMOR_EVENT_REVOKE : RUMOR_EVENT_RECALL_REVOKED},
+        list);
+}
+
+rumor_span rumor_peer_revocations(rumor_peer *peer) {
+    uv_mutex_lock(&peer->core_lock);
+    rumor_span list = rumor_core_revocations(peer->core);
+    uv_mutex_unlock(&peer->core_lock);
+    return list;
 }
 
 char *rumor_peer_memory(rumor_peer *peer, size_t *size) {

@@ -60,6 +60,7 @@ rumor_attendance rumor_attendance_of(const rumor_counters *counters) {
         if (!rumor_site_is_away(counters, site))
             continue;
         attendance.away++;
+        attendance.revoked += (site->flags & RUMOR_SITE_REVOKED) != 0;
         attendance.needed += rumor_site_is_needed(counters, site);
         if (!(site->flags & RUMOR_SITE_EXCUSED) &&
             rumor_excess(counters->elapsed_ms, site->seen_ms) < RUMOR_SITE_PATIENCE_MS)

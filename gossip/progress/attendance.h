@@ -12,6 +12,7 @@ enum {
 typedef struct {
     uint64_t present_rows;
     size_t away;      /* Sites that have trained, and have no seat. */
+    size_t revoked;   /* Of those. */
     size_t needed;    /* Those of them for which rumor_site_is_needed holds. */
     bool is_minority; /* Those present hold too few of the rows... */
     bool is_majority; /* ...or so many that the rest must be a minority. */

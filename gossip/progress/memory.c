@@ -61,7 +61,7 @@ static void read_addresses(rumor_reader *in, rumor_group *group) {
         rumor_span list = rumor_read_bytes(in, RUMOR_MAX_ADDRESS);
         char address[RUMOR_MAX_ADDRESS + 1];
         if (rumor_wire_address_ok(list) && rumor_next_address(&list, address))
-            rumor_join_add_seed(group, address, false);
+            rumor_join_add_seed(group, address, RUMOR_SEED_REMEMBERED);
     }
 }
 

@@ -45,7 +45,7 @@ rumor_tally rumor_result_tally(rumor_group *group) {
     consider(group, own->result, &tally, &votes);
     for (size_t i = 0, known = rumor_group_census(group).known; i < known; i++) {
         const rumor_record *record = rumor_group_at(group, i);
-        if (record->lineage && record->lineage != own->lineage)
+        if (record->is_relay || (record->lineage && record->lineage != own->lineage))
             continue;
         rumor_result result = result_of(record, own);
         bool differs = result.digest != own->result.digest;

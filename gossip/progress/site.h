@@ -8,11 +8,12 @@
 enum { RUMOR_MAX_SITES = 65536, RUMOR_SIGNATURE_WORDS = 4 };
 
 enum {
-    RUMOR_SITE_AWAY = 1,    /* It has no seat, or had none when the budget ran out. */
-    RUMOR_SITE_ALIKE = 2,   /* Its data has been compared, and is like the others'... */
-    RUMOR_SITE_UNLIKE = 4,  /* ...or is not. */
-    RUMOR_SITE_EXCUSED = 8, /* A user has told the job to go on without it. */
-    RUMOR_SITE_SERVED = 16, /* This node has seen it hold the result. */
+    RUMOR_SITE_AWAY = 1,     /* It has no seat, or had none when the budget ran out. */
+    RUMOR_SITE_ALIKE = 2,    /* Its data has been compared, and is like the others'... */
+    RUMOR_SITE_UNLIKE = 4,   /* ...or is not. */
+    RUMOR_SITE_EXCUSED = 8,  /* A user has told the job to go on without it. */
+    RUMOR_SITE_SERVED = 16,  /* This node has seen it hold the result. */
+    RUMOR_SITE_REVOKED = 32, /* It will never be back, so nobody waits for it. */
 };
 
 /* The way in which a site's deltas differ from the mean: the sign of each value of a sketch. */

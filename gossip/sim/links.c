@@ -53,14 +53,17 @@ void rumor_sim_send(void *context, const rumor_route *route, rumor_span frame) {
     bool from_low = from->index < world->boundary, to_low = index < world->boundary;
     uint64_t leaves_ms = rumor_max(from->link_free_ms[lane], world->state.now_ms);
     if ((from_low != to_low && (from_low || !world->one_way)) ||
-        (!route->caller && (to->setup.no_listen || to->setup.firewalled)) ||
+        (!route->caller && (to->setup.no_listen || to->setup.firewalled ||
+                            (to->setup.home && to->setup.home != from->setup.home))) ||
         rumor_random_uniform(&world->random) < config->loss ||
         leaves_ms > world->state.now_ms + LONGEST_QUEUE_MS)
         return;
     if (config->link_rate > 0)
         leaves_ms += (uint64_t)(1000 * (double)frame.size / config->link_rate);
     from->link_free_ms[lane] = leaves_ms;
-    rumor_route origin = {.caller = route->caller ? 0 : caller_of(from, lane), .lane = lane};
+    rumor_route origin = {.caller = route->caller ? 0 : caller_of(from, lane),
+                          .lane = lane,
+                          .round_trip_ms = 2 * config->latency_ms};
     rumor_sim_address(from->index, origin.address);
     deliver_later(to, route->caller >> 32, origin, frame,
                   leaves_ms + config->latency_ms +

@@ -24,6 +24,7 @@ static void on_notice(void *context, const rumor_notice *notice) {
     rumor_sim_node *node = context;
     rumor_world *world = node->world;
     node->has_offer |= notice->kind == RUMOR_NOTICE_JOB;
+    node->state.is_put_out |= notice->kind == RUMOR_NOTICE_PUT_OUT;
     bool is_warning = notice->kind == RUMOR_NOTICE_WARNING || notice->kind == RUMOR_NOTICE_DOUBT;
     node->state.warnings += is_warning || notice->kind == RUMOR_NOTICE_OTHER_JOB;
     if (is_warning)
@@ -60,6 +61,10 @@ static void save_checkpoint(rumor_sim_node *node) {
 }
 
 void rumor_sim_end(rumor_sim_node *node) {
+    if (node->core) {
+        free((char *)node->saved_revocations.data);
+        node->saved_revocations = rumor_core_revocations(node->core);
+    }
     rumor_core_free(node->core);
     rumor_task_free_all(&node->tasks);
     if (node->running)
@@ -77,6 +82,8 @@ static void publish(rumor_sim_node *node) {
     summary.samples = node->state.work.samples;
     summary.loss = node->index;
     rumor_core_publish(node->core, &summary);
+    if (node->world->config.is_watched && !node->index)
+        rumor_core_watch(node->core);
 }
 
 static void start_job(rumor_sim_node *node, rumor_start start) {
@@ -195,6 +202,15 @@ void rumor_sim_poll(rumor_sim_node *node) {
                            node->process, NULL);
 }
 
+rumor_identity rumor_sim_identity(size_t index) {
+    unsigned char seed[RUMOR_SEED_BYTES] = {0};
+    rumor_identity owner = rumor_identity_of_owner(seed);
+    char name[32];
+    snprintf(name, sizeof name, "n%zu", index);
+    memcpy(seed, &index, sizeof index);
+    return index ? rumor_identity_issue(&owner, name, seed) : owner;
+}
+
 void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how) {
     rumor_sim_node *node = &world->nodes[index];
     rumor_sim_end(node);
@@ -208,20 +224,29 @@ void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how
                              .tick_at_ms = UINT64_MAX,
                              .model = node->model,
                              .saved = node->saved,
-                             .saved_memory = node->saved_memory};
-    char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1];
+                             .saved_memory = node->saved_memory,
+                             .saved_revocations = node->saved_revocations};
+    char name[32], address[RUMOR_MAX_ADDRESS + 1], seed[RUMOR_MAX_ADDRESS + 1],
+        second_seed[RUMOR_MAX_ADDRESS + 1];
     snprintf(name, sizeof name, "n%zu", index);
     rumor_sim_address(index, address);
     rumor_sim_address(how.seed, seed);
-    node->core = rumor_core_new(&(rumor_group_config){.name = name,
-                                                      .addresses = how.no_listen ? "" : address,
-                                                      .seeds = (const char *[]){seed},
-                                                      .seed_count = how.seed != index,
-                                                      .bandwidth = how.bandwidth,
-                                                      .context = node,
-                                                      .send = rumor_sim_send,
-                                                      .notify = on_notice},
-                                queue_task, rumor_random_next(&world->random));
+    rumor_sim_address(how.second_seed, second_seed);
+    rumor_identity identity =
+        world->config.has_keys ? rumor_sim_identity(index) : (rumor_identity){0};
+    node->core =
+        rumor_core_new(&(rumor_group_config){.name = name,
+                                             .addresses = how.no_listen ? "" : address,
+                                             .seeds = (const char *[]){seed, second_seed},
+                                             .seed_count = how.second_seed ? 2 : how.seed != index,
+                                             .identity = world->config.has_keys ? &identity : NULL,
+                                             .is_relay = how.is_relay,
+                                             .only_joins = true,
+                                             .bandwidth = how.bandwidth,
+                                             .context = node,
+                                             .send = rumor_sim_send,
+                                             .notify = on_notice},
+                       queue_task, rumor_random_next(&world->random));
     if (!rumor_sim_check(world, node->core, "out of memory"))
         return;
     rumor_sim_say(node, "", node->saved_memory.data ? "resumes" : how.founds ? "founds" : "joins");
@@ -233,6 +258,7 @@ void rumor_sim_start(rumor_world *world, size_t index, rumor_sim_node_config how
         rumor_sim_model_initialize(&node->model, rumor_random_next(&world->random));
     if (node->saved_memory.data || how.founds)
         start_job(node, node->saved_memory.data ? RUMOR_START_RESUME : RUMOR_START_FOUND);
-    rumor_sim_step(node, (rumor_event){.kind = RUMOR_EVENT_TICK});
+    rumor_sim_step(
+        node, (rumor_event){.kind = RUMOR_EVENT_RECALL_REVOKED, .frame = node->saved_revocations});
     save_checkpoint(node);
 }

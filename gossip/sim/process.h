@@ -8,3 +8,4 @@ void rumor_sim_step(rumor_sim_node *node, rumor_event event);
 void rumor_sim_poll(rumor_sim_node *node);
 void rumor_sim_end(rumor_sim_node *node);
 void rumor_sim_say(const rumor_sim_node *node, const char *subject, const char *text);
+rumor_identity rumor_sim_identity(size_t index);

@@ -20,6 +20,8 @@ typedef struct {
     rumor_budget_unit unit;
     uint64_t budget, exchange_every;
     bool may_end_early; /* As a job with a default budget may. */
+    bool has_keys;      /* Node 0 holds the owner's, and the others are invited by their names. */
+    bool is_watched;    /* Someone looks at node 0's snapshots all the time. */
     bool has_liars;     /* Injected frames may invent members and samples. */
     FILE *log;          /* Or NULL. */
 } rumor_world_config;
@@ -31,6 +33,9 @@ typedef struct {
     bool founds;
     size_t seed; /* A node's index; its own for none. */
     bool no_listen, firewalled;
+    unsigned home; /* If not 0, only nodes of the same home can dial it. */
+    bool is_relay;
+    size_t second_seed; /* A node's index, if not 0. */
     bool other_job;
     bool insists;                             /* On going on with `wait_for` members. */
     uint64_t step_ms, rows, wait_for, budget; /* 0 for 100 ms, 1,000 rows, 1, the world's. */
@@ -48,6 +53,7 @@ typedef struct {
     float *weights; /* Borrowed, and may be changed. Once it has ended, they are its model. */
     uint64_t warnings, retirements, alarms;
     char last_warning[512];
+    bool is_put_out; /* It has heard that it is revoked. */
     bool has_doubts; /* It has warned of its result, or as it ended. */
     /* Once it has ended: */
     bool is_cut_short;

@@ -34,7 +34,7 @@ typedef struct {
     bool poll_planned;
 
     float *saved; /* The weights, the best weights, and then the optimizer. */
-    rumor_span saved_memory;
+    rumor_span saved_memory, saved_revocations;
     uint64_t save_at_ms, saved_sites;
 } rumor_sim_node;
 

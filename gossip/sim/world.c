@@ -82,6 +82,7 @@ void rumor_world_free(rumor_world *world) {
     for (size_t i = 0; i < world->config.nodes; i++) {
         rumor_sim_end(&world->nodes[i]);
         free((char *)world->nodes[i].saved_memory.data);
+        free((char *)world->nodes[i].saved_revocations.data);
     }
     rumor_agenda_free(&world->agenda);
     free(world->arrays);
@@ -130,6 +131,20 @@ void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms) {
     world->nodes[index].hung_until_ms = world->state.now_ms + duration_ms;
 }
 
+rumor_identity rumor_world_identity(size_t index) {
+    return rumor_sim_identity(index);
+}
+
+void rumor_world_revoke(rumor_world *world, size_t told, size_t revoked) {
+    char name[32];
+    snprintf(name, sizeof name, "n%zu", revoked);
+    rumor_identity owner = rumor_sim_identity(0);
+    rumor_revocation revocation = rumor_revocation_make(&owner, name);
+    rumor_sim_step(&world->nodes[told],
+                   (rumor_event){.kind = RUMOR_EVENT_REVOKE,
+                                 .frame = {(const char *)&revocation, sizeof revocation}});
+}
+
 void rumor_world_inject(rumor_world *world, size_t from, size_t to, rumor_span frame) {
     rumor_sim_inject(world, from, to, frame);
 }
@@ -148,7 +163,7 @@ void rumor_world_set_loss(rumor_world *world, double loss) {
 static size_t count_running(const rumor_world *world) {
     size_t running = 0;
     for (size_t i = 0; i < world->config.nodes; i++)
-        running += world->nodes[i].state.running;
+        running += world->nodes[i].state.running && !world->nodes[i].setup.is_relay;
     return running;
 }
 
@@ -156,7 +171,8 @@ bool rumor_world_all_see_all(const rumor_world *world) {
     size_t running = count_running(world);
     for (size_t i = 0; i < world->config.nodes; i++) {
         const rumor_node_state *state = &world->nodes[i].state;
-        if (state->running && (state->view.members != running || !state->view.has_weights))
+        if (state->running && !world->nodes[i].setup.is_relay &&
+            (state->view.members != running || !state->view.has_weights))
             return false;
     }
     return true;

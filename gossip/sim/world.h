@@ -24,6 +24,9 @@ void rumor_world_hang(rumor_world *world, size_t index, uint64_t duration_ms);
 /* Nodes below `boundary` lose the rest; with `one_way` they still hear them. 0 heals. */
 void rumor_world_split(rumor_world *world, size_t boundary, bool one_way);
 void rumor_world_set_loss(rumor_world *world, double loss);
+/* In a world with keys, a node's; and the owner telling one node that another is revoked. */
+rumor_identity rumor_world_identity(size_t index);
+void rumor_world_revoke(rumor_world *world, size_t told, size_t revoked);
 /* Gives a running node a frame as if another had sent it. */
 void rumor_world_inject(rumor_world *world, size_t from, size_t to, rumor_span frame);
 
@@ -32,7 +35,8 @@ typedef bool rumor_world_condition(const rumor_world *world);
 /* False if `limit_ms` passes or an invariant breaks first. A NULL condition never holds. */
 bool rumor_world_run_until(rumor_world *world, rumor_world_condition *condition, uint64_t limit_ms);
 
-/* Every running node has weights, and counts exactly the running nodes as members. */
+/* Relays count in neither of these. Every running node has weights, and counts exactly the running
+ * nodes as members. */
 bool rumor_world_all_see_all(const rumor_world *world);
 bool rumor_world_all_ended(const rumor_world *world);
 /* Every node that ended by itself is FINISHED, with the same weights; and there is one. */

@@ -10,4 +10,5 @@ typedef struct {
     uint64_t caller; /* A connection that the peer opened, or 0 for one that this node dials. */
     rumor_lane lane; /* Matters only when dialling. */
     char address[RUMOR_MAX_ADDRESS + 1]; /* HOST:PORT as dialled, or the caller's host. */
+    uint64_t round_trip_ms;              /* As the connection's handshake suggests, or 0. */
 } rumor_route;

@@ -29,6 +29,9 @@ rumor_absence rumor_absence_read(rumor_span bytes) {
 rumor_member_snapshot rumor_member_snapshot_of(const rumor_record *record) {
     rumor_member_snapshot entry = {.id = record->id,
                                    .state = (rumor_member_state)record->state,
+                                   .is_relay = record->is_relay,
+                                   .is_invited = record->badge.size >
+                                                 RUMOR_SIGNATURE_BYTES, /* It has the owner's. */
                                    .summary = rumor_summary_blank()};
     rumor_span_copy(record->name, entry.name, sizeof entry.name);
     rumor_span addresses = record->addresses;

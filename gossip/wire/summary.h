@@ -66,6 +66,7 @@ typedef struct {
     char name[RUMOR_MAX_NAME + 1];
     char address[RUMOR_MAX_ADDRESS + 1]; /* "" if it only dials out. */
     rumor_member_state state;
+    bool is_relay, is_invited;
     bool has_summary; /* If not, `summary` is blank. */
     uint64_t age_ms;  /* Since its node published the summary. */
     rumor_summary summary;

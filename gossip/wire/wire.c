@@ -30,6 +30,12 @@ static const rumor_field record_fields[] = {
     RECORD(NUMBER, anchors[1], ANY),
     RECORD(BYTES, name, RUMOR_MAX_NAME),
     RECORD(ADDRESSES, addresses, RUMOR_MAX_ADDRESSES),
+    RECORD(NUMBER, needs_anchors, 1),
+    RECORD(NUMBER, is_relay, 1),
+    RECORD(NUMBER, has_left, 1),
+    RECORD(COUNT, round_trip_ms, RUMOR_MAX_ROUND_TRIP_MS),
+    RECORD(BYTES, badge, RUMOR_MAX_BADGE),
+    RECORD(BYTES, signature, RUMOR_SIGNATURE_BYTES),
     {0},
 };
 
@@ -55,22 +61,34 @@ static const rumor_field header_fields[] = {
 #define UP_TO(member, most) MESSAGE(NUMBER, member, most)
 #define ADDRESS(member) MESSAGE(ADDRESSES, member, RUMOR_MAX_ADDRESS)
 #define PAYLOAD(member) MESSAGE(BYTES, member, RUMOR_MAX_PAYLOAD)
+#define SWAP_BODY                                                                                  \
+    { PAYLOAD(swap.summaries), UP_TO(swap.watched_ms, 60000) }
+#define ENVELOPE_BODY                                                                              \
+    {                                                                                              \
+        ID(envelope.serial), MESSAGE(BYTES, envelope.badge, RUMOR_MAX_BADGE),                      \
+            MESSAGE(BYTES, envelope.proof, RUMOR_SIGNATURE_BYTES),                                 \
+            MESSAGE(BYTES, envelope.contents, RUMOR_MAX_FRAME)                                     \
+    }
 
-/* A member's bulk messages have a connection of their own, and wait for its cap on bandwidth. Files
- * go to a reader over the reader's own connection. */
-typedef enum { CONTROL, BULK, FILES } traffic_class;
+/* A member's bulk messages have a connection of their own, and wait for its cap on bandwidth. */
+typedef enum { CONTROL, BULK } traffic_class;
 
 static const struct {
     traffic_class class;
     rumor_field body[11];
 } types[RUMOR_MSG_TYPES] = {
     [RUMOR_MSG_VERSION] = {CONTROL, {{0}}},
-    [RUMOR_MSG_ASK_JOB] = {CONTROL, {ADDRESS(ask_job.dialled)}},
-    [RUMOR_MSG_JOB] = {CONTROL, {PAYLOAD(offer.description)}},
+    [RUMOR_MSG_ASK_JOB] = {CONTROL, {ADDRESS(ask_job.dialled), UP_TO(ask_job.may_found, 1)}},
+    [RUMOR_MSG_JOB] = {CONTROL,
+                       {PAYLOAD(offer.description), UP_TO(offer.vacancy, RUMOR_VACANT_FOR_YOU)}},
     [RUMOR_MSG_SYNC] = {CONTROL, {AMOUNT(sync.stamp_ms), ADDRESS(sync.dialled)}},
     [RUMOR_MSG_SYNCED] = {CONTROL, {AMOUNT(synced.stamp_ms), ADDRESS(synced.callers_host)}},
-    [RUMOR_MSG_PING] = {CONTROL, {AMOUNT(ping.stamp_ms)}},
-    [RUMOR_MSG_ACK] = {CONTROL, {AMOUNT(ack.stamp_ms), ID(ack.members_digest)}},
+    [RUMOR_MSG_PING] = {CONTROL,
+                        {AMOUNT(ping.stamp_ms), ID(ping.revocations_digest),
+                         UP_TO(ping.cannot_dial, 1)}},
+    [RUMOR_MSG_ACK] = {CONTROL,
+                       {AMOUNT(ping.stamp_ms), ID(ping.revocations_digest),
+                        ID(ping.members_digest)}},
     [RUMOR_MSG_PROBE] = {CONTROL, {ID(probe.subject), UP_TO(probe.wait_ms, 60000)}},
     [RUMOR_MSG_PROBED] = {CONTROL, {ID(probed.subject), UP_TO(probed.answered, 1)}},
     [RUMOR_MSG_WANT] = {BULK,
@@ -86,17 +104,22 @@ static const struct {
     [RUMOR_MSG_STATUS] = {BULK,
                           {AMOUNT(status.serial), UP_TO(status.availability, RUMOR_NEVER_READY)}},
     [RUMOR_MSG_ANCHOR] = {CONTROL, {{0}}},
-    [RUMOR_MSG_BUSY] = {FILES, {{0}}},
-    [RUMOR_MSG_SWAP] = {CONTROL, {PAYLOAD(swap.summaries)}},
-    [RUMOR_MSG_SWAPPED] = {CONTROL, {PAYLOAD(swap.summaries)}},
+    [RUMOR_MSG_BUSY] = {BULK, {{0}}},
+    [RUMOR_MSG_SWAP] = {CONTROL, SWAP_BODY},
+    [RUMOR_MSG_SWAPPED] = {CONTROL, SWAP_BODY},
     [RUMOR_MSG_ASK_SNAPSHOT] = {CONTROL, {ID(ask_snapshot.first_id)}},
     [RUMOR_MSG_SNAPSHOT] = {CONTROL,
                             {ID(snapshot.next_id), PAYLOAD(snapshot.summaries),
-                             MESSAGE(BYTES, snapshot.absence, RUMOR_MAX_ABSENCE)}},
-    [RUMOR_MSG_ASK_FILE] = {FILES,
+                             MESSAGE(BYTES, snapshot.absence, RUMOR_MAX_ABSENCE),
+                             UP_TO(snapshot.is_stale, 1)}},
+    [RUMOR_MSG_ASK_FILE] = {BULK,
                             {MESSAGE(BYTES, ask_file.hash, RUMOR_FILE_HASH_BYTES),
                              AMOUNT(ask_file.offset)}},
-    [RUMOR_MSG_FILE] = {FILES, {AMOUNT(file.offset), PAYLOAD(file.bytes)}},
+    [RUMOR_MSG_FILE] = {BULK, {AMOUNT(file.offset), PAYLOAD(file.bytes)}},
+    [RUMOR_MSG_REVOCATIONS] = {CONTROL,
+                               {PAYLOAD(revocations.list), UP_TO(revocations.wants_answer, 1)}},
+    [RUMOR_MSG_ENVELOPE] = {CONTROL, ENVELOPE_BODY},
+    [RUMOR_MSG_BULK_ENVELOPE] = {BULK, ENVELOPE_BODY},
 };
 
 /* The headers and acknowledgement of each full packet; those of the last, and the encryption. */
@@ -121,14 +144,12 @@ bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]) {
 
 enum { PARTS = 5 }; /* [version, type, header, records, body] */
 
-bool rumor_wire_is(rumor_span frame, rumor_message_type type) {
-    rumor_reader in;
-    rumor_reader_open(&in, frame);
-    bool matches = rumor_read_array(&in, PARTS) == PARTS &&
-                   rumor_read_number(&in, ANY) == RUMOR_PROTOCOL_VERSION &&
-                   rumor_read_number(&in, ANY) == type;
-    rumor_reader_close(&in);
-    return matches;
+rumor_span rumor_wire_signed_part(const rumor_record *record, char buffer[RUMOR_MAX_RECORD_BYTES]) {
+    rumor_record part = *record;
+    part.state = part.accuser = part.round_trip_ms = part.signature.size = 0;
+    rumor_writer out = {.data = buffer, .capacity = RUMOR_MAX_RECORD_BYTES};
+    rumor_fields_write(&out, record_fields, &part);
+    return (rumor_span){buffer, out.size};
 }
 
 size_t rumor_wire_encode(const rumor_message *message, char *frame, size_t capacity) {
@@ -156,11 +177,9 @@ static void read_message(rumor_reader *in, rumor_message *out, rumor_record *rec
         in->failed |= records[i].id == 0;
     }
     rumor_fields_read(in, types[out->type].body, out);
-    in->failed |= out->from == 0;
 }
 
-rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
-                                    rumor_record records[RUMOR_MAX_RECORDS]) {
+static rumor_wire_result decode(rumor_span frame, rumor_message *out, rumor_record *records) {
     *out = (rumor_message){0};
     rumor_reader in;
     rumor_reader_open(&in, frame);
@@ -175,4 +194,15 @@ rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
     if (rumor_reader_close(&in))
         return RUMOR_WIRE_OK;
     return other_version ? RUMOR_WIRE_OTHER_VERSION : RUMOR_WIRE_MALFORMED;
+}
+
+rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
+                                    rumor_record records[RUMOR_MAX_RECORDS]) {
+    rumor_wire_result result = decode(frame, out, records);
+    return result == RUMOR_WIRE_OK && !out->from ? RUMOR_WIRE_MALFORMED : result;
+}
+
+bool rumor_wire_decode_enclosed(rumor_span contents, rumor_message *out,
+                                rumor_record records[RUMOR_MAX_RECORDS]) {
+    return decode(contents, out, records) == RUMOR_WIRE_OK;
 }

@@ -8,10 +8,11 @@
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "payloads are little-endian in memory");
 
 enum {
-    RUMOR_PROTOCOL_VERSION = 3,
+    RUMOR_PROTOCOL_VERSION = 4,
     RUMOR_MAX_FRAME = 256 * 1024,
     RUMOR_MAX_PAYLOAD = 192 * 1024,
-    RUMOR_MAX_RECORDS = 256,   /* In one message. */
+    RUMOR_MAX_RECORDS = 128, /* In one message. */
+    RUMOR_MAX_RECORD_BYTES = 1024,
     RUMOR_MOST_IN_FLIGHT = 64, /* Chunks of one download. */
     RUMOR_MAX_MEMBERS = 8192,
     RUMOR_MAX_NAME = 63,
@@ -20,6 +21,9 @@ enum {
     RUMOR_ANCHORS = 2,
     RUMOR_FILE_HASH_BYTES = 32,
     RUMOR_MAX_ABSENCE = 2048,
+    RUMOR_MAX_BADGE = 167,
+    RUMOR_SIGNATURE_BYTES = 64,
+    RUMOR_MAX_ROUND_TRIP_MS = 10000,
 };
 
 /* The limit on every count and time. Sums of 65,536 of them still fit in 63 bits. */
@@ -45,7 +49,7 @@ typedef struct {
 } rumor_branch;
 
 /* What the cluster knows of one member. Only the member changes it, raising `incarnation`;
- * others change just `state` and `accuser`. */
+ * others change just `state`, `accuser` and `round_trip_ms`. */
 typedef struct {
     uint64_t id; /* Random, and new at each process start. */
     uint64_t incarnation;
@@ -64,6 +68,11 @@ typedef struct {
     uint64_t anchors[RUMOR_ANCHORS]; /* ...so it keeps connections open to these members. */
     rumor_span name;
     rumor_span addresses;
+    uint64_t needs_anchors;      /* Some members can dial it, and some cannot. */
+    uint64_t is_relay;           /* It has no data, and takes no seat. */
+    uint64_t has_left;           /* By its own word. */
+    uint64_t round_trip_ms;      /* From whoever sends the record; in one's own, the usual one. */
+    rumor_span badge, signature; /* Empty in a cluster without a key. */
 } rumor_record;
 
 /* What can be downloaded from a member. */
@@ -77,6 +86,9 @@ typedef struct {
 } rumor_item;
 
 typedef enum { RUMOR_PENDING, RUMOR_READY, RUMOR_NEVER_READY } rumor_availability;
+
+/* What a relay without a job answers. */
+typedef enum { RUMOR_NOT_VACANT, RUMOR_VACANT, RUMOR_VACANT_FOR_YOU } rumor_vacancy;
 
 typedef enum {
     RUMOR_MSG_VERSION, /* "I speak another version": the same two fields in every version. */
@@ -99,6 +111,9 @@ typedef enum {
     RUMOR_MSG_SNAPSHOT,
     RUMOR_MSG_ASK_FILE,
     RUMOR_MSG_FILE,
+    RUMOR_MSG_REVOCATIONS,
+    RUMOR_MSG_ENVELOPE,
+    RUMOR_MSG_BULK_ENVELOPE,
     RUMOR_MSG_TYPES,
 } rumor_message_type;
 
@@ -108,7 +123,7 @@ typedef struct {
 
     /* Every message says how its sender stands. */
     uint64_t job, from, to; /* `to` is 0 for whoever listens at the address. */
-    uint64_t relayed;       /* An anchor has passed it on. */
+    uint64_t relayed;       /* A listener has passed it on. */
     uint64_t budget;
     rumor_branch branch;
     const rumor_record *records;
@@ -117,10 +132,12 @@ typedef struct {
     union { /* By its type. VERSION, ANCHOR and BUSY have no body. */
         struct {
             rumor_span dialled;
+            uint64_t may_found;
         } ask_job;
         struct {
             rumor_span description;
-        } offer; /* JOB */
+            uint64_t vacancy; /* A rumor_vacancy. */
+        } offer;              /* JOB */
         struct {
             uint64_t stamp_ms;
             rumor_span dialled;
@@ -130,11 +147,10 @@ typedef struct {
             rumor_span callers_host;
         } synced;
         struct {
-            uint64_t stamp_ms;
-        } ping;
-        struct {
-            uint64_t stamp_ms, members_digest;
-        } ack;
+            uint64_t stamp_ms, revocations_digest;
+            uint64_t cannot_dial;    /* PING: the sender gets no answer at the recipient's port. */
+            uint64_t members_digest; /* ACK */
+        } ping;                      /* And ACK. */
         struct {
             uint64_t subject, wait_ms;
         } probe;
@@ -155,6 +171,7 @@ typedef struct {
         } status;
         struct {
             rumor_span summaries;
+            uint64_t watched_ms;
         } swap; /* And SWAPPED. */
         struct {
             uint64_t first_id;
@@ -162,6 +179,7 @@ typedef struct {
         struct {
             uint64_t next_id;
             rumor_span summaries, absence;
+            uint64_t is_stale;
         } snapshot;
         struct {
             rumor_span hash;
@@ -171,6 +189,14 @@ typedef struct {
             uint64_t offset;
             rumor_span bytes;
         } file;
+        struct {
+            rumor_span list;
+            uint64_t wants_answer;
+        } revocations;
+        struct {
+            uint64_t serial; /* 0 if it is signed, and not sealed. */
+            rumor_span badge, proof, contents;
+        } envelope; /* And BULK_ENVELOPE. */
     };
 } rumor_message;
 
@@ -187,6 +213,12 @@ typedef enum {
 rumor_wire_result rumor_wire_decode(rumor_span frame, rumor_message *out,
                                     rumor_record records[RUMOR_MAX_RECORDS]);
 
+/* The same for the contents of an envelope, which name no sender. */
+bool rumor_wire_decode_enclosed(rumor_span contents, rumor_message *out,
+                                rumor_record records[RUMOR_MAX_RECORDS]);
+/* A record as it travels, with zeros for its signature and for what others change. */
+rumor_span rumor_wire_signed_part(const rumor_record *record, char buffer[RUMOR_MAX_RECORD_BYTES]);
+
 /* How long a frame takes at so many bytes a second, with what encryption and TCP add to it. */
 double rumor_wire_ms(size_t size, uint64_t bandwidth);
 
@@ -194,11 +226,9 @@ static inline uint64_t rumor_width(const rumor_record *record) {
     return record->bandwidth ? record->bandwidth : UINT64_MAX;
 }
 
-/* True for the messages that move weights, which take the bulk lane and wait for the cap. */
+/* True for the messages that move weights or files, which take the bulk lane and wait for the cap.
+ */
 bool rumor_wire_is_bulk(uint64_t type);
-
-/* A glance at the type, which says nothing of the rest. */
-bool rumor_wire_is(rumor_span frame, rumor_message_type type);
 
 /* Takes the first address off a comma-separated list. False once the list is empty. */
 bool rumor_next_address(rumor_span *list, char out[RUMOR_MAX_ADDRESS + 1]);

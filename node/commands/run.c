@@ -1,8 +1,6 @@
 /* `rumor run`: from flags to a member of a cluster. Everything that can be refused is checked
  * before anything stored is changed. */
 #include <malloc.h>
-#include <signal.h>
-#include <stdatomic.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -13,46 +11,35 @@
 #include "node/run/launch.h"
 #include "node/run/monitor.h"
 #include "node/run/result.h"
+#include "node/run/signals.h"
 #include "node/run/stepper.h"
 #include "node/run/trainer.h"
+#include "node/store/admissions.h"
 #include "node/system/descriptors.h"
 
 enum { LARGE_BLOCK = 1 << 20 };
 
-static atomic_bool stop_requested;
-static rumor_peer *_Atomic peer_to_stop;
-
-static void on_signal(int number) {
-    (void)number;
-    stop_requested = true;
-    rumor_peer *peer = peer_to_stop;
-    if (peer)
-        rumor_peer_leave(peer);
+/* Whoever has only data and an invitation must not found a job of defaults by coming first. */
+static bool means_to_found(const rumor_launch *l, const rumor_flags *flags) {
+    const rumor_settings *settings = &l->node.settings;
+    return !settings->extend &&
+           (l->has_invited || flags->values[RUMOR_FLAG_MODEL] || settings->requested.budget);
 }
 
-static void prepare_process(void) {
-    struct sigaction stop = {.sa_handler = on_signal, .sa_flags = SA_RESTART};
-    sigaction(SIGINT, &stop, NULL);
-    sigaction(SIGTERM, &stop, NULL);
-    if (signal(SIGHUP, SIG_IGN) != SIG_IGN) /* As it is under nohup. */
-        sigaction(SIGHUP, &stop, NULL);
-    signal(SIGPIPE, SIG_IGN);
-    signal(SIGXFSZ, SIG_IGN); /* A file-size limit is then an error like a full disk. */
-    /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
-    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
-}
-
-static rumor_status open_peer(rumor_launch *l, rumor_error *err) {
+static rumor_status open_peer(rumor_launch *l, const rumor_flags *flags, rumor_error *err) {
     rumor_node *node = &l->node;
-    const rumor_settings *settings = &node->settings;
-    rumor_peer_config config = settings->peer.config;
-    config.key = l->access.origin == RUMOR_KEY_NONE ? NULL : &l->access.key;
+    rumor_admissions *admissions;
+    rumor_status status =
+        rumor_admissions_read(node->settings.dir, &l->access.keys.identity, NULL, &admissions, err);
+    l->has_invited = status == RUMOR_OK && admissions->seed_count;
+    free(admissions);
+    RUMOR_TRY(status);
+    rumor_peer_config config = rumor_access_configure(&l->access, &node->settings);
+    config.only_joins = !means_to_found(l, flags);
     config.context = node;
     config.notify = rumor_announce_notice;
     RUMOR_TRY(rumor_peer_open(&config, &node->peer, err));
-    peer_to_stop = node->peer;
-    if (stop_requested)
-        rumor_peer_leave(node->peer);
+    rumor_signals_stop(node->peer);
     return RUMOR_OK;
 }
 
@@ -67,7 +54,9 @@ static uint64_t members_to_wait_for(const rumor_launch *l) {
     if (l->recovery.saved.checkpoint.standing.finished)
         return node->standing.members;
     bool is_new = l->start != RUMOR_START_JOIN && !node->standing.cluster_samples;
-    return is_new && node->settings.peer.listens_beyond_loopback ? 2 : 1;
+    const rumor_peer_options *peer = &node->settings.peer;
+    bool has_relay = l->has_invited || (!peer->config.listen && peer->config.seed_count);
+    return is_new && (peer->listens_beyond_loopback || has_relay) ? 2 : 1;
 }
 
 /* A --wait-for tells the job to go on without missing sites only if it is meant so: it is new, or
@@ -106,19 +95,25 @@ static rumor_status take_part(rumor_launch *l, rumor_error *err) {
     RUMOR_TRY(rumor_launch_gather_base(l, RUMOR_BASE_WHOLE, err));
     if (l->stopped_early)
         return RUMOR_OK;
-    RUMOR_TRY(rumor_access_store(&l->access, settings->dir, node->log, err));
+    RUMOR_TRY(rumor_access_store(&l->access, settings, node->log, err));
+    if (l->start == RUMOR_START_FOUND)
+        RUMOR_TRY(
+            rumor_access_invite_self(&l->access, settings->dir, rumor_peer_name(node->peer), err));
     RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
     rumor_launch_identify_site(l);
     rumor_announce_start(l, wait_for);
     RUMOR_TRY(start_peer(l, wait_for, err));
     rumor_saved_free(&l->recovery.saved);
-    return rumor_node_train(node, err);
+    RUMOR_TRY(rumor_node_train(node, err));
+    return rumor_peer_check(node->peer, err);
 }
 
 static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     RUMOR_TRY(rumor_settings_read(flags, &node->settings, err));
+    RUMOR_TRY(rumor_access_read_flags(flags, &node->settings, err));
+    RUMOR_TRY(rumor_access_check_standing(settings, err));
     if (settings->model_dir && rumor_path_is_same_file(settings->model_dir, settings->dir))
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "the result would replace the model in %s; give another --dir",
@@ -146,7 +141,7 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "--extend: %s holds no job, and no --seed names one", settings->dir);
     RUMOR_TRY(rumor_access_find(settings, &l->access, err));
-    RUMOR_TRY(open_peer(l, err));
+    RUMOR_TRY(open_peer(l, flags, err));
     RUMOR_TRY(rumor_watch_open(flags, node, &node->watch, err));
     RUMOR_TRY(rumor_data_open(&settings->data, &node->data, err));
     if (l->start == RUMOR_START_RESUME)
@@ -159,12 +154,16 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
         RUMOR_TRY(rumor_dir_lock(settings->dir, &l->lock, &l->is_unlocked, err));
     }
     RUMOR_TRY(rumor_log_open(settings->dir, rumor_peer_name(node->peer), &node->log, err));
+    RUMOR_TRY(
+        rumor_registrar_open(settings->dir, &l->access, node->peer, node->log, &l->registrar, err));
     if (!node->learner)
         RUMOR_TRY(rumor_launch_ask_seeds(l, err));
     if (!l->stopped_early)
         RUMOR_TRY(take_part(l, err));
-    if (l->stopped_early)
-        rumor_node_report_idle_stop(node);
+    if (!l->stopped_early)
+        return RUMOR_OK;
+    RUMOR_TRY(rumor_peer_check(node->peer, err));
+    rumor_node_report_idle_stop(node);
     return RUMOR_OK;
 }
 
@@ -173,12 +172,12 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     rumor_node *node = &l.node;
     rumor_descriptors_reserve();
     rumor_status status = launch_node(&l, flags, err);
-    peer_to_stop = NULL;
+    rumor_signals_stop(NULL);
+    rumor_registrar_close(l.registrar);
     rumor_watch_close(node->watch);
     rumor_peer_close(node->peer);
     if (status != RUMOR_OK && node->log)
-        rumor_log_write(node->log, "error",
-                        json_pack("{so}", "message", rumor_json_text(err->message)), NULL);
+        rumor_report_error(node->log, err);
     rumor_log_close(node->log);
     rumor_learner_free(node->learner);
     rumor_data_close(node->data);
@@ -188,12 +187,14 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     rumor_saved_free(&l.recovery.saved);
     if (l.lock >= 0)
         close(l.lock);
-    *again = node->stranded && !stop_requested;
+    *again = node->stranded && !rumor_signals_have_come();
     return status;
 }
 
 rumor_status rumor_run(const rumor_flags *flags, rumor_error *err) {
-    prepare_process();
+    rumor_signals_prepare();
+    /* Or the allocator would keep freed deltas, and the peak would grow by a model or more. */
+    mallopt(M_MMAP_THRESHOLD, LARGE_BLOCK);
     bool again = false;
     do
         RUMOR_TRY(run_once(flags, &again, err));

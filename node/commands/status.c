@@ -1,5 +1,6 @@
 /* `rumor status`: asks one member for its snapshot of the cluster, and prints it. */
 #include <stdlib.h>
+#include <string.h>
 #include <unistd.h>
 
 #include "base/text.h"
@@ -8,42 +9,19 @@
 #include "gossip/net/visit.h"
 #include "node/commands/commands.h"
 #include "node/settings/access.h"
-#include "node/watch/fields.h"
 #include "node/watch/overview.h"
-#include "node/watch/replay.h"
 #include "node/watch/status_table.h"
 #include "node/watch/terminal.h"
+#include "node/watch/whereabouts.h"
 
 typedef struct {
     char address[RUMOR_MAX_ADDRESS + 1]; /* Of the member to ask. */
-    const rumor_key *key;
+    const rumor_keyring *keys;
     rumor_cluster_snapshot *snapshot; /* The latest. */
     bool as_json, is_watching;
 } client;
 
-static void note_listen(void *context, const json_t *event) {
-    client *in = context;
-    if (rumor_field_is(event, "event", "start"))
-        snprintf(in->address, sizeof in->address, "%s", rumor_field_text(event, "listen"));
-}
-
-/* Without an address, the node of --dir is meant, or else one on this machine's default port. */
-static rumor_status choose_member(client *in, const rumor_flags *flags, const char *dir,
-                                  rumor_error *err) {
-    if (flags->word_count > 1)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
-    rumor_path log = rumor_log_path(dir), first = rumor_first_node_path(dir);
-    if (!rumor_path_exists(log.text) && *first.text) /* A demo's folder, which has the key too. */
-        log = rumor_log_path(first.text);
-    snprintf(in->address, sizeof in->address, ":%d", RUMOR_DEFAULT_PORT);
-    if (!flags->word_count &&
-        (rumor_path_exists(log.text) || flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE))
-        RUMOR_TRY(rumor_log_replay(log.text, note_listen, in, err));
-    if (!*in->address)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "the node of %s only dials out; give the HOST:PORT of one that listens",
-                          dir);
-    const char *given = flags->word_count ? flags->words[0] : in->address;
+static rumor_status read_address(client *in, const char *given, rumor_error *err) {
     rumor_address address;
     if (strchr(given, '/') && rumor_path_exists(given))
         return rumor_fail(err, RUMOR_BAD_INPUT, "expected HOST:PORT; for a directory, --dir %s",
@@ -54,6 +32,44 @@ static rumor_status choose_member(client *in, const rumor_flags *flags, const ch
         snprintf(address.host, sizeof address.host, "127.0.0.1");
     rumor_address_format(&address, in->address);
     return RUMOR_OK;
+}
+
+/* Without an address, the node of --dir is meant, or else an invitation's seeds, or else a node on
+ * this machine's default port. The address stays "" for the seeds. */
+static rumor_status choose_member(client *in, const rumor_flags *flags,
+                                  const rumor_settings *settings, rumor_error *err) {
+    const char *dir = settings->dir;
+    if (flags->word_count > 1)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "give one HOST:PORT; any member knows of all");
+    if (flags->word_count)
+        return read_address(in, flags->words[0], err);
+    rumor_path log = rumor_log_path(dir), first = rumor_first_node_path(dir);
+    if (!rumor_path_exists(log.text) && *first.text) /* A demo's folder, which has the key too. */
+        log = rumor_log_path(first.text);
+    rumor_whereabouts node = {0};
+    if (flags->sources[RUMOR_FLAG_DIR] == RUMOR_FROM_LINE ||
+        (rumor_path_exists(log.text) && flags->sources[RUMOR_FLAG_INVITE] != RUMOR_FROM_LINE))
+        RUMOR_TRY(rumor_whereabouts_read(log.text, &node, err));
+    memcpy(in->address, node.here, sizeof in->address);
+    if (*node.here || settings->peer.config.seed_count)
+        return RUMOR_OK;
+    if (node.has_run)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the node of %s only dials out; give the HOST:PORT of one that listens",
+                          dir);
+    snprintf(in->address, sizeof in->address, "127.0.0.1:%d", RUMOR_DEFAULT_PORT);
+    return RUMOR_OK;
+}
+
+static rumor_status ask_first(client *in, const rumor_peer_config *config, rumor_error *err) {
+    if (*in->address)
+        return rumor_ask_for_snapshot_with(in->address, in->keys, &in->snapshot, err);
+    rumor_status status = RUMOR_FAILED;
+    for (size_t i = 0; i < config->seed_count && status != RUMOR_OK; i++) {
+        snprintf(in->address, sizeof in->address, "%s", config->seeds[i]);
+        status = rumor_ask_for_snapshot_with(in->address, in->keys, &in->snapshot, err);
+    }
+    return status;
 }
 
 static rumor_status print_json(const json_t *overview, rumor_error *err) {
@@ -93,13 +109,13 @@ static rumor_status show(const client *in, rumor_error *err) {
 static bool ask_again(client *in, rumor_error *err) {
     enum { MOST_OTHERS = 3 };
     rumor_cluster_snapshot *fresh = NULL;
-    rumor_status status = rumor_ask_for_snapshot(in->address, in->key, &fresh, err);
+    rumor_status status = rumor_ask_for_snapshot_with(in->address, in->keys, &fresh, err);
     for (size_t i = 1, tried = 0; status != RUMOR_OK && i < in->snapshot->count; i++) {
         const rumor_member_snapshot *other = &in->snapshot->nodes[i];
         if (other->state != RUMOR_ALIVE || !*other->address || tried++ >= MOST_OTHERS)
             continue;
         memcpy(in->address, other->address, sizeof in->address);
-        status = rumor_ask_for_snapshot(in->address, in->key, &fresh, err);
+        status = rumor_ask_for_snapshot_with(in->address, in->keys, &fresh, err);
     }
     if (status != RUMOR_OK)
         return false;
@@ -129,10 +145,11 @@ rumor_status rumor_show_status(const rumor_flags *flags, rumor_error *err) {
                                .peer.config.insecure = values[RUMOR_FLAG_INSECURE]};
     client in = {.as_json = values[RUMOR_FLAG_JSON], .is_watching = values[RUMOR_FLAG_WATCH]};
     rumor_access access;
-    RUMOR_TRY(choose_member(&in, flags, settings.dir, err));
+    RUMOR_TRY(rumor_access_read_flags(flags, &settings, err));
+    RUMOR_TRY(choose_member(&in, flags, &settings, err));
     RUMOR_TRY(rumor_access_find(&settings, &access, err));
-    in.key = access.origin == RUMOR_KEY_NONE ? NULL : &access.key;
-    RUMOR_TRY(rumor_ask_for_snapshot(in.address, in.key, &in.snapshot, err));
+    in.keys = access.origin == RUMOR_KEY_NONE ? NULL : &access.keys;
+    RUMOR_TRY(ask_first(&in, &settings.peer.config, err));
     /* A whole table at a time: it does not flicker, and Ctrl-C leaves the terminal as it was. */
     static char output[64 * 1024];
     setvbuf(stdout, output, _IOFBF, sizeof output);

@@ -22,6 +22,31 @@ static void print_join_command(const rumor_launch *l) {
                                                        : " --listen 127.0.0.1:0 --dir DIR");
 }
 
+static void print_ways_to_join(const rumor_launch *l) {
+    const rumor_node *node = &l->node;
+    const char *address = rumor_peer_address(node->peer);
+    if (l->access.origin == RUMOR_KEY_INVITED)
+        return;
+    print_join_command(l);
+    if (l->access.origin != RUMOR_KEY_NONE)
+        rumor_log_say(node->log,
+                      "or, without sharing the key: rumor invite NAME --dir %s --to FILE",
+                      node->settings.dir);
+    if (rumor_text_is_private_address(address))
+        rumor_log_say(node->log, "%s " RUMOR_PRIVATE_ADDRESS_ADVICE, address);
+}
+
+static void warn_if_insecure(rumor_log *log, const rumor_settings *settings) {
+    if (settings->peer.config.insecure)
+        rumor_log_warn(
+            log, "--insecure: anyone who can reach this node can read and change its weights");
+}
+
+void rumor_announce_relay(rumor_log *log, const rumor_peer *peer, const rumor_settings *settings) {
+    rumor_report_start(log, peer, NULL);
+    warn_if_insecure(log, settings);
+}
+
 void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     static const char *const verbs[] = {[RUMOR_START_FOUND] = "founding",
                                         [RUMOR_START_JOIN] = "joining",
@@ -29,7 +54,7 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     const rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
     const rumor_job_terms *terms = &node->job.terms;
-    rumor_report_start(node->log, rumor_peer_listen(node->peer), node->learner);
+    rumor_report_start(node->log, node->peer, node->learner);
     rumor_log_say(node->log, "%s a job: %s, %s, %s", verbs[l->start], terms->model,
                   rumor_recipe_in_words(terms).text,
                   rumor_budget_in_words(terms->unit, node->standing.budget).text);
@@ -39,25 +64,24 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     rumor_log_say(node->log, "data: %s%s", rumor_data_summary(node->data), batch);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
-    if (settings->peer.config.insecure)
-        rumor_log_warn(
-            node->log,
-            "--insecure: anyone who can reach this node can read and change its weights");
+    warn_if_insecure(node->log, settings);
     if (settings->peer.listens_beyond_loopback &&
         !strncmp(rumor_peer_address(node->peer), "127.", 4))
         rumor_log_warn(node->log,
                        "%s leads only to loopback, so no other machine can reach this node",
                        settings->peer.config.listen);
     if (l->access.origin == RUMOR_KEY_NEW)
-        rumor_log_say(node->log, "wrote a new key; copy %s to the other machines",
+        rumor_log_say(node->log,
+                      "wrote a new key to %s; whoever has a copy can join, invite and revoke",
                       l->access.path.text);
     if (l->is_unlocked)
         rumor_log_warn(
             node->log,
             "%s cannot be locked on its file system, so take care that no other node uses it",
             settings->dir);
-    if (l->start != RUMOR_START_JOIN && settings->peer.config.listen && !node->was_finished)
-        print_join_command(l);
+    if (l->start != RUMOR_START_JOIN && settings->peer.config.listen && !node->was_finished &&
+        !l->has_invited)
+        print_ways_to_join(l);
     if (wait_for > 1)
         rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,
                       settings->wait_for ? "" : "; --wait-for 1 trains alone");
@@ -80,14 +104,8 @@ static void warn_of_other_job(rumor_node *node, const rumor_notice *notice) {
 
 void rumor_announce_notice(void *context, const rumor_notice *notice) {
     rumor_node *node = context;
-    if (notice->kind == RUMOR_NOTICE_MEMBER)
-        rumor_report_member(node->log, notice);
-    else if (notice->kind == RUMOR_NOTICE_OTHER_JOB)
+    if (notice->kind == RUMOR_NOTICE_OTHER_JOB)
         warn_of_other_job(node, notice);
-    else if (notice->kind == RUMOR_NOTICE_DOUBT)
-        rumor_log_doubt(node->log, "%s", notice->text);
-    else if (notice->kind == RUMOR_NOTICE_WARNING)
-        rumor_log_warn(node->log, "%s", notice->text);
     else
-        rumor_log_say(node->log, "%s", notice->text);
+        rumor_report_notice(node->log, notice);
 }

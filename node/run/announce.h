@@ -7,3 +7,10 @@
 void rumor_announce_start(const rumor_launch *l, uint64_t wait_for);
 /* The peer's `notify`, so it runs on the loop thread. `context` is the node. */
 void rumor_announce_notice(void *context, const rumor_notice *notice);
+void rumor_announce_relay(rumor_log *log, const rumor_peer *peer, const rumor_settings *settings);
+
+/* It follows the address. */
+#define RUMOR_PRIVATE_ADDRESS_ADVICE                                                               \
+    "is a private address, which works only within its own network or VPN; for members "           \
+    "elsewhere, start the founder with --map-port, or forward its port and give --advertise, or "  \
+    "run 'rumor relay' on a public machine"

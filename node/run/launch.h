@@ -3,11 +3,13 @@
 
 #include "node/run/base_files.h"
 #include "node/run/node.h"
-#include "node/settings/access.h"
+#include "node/run/registrar.h"
 
 typedef struct {
     rumor_node node;
     rumor_access access;
+    rumor_registrar *registrar;
+    bool has_invited; /* `rumor invite` has named seeds from its directory. */
     rumor_recovery recovery;
     rumor_start start;
     int lock;

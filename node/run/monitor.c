@@ -88,6 +88,8 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_cluster_s
     };
     for (size_t i = 0; i < snapshot->count; i++) {
         rumor_member_state state = snapshot->nodes[i].state;
+        if (snapshot->nodes[i].is_relay)
+            continue;
         symptoms.members += state == RUMOR_ALIVE || state == RUMOR_SUSPECT;
         symptoms.partners +=
             i && state == RUMOR_ALIVE && snapshot->nodes[i].summary.phase == RUMOR_PHASE_TRAINING;
@@ -106,6 +108,8 @@ static void diagnose(rumor_watch *watch, const reading *r, const rumor_cluster_s
 static void consider(void *context, void *item) {
     rumor_watch *watch = context;
     reading *r = item;
+    if (watch->dashboard) /* Its curves go on whether or not a page is open. */
+        rumor_peer_watch(watch->node->peer);
     rumor_cluster_snapshot *snapshot = rumor_peer_snapshot(watch->node->peer);
     if (snapshot)
         diagnose(watch, r, snapshot);

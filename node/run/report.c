@@ -16,16 +16,29 @@ rumor_figures rumor_figures_unknown(void) {
                            .metrics = {.loss = NAN, .accuracy = NAN}};
 }
 
-void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner *learner) {
-    char line[LINE];
-    size_t parameters = rumor_learner_parameters(learner);
-    snprintf(line, sizeof line, "%s%s; %zu parameters on %s (%s)",
-             *listen ? "listening on " : "dialling out only", listen, parameters,
-             rumor_learner_device(learner), rumor_learner_details(learner));
+static const char *or_null(const char *text) {
+    return text && *text ? text : NULL;
+}
+
+void rumor_report_start(rumor_log *log, const rumor_peer *peer, const rumor_learner *learner) {
+    char line[LINE] = "";
+    const char *listen = rumor_peer_listen(peer);
+    size_t parameters = learner ? rumor_learner_parameters(learner) : 0;
+    rumor_text_append(line, LINE, "%s%s; ", *listen ? "listening on " : "dialling out only",
+                      listen);
+    if (learner)
+        rumor_text_append(line, LINE, "%zu parameters on %s (%s)", parameters,
+                          rumor_learner_device(learner), rumor_learner_details(learner));
+    else
+        rumor_text_append(line, LINE, "relaying until stopped");
     rumor_log_write(log, "start",
-                    json_pack("{ss? ss sI}", "listen", *listen ? listen : NULL, "device",
-                              rumor_learner_device(learner), "parameters", (json_int_t)parameters),
+                    json_pack("{ss? ss? ss? sI}", "listen", or_null(listen), "address",
+                              or_null(rumor_peer_address(peer)), "device",
+                              learner ? rumor_learner_device(learner) : NULL, "parameters",
+                              (json_int_t)parameters),
                     line);
+    if (!learner)
+        return;
     const rumor_device_choice *choice = rumor_learner_choice(learner);
     if (*choice->reason)
         rumor_log_say(log, "%s", choice->reason);
@@ -33,7 +46,7 @@ void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner 
         rumor_log_warn(log, "%s", choice->warning);
 }
 
-void rumor_report_member(rumor_log *log, const rumor_notice *notice) {
+static void report_member(rumor_log *log, const rumor_notice *notice) {
     static const char *const states[] = {"alive", "suspect", "dead", "left"};
     static const char *const phrases[] = {"is alive", "is not answering", "is dead", "has left"};
     char line[LINE];
@@ -44,6 +57,48 @@ void rumor_report_member(rumor_log *log, const rumor_notice *notice) {
                     json_pack("{so ss? ss sI}", "peer", rumor_json_text(notice->name), "address",
                               *notice->address ? notice->address : NULL, "state",
                               states[notice->state], "members", (json_int_t)notice->members),
+                    line);
+}
+
+/* `rumor status --watch` and the demo read all the time, so people are not told of that. */
+static void report_reader(rumor_log *log, const rumor_notice *notice) {
+    bool of_files = notice->deed == RUMOR_DEED_READ_FILES;
+    rumor_log_write(log, "read",
+                    json_pack("{so ss? ss}", "peer",
+                              *notice->name ? rumor_json_text(notice->name) : json_null(),
+                              "address", or_null(notice->address), "what",
+                              of_files ? "files" : "status"),
+                    of_files ? notice->text : NULL);
+}
+
+void rumor_report_notice(rumor_log *log, const rumor_notice *notice) {
+    if (notice->kind == RUMOR_NOTICE_MEMBER)
+        report_member(log, notice);
+    else if (notice->deed == RUMOR_DEED_REVOKED)
+        rumor_log_write(log, "revoked", json_pack("{so}", "peer", rumor_json_text(notice->name)),
+                        notice->text);
+    else if (notice->deed)
+        report_reader(log, notice);
+    else if (notice->kind == RUMOR_NOTICE_DOUBT)
+        rumor_log_doubt(log, "%s", notice->text);
+    else if (notice->kind == RUMOR_NOTICE_WARNING)
+        rumor_log_warn(log, "%s", notice->text);
+    else
+        rumor_log_say(log, "%s", notice->text);
+}
+
+void rumor_report_error(rumor_log *log, const rumor_error *err) {
+    rumor_log_write(log, "error", json_pack("{so}", "message", rumor_json_text(err->message)),
+                    NULL);
+}
+
+void rumor_report_relay_done(rumor_log *log, rumor_traffic traffic) {
+    char line[LINE];
+    snprintf(line, sizeof line, "stopped, after sending %.1f MB", (double)traffic.sent / 1e6);
+    rumor_log_write(log, "done",
+                    json_pack("{ss sI sI}", "reason", "stopped", "bytes_sent",
+                              (json_int_t)traffic.sent, "bytes_received",
+                              (json_int_t)traffic.received),
                     line);
 }
 

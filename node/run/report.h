@@ -24,8 +24,11 @@ typedef struct {
     double kept_progress;
 } rumor_end;
 
-void rumor_report_start(rumor_log *log, const char *listen, const rumor_learner *learner);
-void rumor_report_member(rumor_log *log, const rumor_notice *notice);
+/* A relay has no learner. */
+void rumor_report_start(rumor_log *log, const rumor_peer *peer, const rumor_learner *learner);
+void rumor_report_notice(rumor_log *log, const rumor_notice *notice); /* Any but OTHER_JOB. */
+void rumor_report_error(rumor_log *log, const rumor_error *err);      /* `main` tells people. */
+void rumor_report_relay_done(rumor_log *log, rumor_traffic traffic);
 /* A terminal gets a bar. Elsewhere people get a line only if `aloud`. */
 void rumor_report_progress(rumor_log *log, const rumor_figures *figures, bool aloud);
 void rumor_report_eval(rumor_log *log, const rumor_figures *figures);

@@ -81,7 +81,9 @@ static json_t *describe_node(const rumor_member_snapshot *node, const char *name
                                *node->address ? rumor_json_text(node->address) : json_null(),
                                "state", states[node->state]);
     json_object_update_new(fields, describe_summary(node));
-    if (is_own && !node->has_summary) /* It publishes one as soon as it has its job. */
+    if (node->is_relay)
+        json_object_set_new(fields, "phase", json_string("relaying"));
+    else if (is_own && !node->has_summary) /* It publishes one as soon as it has its job. */
         json_object_set_new(fields, "phase", json_string(phase_name(RUMOR_PHASE_JOINING)));
     return fields;
 }
@@ -125,10 +127,10 @@ json_t *rumor_overview(const rumor_cluster_snapshot *snapshot) {
     assert(snapshot->count > 0);
     const rumor_summary *own = &snapshot->nodes[0].summary;
     double speed = 0, progress = own->progress, seconds_left = own->seconds_left;
-    uint64_t members = 0;
+    uint64_t members = 0, samples = own->cluster_samples;
     for (const rumor_member_snapshot *node = snapshot->nodes;
          node < snapshot->nodes + snapshot->count; node++) {
-        if (!is_live(node))
+        if (!is_live(node) || node->is_relay)
             continue;
         members++;
         speed += node->summary.samples_per_s > 0 ? node->summary.samples_per_s : 0;
@@ -136,6 +138,7 @@ json_t *rumor_overview(const rumor_cluster_snapshot *snapshot) {
         if (own->phase < RUMOR_PHASE_TRAINING && node->summary.phase == RUMOR_PHASE_TRAINING) {
             progress = node->summary.progress;
             seconds_left = node->summary.seconds_left;
+            samples = rumor_max(samples, node->summary.cluster_samples);
         }
     }
     // clang-format off
@@ -144,7 +147,7 @@ json_t *rumor_overview(const rumor_cluster_snapshot *snapshot) {
         "members", count_of(members),
         "progress", rumor_json_number(progress),
         "seconds_left", rumor_json_number(seconds_left),
-        "cluster_samples", count_of(own->cluster_samples),
+        "cluster_samples", count_of(samples),
         "samples_per_s", rumor_json_number(speed),
         "missing", count_of(snapshot->absence.count),
         "missing_sites", missing_sites(&snapshot->absence),

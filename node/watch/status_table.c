@@ -69,7 +69,7 @@ static const char *style_of(const json_t *node, size_t column) {
     const char *state = state_of(node);
     if (column != STATE_COLUMN)
         return rumor_overview_is_live(node) ? NULL : "2";
-    if (!strcmp(state, "training") || !strcmp(state, "finished"))
+    if (!strcmp(state, "training") || !strcmp(state, "finished") || !strcmp(state, "relaying"))
         return "32";
     if (!strcmp(state, "dead") || !strcmp(state, "diverged"))
         return "31";

@@ -202,14 +202,35 @@ class Cluster:
         oddities are those of odd_rumor.c."""
         program = RUMOR.with_name("odd_rumor") if oddity else RUMOR
         env = {**(env or {}), "RUMOR_ODDITY": oddity} if oddity else env
-        command: list[object] = [*prefix, program, "run", "--name", name]
-        command += ["--dir", self.folder / name]
-        for flag, value in (self.defaults | flags).items():
+        keyless = {"key_file": None} if "invite" in flags else {}
+        return self._launch(name, [*prefix, program, "run"], self.defaults | keyless | flags, env)
+
+    def relay(self, name: str, prefix: Sequence[str] = (), **flags: Any) -> Node:
+        flags = {"listen": self.defaults["listen"]} | flags
+        return self._launch(name, [*prefix, RUMOR, "relay"], flags, None)
+
+    def _launch(
+        self,
+        name: str,
+        command: list[object],
+        flags: Mapping[str, object],
+        env: Mapping[str, str] | None,
+    ) -> Node:
+        command += ["--name", name, "--dir", self.folder / name]
+        for flag, value in flags.items():
             if value is not None:
                 command.append("--" + flag.replace("_", "-"))
                 command += [] if value is True else [value]
         self.nodes.append(Node(self.folder / name, command, env))
         return self.nodes[-1]
+
+    def invite(self, name: str, owner: str, seed: str | None = None) -> Path:
+        """`owner` names the node whose directory has the owner's key, or is to get one."""
+        file = self.folder / f"{name}.invite"
+        seeds = ["--seed", seed] if seed else []
+        written = rumor("invite", name, "--dir", self.folder / owner, "--to", file, *seeds)
+        assert written.returncode == 0, written.stderr
+        return file
 
     def form(self, count: int, oddity: str | None = None, **job: Any) -> list[Node]:
         """Nodes n0, n1, ... with a shard each, all starting their steps together. The last has the

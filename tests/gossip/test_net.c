@@ -86,7 +86,7 @@ Test(net, connections_stay_bounded_however_many_peers_are_dialled) {
     size_t received = 0;
     rumor_key key = {{1}};
     rumor_transport transport = {.encrypted = true,
-                                 .keys = rumor_key_derive(&key),
+                                 .keys = rumor_keyring_of(&key),
                                  .context = &received,
                                  .receive = count_frame,
                                  .warn = ignore_warning};

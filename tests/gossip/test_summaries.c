@@ -35,6 +35,7 @@ Test(summaries, every_member_sees_every_other_with_its_true_age) {
     FOR_SEEDS_UP_TO(5) {
         rumor_world_config config = lan(10, seed);
         config.loss = 0.05;
+        config.is_watched = true;
         config.exchange_every = 100; /* So that no step waits for a round. */
         rumor_world *world = form(config, 9, (rumor_sim_node_config){0});
         rumor_world_start(world, 9, (rumor_sim_node_config){.no_listen = true});
@@ -48,6 +49,7 @@ Test(summaries, every_member_sees_every_other_with_its_true_age) {
 static uint64_t summary_bytes_per_node(size_t nodes) {
     rumor_world_config config = lan(nodes, 1);
     config.exchange_every = 50;
+    config.is_watched = true;
     rumor_world *world = form_all(config);
     pass(world, 40 * SECOND);
     cr_assert_lt(oldest_in_snapshot(world, 0), 40 * SECOND);

@@ -237,9 +237,9 @@ Test(visitors, a_fetch_gives_up_on_a_file_that_nobody_has) {
     static atomic_bool stop;
     static _Atomic uint64_t received;
     rumor_peer *seed = member("a", NULL, NULL, NULL);
-    rumor_key_pair keys = rumor_key_derive(&key);
-    fetcher =
-        (rumor_fetcher){.visitor = {zmq_ctx_new(), &keys, 1}, .stop = &stop, .received = &received};
+    rumor_keyring keys = rumor_keyring_of(&key);
+    fetcher = (rumor_fetcher){
+        .visitor = rumor_visitor_make(zmq_ctx_new(), &keys), .stop = &stop, .received = &received};
     rumor_fetcher_add_source(&fetcher, rumor_peer_address(seed));
     bool complete;
     cr_assert_eq(
@@ -277,25 +277,32 @@ Test(visitors, any_member_shows_the_cluster_to_whoever_has_the_key) {
 Test(visitors, the_snapshot_of_a_large_cluster_comes_in_pages) {
     enum { OTHERS = 600 };
     rumor_peer *a = member("a", NULL, NULL, NULL);
-    rumor_key_pair keys = rumor_key_derive(&key);
-    rumor_visitor visitor = {zmq_ctx_new(), &keys, 1};
+    rumor_keyring keys = rumor_keyring_of(&key);
+    rumor_visitor visitor = rumor_visitor_make(zmq_ctx_new(), &keys);
     rumor_address address;
     cr_assert_eq(rumor_address_parse(rumor_peer_address(a), &address, &err), RUMOR_OK);
     rumor_visit *visit = rumor_visit_open(&visitor, &address);
-    for (uint64_t id = 1; id <= OTHERS; id++) { /* They only dial out, so nothing dials them. */
-        rumor_record record = {.id = id, .site = 100 + id, .dial_out = true, .name = {"x", 1}};
+    for (uint64_t n = 1; n <= OTHERS; n++) { /* They only dial out, so nothing dials them. */
+        char signature[RUMOR_SIGNATURE_BYTES];
+        rumor_record record = {.id = rumor_identity_begin(&keys.identity, n),
+                               .site = 100 + n,
+                               .dial_out = true,
+                               .name = {"x", 1},
+                               .badge = rumor_identity_badge(&keys.identity),
+                               .signature = {signature, sizeof signature}};
+        rumor_record_sign(&keys.identity, &record, signature);
         rumor_visit_send(visit, (rumor_message){.type = RUMOR_MSG_PING,
                                                 .job = rumor_digest("job", 3),
                                                 .records = &record,
                                                 .record_count = 1});
-        while (count_members(a) <= id)
+        while (count_members(a) <= n)
             rumor_visit_receive(visit, 10);
     }
     rumor_cluster_snapshot *snapshot;
     cr_assert_eq(rumor_ask_for_snapshot(rumor_peer_address(a), &key, &snapshot, &err), RUMOR_OK);
     cr_assert_eq(snapshot->count, OTHERS + 1);
-    for (size_t i = 1; i <= OTHERS; i++)
-        cr_assert_eq(snapshot->nodes[i].id, i);
+    for (size_t i = 2; i <= OTHERS; i++)
+        cr_assert_gt(snapshot->nodes[i].id, snapshot->nodes[i - 1].id);
     free(snapshot);
     rumor_visit_close(visit);
     zmq_ctx_term(visitor.context);

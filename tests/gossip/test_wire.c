@@ -67,8 +67,8 @@ Test(wire, fields_past_their_limits_are_malformed) {
 Test(wire, huge_claimed_sizes_are_malformed) {
     cr_assert_eq(decode("\xdd\xff\xff\xff\xff", 5), RUMOR_WIRE_MALFORMED);
     cr_assert_eq(decode("\x95\xdd\xff\xff\xff\xff", 6), RUMOR_WIRE_MALFORMED);
-    cr_assert_eq(decode("\x95\x03\xdf\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
-    cr_assert_eq(decode("\x95\x03\xc6\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
+    cr_assert_eq(decode("\x95\x04\xdf\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
+    cr_assert_eq(decode("\x95\x04\xc6\xff\xff\xff\xff", 7), RUMOR_WIRE_MALFORMED);
 }
 
 Test(wire, another_version_is_recognised_whatever_follows) {
@@ -78,7 +78,7 @@ Test(wire, another_version_is_recognised_whatever_follows) {
     cr_assert(got.version == 1 && got.type == 5);
     size_t size =
         rumor_wire_encode(&(rumor_message){.type = RUMOR_MSG_VERSION}, frame, sizeof frame);
-    cr_assert(rumor_span_equal((rumor_span){frame, size}, (rumor_span){"\x92\x03\x00", 3}));
+    cr_assert(rumor_span_equal((rumor_span){frame, size}, (rumor_span){"\x92\x04\x00", 3}));
 }
 
 Test(wire, the_largest_table_page_fits_in_a_frame) {
@@ -103,7 +103,13 @@ Test(wire, the_largest_table_page_fits_in_a_frame) {
                                  1,
                                  {big, big},
                                  {text, RUMOR_MAX_NAME},
-                                 {text, sizeof text}};
+                                 {text, sizeof text},
+                                 1,
+                                 1,
+                                 1,
+                                 big,
+                                 {text, RUMOR_MAX_BADGE},
+                                 {text, RUMOR_SIGNATURE_BYTES}};
     rumor_message sync = {
         .type = RUMOR_MSG_SYNC, .from = 1, .records = page, .record_count = RUMOR_MAX_RECORDS};
     cr_assert_eq(decode(frame, rumor_wire_encode(&sync, frame, sizeof frame)), RUMOR_WIRE_OK);
