@@ -15,6 +15,9 @@ enum {
     /* So one that is silent this long, and as long again as its handshake took, is broken. It is
      * closed rather than left to TCP, whose back-off would outlast the partition that caused it. */
     SILENT_MS = 6000,
+    /* A flipped bit in the length of a longer frame can leave the other end waiting for more, while
+     * it still sends. Only an echo then shows that the link works. */
+    SHORT_FRAME = 200,
     LEAST_MOVED_BYTES = 8192, /* If so many got through meanwhile, the link is only narrow. */
     IDLE_MS = 600000,
     SWEEP_MS = 1000,
@@ -37,7 +40,7 @@ typedef struct {
     rumor_span held[MOST_HELD];
     size_t held_count;
     uint64_t used_ms, unanswered_since_ms;
-    bool has_answered, awaits_echo;
+    bool has_answered, needs_echo, awaits_echo;
     rumor_link_watch watch;
     uint64_t bytes_at_echo;
 } peer_link;
@@ -117,10 +120,12 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
     peer_link *link = context;
     if (count != 1)
         return;
-    link->unanswered_since_ms = 0;
+    bool is_echo = !zmq_msg_size(parts);
     link->has_answered = true;
-    link->awaits_echo = false;
-    if (!zmq_msg_size(parts))
+    link->awaits_echo &= !is_echo;
+    if (!link->awaits_echo && (is_echo || !link->needs_echo))
+        link->unanswered_since_ms = link->needs_echo ? now_ms(link->dialer) : 0;
+    if (is_echo)
         return;
     rumor_route origin = link->route; /* The link may be closed during the call. */
     rumor_transport *transport = link->dialer->transport;
@@ -215,6 +220,7 @@ void rumor_dialer_send(rumor_dialer *dialer, const rumor_route *route, rumor_spa
     if (!link->channel && !link->lookup)
         dial(link);
     link->used_ms = now_ms(dialer);
+    link->needs_echo |= frame.size > SHORT_FRAME;
     if (!link->unanswered_since_ms)
         link->unanswered_since_ms = link->used_ms;
 
@@ -234,7 +240,7 @@ static uint64_t patience_ms(peer_link *link) {
         return SILENT_MS + rumor_link_handshake_ms(watch);
     /* A first answer takes six round trips, and weights may stand in a queue that this node cannot
      * see. So every few tries it gets much longer. */
-    return ((uint64_t)SILENT_MS << *failures(link) % 4) + rumor_link_handshake_ms(watch);
+    return ((uint64_t)SILENT_MS << *failures(link) % (watch->opened_ms ? 2 : 4)) + rumor_link_handshake_ms(watch);
 }
 
 static bool has_stalled(peer_link *link, uint64_t now) {
@@ -244,6 +250,7 @@ static bool has_stalled(peer_link *link, uint64_t now) {
                                   rumor_max(link->watch.connected_ms, link->watch.opened_ms));
     if (link->channel && !link->awaits_echo && now >= since_ms + ECHO_MS) {
         link->awaits_echo = true;
+        link->needs_echo = false;
         link->bytes_at_echo = rumor_link_bytes(&link->watch);
         rumor_channel_send(link->channel, (rumor_span[]){rumor_span_of("")}, 1);
         return false; /* This node itself may have slept until now. */

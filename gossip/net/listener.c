@@ -31,7 +31,8 @@ struct rumor_listener {
     unsigned port;
     stranger strangers[MOST_STRANGERS]; /* The oldest is first. */
     size_t stranger_count;
-    bool failed_handshake; /* The next disconnection is the one that failed it. */
+    bool has_dropped_out; /* The next disconnection is of one that gave up in its handshake. */
+    int64_t unspoken; /* Strangers that have shown the key, and sent nothing yet. */
     uint64_t drops, drops_since_ms, warn_at_ms;
 };
 
@@ -93,6 +94,9 @@ static void on_accepted(rumor_listener *listener, int descriptor) {
     }
 }
 
+/* A failed handshake is told by what it is not. Reporting HANDSHAKE_FAILED_PROTOCOL can overwrite
+ * errno in libzmq 4.3.4, which then takes a corrupt frame for a full queue, and leaves its
+ * connection open and unread. */
 static void on_monitor_event(void *context, zmq_msg_t *parts, size_t count) {
     (void)count;
     rumor_listener *listener = context;
@@ -106,12 +110,16 @@ static void on_monitor_event(void *context, zmq_msg_t *parts, size_t count) {
         on_accepted(listener, value);
     } else if (event == ZMQ_EVENT_DISCONNECTED) {
         stranger *entry = find_stranger(listener, value);
-        if (entry)
-            turned_away(listener, entry, listener->failed_handshake);
+        if (entry && !listener->has_dropped_out && listener->unspoken > 0)
+            listener->unspoken--;
+        else if (entry)
+            turned_away(listener, entry, !listener->has_dropped_out);
         forget_stranger(listener, entry);
-        listener->failed_handshake = false;
+        listener->has_dropped_out = false;
+    } else if (event == ZMQ_EVENT_HANDSHAKE_SUCCEEDED) {
+        listener->unspoken++;
     } else {
-        listener->failed_handshake = true;
+        listener->has_dropped_out = true;
     }
 }
 
@@ -156,6 +164,7 @@ static void on_message(void *context, zmq_msg_t *parts, size_t count) {
     if (entry)
         origin.round_trip_ms =
             rumor_round_trip_of(transport, uv_now(transport->pump.loop) - entry->accepted_ms);
+    listener->unspoken -= entry != NULL;
     forget_stranger(listener, entry);
     if (!zmq_msg_size(&parts[1])) { /* The dialer asks whether the connection still works. */
         rumor_listener_send(listener, origin.caller, rumor_span_of(""));
@@ -185,8 +194,8 @@ static bool open_sockets(rumor_listener *listener) {
            !zmq_setsockopt(router, ZMQ_ZAP_DOMAIN, "rumor", strlen("rumor")) &&
            !zmq_socket_monitor(router, monitor_endpoint,
                                ZMQ_EVENT_LISTENING | ZMQ_EVENT_ACCEPTED | ZMQ_EVENT_DISCONNECTED |
-                                   ZMQ_EVENT_HANDSHAKE_FAILED_PROTOCOL |
-                                   ZMQ_EVENT_HANDSHAKE_FAILED_AUTH) &&
+                                   ZMQ_EVENT_HANDSHAKE_SUCCEEDED |
+                                   ZMQ_EVENT_HANDSHAKE_FAILED_NO_DETAIL) &&
            !zmq_connect(rumor_channel_socket(listener->monitor), monitor_endpoint);
 }
 

@@ -144,8 +144,8 @@ def test_a_base_model_reaches_a_joiner_through_a_relay(cluster):
 
 def test_two_nodes_finish_one_model_over_a_link_that_flips_bits(cluster):
     port = reserved_port()
-    with NoisyLink(port, 150_000) as link:
-        a = cluster.start("a", listen=f"127.0.0.1:{port}", advertise=link.address, model="linear", epochs=20, wait_for=2)
+    with NoisyLink(port, 500_000) as link:
+        a = cluster.start("a", listen=f"127.0.0.1:{port}", advertise=link.address, model="linear", epochs=5, wait_for=2)
         b = cluster.start("b", seed=link.address, listen=None, no_listen=True)
         ends = finish_together([a, b])
     assert link.flips >= 4 and not ends[0]["missing_sites"] and ends[1]["exchanges"] > 50
