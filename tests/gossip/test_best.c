@@ -46,8 +46,9 @@ Test(best, every_node_ends_with_earlier_weights_that_score_better_than_the_last)
     }
 }
 
-Test(best, they_outlive_a_restart_and_reach_a_joiner) {
-    rumor_world *world = overfitting(lan(SITES + 1, 1));
+/* False if the joiner's 20 rows happen to count as unlike, to which the best weights give way. */
+static bool restart_with_a_joiner(unsigned seed) {
+    rumor_world *world = overfitting(lan(SITES + 1, seed));
     cr_assert(rumor_world_run_until(world, is_nearly_done, 5 * MINUTE));
     double last = pooled_loss(world, 0);
     for (size_t i = 0; i < SITES; i++)
@@ -55,9 +56,20 @@ Test(best, they_outlive_a_restart_and_reach_a_joiner) {
     pass(world, SECOND);
     for (size_t i = 0; i <= SITES; i++)
         rumor_world_start(world, i, small_site);
-    expect_one_result(world, MINUTE, 1);
-    cr_assert_lt(pooled_loss(world, SITES), 0.8 * last);
-    finish(world, 1);
+    bool is_alike = true;
+    for (size_t i = 0; i < 2000 && rumor_world_node(world, SITES).running; i++) {
+        pass(world, 5);
+        is_alike &= !rumor_world_node(world, SITES).facts.rounds.is_unlike;
+    }
+    expect_one_result(world, MINUTE, seed);
+    cr_assert(!is_alike || pooled_loss(world, SITES) < 0.8 * last, "seed %u", seed);
+    finish(world, seed);
+    return is_alike;
+}
+
+Test(best, they_outlive_a_restart_and_reach_a_joiner) {
+    for (unsigned seed = 1; !restart_with_a_joiner(seed); seed++)
+        cr_assert_lt(seed, 8, "the joiner is never alike");
 }
 
 Test(best, those_from_before_an_unlike_site_came_give_way) {
