@@ -254,9 +254,10 @@ Test(outages, half_of_eight_like_sites_go_on_at_once_and_lose_under_half_a_point
         rumor_world *world = well_along(evenly, 8, seed);
         for (size_t i = 4; i < 8; i++)
             rumor_world_crash(world, i);
-        while (node(world, 0).running) {
-            cr_assert_neq(node(world, 0).view.phase, RUMOR_PHASE_WAITING, "seed %u", seed);
-            pass(world, 50);
+        /* If a last delta reaches only some, a survivor branches off and must be admitted again. */
+        for (uint64_t waited_ms = 0; node(world, 0).running; pass(world, 50)) {
+            waited_ms += node(world, 0).view.phase == RUMOR_PHASE_WAITING ? 50 : 0;
+            cr_assert_leq(waited_ms, SECOND, "seed %u", seed);
         }
         expect_one_result(world, MINUTE, seed);
         expect_warning(world, 0, "ended without");
