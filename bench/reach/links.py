@@ -39,8 +39,21 @@ def noisy(cluster: Cluster) -> None:
         ports = reserved_port(), reserved_port()
         with NoisyLink(ports[0], stretch) as to_a, NoisyLink(ports[1], stretch) as to_b:
             invitation = cluster.invite(f"{name}-b", f"{name}-a", to_a.address)
-            a = cluster.start(f"{name}-a", listen=f"127.0.0.1:{ports[0]}", advertise=to_a.address, shard="0/2", model=MLP, samples=60_000)
-            b = cluster.start(f"{name}-b", listen=f"127.0.0.1:{ports[1]}", advertise=to_b.address, shard="1/2", invite=invitation)
+            a = cluster.start(
+                f"{name}-a",
+                listen=f"127.0.0.1:{ports[0]}",
+                advertise=to_a.address,
+                shard="0/2",
+                model=MLP,
+                samples=60_000,
+            )
+            b = cluster.start(
+                f"{name}-b",
+                listen=f"127.0.0.1:{ports[1]}",
+                advertise=to_b.address,
+                shard="1/2",
+                invite=invitation,
+            )
             finish([a, b])
             print(f"{to_a.flips + to_b.flips} bits were flipped")
 
@@ -49,7 +62,14 @@ def quiet(cluster: Cluster) -> None:
     """What each of eight nodes sends while they wait for a ninth, and how soon a death is known."""
     with connect(QUIET_NODES, HOME) as network:
         nodes = [
-            cluster.start(f"n{i}", host.prefix, key_file=cluster.key, seed=network.hosts[0].address if i else None, model="linear", wait_for=QUIET_NODES + 1)
+            cluster.start(
+                f"n{i}",
+                host.prefix,
+                key_file=cluster.key,
+                seed=network.hosts[0].address if i else None,
+                model="linear",
+                wait_for=QUIET_NODES + 1,
+            )
             for i, host in enumerate(network.hosts)
         ]
         wait_for_members(nodes, QUIET_NODES)
@@ -59,6 +79,10 @@ def quiet(cluster: Cluster) -> None:
         rate = (network.bytes_sent() - before) / QUIET_NODES / QUIET_S
         print(f"{rate:.0f} bytes a second each, as the kernel counts them")
         began = time.time()
-        subprocess.run([*network.hosts[-1].prefix, "ip", "link", "set", "wan", "down"], check=True)
+        wall = "table ip wall { chain out { type filter hook output priority 0; policy drop; }; }"
+        subprocess.run([*network.hosts[-1].prefix, "nft", wall], check=True)
+        nodes[-1].kill()
         last = max(node.wait("member", state="dead")["time"] for node in nodes[:-1])
-        print(f"a node whose link goes down is known dead everywhere after {last - began:.1f} s")
+        print(
+            f"a node that vanishes without a packet is known dead everywhere after {last - began:.1f} s"
+        )

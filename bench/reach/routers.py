@@ -29,7 +29,12 @@ def start_relays(cluster: Cluster, net: Internet, names: list[str]) -> list[Node
 
 def invite_others(cluster: Cluster, net: Internet, by_label: bool = True) -> list[Node]:
     return [
-        cluster.start(home, net.on(home), invite=cluster.invite(home, "a"), **(fashion(home) if by_label else {}))
+        cluster.start(
+            home,
+            net.on(home),
+            invite=cluster.invite(home, "a"),
+            **(fashion(home) if by_label else {}),
+        )
         for home in HOMES[1:]
     ]
 
@@ -45,7 +50,9 @@ def count_rounds(node: Node) -> int:
 
 
 def report_memory(node: Node) -> None:
-    print(f"the peak resident memory of {node.name} was {node.memory_kb('VmHWM') * 1024 / 1e6:.1f} MB")
+    print(
+        f"the peak resident memory of {node.name} was {node.memory_kb('VmHWM') * 1024 / 1e6:.1f} MB"
+    )
 
 
 def lan(cluster: Cluster) -> None:
@@ -85,7 +92,9 @@ def mapped(cluster: Cluster) -> None:
         founder.wait("checkpoint")
         time.sleep(LEASE_S + 10)
         finish([founder, *invite_others(cluster, net)])
-        print(f"the router was asked for the port {log.read_text().count('AddPortMapping: ext')} times")
+        print(
+            f"the router was asked for the port {log.read_text().count('AddPortMapping: ext')} times"
+        )
         print(f"it still forwards it: {net.forwards_a_port('a')}")
 
 
@@ -117,7 +126,9 @@ def revoke(cluster: Cluster) -> None:
         began = time.time()
         subprocess.run([*net.on("a"), RUMOR, "revoke", "c", "--dir", a.dir], check=True)
         last = max(node.wait("revoked", peer="c")["time"] for node in (a, b, first))
-        print(f"out everywhere {last - began:.2f} s after the command began; it exits {c.exit_code()}")
+        print(
+            f"out everywhere {last - began:.2f} s after the command began; it exits {c.exit_code()}"
+        )
         b.wait_for_exchanges()
         cluster.relay("s", net.on("s")).wait("revoked", peer="c")
         print(f"its next start exits {cluster.start('c', net.on('c')).exit_code()}")

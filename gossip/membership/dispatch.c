@@ -224,6 +224,10 @@ static bool dispatch(rumor_group *group, const rumor_inbound *in) {
         rumor_offers_hear(group, message);
         for (size_t i = 0; i < message->record_count; i++)
             rumor_members_merge(group, in, &message->records[i]);
+        /* An invited member gets no weights before it is in the table, and so in the log. */
+        if (message->type == RUMOR_MSG_WANT && *in->invitee &&
+            !rumor_members_find(group, message->from))
+            return false;
         rumor_members_heard(group, in);
         if (handlers[message->type])
             handlers[message->type](group, in);

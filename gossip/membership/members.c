@@ -234,7 +234,8 @@ void rumor_members_merge(rumor_group *group, const rumor_inbound *in, const rumo
                                 rumor_badge_name((member ? &member->record : record)->badge)))
         return;
     if (!member) {
-        if (record->state == RUMOR_ALIVE && rumor_trust_record(group, in, record))
+        if (record->state == RUMOR_ALIVE && !record->has_left &&
+            rumor_trust_record(group, in, record))
             add_member(group, record, guess_round_trip_ms(group, in, record));
         return;
     }
@@ -247,10 +248,11 @@ void rumor_members_merge(rumor_group *group, const rumor_inbound *in, const rumo
         rumor_table_remove(&group->suspicions, record->id);
 
     /* An invited member's word that another has left is checked, as news of a death is. */
-    bool has_left = record->state == RUMOR_LEFT && (member->record.has_left || !*in->invitee);
+    bool has_left = member->record.has_left || (record->state == RUMOR_LEFT && !*in->invitee);
     if (record->state == RUMOR_ALIVE || has_left) {
-        if (newer || record->state > member->record.state)
-            rumor_members_set_state(group, member, (rumor_member_state)record->state);
+        rumor_member_state state = has_left ? RUMOR_LEFT : RUMOR_ALIVE;
+        if (newer || state > member->record.state)
+            rumor_members_set_state(group, member, state);
     } else if (rumor_member_is_live(member) && record->state == RUMOR_SUSPECT) {
         rumor_suspicion_accuse(group, member, record->accuser);
     } else if (rumor_member_is_live(member)) {

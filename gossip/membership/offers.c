@@ -41,7 +41,8 @@ static void offer(rumor_group *group, const rumor_inbound *in) {
     else
         reply.offer.description = group->job;
     rumor_reply(group, in, reply);
-    rumor_join_hasten(group, in);
+    if (reply.offer.description.size && in->message.type == RUMOR_MSG_ASK_JOB)
+        rumor_join_hasten(group, in);
 }
 
 static void let_found(rumor_group *group) {

@@ -240,7 +240,8 @@ static uint64_t patience_ms(peer_link *link) {
         return SILENT_MS + rumor_link_handshake_ms(watch);
     /* A first answer takes six round trips, and weights may stand in a queue that this node cannot
      * see. So every few tries it gets much longer. */
-    return ((uint64_t)SILENT_MS << *failures(link) % (watch->opened_ms ? 2 : 4)) + rumor_link_handshake_ms(watch);
+    return ((uint64_t)SILENT_MS << *failures(link) % (watch->opened_ms ? 2 : 4)) +
+           rumor_link_handshake_ms(watch);
 }
 
 static bool has_stalled(peer_link *link, uint64_t now) {

@@ -6,6 +6,7 @@
 #include "gossip/net/handshake.h"
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <poll.h>
 #include <sodium.h>
 #include <stdio.h>
@@ -52,6 +53,8 @@ static int dial(call *c, const rumor_address *numeric) {
     c->fd = socket(found->ai_family, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
     int cause = c->fd < 0 || connect(c->fd, found->ai_addr, found->ai_addrlen) ? errno : 0;
     freeaddrinfo(found);
+    /* Or the HELLO would wait a round trip for the greeting to be acknowledged. */
+    setsockopt(c->fd, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     if (cause == EINPROGRESS &&
         (!await(c, POLLOUT, CONNECT_MS) ||
          getsockopt(c->fd, SOL_SOCKET, SO_ERROR, &cause, &(socklen_t){sizeof cause})))

@@ -32,7 +32,7 @@ struct rumor_listener {
     stranger strangers[MOST_STRANGERS]; /* The oldest is first. */
     size_t stranger_count;
     bool has_dropped_out; /* The next disconnection is of one that gave up in its handshake. */
-    int64_t unspoken; /* Strangers that have shown the key, and sent nothing yet. */
+    int64_t unspoken;     /* Strangers that have shown the key, and sent nothing yet. */
     uint64_t drops, drops_since_ms, warn_at_ms;
 };
 

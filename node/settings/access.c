@@ -63,6 +63,11 @@ static rumor_status find_key(const rumor_settings *settings, rumor_access *out, 
             "this node %s beyond loopback, so it needs the cluster's key: give --invite with an "
             "invitation, or --key-file with a copy of the founder's cluster.key, or set RUMOR_KEY",
             settings->peer.dials_beyond_loopback ? "dials" : "listens");
+    if (rumor_path_exists(rumor_admissions_path(settings->dir).text))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s is gone, and a new key would not fit the invitations made with it; "
+                          "put it back, or give --invite",
+                          out->path.text);
     out->origin = RUMOR_KEY_NEW;
     return rumor_key_generate(&out->key, err);
 }

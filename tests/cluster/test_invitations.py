@@ -5,7 +5,7 @@ import stat
 import textwrap
 
 import pytest
-from harness import finish_together, reserved_port, rumor, until, wait_for_members
+from harness import finish_together, reserved_port, rumor, until
 from language import write_text
 from noisy_link import NoisyLink
 
@@ -72,7 +72,17 @@ def test_a_revocation_reaches_a_seed_that_was_down_and_outlives_its_restart(clus
         node.stop()
     cluster.start("b", key_file=None, listen=address).wait("start")
     assert cluster.start("c", key_file=None).exit_code() == 3
-    fresh = rumor("run", "--invite", cluster.folder / "c.invite", "--data", cluster.defaults["data"], "--listen", "127.0.0.1:0", "--dir", cluster.folder / "fresh")
+    fresh = rumor(
+        "run",
+        "--invite",
+        cluster.folder / "c.invite",
+        "--data",
+        cluster.defaults["data"],
+        "--listen",
+        "127.0.0.1:0",
+        "--dir",
+        cluster.folder / "fresh",
+    )
     status = rumor("status", "--invite", cluster.folder / "c.invite")
     for refused in (fresh, status):
         assert refused.returncode == 3 and "revoked" in refused.stderr
@@ -132,7 +142,9 @@ def test_a_relay_without_a_job_is_the_seed_of_one_job_after_another(cluster):
 def test_a_base_model_reaches_a_joiner_through_a_relay(cluster):
     text = write_text(cluster.folder / "text.txt")
     flags = {"data": text, "listen": None, "no_listen": True}
-    base = cluster.start("base", data=text, model="gpt:layers=1,heads=1,dim=16,context=16", samples=64)
+    base = cluster.start(
+        "base", data=text, model="gpt:layers=1,heads=1,dim=16,context=16", samples=64
+    )
     base.finish()
     address = f"127.0.0.1:{reserved_port()}"
     cluster.relay("relay", invite=cluster.invite("relay", "a", address), listen=address)
@@ -145,7 +157,14 @@ def test_a_base_model_reaches_a_joiner_through_a_relay(cluster):
 def test_two_nodes_finish_one_model_over_a_link_that_flips_bits(cluster):
     port = reserved_port()
     with NoisyLink(port, 500_000) as link:
-        a = cluster.start("a", listen=f"127.0.0.1:{port}", advertise=link.address, model="linear", epochs=5, wait_for=2)
+        a = cluster.start(
+            "a",
+            listen=f"127.0.0.1:{port}",
+            advertise=link.address,
+            model="linear",
+            epochs=5,
+            wait_for=2,
+        )
         b = cluster.start("b", seed=link.address, listen=None, no_listen=True)
         ends = finish_together([a, b])
     assert link.flips >= 4 and not ends[0]["missing_sites"] and ends[1]["exchanges"] > 50

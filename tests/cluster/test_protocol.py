@@ -37,7 +37,9 @@ def digest(data):
 
 def derive(key_file, context):
     key = bytes.fromhex(key_file.read_text().strip().removeprefix("rumor-key-1-"))
-    return hashlib.blake2b(digest_size=32, key=key, salt=struct.pack("<Q", 1), person=context).digest()
+    return hashlib.blake2b(
+        digest_size=32, key=key, salt=struct.pack("<Q", 1), person=context
+    ).digest()
 
 
 def curve_pair(key_file):
@@ -66,7 +68,9 @@ class Member:
         self.link = dealer(context, pair[0], pair)
         self.link.connect(f"tcp://{node.address}")
         self.secret = ctypes.create_string_buffer(64)
-        public = sodium("crypto_sign_seed_keypair", 32, self.secret, derive(cluster.key, b"rumorown"))
+        public = sodium(
+            "crypto_sign_seed_keypair", 32, self.secret, derive(cluster.key, b"rumorown")
+        )
         self.box_keys = (
             sodium("crypto_sign_ed25519_pk_to_curve25519", 32, public),
             sodium("crypto_sign_ed25519_sk_to_curve25519", 32, self.secret),
@@ -97,7 +101,9 @@ class Member:
         _, _, header, _, (serial, _, proof, box) = envelope
         nonce = struct.pack("<3Q", header[1], header[2], serial)
         return msgpack.unpackb(
-            sodium("crypto_box_open_detached", len(box), box, proof, len(box), nonce, *self.box_keys)
+            sodium(
+                "crypto_box_open_detached", len(box), box, proof, len(box), nonce, *self.box_keys
+            )
         )
 
     def receive(self, kind):

@@ -1,6 +1,8 @@
 /* Writes valid inputs for the fuzzers to start from, into the current directory. */
+#include <sodium.h>
+
 #include "base/util.h"
-#include "gossip/wire/wire.h"
+#include "gossip/net/invitation.h"
 #include "tests/node/example_checkpoint.h"
 
 static void write_seed(const char *target, unsigned number, rumor_span bytes) {
@@ -36,11 +38,27 @@ static void write_model_seeds(void) {
         write_seed("model", i, rumor_span_of(seeds[i]));
 }
 
+static void write_identity_seeds(void) {
+    char text[RUMOR_INVITATION_TEXT], bytes[RUMOR_INVITATION_TEXT];
+    rumor_invitation invitation;
+    size_t size = 0;
+    rumor_invitation_issue(&(rumor_key){{1}}, "south", &invitation, &(rumor_error){0});
+    strcpy(invitation.seeds, "a:1,[::1]:2");
+    rumor_invitation_format(&invitation, text);
+    write_seed("identity", 100, rumor_span_of(text));
+    const char *body = strstr(text, "-1-") + 3;
+    sodium_base642bin((unsigned char *)bytes, sizeof bytes, body, strcspn(body, "."), "\n", &size,
+                      NULL, sodium_base64_VARIANT_ORIGINAL_NO_PADDING);
+    write_seed("identity", 101, (rumor_span){bytes, size - sizeof(uint64_t)});
+    snprintf(text, sizeof text, "rumor-admissions 1\nseed a:1\ninvited b\nrevoked %0128d b\n", 0);
+    write_seed("identity", 102, rumor_span_of(text));
+}
+
 int main(void) {
-    static const char zeros[32];
+    static const char zeros[sizeof(rumor_revocation)];
     rumor_record record = {.id = 2, .lineage = 1, .name = {"n", 1}, .addresses = {"n1:1,n2:1", 9}};
     for (unsigned type = 1; type < RUMOR_MSG_TYPES; type++) {
-        char frame[256];
+        char frame[512];
         rumor_message message = {
             .type = type, .from = 1, .branch.lineage = 1, .records = &record, .record_count = 1};
         if (type == RUMOR_MSG_WANT) {
@@ -51,11 +69,15 @@ int main(void) {
         } else if (type == RUMOR_MSG_SYNC) {
             message.sync.dialled = rumor_span_of("n0:1");
         } else if (type == RUMOR_MSG_SWAP) {
-            message.swap.summaries = (rumor_span){zeros, sizeof zeros};
+            message.swap.summaries = (rumor_span){zeros, 32};
+        } else if (type == RUMOR_MSG_REVOCATIONS) {
+            message.revocations.list = (rumor_span){zeros, sizeof zeros};
         }
-        write_seed("wire", type,
-                   (rumor_span){frame, rumor_wire_encode(&message, frame, sizeof frame)});
+        rumor_span bytes = {frame, rumor_wire_encode(&message, frame, sizeof frame)};
+        write_seed("wire", type, bytes);
+        write_seed("identity", type, bytes);
     }
+    write_identity_seeds();
     static const char memory[] = "\x98\x01\x05\x00\x09\x00\x00\xc4\x00\x91\xc4\x03n:1";
     write_seed("checkpoint", 0, (rumor_span){memory, sizeof memory - 1});
     rumor_span checkpoint = example_checkpoint();
