@@ -83,6 +83,4 @@ def quiet(cluster: Cluster) -> None:
         subprocess.run([*network.hosts[-1].prefix, "nft", wall], check=True)
         nodes[-1].kill()
         last = max(node.wait("member", state="dead")["time"] for node in nodes[:-1])
-        print(
-            f"a node that vanishes without a packet is known dead everywhere after {last - began:.1f} s"
-        )
+        print(f"a node that vanishes is known dead everywhere after {last - began:.1f} s")

@@ -92,14 +92,13 @@ def mapped(cluster: Cluster) -> None:
         founder.wait("checkpoint")
         time.sleep(LEASE_S + 10)
         finish([founder, *invite_others(cluster, net)])
-        print(
-            f"the router was asked for the port {log.read_text().count('AddPortMapping: ext')} times"
-        )
+        requests = log.read_text().count("AddPortMapping: ext")
+        print(f"the router was asked for the port {requests} times")
         print(f"it still forwards it: {net.forwards_a_port('a')}")
 
 
 def relay_memory(cluster: Cluster) -> None:
-    """A relay under 124M weights: rounds, and a late joiner's copy of the state. Needs 14 GB."""
+    """A relay under 124M weights: rounds, and a late joiner's copy of the state. Needs 9 GB."""
     with Internet(["r"], HOMES) as net:
         (only,) = start_relays(cluster, net, ["r"])
         job = {"model": "mlp:10752,10752", "optimizer": "sgd", "batch": 8, "samples": "1G"}

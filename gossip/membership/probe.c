@@ -18,8 +18,8 @@ enum {
     PERIOD_TIMEOUTS = 3, /* One for the ping and two for the helpers' longer path. */
     HELPERS = 3,
     WORST_LOCAL_HEALTH = 4,
-    QUIET_REST_MS = 2500, /* Between probes of the next member. It adds to every detection. */
-    QUIET_LAP_EVERY = 5,  /* One probe in so many goes on round the others. */
+    QUIET_REST_MS = 3000, /* Between probes of the next member. It adds to every detection. */
+    QUIET_LAP_EVERY = 7,  /* One probe in so many goes on round the others. */
 };
 
 uint64_t rumor_timeout_ms(const rumor_group *group) {

@@ -10,8 +10,8 @@
 enum {
     SWAP_MS = 1000,
     PER_SWAP = 32,
-    QUIET_SWAP_MS = 6000, /* For each summary in a swap. */
-    WATCH_MS = 30000,     /* After someone has looked. */
+    QUIET_SWAP_MS = 10000, /* For each summary in a swap. */
+    WATCH_MS = 30000,      /* After someone has looked. */
     NEW_PHASE_MS = 5000,
 };
 

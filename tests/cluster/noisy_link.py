@@ -44,14 +44,14 @@ class NoisyLink:
             sink.shutdown(socket.SHUT_RDWR)
 
     def _carry(self, near: socket.socket) -> None:
-        with near, contextlib.suppress(OSError):
-            with socket.create_connection(("127.0.0.1", self._port)) as far:
-                for end in (near, far):
-                    end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-                back = threading.Thread(target=self._copy, args=(far, near), daemon=True)
-                back.start()
-                self._copy(near, far)
-                back.join()
+        target = ("127.0.0.1", self._port)
+        with near, contextlib.suppress(OSError), socket.create_connection(target) as far:
+            for end in (near, far):
+                end.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            back = threading.Thread(target=self._copy, args=(far, near), daemon=True)
+            back.start()
+            self._copy(near, far)
+            back.join()
 
     def _accept(self) -> None:
         with contextlib.suppress(OSError):
