@@ -4,21 +4,20 @@ from __future__ import annotations
 
 import subprocess
 import time
-from typing import Any
 
 from harness import RUMOR, Cluster, Node, until
 from homes import Internet
 
-from bench.common.jobs import MLP
+from bench.common.jobs import MLP, Settings
 from bench.reach.outcome import LIMIT_S, finish
 
 HOMES = ["a", "b", "c"]
-JOB = {"model": MLP, "samples": 300_000}
-FOREVER = {"model": "linear", "minutes": 30}
+JOB: Settings = {"model": MLP, "samples": 300_000}
+FOREVER: Settings = {"model": "linear", "minutes": 30}
 LEASE_S = 120
 
 
-def fashion(home: str) -> dict[str, Any]:
+def fashion(home: str) -> Settings:
     return {"data": "fashion-mnist", "shard": f"{HOMES.index(home)}/3", "split": "label"}
 
 
@@ -101,7 +100,12 @@ def relay_memory(cluster: Cluster) -> None:
     """A relay under 124M weights: rounds, and a late joiner's copy of the state. Needs 9 GB."""
     with Internet(["r"], HOMES) as net:
         (only,) = start_relays(cluster, net, ["r"])
-        job = {"model": "mlp:10752,10752", "optimizer": "sgd", "batch": 8, "samples": "1G"}
+        job: Settings = {
+            "model": "mlp:10752,10752",
+            "optimizer": "sgd",
+            "batch": 8,
+            "samples": "1G",
+        }
         founder = cluster.start("a", net.on("a"), wait_for=1, **job)
         founder.wait("progress")
         nodes = [founder, *invite_others(cluster, net, by_label=False)]

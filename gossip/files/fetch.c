@@ -70,7 +70,7 @@ size_t rumor_fetcher_add_source(rumor_fetcher *fetcher, const char *address) {
 static void learn_sources(rumor_fetcher *fetcher, const file_source *source,
                           const rumor_message *snapshot) {
     size_t count = snapshot->record_count;
-    for (size_t i = 0; i < 2 * count; i++) {
+    for (size_t i = 0; count && i < 2 * count; i++) {
         const rumor_record *record = &snapshot->records[(fetcher->visitor.id % count + i) % count];
         char address[RUMOR_MAX_ADDRESS + 1];
         if (record->id == snapshot->from || record->state != RUMOR_ALIVE)
