@@ -309,6 +309,9 @@ static void read_fragment(rumor_replica *r, rumor_task *task) {
         memcpy(r->x, r->shared + f.at, averaged * sizeof *r->x);
     r->failed |= !all_finite(r->x, averaged);
     const char *bytes = (const char *)r->x;
+    task->is_held = task->held && task->held == rumor_digest(bytes, size);
+    if (task->is_held)
+        return;
     if (!bytes[0] && !memcmp(bytes, bytes + 1, size - 1))
         return;
     r->failed |= !(task->output = malloc(size));
@@ -318,6 +321,8 @@ static void read_fragment(rumor_replica *r, rumor_task *task) {
 
 static void write_fragment(rumor_replica *r, rumor_task *task) {
     fragment f = {task->offset, task->count, false};
+    if (task->is_held)
+        return;
     if (task->output)
         memcpy(r->x, task->output, task->output_size);
     else
@@ -343,6 +348,19 @@ static void digest(rumor_replica *r, rumor_task *task) {
     if (task->with_best)
         digest_array(r, RUMOR_BEST_WEIGHTS, &state);
     task->digest = rumor_digest_end(&state);
+}
+
+/* Without memory there is no list, and every fragment is sent. */
+static void list_fixed(rumor_replica *r, rumor_task *task) {
+    uint64_t *digests = calloc(task->count, sizeof *digests);
+    fragment f = {.at = rumor_round_up(r->averaged, RUMOR_FRAGMENT)};
+    for (; digests && f.at < r->traits.parameters && !r->failed; f.at += f.count) {
+        f.count = rumor_min(RUMOR_FRAGMENT, r->traits.parameters - f.at);
+        get(r, RUMOR_WEIGHTS, f, r->x);
+        digests[f.at / RUMOR_FRAGMENT] = rumor_digest(r->x, f.count * sizeof *r->x);
+    }
+    task->output = (char *)digests;
+    task->output_size = digests ? task->count * sizeof *digests : 0;
 }
 
 void rumor_replica_run(rumor_replica *r, rumor_task *task) {
@@ -379,6 +397,9 @@ void rumor_replica_run(rumor_replica *r, rumor_task *task) {
         break;
     case RUMOR_TASK_DIGEST:
         digest(r, task);
+        break;
+    case RUMOR_TASK_LIST_FIXED:
+        list_fixed(r, task);
         break;
     case RUMOR_TASK_RETIRE:
         r->store.retire(r->store.context);

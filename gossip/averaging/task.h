@@ -32,6 +32,7 @@ typedef enum {
     RUMOR_TASK_READ,       /* output = a fragment of an array */
     RUMOR_TASK_WRITE,      /* The reverse. */
     RUMOR_TASK_DIGEST,     /* digest = hash(x) */
+    RUMOR_TASK_LIST_FIXED, /* output = a digest of each of `count` fragments; 0 unless all fixed */
     RUMOR_TASK_RETIRE,     /* The last chance to keep x before another lineage replaces it. */
 } rumor_task_kind;
 
@@ -55,6 +56,7 @@ typedef struct rumor_task {
     /* READ and WRITE. No bytes stand for zeros. */
     rumor_array array;
     size_t offset, count;
+    uint64_t held; /* The digest of the asker's fragment, or 0. */
 
     /* The protocol's notes. */
     uint64_t history, copies, serial, peer, chunk;
@@ -63,6 +65,7 @@ typedef struct rumor_task {
     /* Results. */
     bool failed; /* The weights or gradients were not finite, or could not be reached. */
     bool met_malformed;
+    bool is_held; /* The asker has this fragment, so there are no bytes. WRITE is told so too. */
     char *output;
     size_t output_size;
     double norm;

@@ -178,6 +178,19 @@ static void begin_copy(rumor_exchange *x) {
         rumor_state_chunks(&x->job.traits, &a->plan));
 }
 
+/* Fixed values, such as the base under adapters, are sent only where they differ. */
+static void prepare_copy(rumor_exchange *x) {
+    rumor_admission *a = &x->admission;
+    if (x->job.traits.fixed < RUMOR_FRAGMENT) {
+        begin_copy(x);
+        return;
+    }
+    a->stage = RUMOR_COMPARING;
+    rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_LIST_FIXED,
+                                 .serial = a->serial,
+                                 .count = rumor_state_chunks(&x->job.traits, &a->plan)});
+}
+
 static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
     rumor_admission *a = &x->admission;
     a->plan = rumor_plan_empty(x->job.unit, 0);
@@ -192,7 +205,7 @@ static void take_plan(rumor_exchange *x, const rumor_inbound *in) {
         a->stage = RUMOR_COMPARING;
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_DIGEST, .serial = a->serial});
     } else {
-        begin_copy(x);
+        prepare_copy(x);
     }
 }
 
@@ -200,6 +213,7 @@ static void take_fragment(rumor_exchange *x, const rumor_inbound *in) {
     rumor_admission *a = &x->admission;
     rumor_span bytes = in->message.chunk.bytes;
     rumor_task task = {.kind = RUMOR_TASK_WRITE, .serial = a->serial, .output_size = bytes.size};
+    task.is_held = a->download.digests && in->message.chunk.item_size == RUMOR_CHUNK_IS_HELD;
     rumor_state_locate(&x->job.traits, plan_of_copy(x), in->message.chunk.index, &task);
     if (bytes.size &&
         (bytes.size != task.count * sizeof(float) || !(task.output = malloc(bytes.size)))) {
@@ -225,12 +239,16 @@ void rumor_admission_take(rumor_exchange *x, const rumor_inbound *in) {
         take_plan(x, in);
 }
 
-void rumor_admission_on_task(rumor_exchange *x, const rumor_task *task) {
+void rumor_admission_on_task(rumor_exchange *x, rumor_task *task) {
     rumor_admission *a = &x->admission;
     if (!a->stage || task->serial != a->serial)
         return;
     if (task->kind == RUMOR_TASK_DIGEST && (task->failed || task->digest != a->plan.head.origin)) {
+        prepare_copy(x);
+    } else if (task->kind == RUMOR_TASK_LIST_FIXED && !task->failed) {
         begin_copy(x);
+        a->download.digests = task->output;
+        task->output = NULL;
     } else if (task->kind == RUMOR_TASK_DIGEST) {
         adopt(x);
         finish(x);

@@ -13,7 +13,7 @@ void rumor_admission_copy_result(rumor_exchange *x, uint64_t holder);
 void rumor_admission_cancel(rumor_exchange *x);
 
 void rumor_admission_take(rumor_exchange *x, const rumor_inbound *in); /* A CHUNK or a STATUS. */
-void rumor_admission_on_task(rumor_exchange *x, const rumor_task *task);
+void rumor_admission_on_task(rumor_exchange *x, rumor_task *task);
 void rumor_admission_tick(rumor_exchange *x);
 /* True while a newcomer knows too few members to begin. */
 bool rumor_admission_lacks_members(const rumor_exchange *x);

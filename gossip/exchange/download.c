@@ -39,6 +39,7 @@ void rumor_download_begin(rumor_download *d, rumor_group *group, uint64_t source
 
 void rumor_download_end(rumor_download *d) {
     free(d->has);
+    free(d->digests);
     free(d->bytes);
     *d = (rumor_download){0};
 }
@@ -49,9 +50,13 @@ bool rumor_download_is_complete(const rumor_download *d) {
 
 static bool ask(const rumor_download *d, rumor_group *group, size_t first, size_t count,
                 bool again) {
+    rumor_span digests = {0};
+    if (d->digests && !again)
+        digests = (rumor_span){d->digests + first * sizeof(uint64_t), count * sizeof(uint64_t)};
     return rumor_send_bulk(
         group, d->source,
-        (rumor_message){.type = RUMOR_MSG_WANT, .want = {d->serial, d->item, first, count, again}});
+        (rumor_message){.type = RUMOR_MSG_WANT,
+                        .want = {d->serial, d->item, first, count, again, digests}});
 }
 
 static uint64_t first_pause_ms(const rumor_download *d, const rumor_group *group) {

@@ -9,6 +9,8 @@
 
 enum { RUMOR_CHUNK = 32 * 1024 }; /* Bytes, but a chunk of a member's state is a fragment. */
 
+enum { RUMOR_CHUNK_IS_HELD = 1 }; /* The `item_size` of a state's chunk that the asker has. */
+
 /* All zeros is idle. */
 typedef struct {
     uint64_t source, serial;
@@ -17,7 +19,8 @@ typedef struct {
     size_t chunks; /* 0 until the first has come. */
     size_t asked, received;
     bool *has;
-    char *bytes; /* Of a delta or a plan. Whoever takes them sets this to NULL. */
+    char *digests; /* Owned, or NULL: 8 bytes for each of a state's chunks as they are here. */
+    char *bytes;   /* Of a delta or a plan. Whoever takes them sets this to NULL. */
     size_t size;
     uint64_t heard_ms, ask_at_ms, pause_ms;
     bool is_overdue; /* It has asked again, and had no answer yet. */

@@ -1,6 +1,7 @@
 #include "gossip/exchange/server.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 enum { MOST_REQUESTS = 4 * RUMOR_MAX_MEMBERS, MOST_READS = 4 * RUMOR_MOST_IN_FLIGHT };
 
@@ -8,6 +9,7 @@ typedef struct {
     uint64_t key, asker, serial;
     rumor_item item;
     size_t first, count;
+    uint64_t digests[RUMOR_MOST_IN_FLIGHT];
     rumor_route route; /* All zeros if it was relayed. */
 } request;
 
@@ -123,6 +125,7 @@ static void read_state(rumor_exchange *x, const request *r) {
                            .serial = r->serial,
                            .peer = r->asker,
                            .chunk = i,
+                           .held = r->digests[i - r->first],
                            .reply = r->route};
         rumor_state_locate(&x->job.traits, &x->plan, i, &task);
         task.from_shared = task.array == RUMOR_WEIGHTS && rumor_plan_keeps_shared(&x->plan.head);
@@ -137,8 +140,10 @@ void rumor_server_on_read(rumor_exchange *x, const rumor_task *task) {
     if (!task->failed)
         reply(x, task->peer, &task->reply,
               (rumor_message){.type = RUMOR_MSG_CHUNK,
-                              .chunk = {task->serial, task->chunk,
-                                        .bytes = {task->output, task->output_size}}});
+                              .chunk = {task->serial,
+                                        task->chunk,
+                                        task->is_held ? RUMOR_CHUNK_IS_HELD : 0,
+                                        {task->output, task->output_size}}});
 }
 
 static void serve(rumor_exchange *x, const request *r, const rumor_delta *delta) {
@@ -165,6 +170,8 @@ void rumor_server_on_want(rumor_exchange *x, const rumor_inbound *in) {
                  .item = *item,
                  .first = message->want.first,
                  .count = message->want.count};
+    if (message->want.digests.size)
+        memcpy(r.digests, message->want.digests.data, message->want.digests.size);
     if (!message->relayed)
         r.route = *in->origin;
     r.key += item->history;

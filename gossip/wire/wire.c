@@ -75,7 +75,7 @@ typedef enum { CONTROL, BULK } traffic_class;
 
 static const struct {
     traffic_class class;
-    rumor_field body[11];
+    rumor_field body[12];
 } types[RUMOR_MSG_TYPES] = {
     [RUMOR_MSG_VERSION] = {CONTROL, {{0}}},
     [RUMOR_MSG_ASK_JOB] = {CONTROL, {ADDRESS(ask_job.dialled), UP_TO(ask_job.may_found, 1)}},
@@ -97,7 +97,8 @@ static const struct {
                          UP_TO(want.item.low, RUMOR_MAX_MEMBERS),
                          UP_TO(want.item.high, RUMOR_MAX_MEMBERS), UP_TO(want.item.is_new, 1),
                          UP_TO(want.first, UINT32_MAX), UP_TO(want.count, RUMOR_MOST_IN_FLIGHT),
-                         UP_TO(want.again, 1)}},
+                         UP_TO(want.again, 1),
+                         MESSAGE(BYTES, want.digests, sizeof(uint64_t[RUMOR_MOST_IN_FLIGHT]))}},
     [RUMOR_MSG_CHUNK] = {BULK,
                          {AMOUNT(chunk.serial), UP_TO(chunk.index, UINT32_MAX),
                           AMOUNT(chunk.item_size), PAYLOAD(chunk.bytes)}},

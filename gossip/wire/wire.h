@@ -161,6 +161,7 @@ typedef struct {
             uint64_t serial;
             rumor_item item;
             uint64_t first, count, again;
+            rumor_span digests; /* Of the asker's own chunks of a state, or empty. */
         } want;
         struct {
             uint64_t serial, index, item_size;

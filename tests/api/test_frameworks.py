@@ -63,8 +63,9 @@ def test_two_trainers_with_adapters_learn_each_others_text(together, seed, tmp_p
     assert a["saved"] == a["checkpoint"] == b["saved"] == b["checkpoint"]
     assert max(a["tuned"]) < min(a["untuned"]) / 4
     adapter_bytes = 4 * events(tmp_path / "a", "start")[0]["parameters"]
-    least, most = sorted((a["figures"], b["figures"]), key=lambda figures: figures["bytes_sent"])
-    assert least["bytes_sent"] / least["exchanges"] < 2 * adapter_bytes
+    base_bytes = (tmp_path / "base/model.safetensors").stat().st_size
+    for figures in (a["figures"], b["figures"]):
+        assert figures["bytes_sent"] < min(2 * adapter_bytes * figures["exchanges"], base_bytes)
 
 
 def test_two_lightning_sites_learn_each_others_digits(together, seed, tmp_path):

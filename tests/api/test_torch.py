@@ -67,6 +67,27 @@ def test_statistics_are_averaged_and_a_small_variance_survives_beside_a_large_on
     assert (a["phase"][0].item(), a["extra"].item()) == pytest.approx((0.2j, 2), rel=0.02)
 
 
+@pytest.mark.parametrize("differs", [False, True])
+def test_frozen_weights_are_sent_only_where_they_differ(rumor, torch, differs):
+    seed = f"127.0.0.1:{reserved_port()}"
+    base = torch.randn(2000, 1000)
+
+    def run(site):
+        model = torch.nn.Linear(1000, 2000)
+        model.weight.requires_grad_(False).copy_(base)
+        model.weight[1000] += differs * site
+        optimizer = torch.optim.SGD(model.parameters())
+        with rumor.wrap(optimizer, model, seed=seed, timeout=PATIENCE_S) as node:
+            joined = model.weight.clone()
+            model.weight[1500] += differs * site
+        return joined, model.weight, model.bias, torch.tensor(node.figures.bytes_sent)
+
+    with ThreadPoolExecutor() as pool:
+        (*a, a_sent), (*b, b_sent) = pool.map(run, range(2))
+    assert all(map(torch.equal, a, b))
+    assert a_sent + b_sent < base.nbytes / 10
+
+
 def test_a_frozen_batch_norm_keeps_its_statistics_exactly(rumor, torch):
     seed = f"127.0.0.1:{reserved_port()}"
     buffers = {"weight": [1.0, 1], "running_mean": [0.01, 30], "running_var": [1e-4, 900]}

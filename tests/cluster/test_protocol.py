@@ -114,7 +114,7 @@ class Member:
                 return message
 
     def want(self, kind, chunk=0):
-        self.send(WANT, [kind, kind, self.history, 0, 0, 0, 0, chunk, 1, 0])
+        self.send(WANT, [kind, kind, self.history, 0, 0, 0, 0, chunk, 1, 0, b""])
 
     def take_a_seat(self):
         self.send(PING, [1, 0, 0], [self.record(b"client")])
