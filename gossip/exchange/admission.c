@@ -30,6 +30,8 @@ static bool is_result_for(const rumor_branch *a, const rumor_branch *b) {
 static bool is_better(const rumor_branch *a, const rumor_branch *b) {
     if (is_result_for(a, b) || is_result_for(b, a))
         return a->ended;
+    if (!a->samples != !b->samples) /* No number of rows makes up for no training. */
+        return a->samples;
     return merit(a) != merit(b) ? merit(a) > merit(b) : a->history > b->history;
 }
 

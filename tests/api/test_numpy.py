@@ -151,6 +151,22 @@ def test_a_restarted_founder_adopts_the_trained_weights_and_status_shows_it(rumo
     assert weights[2].tolist() == weights[1].tolist() == pytest.approx([1, 1, 1], rel=0.01)
 
 
+def test_untrained_weights_never_replace_trained_ones_however_many_their_rows(rumor):
+    seed = f"127.0.0.1:{reserved_port()}"
+    weights = [np.ones(3), np.zeros(3), np.full(3, 9.0)]
+    large = {"seed": seed, "rows": 10**6, "timeout": PATIENCE_S}
+    founder = rumor.Node(weights[0], wait_for=1, **large)
+    with ThreadPoolExecutor() as pool:
+        joining = pool.submit(rumor.Node, weights[1], seed=seed, rows=10)
+        until(lambda: founder.step() or joining.done(), "a join")
+        survivor = joining.result()
+        founder.leave()
+        joining = pool.submit(rumor.Node, weights[2], **large)
+        until(lambda: survivor.step() or joining.done(), "the founder's return")
+        list(pool.map(rumor.Node.finish, (survivor, joining.result())))
+    assert weights[2].tolist() == weights[1].tolist() == pytest.approx([1, 1, 1], rel=0.01)
+
+
 def test_the_first_difference_among_thousands_of_tensors_is_named(rumor):
     def model(**changes):
         return {f"blocks.{i}.weight": np.zeros(2, np.float32) for i in range(5000)} | changes
