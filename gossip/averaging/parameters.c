@@ -26,6 +26,7 @@ const rumor_parameters rumor_rule = {
     .least_site = 0.25,
     .link_margin = 1.5,
     .coding_share = 0.02,
+    .loop_coding_share = 0.01,
     .local_bits = 4,
     .weights_every = 16,
     .most_local_rate = 2,

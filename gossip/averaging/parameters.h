@@ -52,8 +52,9 @@ typedef struct {
     double exchange_share; /* Of a step. A quicker exchange costs less than local steps lose. */
     uint64_t least_steps, most_loop_steps, fewest_local_rounds;
     double least_site; /* Over the mean rows. A smaller site would all but vanish in local steps. */
-    double link_margin;  /* A round lasts this many exchanges... */
-    double coding_share; /* ...and long enough that coding takes no more of it than this. */
+    double link_margin;       /* A round lasts this many exchanges... */
+    double coding_share;      /* ...and long enough that coding takes no more of it than this. */
+    double loop_coding_share; /* The same for a loop, whose hooks cost something too. */
     unsigned local_bits;
     uint64_t weights_every; /* Rounds, for loops that share their gradients in the others. */
     double most_local_rate; /* In pretraining, the rate grows as the members' root, up to this. */

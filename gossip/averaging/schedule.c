@@ -120,7 +120,7 @@ uint64_t rumor_schedule_loop_steps(const rumor_round_plan *plan, const rumor_tra
         return 1;
     if (!rumor_plan_knows_skew(&plan->head) || !(step_us > 0))
         return rumor_rule.least_steps;
-    return rumor_clamp(as_count(coding_us / rumor_rule.coding_share / step_us),
+    return rumor_clamp(as_count(coding_us / rumor_rule.loop_coding_share / step_us),
                        rumor_rule.least_steps, rumor_rule.most_loop_steps);
 }
 
