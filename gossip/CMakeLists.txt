@@ -11,12 +11,12 @@ add_library(rumor_gossip STATIC
     membership/members.c membership/offers.c membership/probe.c membership/reach.c
     membership/revocations.c membership/send.c membership/summaries.c membership/suspicion.c
     membership/throttle.c membership/trust.c
-    net/address.c net/bandwidth.c net/channel.c net/dialer.c net/handshake.c net/key.c
-    net/invitation.c net/keyring.c net/link_watch.c net/listener.c net/seed_check.c
-    net/tcp.c net/transport.c net/visit.c
-    router/nat_pmp.c router/port_mapper.c router/upnp.c
+    net/address.c net/bandwidth.c net/channel.c net/dialer.c net/handshake.c net/invitation.c
+    net/key.c net/keyring.c net/link_watch.c net/listener.c net/seed_check.c net/tcp.c
+    net/transport.c net/visit.c
     peer/loop.c peer/open.c peer/options.c peer/trainer.c
     progress/attendance.c progress/best.c progress/counters.c progress/memory.c progress/result.c
+    router/nat_pmp.c router/port_mapper.c router/upnp.c
     sim/agenda.c sim/faults.c sim/links.c sim/model.c sim/process.c sim/scale.c sim/state.c
     sim/trainer.c sim/world.c
     wire/digest.c wire/fields.c wire/pack.c wire/summary.c wire/wire.c)

@@ -53,10 +53,12 @@ const char *rumor_error_message(const rumor *node);
  *   seed            HOST:PORT of members, joined by commas. A node with none, or whose first seed
  *                   is itself, founds the cluster with its own weights.
  *   key, key-file   The cluster's key, from `rumor keygen`. Needed beyond loopback...
- *   insecure        ...unless this is "1".
+ *   invite          ...unless this names a file from `rumor invite`, which holds the seeds too,
+ *   insecure        or this is "1".
  *   listen          [HOST]:PORT. By default the first seed's port, or any if that is taken.
  *   advertise       HOST:PORT at which others reach this node, if they cannot work it out.
  *   no-listen       "1" to dial out only.
+ *   map-port        "1" to ask the home router for a port.
  *   name, device    Shown by `rumor status`.
  *   wait-for        Members that must be known before joining ends: 2 for a founder, or else 1.
  *   timeout         Seconds after which joining fails. By default it keeps trying.

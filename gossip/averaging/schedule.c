@@ -283,7 +283,7 @@ rumor_orders rumor_schedule_orders(const rumor_round_plan *plan, const rumor_tra
         order_local_round(plan, traits, &roster, &orders);
     else if (head->kind == RUMOR_ROUND_GRADIENT && !rumor_plan_knows_skew(head))
         orders.samples = samples_to_compare(plan, orders.samples, rows);
-    if (traits->regime != RUMOR_REGIME_LOOP) /* A loop does not say how many rows it has. */
+    if (traits->regime != RUMOR_REGIME_LOOP) /* Its rows, if given, count no epochs. */
         orders.overlap = fmin(rumor_rule.most_overlap,
                               (double)orders.samples * (double)head->steps / (double)rows);
     if (traits->trainable <= rumor_rule.tiny_model)

@@ -25,10 +25,12 @@ static const struct {
     [RUMOR_OPTION_SEED] = {"seed", ALONE, rumor_read_seeds},
     [RUMOR_OPTION_KEY] = {"key", ACCESS, NULL},
     [RUMOR_OPTION_KEY_FILE] = {"key-file", ACCESS, NULL},
+    [RUMOR_OPTION_INVITE] = {"invite", ACCESS, rumor_read_invite},
     [RUMOR_OPTION_INSECURE] = {"insecure", ACCESS, NULL},
     [RUMOR_OPTION_LISTEN] = {"listen", LISTENING, rumor_read_listen},
     [RUMOR_OPTION_ADVERTISE] = {"advertise", ALONE, rumor_read_advertise},
     [RUMOR_OPTION_NO_LISTEN] = {"no-listen", LISTENING, NULL},
+    [RUMOR_OPTION_MAP_PORT] = {"map-port", ALONE, rumor_read_map_port},
     [RUMOR_OPTION_NAME] = {"name", ALONE, rumor_read_name},
     [RUMOR_OPTION_BANDWIDTH] = {"bandwidth", ALONE, rumor_read_bandwidth},
     [RUMOR_OPTION_DEVICE] = {"device", ALONE, NULL},
@@ -129,10 +131,11 @@ static rumor_status open_on_default_port(const rumor_peer_options *p, rumor_peer
                                          rumor_error *err) {
     rumor_peer_config config = p->config;
     rumor_address address = p->first_seed;
-    bool goes_beyond = config.seed_count ? p->dials_beyond_loopback : config.key || config.insecure;
+    bool goes_beyond = config.seed_count ? p->dials_beyond_loopback
+                                         : config.key || config.invitation || config.insecure;
     if (!config.seed_count)
         address.port = RUMOR_DEFAULT_PORT;
-    if (goes_beyond || config.advertise)
+    if (goes_beyond || config.advertise || config.maps_port)
         *address.host = '\0';
     else if (!rumor_address_is_numeric(&address))
         strcpy(address.host, "127.0.0.1");
@@ -158,7 +161,7 @@ static rumor_status open_peer(const rumor_options *options, rumor_peer_options *
         if (table[i].read && text_of(options, i) &&
             table[i].read(options->texts[i], p, err) != RUMOR_OK)
             return rumor_wrap(err, "%s", table[i].name);
-    if (p->dials_beyond_loopback && !config->key && !config->insecure)
+    if (p->dials_beyond_loopback && !config->key && !config->invitation && !config->insecure)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "a seed beyond loopback needs the cluster's key: make one with 'rumor "
                           "keygen', and give its path in RUMOR_KEY_FILE or as the key-file option");
@@ -187,5 +190,6 @@ rumor_status rumor_options_open_peer(rumor_options *options, rumor_peer_config c
     rumor_status status = open_peer(options, &p, &key, out, err);
     terms->has_seeds = p.config.seed_count > 0;
     sodium_memzero(&key, sizeof key);
+    sodium_memzero(&p.invitation, sizeof p.invitation);
     return status;
 }

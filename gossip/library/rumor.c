@@ -317,6 +317,8 @@ static rumor_status poll_peer(rumor *node, uint64_t now_ms, rumor_error *err) {
     if (node->access_failed)
         return rumor_fail(err, RUMOR_FAILED, "the weights could not be read or written");
     switch (node->view.phase) {
+    case RUMOR_PHASE_STOPPED:
+        return rumor_peer_check(node->peer, err);
     case RUMOR_PHASE_DIVERGED:
         return rumor_fail(err, RUMOR_FAILED,
                           "the weights are not finite, and no member has sound ones");

@@ -13,5 +13,3 @@ file(CONFIGURE OUTPUT page.c CONTENT "const unsigned char rumor_page[] = {${page
 
 target_sources(rumor_node PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/page.c)
 target_link_libraries(rumor_node PRIVATE PkgConfig::microhttpd PkgConfig::utf8proc)
-target_sources(rumor_node PRIVATE ../run/registrar.c ../run/signals.c ../store/admissions.c
-               whereabouts.c)

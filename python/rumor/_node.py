@@ -42,10 +42,12 @@ class Options(TypedDict, total=False):
     seed: str | Sequence[str] | None
     key: str | None
     key_file: str | os.PathLike[str] | None
+    invite: str | os.PathLike[str] | None
     insecure: bool | None
     listen: str | None
     advertise: str | None
     no_listen: bool | None
+    map_port: bool | None
     name: str | None
     bandwidth: str | int | None
     device: str | None
