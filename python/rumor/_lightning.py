@@ -69,6 +69,16 @@ class LightningCallback(pl.Callback):
             raise Error("configure_optimizers gave no optimizer, so there are no steps to follow")
         rows = count_rows(loaders_in(trainer.train_dataloader))
         self._run.join(trainer.optimizers[0], pl_module, trainer.world_size, rows, self._saved)
+        for callback in trainer.callbacks:  # type: ignore[attr-defined]
+            averages = any(
+                kind.__name__.endswith("WeightAveraging") for kind in type(callback).__mro__
+            )
+            if averages and trainer.is_global_zero and self._run.node:
+                self._run.node._log.say(
+                    True,
+                    f"with {type(callback).__name__} each site ends with an average of its own "
+                    "weights, which may not be the cluster's result",
+                )
 
     def on_train_batch_end(
         self,

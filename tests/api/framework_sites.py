@@ -178,6 +178,13 @@ def fit_mean_as_rank(place, *arguments):
     return fit_mean(*arguments)["weight"]
 
 
+def average_weights(out):
+    gossip = rumor.LightningCallback(listen="127.0.0.1:0", wait_for=1, log=out / "log.jsonl")
+    quiet = {"logger": False, "enable_checkpointing": False, "enable_progress_bar": False}
+    trainer = pl.Trainer(max_steps=1, callbacks=[gossip, pl.callbacks.WeightAveraging()], **quiet)
+    trainer.fit(Mean(), DataLoader(TensorDataset(torch.ones(2)), 2))
+
+
 def stop_early_with_the_best(out):
     """The data pull the weight away from what is scored, so the first checkpoint is the best."""
     model = Mean()

@@ -122,6 +122,11 @@ def test_a_callback_on_two_ranks_is_one_member(together, seed, tmp_path, framewo
     assert len(events(tmp_path / "a", "start")) == 1
 
 
+def test_lightnings_weight_averaging_is_warned_of(together, tmp_path):
+    together("average_weights", [tmp_path])
+    assert "with WeightAveraging each site" in events(tmp_path, "warning")[0]["message"]
+
+
 def test_a_trainer_that_stops_early_finishes_and_its_own_best_model_is_warned_of(
     together, tmp_path
 ):
