@@ -8,10 +8,10 @@ from harness import Cluster, finish_together
 from language import output_of
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from examples.villages import NEW_WORDS, SITES, write_sites
 from bench.common.jobs import HOME
 from bench.common.network import connect
 from bench.common.nodes import start_nodes
+from examples.villages import NEW_WORDS, SITES, write_sites
 
 
 def count_known(name: str, ask: Callable[[str], str]) -> bool:

@@ -24,7 +24,9 @@ def sizes(kind: str, tied: bool, *values: int) -> PretrainedConfig:
 
 def write_model(folder: Path, config: PretrainedConfig) -> None:
     with torch.device("meta"):
-        shapes = {n: p.shape for n, p in AutoModelForCausalLM.from_config(config).named_parameters()}
+        shapes = {
+            n: p.shape for n, p in AutoModelForCausalLM.from_config(config).named_parameters()
+        }
     header, end = {}, 0
     for name, shape in shapes.items():
         start, end = end, end + 2 * shape.numel()

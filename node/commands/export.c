@@ -96,16 +96,45 @@ static rumor_status write_text(FILE *file, const void *text, rumor_error *err) {
     return RUMOR_OK;
 }
 
+static rumor_status write_json(const json_t *json, const char *to, const char *name,
+                               rumor_error *err) {
+    char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+    rumor_status status =
+        text ? rumor_file_replace(rumor_path_in(to, name).text, NULL, 0666, write_text, text, err)
+             : rumor_out_of_memory(err);
+    free(text);
+    return status;
+}
+
+/* A base model stops at the end of a text, but one that was tuned to chat ends its turn. */
+static rumor_status stop_at(uint32_t end, const exporter *e, const char *to, rumor_error *err) {
+    const rumor_hub_config *config = &e->trained.pretrained.config;
+    for (size_t i = 0; i < config->end_count; i++)
+        if (config->ends[i] == end)
+            return RUMOR_OK;
+    json_t *settings = NULL;
+    if (rumor_path_exists(rumor_path_in(to, RUMOR_HUB_GENERATION_CONFIG).text))
+        RUMOR_TRY(rumor_hub_read_json(to, RUMOR_HUB_GENERATION_CONFIG, &settings, err));
+    else
+        settings = json_object();
+    json_t *ends = json_array();
+    bool failed = false;
+    for (size_t i = 0; i <= config->end_count; i++)
+        failed |= json_array_append_new(
+                      ends, json_integer(i < config->end_count ? config->ends[i] : end)) != 0;
+    failed |= json_object_set_new(settings, "eos_token_id", ends) != 0;
+    rumor_status status = failed ? rumor_out_of_memory(err)
+                                 : write_json(settings, to, RUMOR_HUB_GENERATION_CONFIG, err);
+    json_decref(settings);
+    return status;
+}
+
 static rumor_status write_config(const exporter *e, const char *to, rumor_error *err) {
     json_t *original;
     RUMOR_TRY(rumor_hub_read_json(e->source.text, RUMOR_HUB_CONFIG, &original, err));
     json_t *config = e->merged.precision == RUMOR_BF16 ? json_incref(original)
                                                        : rumor_hub_export_tuned_config(original);
-    char *text = json_dumps(config, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    rumor_status status = text ? rumor_file_replace(rumor_path_in(to, RUMOR_HUB_CONFIG).text, NULL,
-                                                    0666, write_text, text, err)
-                               : rumor_out_of_memory(err);
-    free(text);
+    rumor_status status = write_json(config, to, RUMOR_HUB_CONFIG, err);
     json_decref(config);
     json_decref(original);
     return status;
@@ -128,6 +157,8 @@ static rumor_status export_folder(exporter *e, const char *to, rumor_error *err)
     if (template && rumor_chat_template_is_plain(template))
         RUMOR_TRY(rumor_file_replace(rumor_path_in(to, RUMOR_HUB_CHAT_TEMPLATE).text, NULL, 0666,
                                      write_text, rumor_chat_template_source(template), err));
+    if (template)
+        RUMOR_TRY(stop_at(rumor_chat_end_of_turn(template), e, to, err));
     return write_config(e, to, err);
 }
 

@@ -159,6 +159,14 @@ static rumor_status add_records(rumor_documents *all, char *text, const char *pa
     return RUMOR_OK;
 }
 
+static bool begins_with_conversation(const char *text) {
+    json_t *first = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL);
+    bool found =
+        rumor_record_is_conversation(json_is_array(first) ? json_array_get(first, 0) : first);
+    json_decref(first);
+    return found;
+}
+
 static rumor_status add_file(rumor_documents *all, rumor_text_file *file, const char *path,
                              bool is_json, const char *field, rumor_warnings *warnings,
                              rumor_error *err) {
@@ -166,7 +174,7 @@ static rumor_status add_file(rumor_documents *all, rumor_text_file *file, const 
     RUMOR_TRY(rumor_text_file_decode(file, path, err));
     if (file->guessed)
         rumor_warn(warnings, "%s is not UTF-8, so it was read as Windows-1252", path);
-    if (is_json)
+    if (is_json || all->conversations || (!all->count && begins_with_conversation(file->bytes)))
         return add_records(all, file->bytes, path, field, warnings, err);
     return add(all, file->bytes, file->size, err) == RUMOR_OK ? RUMOR_OK
                                                               : rumor_wrap(err, "%s", path);

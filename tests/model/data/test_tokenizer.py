@@ -120,7 +120,9 @@ STYLES = {
     "empty matches": {"steps": [pre.Split(Regex(r"(?=\p{Lu})|\d*"), "isolated"), BYTES]},
     "literal": {"steps": [pre.Split(".", "isolated"), BYTES]},
     "possessive": {"steps": [split(r"\p{N}{1,3}+"), BYTES]},
-    "intersection": {"steps": [pre.Split(Regex(r"[\p{L}&&[^\p{Han}]]+|\u4f60"), "isolated"), BYTES]},
+    "intersection": {
+        "steps": [pre.Split(Regex(r"[\p{L}&&[^\p{Han}]]+|\u4f60"), "isolated"), BYTES]
+    },
     "nested class": {"steps": [pre.Split(Regex(r" ?[^(\s|[.,!?。，])]+"), "isolated"), BYTES]},
     "with previous": {"steps": [pre.Split(" ", "merged_with_previous"), BYTES]},
     "with next": {"steps": [pre.Split(Regex(r"[ ,]"), "merged_with_next", invert=True), BYTES]},

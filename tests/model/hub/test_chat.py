@@ -137,6 +137,11 @@ def test_a_template_that_cannot_run_is_refused_by_name(tmp_path, model):
         "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}": "recurses too deeply",
         "{% set n = namespace(s='a') %}{% for i in range(99) %}{% set n.s = n.s ~ n.s %}"
         "{% endfor %}": "more work than the limit",
+        "{% set n = namespace(s='a') %}{% for i in range(20) %}{% set n.s = n.s ~ n.s %}"
+        "{% endfor %}{% for i in range(9999) %}{% set d = {n.s: n[n.s]} %}"
+        "{% endfor %}": "more work than the limit",
+        "{% set a = namespace() %}{% set a.next = [namespace()] %}": "nests values too deeply",
+        "{% set a = {} %}{% set a.next = {} %}": "no namespace",
     }.items():
         (folder / "chat_template.jinja").write_text(source)
         result = rumor("inspect", data, "--model", folder)
@@ -163,9 +168,15 @@ def test_every_form_of_record_gives_the_same_conversations(tmp_path, model):
         (tmp_path / "b.json").write_text(json.dumps(records, indent=1), "utf-16", newline="\r\n")
         assert probe(model, tmp_path / "b.json") == wanted
         assert probe(model, write_lines(tmp_path / "b.jsonl", records)) == wanted
-    with_input = write_lines(tmp_path / "c.jsonl", [{"instruction": "A", "input": "B", "output": 7}])
-    joined = write_chats(tmp_path / "d.jsonl", [turns("A\n\nB", "7")])
-    assert probe(model, with_input) == probe(model, joined)
+    assert probe(model, write_lines(tmp_path / "b.txt", records)) == wanted
+    supplements = [{"input": "B"}, {"context": "B"}, {"input": "B", "context": None}]
+    records = [
+        {"instruction": "A", key: 7} | more
+        for key in ("output", "response")
+        for more in supplements
+    ]
+    joined = write_chats(tmp_path / "d.jsonl", [turns("A\n\nB", "7")] * len(records))
+    assert probe(model, write_lines(tmp_path / "c.jsonl", records)) == probe(model, joined)
     assert "predicting the next byte" in output_of("inspect", tmp_path / "b.json")
 
 
@@ -180,6 +191,9 @@ def test_what_is_left_out_or_cut_is_counted_and_named(tmp_path, model):
     assert "cuts 2 conversations short, and leaves out 2" in warnings  # For both of their uses.
     assert make_tokenizer(None).decode([t for t in found[0][1] if t >= 0]) == "Hello<|im_end|>"
     assert len(found[1][0]) == 200
+    ended = [turns("Hi", "Hello<|im_end|>\n"), turns("Hi", "Hello<|im_end|> there")]
+    found, warnings = probe(model, write_chats(tmp_path / "b.jsonl", ended))
+    assert len(found) == 1 and "b.jsonl:2: the chat template: an answer goes on" in warnings
 
 
 def starve():
@@ -198,7 +212,9 @@ def starve():
     ],
 )
 @pytest.mark.parametrize("lora", [0, 4])
-def test_gradients_of_packed_conversations_match_those_of_single_ones(tmp_path, kind, settings, lora):
+def test_gradients_of_packed_conversations_match_those_of_single_ones(
+    tmp_path, kind, settings, lora
+):
     """With adapters, the base is mapped as bf16, and so short of memory that it recomputes."""
     import peft
     import torch
@@ -256,7 +272,10 @@ def test_a_tuned_model_answers_in_chat_and_once_exported(tmp_path, chat_template
     sizes = {"hidden_size": 64, "chat_template": chat_template}
     folder, _ = make_model(tmp_path / "model", **sizes)
     data = write_chats(tmp_path / "a.jsonl", [turns(*PAIRS[1]), turns(*PAIRS[1], "And?", "No.")])
-    state, flags = tmp_path / "state", ("--lora", 8, "--epochs", 150, "--lr", 0.01, "--keep", "last")
+    state, flags = (
+        tmp_path / "state",
+        ("--lora", 8, "--epochs", 150, "--lr", 0.01, "--keep", "last"),
+    )
     where = ("--dir", state, "--listen", "127.0.0.1:0", "--eval-data", data)
     output_of("run", "--data", data, "--model", folder, *flags, *where)
     question, answer = PAIRS[1]
@@ -267,9 +286,12 @@ def test_a_tuned_model_answers_in_chat_and_once_exported(tmp_path, chat_template
 
     output_of("export", "--dir", state, "--to", tmp_path / "tuned")
     tokenizer = AutoTokenizer.from_pretrained(tmp_path / "tuned")
-    ids = tokenizer.apply_chat_template(turns(question), add_generation_prompt=True, return_tensors="pt")
+    ids = tokenizer.apply_chat_template(
+        turns(question), add_generation_prompt=True, return_tensors="pt"
+    )
     made = load(tmp_path / "tuned").generate(**ids, max_new_tokens=8, do_sample=False)
-    assert tokenizer.decode(made[0, ids.input_ids.numel() :]).lstrip().startswith(answer + "<")
+    end = "<|im_end|>" if chat_template else "</s>"
+    assert tokenizer.decode(made[0, ids.input_ids.numel() :]).lstrip() == answer + end
     again = rumor("export", "--dir", state, "--to", tmp_path / "tuned")
     assert again.returncode == 2 and "exists already" in again.stderr
 
@@ -300,5 +322,7 @@ def test_llama_cpp_computes_what_rumor_does(tmp_path, kind, settings):
     ids = tokenizer(prompt).input_ids
     assert list(np.fromfile(tmp_path / "data/llamacpp-tuned-tokens.bin", np.int32)) == ids
     theirs = np.fromfile(tmp_path / "data/llamacpp-tuned.bin", np.float32)
-    ours, untuned = (np.frombuffer(logits_of(f, ids, len(ids)), np.float32) for f in (state, folder))
+    ours, untuned = (
+        np.frombuffer(logits_of(f, ids, len(ids)), np.float32) for f in (state, folder)
+    )
     assert abs(theirs - ours).max() < 0.03 < abs(untuned - ours).max() / 5  # Its cache is fp16.

@@ -36,7 +36,12 @@ def save_model(folder, kind, tokenizer, dtype="float32", shard="1GB", headless=F
 
     torch.manual_seed(0)
     torch.set_num_threads(1)
-    ends = {"vocab_size": len(tokenizer), "bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None}
+    ends = {
+        "vocab_size": len(tokenizer),
+        "bos_token_id": 0,
+        "eos_token_id": 0,
+        "pad_token_id": None,
+    }
     config = AutoConfig.for_model(kind, **(GPT2 if kind == "gpt2" else LLAMA) | ends | settings)
     model = AutoModelForCausalLM.from_config(config)
     with torch.no_grad():  # At their first values, biases and norms would hide mistakes.

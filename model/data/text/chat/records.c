@@ -10,14 +10,15 @@
 /* OpenAI's, and ShareGPT's. */
 static const char *const LISTS[] = {"messages", "conversations", "conversation"};
 
-/* The question, what more it comes with, and the answer. */
-static const char *const EXCHANGES[][3] = {
-    {"instruction", "input", "output"},     /* Alpaca */
-    {"instruction", "context", "response"}, /* Dolly */
-    {"prompt", "context", "completion"},    {"prompt", "context", "response"},
-    {"question", "context", "answer"},      {"question", "context", "response"},
-    {"input", "context", "output"},
+/* The question and the answer. Alpaca's come first, and then Dolly's. */
+static const char *const EXCHANGES[][2] = {
+    {"instruction", "output"}, {"instruction", "response"}, {"prompt", "completion"},
+    {"prompt", "response"},    {"question", "answer"},      {"question", "response"},
+    {"input", "output"},
 };
+
+/* What more a question may come with. */
+static const char *const SUPPLEMENTS[] = {"input", "context"};
 
 static const char *const ROLES[][2] = {
     {"system", "system"},     {"developer", "system"}, {"user", "user"},
@@ -42,7 +43,7 @@ static const json_t *list_in(const json_t *record) {
 
 static const char *const *exchange_in(const json_t *record) {
     for (size_t i = 0; i < RUMOR_COUNT(EXCHANGES); i++)
-        if (json_object_get(record, EXCHANGES[i][0]) && json_object_get(record, EXCHANGES[i][2]))
+        if (json_object_get(record, EXCHANGES[i][0]) && json_object_get(record, EXCHANGES[i][1]))
             return EXCHANGES[i];
     return NULL;
 }
@@ -78,7 +79,7 @@ static rumor_status write_text(FILE *out, const json_t *content, rumor_error *er
 }
 
 static rumor_status add_message(json_t *messages, const char *role, const json_t *content,
-                                const json_t *more, rumor_error *err) {
+                                const json_t *const *more, rumor_error *err) {
     if (json_array_size(messages) == RUMOR_MOST_MESSAGES)
         return MISFIT("it has more than the limit of %d messages", RUMOR_MOST_MESSAGES);
     char *text = NULL;
@@ -87,9 +88,9 @@ static rumor_status add_message(json_t *messages, const char *role, const json_t
     if (!out)
         return rumor_out_of_memory(err);
     rumor_status status = write_text(out, content, err);
-    if (status == RUMOR_OK && !is_blank(more)) {
+    for (; status == RUMOR_OK && more && *more; more++) {
         fputs("\n\n", out);
-        status = write_text(out, more, err);
+        status = write_text(out, *more, err);
     }
     if (fclose(out) ||
         json_array_append_new(messages, json_pack("{ss ss}", "role", role, "content", text)))
@@ -136,12 +137,17 @@ static rumor_status add_exchange(json_t *messages, const json_t *record, const c
         RUMOR_TRY(add_message(messages, i % 2 ? "assistant" : "user",
                               json_array_get(json_array_get(history, i / 2), i % 2), NULL, err));
     const json_t *question = json_object_get(record, fields[0]);
-    const json_t *answer = json_object_get(record, fields[2]);
-    const json_t *more = either(record, fields[1], strcmp(fields[0], "input") ? "input" : "");
+    const json_t *answer = json_object_get(record, fields[1]);
+    const json_t *more[RUMOR_COUNT(SUPPLEMENTS) + 1] = {0};
+    for (size_t i = 0, count = 0; i < RUMOR_COUNT(SUPPLEMENTS); i++) {
+        const json_t *given = json_object_get(record, SUPPLEMENTS[i]);
+        if (given != question && !is_blank(given))
+            more[count++] = given;
+    }
     RUMOR_TRY(json_is_array(question) ? add_turns(messages, question, err)
                                       : add_message(messages, "user", question, more, err));
     if (is_blank(answer))
-        return MISFIT("its '%s' is empty", fields[2]);
+        return MISFIT("its '%s' is empty", fields[1]);
     return json_is_array(answer) ? add_turns(messages, answer, err)
                                  : add_message(messages, "assistant", answer, NULL, err);
 }

@@ -158,6 +158,24 @@ static rumor_status find_start(const rumor_chat_template *template, json_t *mess
     return RUMOR_OK;
 }
 
+static bool is_end(const rumor_chat_template *template, uint32_t id) {
+    return id == template->ends[0] || id == template->ends[1];
+}
+
+/* Some files close each answer with the end token, which does no harm. */
+static rumor_status check_answer(rumor_chat_template *template, const json_t *message,
+                                 rumor_error *err) {
+    const char *text = json_string_value(json_object_get(message, "content"));
+    size_t size = strlen(text);
+    while (size > 0 && strchr(" \t\n", text[size - 1]))
+        size--;
+    RUMOR_TRY(tokenize(template, text, size, &template->scratch, err));
+    for (size_t i = 0; i + 1 < template->scratch.count; i++)
+        if (is_end(template, template->scratch.ids[i]))
+            return rumor_fail(err, RUMOR_BAD_INPUT, "an answer goes on after an end token");
+    return RUMOR_OK;
+}
+
 static rumor_status mark_turns(rumor_chat_template *template, json_t *messages, const char *whole,
                                size_t most, rumor_tokens *out, rumor_error *err) {
     rumor_tokens *before = &template->scratch;
@@ -166,6 +184,7 @@ static rumor_status mark_turns(rumor_chat_template *template, json_t *messages, 
     for (size_t turn = 1; turn < json_array_size(messages) && at <= most; turn++) {
         if (!rumor_message_is_learned(json_array_get(messages, turn)))
             continue;
+        RUMOR_TRY(check_answer(template, json_array_get(messages, turn), err));
         size_t start;
         RUMOR_TRY(find_start(template, messages, turn, whole, &start, err));
         RUMOR_TRY(tokenize(template, whole, start, before, err));
@@ -174,7 +193,7 @@ static rumor_status mark_turns(rumor_chat_template *template, json_t *messages, 
         for (bool has_ended = false; !has_ended; out->ids[at++] |= RUMOR_LEARNED_TOKEN) {
             if (at == out->count)
                 return rumor_fail(err, RUMOR_BAD_INPUT, "an answer gets no end token");
-            has_ended = out->ids[at] == template->ends[0] || out->ids[at] == template->ends[1];
+            has_ended = is_end(template, out->ids[at]);
         }
     }
     return RUMOR_OK;

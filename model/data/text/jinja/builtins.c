@@ -266,14 +266,14 @@ json_t *rumor_jinja_test(call *c) {
     for (size_t i = 0; i < RUMOR_COUNT(tests); i++)
         if (is(c, tests[i].name))
             return json_boolean(tests[i].holds);
-    const char *operator= is(c, "equalto") || is(c, "eq") || is(c, "==") ? "=="
-    : is(c, "ne") || is(c, "!=")                                         ? "!="
-    : is(c, "in")                                                        ? "in"
-                                                                         : NULL;
-    if (!operator)
+    const char *symbol = is(c, "equalto") || is(c, "eq") || is(c, "==") ? "=="
+                         : is(c, "ne") || is(c, "!=")                   ? "!="
+                         : is(c, "in")                                  ? "in"
+                                                                        : NULL;
+    if (!symbol)
         return rumor_jinja_fail(c->pool, "it uses the test '%.40s', which rumor does not have",
                                 c->name);
-    return rumor_jinja_operate(c->pool, operator, value, c->arguments[1]);
+    return rumor_jinja_operate(c->pool, symbol, value, c->arguments[1]);
 }
 
 static json_t *range(call *c) {
@@ -298,6 +298,8 @@ static json_t *format_now(call *c) {
 }
 
 json_t *rumor_jinja_function(call *c) {
+    if (is(c, "namespace") && json_object_set(c->keywords, RUMOR_JINJA_NAMESPACE, json_true()))
+        return rumor_jinja_fail(c->pool, "out of memory");
     if (is(c, "namespace") || is(c, "dict"))
         return c->keywords;
     if (is(c, "range"))

@@ -50,22 +50,24 @@ static json_t *look_up(const renderer *r, const scope *in, const char *name) {
 }
 
 static void put(renderer *r, json_t *object, const char *key, json_t *value) {
+    rumor_jinja_spend(&r->pool, strlen(key));
     if (!value)
         json_object_del(object, key);
     else if (json_object_set(object, key, value) != 0)
         rumor_jinja_fail(&r->pool, "it sets something that cannot be set");
 }
 
-/* A value that held itself could never be freed, and a very deep one would overflow the stack. */
-static void check_nesting(renderer *r, json_t *value, const json_t *holder, unsigned depth) {
+/* Only a namespace can change, and none can be put into another afterwards. So no value holds
+ * itself, which could never be freed, or grows so deep that it would overflow the stack. */
+static void check_nesting(renderer *r, json_t *value, bool may_change, unsigned depth) {
     rumor_jinja_spend(&r->pool, 0);
-    if ((value && value == holder) || depth > DEEPEST_VALUE)
+    if ((!may_change && json_object_get(value, RUMOR_JINJA_NAMESPACE)) || depth > DEEPEST_VALUE)
         rumor_jinja_fail(&r->pool, "it nests values too deeply");
     for (size_t i = 0; !r->pool.failed && i < json_array_size(value); i++)
-        check_nesting(r, json_array_get(value, i), holder, depth + 1);
+        check_nesting(r, json_array_get(value, i), may_change, depth + 1);
     for (void *at = json_object_iter(value); at && !r->pool.failed;
          at = json_object_iter_next(value, at))
-        check_nesting(r, json_object_iter_value(at), holder, depth + 1);
+        check_nesting(r, json_object_iter_value(at), may_change, depth + 1);
 }
 
 static void define(renderer *r, const scope *in, const char *name, json_t *value) {
@@ -77,7 +79,9 @@ static void define(renderer *r, const scope *in, const char *name, json_t *value
 
 static void assign(renderer *r, const scope *in, node *target, json_t *value) {
     json_t *holder = target->kind == RUMOR_JINJA_ITEM ? evaluate(r, in, target->first) : NULL;
-    check_nesting(r, value, holder, 0);
+    if (holder && !json_object_get(holder, RUMOR_JINJA_NAMESPACE))
+        rumor_jinja_fail(&r->pool, "it sets an attribute of something that is no namespace");
+    check_nesting(r, value, !holder, 0);
     if (r->pool.failed)
         return;
     if (target->kind == RUMOR_JINJA_ITEM) {
@@ -108,7 +112,7 @@ static json_t *expand(renderer *r, node *macro, const rumor_jinja_call *call) {
                                         : json_object_get(call->keywords, name_of(parameter));
         if (!given && i >= call->count && parameter->kind == RUMOR_JINJA_KEYWORD)
             given = evaluate(r, &own, parameter->first);
-        check_nesting(r, given, NULL, 0);
+        check_nesting(r, given, true, 0);
         define(r, &own, name_of(parameter), given);
     }
     return capture(r, &own, macro->last);
@@ -132,15 +136,15 @@ static json_t *evaluate_call(renderer *r, const scope *in, node *n) {
 }
 
 static json_t *evaluate_operator(renderer *r, const scope *in, node *n) {
-    const char *operator= name_of(n);
+    const char *symbol = name_of(n);
     json_t *a = evaluate(r, in, n->first);
-    if (!strcmp(operator, "not"))
+    if (!strcmp(symbol, "not"))
         return json_boolean(!rumor_jinja_is_true(a));
     if (n->first == n->last)
-        return rumor_jinja_operate(&r->pool, operator, json_false(), a); /* 0 - a */
-    if (!strcmp(operator, "and") || !strcmp(operator, "or"))
-        return rumor_jinja_is_true(a) == (*operator== 'o') ? a : evaluate(r, in, n->last);
-    return rumor_jinja_operate(&r->pool, operator, a, evaluate(r, in, n->last));
+        return rumor_jinja_operate(&r->pool, symbol, json_false(), a); /* 0 - a */
+    if (!strcmp(symbol, "and") || !strcmp(symbol, "or"))
+        return rumor_jinja_is_true(a) == (*symbol == 'o') ? a : evaluate(r, in, n->last);
+    return rumor_jinja_operate(&r->pool, symbol, a, evaluate(r, in, n->last));
 }
 
 static json_t *evaluate_collection(renderer *r, const scope *in, node *n) {
@@ -206,6 +210,8 @@ static void ascend(renderer *r) {
 
 static json_t *evaluate(renderer *r, const scope *in, node *n) {
     json_t *value = descend(r) ? evaluate_kind(r, in, n) : NULL;
+    /* For whoever goes through the value, and for the search for a name. */
+    rumor_jinja_spend(&r->pool, json_string_length(value) + json_string_length(n->value));
     ascend(r);
     return r->pool.failed ? NULL : value;
 }

@@ -205,8 +205,8 @@ static node *member(parser *p, node *subject) {
     return take_list(p, adopt(name, subject), ")");
 }
 
-static node *apply(parser *p, const char *operator, node * operand) {
-    return adopt(make(p, RUMOR_JINJA_OPERATOR, json_string(operator)), operand);
+static node *apply(parser *p, const char *symbol, node *operand) {
+    return adopt(make(p, RUMOR_JINJA_OPERATOR, json_string(symbol)), operand);
 }
 
 static node *postfix(parser *p) {
@@ -270,13 +270,13 @@ static node *operation(parser *p, size_t level) {
     }
     node *made = operation(p, level + 1);
     for (size_t i = 0; LEVELS[level][i];) {
-        const char *operator= LEVELS[level][i++];
-        if (!takes(p, operator))
+        const char *symbol = LEVELS[level][i++];
+        if (!takes(p, symbol))
             continue;
-        bool is_not_in = !strcmp(operator, "not");
+        bool is_not_in = !strcmp(symbol, "not");
         if (is_not_in)
-            expect(p, operator= "in");
-        made = adopt(apply(p, operator, made), operation(p, level + 1));
+            expect(p, symbol = "in");
+        made = adopt(apply(p, symbol, made), operation(p, level + 1));
         made = is_not_in ? apply(p, "not", made) : made;
         i = 0;
     }

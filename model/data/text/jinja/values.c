@@ -96,7 +96,8 @@ json_t *rumor_jinja_join(rumor_jinja_pool *pool, json_t *list, const char *separ
 json_t *rumor_jinja_item(rumor_jinja_pool *pool, json_t *subject, json_t *key) {
     if (!subject)
         return rumor_jinja_fail(pool, "it looks into something undefined");
-    if (json_is_string(key))
+    rumor_jinja_spend(pool, json_string_length(key));
+    if (json_is_string(key) && !pool->failed)
         return json_object_get(subject, json_string_value(key));
     if (!json_is_integer(key))
         return NULL;
@@ -166,35 +167,35 @@ static json_t *contains(rumor_jinja_pool *pool, json_t *whole, json_t *part) {
     return json_false();
 }
 
-static json_t *calculate(rumor_jinja_pool *pool, const char *operator, json_int_t a, json_int_t b) {
-    if (*operator== '<' || * operator== '>')
-        return json_boolean(a == b ? operator[1] == '=' : (a < b) == (*operator == '<'));
-    bool divides = *operator== '/' || * operator== '%';
+static json_t *calculate(rumor_jinja_pool *pool, const char *symbol, json_int_t a, json_int_t b) {
+    if (*symbol == '<' || *symbol == '>')
+        return json_boolean(a == b ? symbol[1] == '=' : (a < b) == (*symbol == '<'));
+    bool divides = *symbol == '/' || *symbol == '%';
     if (a > INT32_MAX || a < INT32_MIN || b > INT32_MAX || b < INT32_MIN || (divides && !b))
-        return rumor_jinja_fail(pool, "it cannot compute %lld %s %lld", a, operator, b);
+        return rumor_jinja_fail(pool, "it cannot compute %lld %s %lld", a, symbol, b);
     json_int_t floor = divides ? a / b - (a % b && (a < 0) != (b < 0)) : 0;
-    return rumor_jinja_keep(pool, json_integer(*operator== '+'    ? a + b
-                                               : * operator== '-' ? a - b
-                                               : * operator== '*' ? a * b
-                                               : * operator== '/' ? floor
-                                                                  : a - floor * b));
+    return rumor_jinja_keep(pool, json_integer(*symbol == '+'   ? a + b
+                                               : *symbol == '-' ? a - b
+                                               : *symbol == '*' ? a * b
+                                               : *symbol == '/' ? floor
+                                                                : a - floor * b));
 }
 
-json_t *rumor_jinja_operate(rumor_jinja_pool *pool, const char *operator, json_t * a, json_t *b) {
-    if (*operator== '=' || * operator== '!')
-        return json_boolean(are_equal(pool, a, b) == (*operator== '='));
-    if (!strcmp(operator, "in"))
+json_t *rumor_jinja_operate(rumor_jinja_pool *pool, const char *symbol, json_t *a, json_t *b) {
+    if (*symbol == '=' || *symbol == '!')
+        return json_boolean(are_equal(pool, a, b) == (*symbol == '='));
+    if (!strcmp(symbol, "in"))
         return contains(pool, b, a);
-    if (*operator!= '~' && is_whole(a) && is_whole(b))
-        return calculate(pool, operator, whole_of(a), whole_of(b));
+    if (*symbol != '~' && is_whole(a) && is_whole(b))
+        return calculate(pool, symbol, whole_of(a), whole_of(b));
     json_t *both = rumor_jinja_keep(pool, json_array());
-    if (*operator== '~' ||(*operator== '+' && json_is_string(a) && json_is_string(b))) {
+    if (*symbol == '~' || (*symbol == '+' && json_is_string(a) && json_is_string(b))) {
         rumor_jinja_append(pool, both, rumor_jinja_text(pool, a));
         rumor_jinja_append(pool, both, rumor_jinja_text(pool, b));
         return rumor_jinja_join(pool, both, "");
     }
-    if (*operator!= '+' || !json_is_array(a) || !json_is_array(b))
-        return rumor_jinja_fail(pool, "it applies '%s' to values that do not take it", operator);
+    if (*symbol != '+' || !json_is_array(a) || !json_is_array(b))
+        return rumor_jinja_fail(pool, "it applies '%s' to values that do not take it", symbol);
     for (size_t i = 0, count = json_array_size(a); i < count + json_array_size(b); i++)
         rumor_jinja_append(pool, both,
                            i < count ? json_array_get(a, i) : json_array_get(b, i - count));

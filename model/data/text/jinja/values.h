@@ -11,6 +11,8 @@
 
 #include "base/error.h"
 
+#define RUMOR_JINJA_NAMESPACE "" /* The key that marks a mapping as one. */
+
 typedef struct {
     json_t *all;
     uint64_t work; /* Roughly the bytes handled, which bounds both time and memory. */
@@ -34,4 +36,4 @@ json_t *rumor_jinja_item(rumor_jinja_pool *pool, json_t *subject, json_t *key);
 json_t *rumor_jinja_slice(rumor_jinja_pool *pool, json_t *subject, json_t *start, json_t *stop,
                           json_t *step);
 /* Any that takes two operands, but `and` and `or`. */
-json_t *rumor_jinja_operate(rumor_jinja_pool *pool, const char *operator, json_t * a, json_t *b);
+json_t *rumor_jinja_operate(rumor_jinja_pool *pool, const char *symbol, json_t *a, json_t *b);
