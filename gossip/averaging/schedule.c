@@ -151,7 +151,7 @@ static rumor_round_kind kind_for_loops(rumor_round_plan *plan, const rumor_trait
 bool rumor_schedule_may_start(const rumor_round_plan *plan, const rumor_roster *roster,
                               uint64_t waited_ms) {
     rumor_attendance attendance = rumor_attendance_of(&plan->counters);
-    return plan->seats.count >= roster->wait_for &&
+    return plan->seats.count + attendance.revoked >= roster->wait_for &&
            (attendance.away == attendance.revoked || plan->seats.count >= roster->insisted ||
             (waited_ms >= RUMOR_RESUME_PATIENCE_MS && attendance.is_majority &&
              !attendance.needed));

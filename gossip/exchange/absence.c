@@ -47,9 +47,9 @@ static void describe_wait(const rumor_exchange *x, char *text, size_t size) {
     const rumor_round_plan *plan = &x->plan;
     rumor_attendance attendance = x->turn.attendance;
     if (attendance.away == attendance.revoked) {
-        if (plan->seats.count < x->turn.roster.wait_for)
+        if (plan->seats.count + attendance.revoked < x->turn.roster.wait_for)
             rumor_text_append(text, size, "waiting for %u members",
-                              (unsigned)x->turn.roster.wait_for);
+                              (unsigned)(x->turn.roster.wait_for - attendance.revoked));
         return;
     }
     bool is_resuming = plan->head.kind == RUMOR_ROUND_WAITING;

@@ -63,7 +63,7 @@ static bool may_begin(rumor_exchange *x) {
     for (size_t i = 0, known = rumor_group_census(x->group).known; i < known; i++) {
         const rumor_record *record = rumor_group_at(x->group, i);
         if (rumor_record_is_live(record) && record->lineage &&
-            record->wait_for > x->plan.seats.count)
+            record->wait_for > x->plan.seats.count + x->turn.attendance.revoked)
             return false;
     }
     return true;

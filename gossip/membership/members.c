@@ -190,6 +190,43 @@ static uint64_t guess_round_trip_ms(const rumor_group *group, const rumor_inboun
     return rumor_min(to_teller_ms + record->round_trip_ms, RUMOR_MAX_ROUND_TRIP_MS);
 }
 
+static bool share_invitation(const rumor_record *a, const rumor_record *b) {
+    rumor_span name = rumor_badge_name(a->badge);
+    return name.size && a->id != b->id && rumor_span_equal(name, rumor_badge_name(b->badge));
+}
+
+/* One of them may be what a restart left behind, which will not be heard from again. */
+static void mark_twins(rumor_group *group, rumor_member *added) {
+    enum { IN_FLIGHT_MS = 2000 };
+    uint64_t from_ms = group->now_ms + IN_FLIGHT_MS + added->record.round_trip_ms;
+    if (share_invitation(&added->record, &group->self))
+        added->twin_from_ms = from_ms;
+    for (size_t i = 0; rumor_badge_name(added->record.badge).size && i < group->members.table.count;
+         i++) {
+        rumor_member *other = rumor_members_at(group, i);
+        if (rumor_member_is_live(other) && share_invitation(&added->record, &other->record)) {
+            added->twin_from_ms = other->twin_from_ms = from_ms;
+            other->is_heard_twin = false;
+        }
+    }
+}
+
+static void hear_twin(rumor_group *group, rumor_member *member) {
+    member->twin_from_ms = 0;
+    member->is_heard_twin = true;
+    bool found = share_invitation(&member->record, &group->self);
+    for (size_t i = 0; !found && i < group->members.table.count; i++) {
+        const rumor_member *other = rumor_members_at(group, i);
+        found = other->is_heard_twin && rumor_member_is_live(other) &&
+                share_invitation(&member->record, &other->record);
+    }
+    if (found)
+        rumor_say(group, RUMOR_NOTICE_WARNING,
+                  "two nodes use the invitation of %s; rows that both have count twice, and if "
+                  "one is a stranger's, revoke that name",
+                  rumor_group_name(group, member->record.id).text);
+}
+
 static void add_member(rumor_group *group, const rumor_record *record, uint64_t round_trip_ms) {
     rumor_member *member = rumor_table_put(&group->members.table, record->id);
     if (!member) {
@@ -201,10 +238,12 @@ static void add_member(rumor_group *group, const rumor_record *record, uint64_t 
     member->record.state = RUMOR_LEFT; /* Counts for nothing until it is whole. */
     member->record.round_trip_ms = round_trip_ms;
     rumor_probe_guess(group, round_trip_ms);
-    if (take_record(group, member, record))
-        rumor_members_set_state(group, member, RUMOR_ALIVE);
-    else
+    if (!take_record(group, member, record)) {
         rumor_table_remove(&group->members.table, record->id);
+        return;
+    }
+    mark_twins(group, member);
+    rumor_members_set_state(group, member, RUMOR_ALIVE);
 }
 
 void rumor_members_announce(rumor_group *group) {
@@ -278,6 +317,8 @@ void rumor_members_heard(rumor_group *group, const rumor_inbound *in) {
         rumor_reach_was_called(group);
     if (is_direct && member)
         note_route(member, in);
+    if (!in->is_public && member && member->twin_from_ms && group->now_ms > member->twin_from_ms)
+        hear_twin(group, member);
     if (!in->is_public)
         rumor_probe_heard(group, in->message.from);
 }

@@ -25,6 +25,8 @@ typedef struct {
     uint64_t undialled_probes, undialled_since_ms;
     rumor_box_key key;
     rumor_held_summary *summary; /* Or NULL. */
+    uint64_t twin_from_ms; /* If heard after this, it lives beside another with its invitation. */
+    bool is_heard_twin;
 } rumor_member;
 
 typedef struct {

@@ -83,6 +83,8 @@ static void forget(rumor_text_file *text) {
 static rumor_status read_secret(const char *path, const char *verb, size_t most,
                                 rumor_text_file *text, rumor_error *err) {
     FILE *file = fopen(path, "re");
+    if (!file && (strstr(path, RUMOR_INVITATION_MARK "1-") || strchr(path, '\n'))) /* A secret. */
+        return rumor_fail(err, RUMOR_BAD_INPUT, "save the invitation as a file, and give its path");
     if (!file)
         return rumor_file_fail(err, RUMOR_BAD_INPUT, verb, path);
     if ((text->bytes = malloc(most + 1)))
@@ -106,8 +108,6 @@ rumor_status rumor_read_key_file(const char *path, rumor_key *key, rumor_error *
 
 rumor_status rumor_read_invitation_file(const char *path, rumor_invitation *out, rumor_error *err) {
     enum { LARGEST = 256 * 1024 }; /* It may be a whole mail. */
-    if (strstr(path, RUMOR_INVITATION_MARK "1-") && access(path, F_OK)) /* Or it would be quoted. */
-        return rumor_fail(err, RUMOR_BAD_INPUT, "save the invitation as a file, and give its path");
     rumor_text_file text = {0};
     rumor_status status = read_secret(path, "open the invitation", LARGEST, &text, err);
     if (status == RUMOR_OK && rumor_invitation_parse(text.bytes, out, err) != RUMOR_OK)

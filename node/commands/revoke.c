@@ -32,7 +32,7 @@ static bool try_contact(revoking *r, const char *address) {
     for (size_t i = 0; i < snapshot->count; i++) {
         const rumor_member_snapshot *node = &snapshot->nodes[i];
         has_company |= i && node->state == RUMOR_ALIVE;
-        if (!strcmp(node->name, r->name))
+        if (!strcmp(node->name, r->name) && (node->is_invited || node->state <= RUMOR_SUSPECT))
             *(node->is_invited ? &r->is_invitee : &r->is_key_holder) = true;
     }
     bool is_other = strcmp(snapshot->nodes[0].name, r->name) != 0;
@@ -57,14 +57,15 @@ static void find_contact(revoking *r) {
 /* A slip in the name must not pass for a revocation. */
 static rumor_status check_name(const revoking *r, rumor_error *err) {
     const rumor_admissions *admissions = r->admissions;
+    if (r->is_key_holder)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s%s holds the cluster's key, and so cannot be revoked singly; start "
+                          "the others again under a new key",
+                          admissions->has_invited_name ? "the invitation is revoked, but " : "",
+                          r->name);
     if (admissions->has_invited_name || r->is_invitee ||
         rumor_admissions_revoke(admissions, r->name))
         return RUMOR_OK;
-    if (r->is_key_holder)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "%s holds the cluster's key, and so cannot be revoked singly; start "
-                          "the others again under a new key",
-                          r->name);
     if (admissions->has_invited_any)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "no member of the name %s is running or was invited from %s; %s lists "

@@ -72,6 +72,13 @@ static rumor_status find_key(const rumor_settings *settings, rumor_access *out, 
     return rumor_key_generate(&out->key, err);
 }
 
+static bool has_stored_key(const rumor_access *access) {
+    rumor_key stored;
+    return rumor_read_key_file(access->path.text, &stored, &(rumor_error){0}) == RUMOR_OK &&
+           !memcmp(rumor_keyring_of(&stored).identity.owner, access->keys.identity.owner,
+                   RUMOR_PUBLIC_BYTES);
+}
+
 rumor_status rumor_access_find(const rumor_settings *settings, rumor_access *out,
                                rumor_error *err) {
     const rumor_invitation *invitation = settings->peer.config.invitation;
@@ -79,6 +86,11 @@ rumor_status rumor_access_find(const rumor_settings *settings, rumor_access *out
     if (invitation) {
         out->origin = RUMOR_KEY_INVITED;
         out->keys = invitation->keyring;
+        if (rumor_path_exists(out->path.text) && !has_stored_key(out))
+            return rumor_fail(err, RUMOR_BAD_INPUT,
+                              "the invitation is to another cluster than %s; give another --dir, "
+                              "or move that file away",
+                              out->path.text);
         return RUMOR_OK;
     }
     RUMOR_TRY(find_key(settings, out, err));
@@ -163,20 +175,12 @@ rumor_status rumor_key_write(const char *path, const rumor_key *key, rumor_error
 
 static rumor_status store_key(const rumor_access *access, const char *dir, rumor_log *log,
                               rumor_error *err) {
-    rumor_key stored;
-    rumor_error ignored;
-    bool is_same = rumor_read_key_file(access->path.text, &stored, &ignored) == RUMOR_OK &&
-                   !memcmp(rumor_keyring_of(&stored).identity.owner, access->keys.identity.owner,
-                           RUMOR_PUBLIC_BYTES);
-    if (is_same)
+    if (access->origin == RUMOR_KEY_INVITED || has_stored_key(access))
         return RUMOR_OK;
     rumor_path former = rumor_path_unused(dir, "former", ".key");
-    bool has_other = rumor_path_exists(access->path.text);
-    if (has_other)
+    if (rumor_path_exists(access->path.text))
         rumor_log_warn(log, "the key given is not the one stored, which is kept as %s",
                        former.text);
-    if (access->origin == RUMOR_KEY_INVITED)
-        return has_other ? rumor_file_move(access->path.text, former.text, err) : RUMOR_OK;
     return rumor_file_replace(access->path.text, former.text, 0600, print_key, &access->key, err);
 }
 

@@ -108,8 +108,7 @@ enum { RUMOR_MOST_WORDS = 256 };
 
 typedef struct {
     rumor_command command;
-    const char
-        *words[RUMOR_MOST_WORDS]; /* Borrowed: what some commands take besides flags. */
+    const char *words[RUMOR_MOST_WORDS]; /* Borrowed: what some commands take besides flags. */
     size_t word_count;
     char *values[RUMOR_FLAG_COUNT]; /* NULL if not given; a switch that is on has "". */
     rumor_source sources[RUMOR_FLAG_COUNT];

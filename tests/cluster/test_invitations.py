@@ -5,7 +5,7 @@ import stat
 import textwrap
 
 import pytest
-from harness import finish_together, reserved_port, rumor, until
+from harness import Node, finish_together, reserved_port, rumor, until
 from language import write_text
 from noisy_link import NoisyLink
 
@@ -55,6 +55,40 @@ def test_a_shared_key_cluster_invites_too_but_cannot_revoke_a_holder(cluster):
     a.wait_for_exchanges()
     again = rumor("invite", "c", "--dir", b.dir, "--to", cluster.folder / "again")
     assert again.returncode == 2 and "revoked for good" in again.stderr
+
+
+def test_a_restart_does_not_wait_for_a_revoked_member(cluster):
+    a, invitation = found(cluster, wait_for=2, **FOREVER)
+    b = cluster.start("b", invite=invitation)
+    a.wait_for_exchanges()
+    assert rumor("revoke", "b", "--dir", a.dir).returncode == 0 and b.exit_code() == 3
+    a.stop()
+    cluster.start("a", key_file=None, wait_for=2).wait("progress", members=1)
+
+
+def test_slips_with_invitations_are_named_and_show_no_secret(cluster):
+    a, invitation = found(cluster, **FOREVER)
+    b, twin = cluster.start("b", invite=invitation), cluster.folder / "twin"
+    again = [twin if word == str(b.dir) else word for word in b.process.args]
+    cluster.nodes.append(Node(twin, again, None))
+    a.wait_for_warning("two nodes use the invitation of b")
+
+    cluster.invite("c", "a", a.address)
+    cluster.start("c", key_file=a.dir / "cluster.key", seed=a.address).wait_for_exchanges()
+    refused = rumor("revoke", "c", "--dir", a.dir)
+    assert refused.returncode == 2 and "c holds the cluster's key" in refused.stderr
+
+    text, key = invitation.read_text(), (a.dir / "cluster.key").read_bytes()
+    for flag, given in (("--key-file", text), ("--invite", text.split("\n", 4)[4])):
+        refused = rumor(
+            "run", "--data", "fashion-mnist", "--dir", cluster.folder / "d", flag, given
+        )
+        assert refused.returncode == 2 and text.splitlines()[5] not in refused.stderr
+    a.stop()
+    foreign = cluster.invite("e", "elsewhere", f"127.0.0.1:{reserved_port()}")
+    refused = rumor("run", "--data", "fashion-mnist", "--dir", a.dir, "--invite", foreign)
+    assert refused.returncode == 2 and "to another cluster" in refused.stderr
+    assert (a.dir / "cluster.key").read_bytes() == key
 
 
 def test_a_revocation_reaches_a_seed_that_was_down_and_outlives_its_restart(cluster):

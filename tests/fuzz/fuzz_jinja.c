@@ -7,9 +7,9 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char *source = strndup((const char *)data, size);
-    json_t *variables = json_pack("{s[{ssss} {ssss}] sb}", "messages", "role", "user", "content",
-                                  " Caf\xc3\xa9?", "role", "assistant", "content", "Yes.\n",
-                                  "add_generation_prompt", 1);
+    json_t *variables =
+        json_pack("{s[{ssss} {ssss}] sb}", "messages", "role", "user", "content", " Caf\xc3\xa9?",
+                  "role", "assistant", "content", "Yes.\n", "add_generation_prompt", 1);
     json_t *text = NULL;
     rumor_jinja template;
     rumor_error err;

@@ -47,15 +47,23 @@ Test(frozen, rounding_errors_are_those_of_each_width) {
     }
 }
 
-static void check(const rumor_kernels *kernels, rumor_precision precision, size_t m, size_t n, size_t k,
-                  bool transposed) {
-    rumor_matmul_block op = {m, n, k, rumor_matrix_dense(a, m, k, false), rumor_matrix_dense(NULL, k, n, transposed),
-                             .narrow_b = {held, 0, precision}, .c = c, .c_stride = n, .thin = m <= 2};
+static void check(const rumor_kernels *kernels, rumor_precision precision, size_t m, size_t n,
+                  size_t k, bool transposed) {
+    rumor_matmul_block op = {m,
+                             n,
+                             k,
+                             rumor_matrix_dense(a, m, k, false),
+                             rumor_matrix_dense(NULL, k, n, transposed),
+                             .narrow_b = {held, 0, precision},
+                             .c = c,
+                             .c_stride = n,
+                             .thin = m <= 2};
     kernels->matmul(&op, pack);
     for (size_t i = 0; i < m * n; i++) {
         double sum = 0;
         for (size_t p = 0; p < k; p++)
-            sum += (double)a[i / n * k + p] * value_at(precision, transposed ? i % n * k + p : p * n + i % n);
+            sum += (double)a[i / n * k + p] *
+                   value_at(precision, transposed ? i % n * k + p : p * n + i % n);
         cr_assert_float_eq(c[i], sum, 2e-4, "%s, %s, %zu x %zu x %zu", kernels->name,
                            rumor_precision_name(precision), m, n, k);
     }
@@ -65,7 +73,8 @@ Test(frozen, every_instruction_set_multiplies_by_the_rounded_weights) {
     for (rumor_precision precision = RUMOR_BF16; precision < RUMOR_PRECISIONS; precision++) {
         size_t rank = 0, row = precision == RUMOR_BF16 ? 299 : 288;
         draw(precision);
-        for (const rumor_kernels *kernels = &rumor_kernels_emulated512; kernels; kernels = rumor_kernels_supported(rank++))
+        for (const rumor_kernels *kernels = &rumor_kernels_emulated512; kernels;
+             kernels = rumor_kernels_supported(rank++))
             for (size_t m = 1; m < 8; m += 6) {
                 check(kernels, precision, m, 261, row, true);
                 check(kernels, precision, m, row, 261, false);
