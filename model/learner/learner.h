@@ -15,6 +15,7 @@ enum { RUMOR_MAX_LORA_RANK = 256, RUMOR_MAX_BATCH = 1 << 16 };
 /* The terms of a job that shape its training. They may come from a peer. */
 typedef struct {
     unsigned lora;    /* The adapters' rank, or 0 to train every weight. */
+    bool head_only;   /* A pretrained classifier's other weights are frozen. */
     double dropout;   /* 0 to RUMOR_MAX_DROPOUT. */
     double clip;      /* The gradient's largest norm, or 0 for none. */
     unsigned augment; /* RUMOR_AUGMENT_ flags. */

@@ -222,6 +222,7 @@ static rumor_status read_recipe(const rumor_flags *flags, rumor_job_terms *reque
     uint64_t lora = 0;
     RUMOR_TRY(rumor_flag_whole(flags, RUMOR_FLAG_LORA, 1, RUMOR_MAX_LORA_RANK, &lora, err));
     recipe->lora = (unsigned)lora;
+    recipe->head_only = flags->values[RUMOR_FLAG_HEAD_ONLY];
     requested->has_dropout = flags->values[RUMOR_FLAG_DROPOUT];
     requested->has_clip = flags->values[RUMOR_FLAG_CLIP];
     RUMOR_TRY(
