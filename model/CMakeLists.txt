@@ -52,7 +52,8 @@ target_link_libraries(rumor_model
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
 
-set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c)
+set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c
+    windows.c winograd.c)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/compute/cpu/kernels/)
 set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
 # Without traps, the compiler may compute both sides of a choice, and so vectorise it.

@@ -65,6 +65,8 @@ struct rumor_backend {
     void (*sum_rows)(rumor_device *device, const rumor_row_sum *op);
     void (*convolution)(rumor_device *device, const rumor_convolution *op);
     void (*convolution_back)(rumor_device *device, const rumor_convolution *op);
+    void (*max_pool)(rumor_device *device, const rumor_max_pool *op);
+    void (*max_pool_back)(rumor_device *device, const rumor_max_pool *op);
     void (*batch_norm)(rumor_device *device, const rumor_batch_norm *op);
     void (*batch_norm_back)(rumor_device *device, const rumor_batch_norm *op);
     void (*average)(rumor_device *device, const rumor_average *op);

@@ -69,7 +69,7 @@ typedef struct {
 /* A square convolution, with size / 2 zeros around the image. */
 typedef struct {
     size_t samples, height, width, inputs, outputs;
-    size_t size, stride;  /* 1 or 3, and 1 or 2. */
+    size_t size, stride;  /* 1 or 3, or any odd number if it is large; and 1 or 2. */
     rumor_buffer x, y;    /* [samples, height, width, inputs], and as rumor_convolved says. */
     rumor_buffer weight;  /* [outputs, size, size, inputs] */
     bool pooled;          /* A bias, a ReLU and a 2x2 max-pool follow; size is 3 and stride 1. */
@@ -79,6 +79,9 @@ typedef struct {
     rumor_buffer d_y, d_x; /* d_x is optional. */
     rumor_buffer d_weight, d_bias;
     bool adds_to_d_x, adds_to_d_weight; /* Else they are replaced. d_bias is always added to. */
+    /* It is not pooled, and has enough channels to be done by matmuls. A device may then use
+     * Winograd's algorithm, whose rounding errors are ten times as large. */
+    bool is_large;
 } rumor_convolution;
 
 /* The height of y, given that of x; or the width. */
@@ -86,9 +89,23 @@ static inline size_t rumor_convolved(const rumor_convolution *op, size_t length)
     return op->pooled ? length / 2 : (length - 1) / op->stride + 1;
 }
 
+/* The largest of each 3x3 window, at a stride of 2 and with a border of 1 that never wins. The
+ * first of equals wins, and NaN stays. */
+typedef struct {
+    size_t samples, height, width, channels;
+    rumor_buffer x, y;    /* [samples, height, width, channels], and as rumor_pooled says. */
+    rumor_buffer choices; /* Out, like y: which of nine won. */
+    rumor_buffer d_y, d_x;
+} rumor_max_pool;
+
+static inline size_t rumor_pooled(size_t length) {
+    return (length + 1) / 2;
+}
+
 /* y = relu(weight (x - mean) / sqrt(variance + epsilon) + bias + addend), for each channel.
  * Training takes the batch's own statistics, and moves the running ones as torch.nn.BatchNorm2d
- * does. A negative running variance, which rounding can leave, counts as zero. */
+ * does. A negative running variance, which rounding can leave, counts as zero. Without
+ * `training` the statistics are constants, on the way back too. */
 typedef struct {
     size_t rows, channels;
     bool training, relu;

@@ -113,6 +113,7 @@ static void norms(bench *b) {
 
     rumor_batch_norm batch = {.rows = ROWS,
                               .channels = COLUMNS,
+                              .training = true,
                               .relu = true,
                               .x = layer.x,
                               .weight = layer.weight,
@@ -125,6 +126,33 @@ static void norms(bench *b) {
     run(b, b->kernels->channel_gradients, &batch, ROWS, 2 * COLUMNS);
     memcpy(shared, sums, 2 * COLUMNS * sizeof(float));
     run(b, b->kernels->batch_norm_back, &batch, ROWS, 0);
+}
+
+static void winograd(bench *b) {
+    enum { HEIGHT = 5, WIDTH = 7, CHANNELS = 32, TILES = 4, PLANE = TILES * CHANNELS };
+    const rumor_kernels *k = b->kernels;
+    rumor_kernel *const transforms[] = {k->winograd_inputs, k->winograd_outputs,
+                                        k->winograd_outputs_back, k->winograd_filters,
+                                        k->winograd_filters_back};
+    for (size_t i = 0; i < sizeof transforms / sizeof *transforms; i++) {
+        rumor_winograd w = {HEIGHT, WIDTH, CHANNELS, .plane_floats = PLANE, .adds = true};
+        w.array = rumor_floats(take(b, 9 * PLANE));
+        w.planes = rumor_floats(take(b, 36 * PLANE));
+        run(b, transforms[i], &w, TILES, 0);
+    }
+}
+
+static void windows(bench *b) {
+    enum { HEIGHT = 5, WIDTH = 6, X = HEIGHT * WIDTH * COLUMNS, Y = 3 * 3 * COLUMNS };
+    rumor_max_pool pool = {1, HEIGHT, WIDTH, COLUMNS, .x = take(b, X)};
+    pool.y = take(b, Y), pool.choices = take(b, Y), pool.d_y = take(b, Y), pool.d_x = take(b, X);
+    run(b, b->kernels->max_pool, &pool, 3, 0);
+    run(b, b->kernels->max_pool_back, &pool, HEIGHT, 0);
+    rumor_patches patches = {
+        .op = {1, HEIGHT, WIDTH, COLUMNS, .size = 3, .stride = 2, .x = pool.x}};
+    patches.op.d_x = take(b, X), patches.values = rumor_floats(take(b, 9 * Y));
+    run(b, b->kernels->unfold, &patches, 3, 0);
+    run(b, b->kernels->fold, &patches, HEIGHT, 0);
 }
 
 static void others(bench *b) {
@@ -151,7 +179,8 @@ static void others(bench *b) {
 }
 
 bool check_agreement(const rumor_kernels *kernels) {
-    static void (*const groups[])(bench *) = {convolutions, attention, norms, others};
+    static void (*const groups[])(bench *) = {convolutions, attention, norms,
+                                              winograd,     windows,   others};
     bool ok = true;
     for (size_t group = 0; ok && group < sizeof groups / sizeof *groups; group++) {
         bench ours = {kernels, random_floats(MEMORY, group), 0};

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "model/compute/cpu/blis_matmul.h"
 #include "model/compute/cpu/context.h"
+#include "model/compute/cpu/large_convolution.h"
 
 enum {
     VALUE_FLOPS = 32, /* As long as a pass over one value takes, for a kernel that memory limits. */
@@ -82,8 +83,9 @@ static float *cpu_map(rumor_device *device, rumor_buffer buffer, size_t count) {
 
 static rumor_status cpu_prepare_convolution(rumor_device *device, const rumor_convolution *op,
                                             rumor_error *err) {
-    return rumor_cpu_context_reserve(context_of(device), kernels_of(device)->convolution_needs(op),
-                                     err);
+    rumor_needs needs = op->is_large ? rumor_large_convolution_needs(op)
+                                     : kernels_of(device)->convolution_needs(op);
+    return rumor_cpu_context_reserve(context_of(device), needs, err);
 }
 
 static rumor_status cpu_prepare_attention(rumor_device *device, const rumor_attention *op,
@@ -247,14 +249,31 @@ static rumor_work_order by_images(rumor_device *device, const rumor_convolution 
 }
 
 static void cpu_convolution(rumor_device *device, const rumor_convolution *op) {
-    rumor_cpu_context_share(context_of(device), by_images(device, op, false), 1);
+    if (op->is_large)
+        rumor_large_convolution(context_of(device), op);
+    else
+        rumor_cpu_context_share(context_of(device), by_images(device, op, false), 1);
 }
 
 static void cpu_convolution_back(rumor_device *device, const rumor_convolution *op) {
+    if (op->is_large) {
+        rumor_large_convolution_back(context_of(device), op);
+        return;
+    }
     size_t width = kernels_of(device)->convolution_needs(op).sums;
     const float *sums =
         rumor_cpu_context_reduce(context_of(device), by_images(device, op, true), width);
     kernels_of(device)->unpack_filter_sums(op, sums);
+}
+
+static void cpu_max_pool(rumor_device *device, const rumor_max_pool *op) {
+    share_rows(device, kernels_of(device)->max_pool, op, op->samples * rumor_pooled(op->height),
+               2 * op->width * op->channels);
+}
+
+static void cpu_max_pool_back(rumor_device *device, const rumor_max_pool *op) {
+    share_rows(device, kernels_of(device)->max_pool_back, op, op->samples * op->height,
+               op->width * op->channels);
 }
 
 static void find_statistics(rumor_device *device, const rumor_batch_norm *op) {
@@ -422,6 +441,8 @@ const rumor_backend rumor_backend_cpu = {
     .sum_rows = cpu_sum_rows,
     .convolution = cpu_convolution,
     .convolution_back = cpu_convolution_back,
+    .max_pool = cpu_max_pool,
+    .max_pool_back = cpu_max_pool_back,
     .batch_norm = cpu_batch_norm,
     .batch_norm_back = cpu_batch_norm_back,
     .average = cpu_average,

@@ -10,7 +10,9 @@ enum {
     RUMOR_TILE_COLUMNS = 64, /* and n of this, with every instruction set. */
     RUMOR_LINE_FLOATS = 16,  /* In a cache line. */
     RUMOR_PACK_FLOATS = 80 << 10,
-    RUMOR_QUERY_BLOCK = 48, /* Rows of the attention scores that exist at a time. */
+    RUMOR_QUERY_BLOCK = 48,  /* Rows of the attention scores that exist at a time. */
+    RUMOR_WINOGRAD_STEP = 4, /* The side of a tile of results, */
+    RUMOR_WINOGRAD_SIDE = 6, /* and of the patch that it takes. */
 };
 
 static inline float *rumor_floats(rumor_buffer buffer) {
@@ -54,6 +56,23 @@ typedef struct {
 /* `op` is the operation that the kernel is named after. */
 typedef void rumor_kernel(const void *op, rumor_part part);
 
+/* An array, and its Winograd transform: a plane of [tiles or filters, channels] for each of the 36
+ * places in a patch. The channels fill whole cache lines. */
+typedef struct {
+    size_t height, width, channels;
+    size_t first_tile; /* Of all the images' tiles, the one in the planes' first row. */
+    float *array;      /* Images, or filters of [3, 3, channels]. */
+    float *planes;
+    size_t plane_floats;
+    bool adds;   /* To the array, where that is written. */
+    bool turned; /* The filters are read turned by half a circle. */
+} rumor_winograd;
+
+typedef struct {
+    rumor_convolution op;
+    float *values; /* [samples, y's height, y's width, size, size, inputs] */
+} rumor_patches;
+
 /* Floats that a convolution needs. */
 typedef struct {
     size_t scratch, shared, sums;
@@ -76,6 +95,15 @@ typedef struct {
     void (*pack_filters)(const rumor_convolution *op, bool backwards, float *shared);
     void (*unpack_filter_sums)(const rumor_convolution *op, const float *sums);
     rumor_kernel *convolution, *convolution_back, *average, *average_back;
+
+    /* By the rows of the planes of a rumor_winograd. Those that end in `back` are the transposes.
+     */
+    rumor_kernel *winograd_inputs, *winograd_outputs, *winograd_outputs_back;
+    rumor_kernel *winograd_filters, *winograd_filters_back;
+
+    /* By the rows of all images: y's on the way forward, and x's on the way back. */
+    rumor_kernel *unfold, *fold; /* Of rumor_patches: from x, and into d_x. */
+    rumor_kernel *max_pool, *max_pool_back;
 
     /* By samples times key/value heads. The scratch space is a pack and two blocks of scores. */
     rumor_kernel *attention, *attention_back;

@@ -85,8 +85,9 @@ static void test_batches(rumor_trial *t, const size_t *sizes) {
                                        .addend = i ? NONE : addend, .batch = batch});
 }
 
-static void test_convolution(rumor_trial *t, const size_t *n) {
-    rumor_convolution op = {n[0], n[1], n[2], n[3], n[4], n[5], n[6], .pooled = n[7]};
+static void convolve(rumor_trial *t, const size_t *n, bool is_large) {
+    rumor_convolution op = {
+        n[0], n[1], n[2], n[3], n[4], n[5], n[6], .pooled = n[7], .is_large = is_large};
     size_t x_count = n[0] * n[1] * n[2] * n[3], weights = n[4] * n[5] * n[5] * n[3];
     size_t y_count = n[0] * rumor_convolved(&op, n[1]) * rumor_convolved(&op, n[2]) * n[4];
     op.x = EXACT(x_count), op.d_x = EXACT(x_count);
@@ -103,6 +104,24 @@ static void test_convolution(rumor_trial *t, const size_t *n) {
     t->ops->convolution_back(t->device, &op);
 }
 
+static void test_convolution(rumor_trial *t, const size_t *n) {
+    convolve(t, n, false);
+}
+
+static void test_large_convolution(rumor_trial *t, const size_t *n) {
+    convolve(t, n, true);
+}
+
+static void test_max_pool(rumor_trial *t, const size_t *n) {
+    size_t x_count = n[0] * n[1] * n[2] * n[3];
+    size_t y_count = n[0] * rumor_pooled(n[1]) * rumor_pooled(n[2]) * n[3];
+    rumor_max_pool op = {n[0], n[1], n[2], n[3], .x = EXACT(x_count)};
+    op.y = EXACT(y_count), op.choices = EXACT(y_count);
+    op.d_y = EXACT(y_count), op.d_x = EXACT(x_count);
+    t->ops->max_pool(t->device, &op);
+    t->ops->max_pool_back(t->device, &op);
+}
+
 static void test_batch_norm(rumor_trial *t, const size_t *n) {
     size_t count = n[0] * n[1];
     rumor_batch_norm op = {n[0], n[1], .training = n[2], .relu = n[3], .epsilon = 1e-5F};
@@ -113,8 +132,7 @@ static void test_batch_norm(rumor_trial *t, const size_t *n) {
     op.d_y = EXACT(count), op.d_x = EXACT(count);
     op.d_weight = EXACT(n[1]), op.d_bias = EXACT(n[1]);
     t->ops->batch_norm(t->device, &op);
-    if (op.training)
-        t->ops->batch_norm_back(t->device, &op);
+    t->ops->batch_norm_back(t->device, &op);
 }
 
 static void test_average(rumor_trial *t, const size_t *n) {
@@ -256,6 +274,8 @@ TEST(frozen, "%zu x %zu x %zu, precision %zu", LIBRARY | BF16);
 TEST(batches, "%zu x %zu x %zu, %zu times", RUMOR_FAST_MATMULS | RUMOR_FAST_BATCHES);
 TEST(epilogues, "%zu x %zu x %zu, transposed %zu %zu", LIBRARY | BF16);
 TEST(convolution, "%zu x %zu x %zu x %zu to %zu, size %zu, stride %zu, pooled %zu", LIBRARY);
+TEST(large_convolution, "%zu x %zu x %zu x %zu to %zu, size %zu, stride %zu", LIBRARY);
+TEST(max_pool, "%zu x %zu x %zu x %zu", 0);
 TEST(batch_norm, "%zu x %zu, training %zu, relu %zu", 0);
 TEST(average, "%zu x %zu x %zu", 0);
 TEST(layer_norm, "%zu x %zu, centred %zu", BF16);
@@ -299,6 +319,11 @@ const rumor_case rumor_cases[] = {
     CASE(convolution, 0, 2, 9, 8, 5, 4, 3, 2, false),
     CASE(convolution, 0, 1, 8, 7, 6, 3, 1, 2, false),
     CASE(convolution, 0, 2, 5, 6, 16, 24, 3, 1, true),
+    CASE(large_convolution, 0, 2, 11, 10, 3, 8, 7, 2),
+    CASE(large_convolution, 0, 3, 7, 5, 16, 32, 3, 1),
+    CASE(large_convolution, 0, 3, 4, 5, 9, 7, 1, 1),
+    CASE(max_pool, QUICK, 2, 6, 7, 16),
+    CASE(max_pool, 0, 3, 5, 4, 11),
     CASE(batch_norm, QUICK, 100, 16, true, true),
     CASE(batch_norm, 0, 1501, 7, true, false),
     CASE(batch_norm, 0, 33, 261, false, true),

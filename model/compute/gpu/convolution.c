@@ -105,3 +105,25 @@ void rumor_gpu_convolution(rumor_device *device, const rumor_convolution *op) {
 void rumor_gpu_convolution_back(rumor_device *device, const rumor_convolution *op) {
     each_slice(rumor_gpu_of(device), op, back);
 }
+
+static rumor_image_shape pool_shape(const rumor_max_pool *op) {
+    return (rumor_image_shape){.height = (unsigned)op->height,
+                               .width = (unsigned)op->width,
+                               .channels = (unsigned)op->channels,
+                               .out_height = (unsigned)rumor_pooled(op->height),
+                               .out_width = (unsigned)rumor_pooled(op->width)};
+}
+
+void rumor_gpu_max_pool(rumor_device *device, const rumor_max_pool *op) {
+    rumor_image_shape shape = pool_shape(op);
+    size_t threads = make(&shape, op->samples * shape.out_height * shape.out_width);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_max_pool, threads, shape, op->x, op->y,
+                 op->choices);
+}
+
+void rumor_gpu_max_pool_back(rumor_device *device, const rumor_max_pool *op) {
+    rumor_image_shape shape = pool_shape(op);
+    size_t threads = make(&shape, op->samples * op->height * op->width);
+    RUMOR_LAUNCH(rumor_gpu_of(device), RUMOR_KERNEL_max_pool_back, threads, shape, op->d_y,
+                 op->choices, op->d_x);
+}

@@ -155,6 +155,8 @@ void rumor_gpu_unmap(rumor_gpu *gpu);
 void rumor_gpu_matmul(rumor_device *device, const rumor_matmul *op);
 void rumor_gpu_convolution(rumor_device *device, const rumor_convolution *op);
 void rumor_gpu_convolution_back(rumor_device *device, const rumor_convolution *op);
+void rumor_gpu_max_pool(rumor_device *device, const rumor_max_pool *op);
+void rumor_gpu_max_pool_back(rumor_device *device, const rumor_max_pool *op);
 void rumor_gpu_sum_rows(rumor_device *device, const rumor_row_sum *op);
 void rumor_gpu_batch_norm(rumor_device *device, const rumor_batch_norm *op);
 void rumor_gpu_batch_norm_back(rumor_device *device, const rumor_batch_norm *op);

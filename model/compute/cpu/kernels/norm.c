@@ -97,7 +97,7 @@ void KERNEL(batch_norm_back)(const void *operation, rumor_part part) {
     const float *mean = rumor_floats(op->statistics), *scale = mean + channels;
     const float *x = rumor_floats(op->x), *d_y = rumor_floats(op->d_y);
     const float *weight = rumor_floats(op->weight), *tilt = part.shared, *level = tilt + channels;
-    float *restrict d_x = rumor_floats(op->d_x), share = 1 / (float)op->rows;
+    float *restrict d_x = rumor_floats(op->d_x), share = op->training ? 1 / (float)op->rows : 0;
     for (size_t at = part.first * channels; at < part.end * channels; at += channels)
         for (size_t j = 0; j < channels; j++) {
             float normal = (x[at + j] - mean[j]) * scale[j];

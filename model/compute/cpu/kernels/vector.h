@@ -28,7 +28,9 @@
     X(unpack_filter_sums) X(convolution) X(convolution_back) X(average) X(average_back)            \
     X(attention) X(attention_back) X(sum_rows) X(channel_moments) X(batch_norm) X(channel_gradients)  \
     X(batch_norm_back) X(layer_norm) X(layer_norm_back) X(rotate) X(cross_entropy) X(swiglu)       \
-    X(swiglu_back) X(dropout) X(blend) X(adamw) X(sum_squares) X(mirror) X(widen) X(add_dots)
+    X(swiglu_back) X(dropout) X(blend) X(adamw) X(sum_squares) X(mirror) X(widen) X(add_dots) \
+    X(winograd_inputs) X(winograd_outputs) X(winograd_outputs_back) X(winograd_filters)            \
+    X(winograd_filters_back) X(unfold) X(fold) X(max_pool) X(max_pool_back)
 // clang-format on
 
 #define DECLARE(name) __typeof__(*((rumor_kernels *)0)->name) KERNEL(name);

@@ -83,6 +83,50 @@ KERNEL unpool(SHAPE, ARRAY(d_y), ARRAY(choices), ARRAY(d_x)) {
     put_run(d_x, (ulong)pixel * s.channels + channel, left, d);
 }
 
+/* A choice is three times the winner's row in its window, plus its column. */
+KERNEL max_pool(SHAPE, ARRAY(x), ARRAY(y), ARRAY(choices)) {
+    const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
+    TAKE_CHANNELS(s, pixel, channel, left);
+    ulong sample = pixel / (s.out_width * s.out_height);
+    run best = {{0}}, chosen = {{0}};
+    uint seen = 0;
+    for (uint tap = 0; tap < 9; tap++) {
+        uint row = pixel / s.out_width % s.out_height * 2 + tap / 3 - 1;
+        uint column = pixel % s.out_width * 2 + tap % 3 - 1;
+        if (row >= s.height || column >= s.width)
+            continue;
+        ulong from = ((sample * s.height + row) * s.width + column) * s.channels + channel;
+        run values = get_run(x, from, left);
+        EACH_IN_RUN (j)
+            if (!seen || values.at[j] > best.at[j] || values.at[j] != values.at[j]) {
+                best.at[j] = values.at[j];
+                chosen.at[j] = (float)tap;
+            }
+        seen = 1;
+    }
+    put_run(y, (ulong)pixel * s.channels + channel, left, best);
+    put_run(choices, (ulong)pixel * s.channels + channel, left, chosen);
+}
+
+KERNEL max_pool_back(SHAPE, ARRAY(d_y), ARRAY(choices), ARRAY(d_x)) {
+    const rumor_image_shape s = SHAPE_AS(rumor_image_shape);
+    TAKE_CHANNELS(s, pixel, channel, left);
+    uint row = pixel / s.width % s.height, column = pixel % s.width;
+    ulong sample = pixel / (s.width * s.height);
+    run sums = {{0}};
+    for (uint down = row / 2; down <= (row + 1) / 2 && down < s.out_height; down++)
+        for (uint across = column / 2; across <= (column + 1) / 2 && across < s.out_width;
+             across++) {
+            ulong window = (sample * s.out_height + down) * s.out_width + across;
+            run d = get_run(d_y, window * s.channels + channel, left);
+            run chosen = get_run(choices, window * s.channels + channel, left);
+            float tap = (float)((row + 1 - 2 * down) * 3 + column + 1 - 2 * across);
+            EACH_IN_RUN (j)
+                sums.at[j] += chosen.at[j] == tap ? d.at[j] : 0;
+        }
+    put_run(d_x, (ulong)pixel * s.channels + channel, left, sums);
+}
+
 KERNEL average(SHAPE, ARRAY(x), ARRAY(y)) {
     const rumor_average_shape s = SHAPE_AS(rumor_average_shape);
     uint i = ITEM;

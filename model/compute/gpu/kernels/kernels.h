@@ -10,7 +10,7 @@
     X(average) X(average_back) X(sum_columns) X(sum_norm_columns) X(batch_statistics)              \
     X(batch_norm) X(batch_norm_back) X(layer_norm) X(layer_norm_back) X(embedding) X(sort_tokens)  \
     X(embedding_back) X(rope) X(cross_entropy) X(squared_error) X(attention) X(attention_queries)  \
-    X(attention_keys) X(copy_words) X(widen)
+    X(attention_keys) X(copy_words) X(widen) X(max_pool) X(max_pool_back)
 
 /* For compute capability 8.0 and up. */
 #define RUMOR_TENSOR_KERNELS(X)                                                                    \

@@ -147,7 +147,7 @@ KERNEL batch_norm_back(SHAPE, ARRAY(x), ARRAY(statistics), ARRAY(weight), ARRAY(
     float d = s.relu && !(get(y, i) > 0) ? 0 : get(d_y, i);
     float shared_part = (get(totals, c) + normal * get(totals, s.width + c)) / (float)s.rows;
     put(d_y, i, d);
-    put(d_x, i, get(weight, c) * scale * (d - shared_part));
+    put(d_x, i, get(weight, c) * scale * (s.training ? d - shared_part : d));
 }
 
 /* clang-format off */
