@@ -11,7 +11,7 @@
 typedef rumor_activations rumor_architecture(rumor_graph *graph, const rumor_spec *spec,
                                              rumor_activations x, size_t outputs);
 
-rumor_architecture rumor_add_classifier, rumor_add_gpt;
+rumor_architecture rumor_add_classifier, rumor_add_pretrained_resnet, rumor_add_gpt;
 rumor_architecture rumor_add_llama; /* And its relatives. */
 
 /* ---- What they share ---- */

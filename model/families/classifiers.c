@@ -76,6 +76,8 @@ static rumor_activations add_resnet(rumor_graph *graph, size_t depth, rumor_acti
 
 rumor_activations rumor_add_classifier(rumor_graph *graph, const rumor_spec *spec,
                                        rumor_activations x, size_t outputs) {
+    if (rumor_spec_is_pretrained_resnet(spec))
+        return rumor_add_pretrained_resnet(graph, spec, x, outputs);
     if (spec->family == RUMOR_CNN)
         return add_cnn(graph, spec, x, outputs);
     if (spec->family == RUMOR_RESNET)

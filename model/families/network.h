@@ -19,7 +19,7 @@ typedef struct {
     size_t cache;                   /* Tokens to remember when generating, or 0. */
     bool training;
     size_t lora;
-    bool frozen; /* All but the adapters. */
+    bool frozen; /* All but the adapters, or a new head. */
     float dropout;
 
     /* These save memory. Only the first changes the results by more than rounding. */

@@ -19,6 +19,8 @@ static const struct {
     [RUMOR_MLP] = {"mlp", "mlp:256,128", "width", 1 << 16},
     [RUMOR_CNN] = {"cnn", "cnn:32,64", "width", 1024},
     [RUMOR_RESNET] = {"resnet", "resnet:20", "depth", 302},
+    [RUMOR_TIMM_RESNET] = {"timm-resnet", "timm-resnet:18", NULL, 0},
+    [RUMOR_TRANSFORMERS_RESNET] = {"transformers-resnet", "transformers-resnet:18", NULL, 0},
     [RUMOR_GPT] = {"gpt", "gpt:layers=4,heads=4,dim=128,context=64", NULL, 0},
     [RUMOR_LLAMA] = {"llama", "llama:layers=4,heads=4,dim=128,context=64", NULL, 0},
     [RUMOR_QWEN3] = {"qwen3", "qwen3:layers=4,heads=4,dim=128,context=64", NULL, 0},
@@ -26,6 +28,8 @@ static const struct {
     [RUMOR_SMOLLM3] = {"smollm3", "smollm3:layers=4,heads=4,dim=128,context=64", NULL, 0},
 };
 static const char LINEAR[] = "linear";
+static const double IMAGENET_MEAN[3] = {0.485, 0.456, 0.406},
+                    IMAGENET_STD[3] = {0.229, 0.224, 0.225};
 
 typedef struct {
     const char *name;
@@ -108,6 +112,43 @@ static rumor_status parse_sizes(const char *text, rumor_spec *out, rumor_error *
         (out->count > 1 || out->sizes[0] < 8 || out->sizes[0] % 6 != 2))
         return BAD("a depth is 6n + 2, such as 8, 14, 20, 32 or 56");
     return RUMOR_OK;
+}
+
+/* Reads `start` and then "R/G/B", if they come next. */
+static rumor_status parse_colours(const char **text, const char *start, double least, double *out,
+                                  rumor_error *err) {
+    if (strncmp(*text, start, strlen(start)) != 0)
+        return RUMOR_OK;
+    *text += strlen(start);
+    for (size_t i = 0; i < 3; i++) {
+        char *end;
+        out[i] = strtod(*text, &end);
+        if (end == *text || !(out[i] >= least && out[i] <= 255) || (i < 2 && *end != '/'))
+            return BAD("%s needs three numbers from %g to 255", start + 1, least);
+        *text = end + (i < 2);
+    }
+    return RUMOR_OK;
+}
+
+/* "18", or "18,mean=0.5/0.5/0.5,std=0.5/0.5/0.5" where those are not ImageNet's. */
+static rumor_status parse_pretrained_resnet(const char *text, rumor_spec *out, rumor_error *err) {
+    char *end;
+    size_t depth = out->sizes[out->count++] = strtoul(text, &end, 10);
+    text = end;
+    memcpy(out->mean, IMAGENET_MEAN, sizeof out->mean);
+    memcpy(out->std, IMAGENET_STD, sizeof out->std);
+    RUMOR_TRY(parse_colours(&text, ",mean=", 0, out->mean, err));
+    RUMOR_TRY(parse_colours(&text, ",std=", 1e-3, out->std, err));
+    return *text || (depth != 18 && depth != 34 && depth != 50)
+               ? BAD("expected a depth of 18, 34 or 50")
+               : RUMOR_OK;
+}
+
+static void spell_colours(const char *name, const double *values, const double *usual, char *text,
+                          size_t size) {
+    if (values[0] != usual[0] || values[1] != usual[1] || values[2] != usual[2])
+        rumor_text_append(text, size, ",%s=%.10g/%.10g/%.10g", name, values[0], values[1],
+                          values[2]);
 }
 
 static bool applies(const setting *s, rumor_family family) {
@@ -197,6 +238,8 @@ static rumor_status parse(const char *text, rumor_spec *out, rumor_error *err) {
         if (strlen(name) != length || strncasecmp(text, name, length) != 0)
             continue;
         out->family = family;
+        if (rumor_spec_is_pretrained_resnet(out))
+            return parse_pretrained_resnet(rest, out, err);
         return (rumor_spec_is_language(out) ? parse_transformer : parse_sizes)(rest, out, err);
     }
     return BAD("expected linear, mlp:256,128, cnn:32,64, resnet:20, %s or llama:...",
@@ -234,6 +277,10 @@ void rumor_spec_format(const rumor_spec *spec, char *out, size_t size) {
         rumor_text_append(out, size, "%c%zu", i ? ',' : ':', spec->sizes[i]);
     if (rumor_spec_is_language(spec))
         spell_settings(spec, out, size);
+    if (rumor_spec_is_pretrained_resnet(spec)) {
+        spell_colours("mean", spec->mean, IMAGENET_MEAN, out, size);
+        spell_colours("std", spec->std, IMAGENET_STD, out, size);
+    }
 }
 
 rumor_status rumor_model_canonical(const char *model, char *out, size_t size, rumor_error *err) {

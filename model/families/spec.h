@@ -13,6 +13,8 @@ typedef enum {
     RUMOR_MLP,
     RUMOR_CNN,
     RUMOR_RESNET,
+    RUMOR_TIMM_RESNET, /* These two come only from a folder, and differ only in their names. */
+    RUMOR_TRANSFORMERS_RESNET,
     RUMOR_GPT,   /* The first of the language models, */
     RUMOR_LLAMA, /* and of Llama's relatives. */
     RUMOR_QWEN3,
@@ -24,6 +26,7 @@ typedef struct {
     rumor_family family;
     /* An MLP's hidden widths (none for "linear"), a CNN's channels, or a ResNet's depth. */
     size_t count, sizes[RUMOR_MAX_HIDDEN_LAYERS];
+    double mean[3], std[3]; /* By which a pretrained ResNet scales red, green and blue. */
     rumor_transformer transformer;
 } rumor_spec;
 
@@ -38,6 +41,11 @@ static inline bool rumor_spec_is_language(const rumor_spec *spec) {
     return spec->family >= RUMOR_GPT;
 }
 
+static inline bool rumor_spec_is_pretrained_resnet(const rumor_spec *spec) {
+    return spec->family == RUMOR_TIMM_RESNET || spec->family == RUMOR_TRANSFORMERS_RESNET;
+}
+
 static inline bool rumor_spec_is_visual(const rumor_spec *spec) {
-    return spec->family == RUMOR_CNN || spec->family == RUMOR_RESNET;
+    return spec->family == RUMOR_CNN || spec->family == RUMOR_RESNET ||
+           rumor_spec_is_pretrained_resnet(spec);
 }

@@ -2,6 +2,7 @@
 
 #include "base/util.h"
 #include "model/hub/families/family.h"
+#include "model/hub/resnet.h"
 
 static void read_model(rumor_config_reader *r) {
     rumor_hub_family_read(r);
@@ -47,12 +48,36 @@ rumor_status rumor_hub_config_parse(const json_t *json, rumor_hub_config *out, r
     return rumor_model_canonical(r.spec, out->model, sizeof out->model, err);
 }
 
+static rumor_status read_resnet(const char *dir, const json_t *json, rumor_hub_config *out,
+                                rumor_error *err) {
+    rumor_spec spec;
+    *out = (rumor_hub_config){.begin_of_text = -1, .end_of_text = -1};
+    if (rumor_hub_resnet_read(json, &spec, &out->images, err) != RUMOR_OK)
+        return rumor_wrap(err, "%s/%s", dir, RUMOR_HUB_CONFIG);
+    if (spec.family == RUMOR_TRANSFORMERS_RESNET) {
+        json_t *preprocessor;
+        RUMOR_TRY(rumor_hub_read_json(dir, RUMOR_HUB_PREPROCESSOR, &preprocessor, err));
+        rumor_status status =
+            rumor_hub_resnet_read_preprocessor(preprocessor, &spec, &out->images, err);
+        json_decref(preprocessor);
+        if (status != RUMOR_OK)
+            return rumor_wrap(err, "%s/%s", dir, RUMOR_HUB_PREPROCESSOR);
+    }
+    char text[RUMOR_MODEL_SPEC_SIZE];
+    rumor_spec_format(&spec, text, sizeof text);
+    return rumor_model_canonical(text, out->model, sizeof out->model, err);
+}
+
 rumor_status rumor_hub_config_read(const char *dir, const rumor_hub_files *files,
                                    rumor_hub_config *out, rumor_error *err) {
     json_t *json;
     RUMOR_TRY(rumor_hub_read_json(dir, RUMOR_HUB_CONFIG, &json, err));
-    rumor_status status = rumor_hub_config_parse(json, out, err);
+    bool is_visual = rumor_hub_is_timm(json) || rumor_hub_is_transformers_resnet(json);
+    rumor_status status =
+        is_visual ? read_resnet(dir, json, out, err) : rumor_hub_config_parse(json, out, err);
     json_decref(json);
+    if (is_visual)
+        return status;
     if (status != RUMOR_OK)
         return rumor_wrap(err, "%s/%s", dir, RUMOR_HUB_CONFIG);
     if (rumor_hub_find(files, RUMOR_HUB_GENERATION_CONFIG) < 0)

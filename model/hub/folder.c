@@ -9,6 +9,7 @@
 
 #include "base/path.h"
 #include "base/util.h"
+#include "model/hub/resnet.h"
 
 #define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
 
@@ -31,6 +32,8 @@ rumor_hub_role rumor_hub_role_of(const char *name) {
     for (size_t i = 0; i < RUMOR_COUNT(small_files); i++)
         if (!strcmp(name, small_files[i].name))
             return small_files[i].role;
+    if (!strcmp(name, RUMOR_HUB_PREPROCESSOR))
+        return RUMOR_HUB_DEFINITION;
     size_t length = strspn(name, plain);
     if (name[length] || length >= RUMOR_HUB_NAME_SIZE || *name == '.' || *name == '-')
         return RUMOR_HUB_FOREIGN;
@@ -167,6 +170,16 @@ static rumor_status list_weights(const char *dir, rumor_hub_files *files, rumor_
     return status == RUMOR_OK ? RUMOR_OK : rumor_wrap(err, "%s", index_file);
 }
 
+/* A language model's folder may have the file too, where it means nothing to us. */
+static bool needs_preprocessor(const char *dir) {
+    json_t *config;
+    bool needs =
+        rumor_hub_read_json(dir, RUMOR_HUB_CONFIG, &config, &(rumor_error){0}) == RUMOR_OK &&
+        rumor_hub_is_transformers_resnet(config);
+    json_decref(config);
+    return needs;
+}
+
 rumor_status rumor_hub_list(const char *dir, rumor_hub_files *out, rumor_error *err) {
     out->count = 0;
     if (!has(dir, RUMOR_HUB_CONFIG))
@@ -177,6 +190,12 @@ rumor_status rumor_hub_list(const char *dir, rumor_hub_files *out, rumor_error *
     for (size_t i = 0; i < RUMOR_COUNT(small_files); i++)
         if (has(dir, small_files[i].name))
             RUMOR_TRY(rumor_hub_add(out, small_files[i].name, err));
+    if (needs_preprocessor(dir)) {
+        if (!has(dir, RUMOR_HUB_PREPROCESSOR))
+            return BAD("it has no " RUMOR_HUB_PREPROCESSOR
+                       "; the image processor's save_pretrained() writes one");
+        RUMOR_TRY(rumor_hub_add(out, RUMOR_HUB_PREPROCESSOR, err));
+    }
     RUMOR_TRY(list_weights(dir, out, err));
     for (size_t i = 0; i < out->count; i++) {
         FILE *file;

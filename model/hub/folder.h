@@ -11,6 +11,7 @@ enum { RUMOR_HUB_MOST_FILES = 128, RUMOR_HUB_NAME_SIZE = 96 };
 
 #define RUMOR_HUB_CONFIG "config.json"
 #define RUMOR_HUB_GENERATION_CONFIG "generation_config.json"
+#define RUMOR_HUB_PREPROCESSOR "preprocessor_config.json"
 #define RUMOR_HUB_TOKENIZER "tokenizer.json"
 #define RUMOR_HUB_TOKENIZER_CONFIG "tokenizer_config.json"
 #define RUMOR_HUB_SPECIAL_TOKENS "special_tokens_map.json"

@@ -23,7 +23,8 @@ static void convolve(const void *state, rumor_device *device, const rumor_pass *
 
 static void convolve_back(const void *state, rumor_device *device, const rumor_pass *pass) {
     rumor_convolution op = for_pass(state, pass);
-    device->ops->convolution_back(device, &op);
+    if (op.d_y.memory)
+        device->ops->convolution_back(device, &op);
 }
 
 rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, rumor_activations x,
@@ -32,7 +33,7 @@ rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, ru
         .name = "convolution", .prepare = prepare, .forward = convolve, .backward = convolve_back};
     size_t places = shape.size * shape.size, taps = places * x.channels, outputs = shape.outputs;
     float spread = (float)(1 / sqrt((double)taps));
-    bool is_first = graph->layer_count == 0; /* Its few inputs make a poor matrix for Muon. */
+    bool is_first = graph->parameter_count == 0; /* Its few inputs make a poor matrix for Muon. */
     rumor_parameter filters = {.name = "weight",
                                .rank = 4,
                                .shape = {outputs, x.channels, shape.size, shape.size},
@@ -60,7 +61,8 @@ rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, ru
                             .d_x = x.gradient,
                             .d_weight = weight.gradient,
                             .adds_to_d_x = x.adds,
-                            .adds_to_d_weight = !weight.replaced};
+                            .adds_to_d_weight = !weight.replaced,
+                            .is_large = shape.is_large};
     if (op.pooled) {
         rumor_parameter biases = {
             .name = "bias", .rank = 1, .shape = {outputs}, .spread = spread, .role = RUMOR_PLAIN};
@@ -73,6 +75,35 @@ rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, ru
     return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
 }
 
+static void max_pool(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_max_pool op = *(const rumor_max_pool *)state;
+    op.samples = pass->samples;
+    device->ops->max_pool(device, &op);
+}
+
+static void max_pool_back(const void *state, rumor_device *device, const rumor_pass *pass) {
+    rumor_max_pool op = *(const rumor_max_pool *)state;
+    op.samples = pass->samples;
+    if (op.d_x.memory)
+        device->ops->max_pool_back(device, &op);
+}
+
+rumor_activations rumor_add_max_pool(rumor_graph *graph, const char *name, rumor_activations x) {
+    static const rumor_layer_kind kind = {
+        .name = "max-pool", .forward = max_pool, .backward = max_pool_back};
+    rumor_activations y = rumor_graph_activations(graph, rumor_pooled(x.height),
+                                                  rumor_pooled(x.width), x.channels, NULL);
+    rumor_max_pool op = {.height = x.height,
+                         .width = x.width,
+                         .channels = x.channels,
+                         .x = x.values,
+                         .y = y.values,
+                         .choices = rumor_graph_values(graph, rumor_activations_size(y)),
+                         .d_y = y.gradient,
+                         .d_x = x.gradient};
+    return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
+}
+
 static void average(const void *state, rumor_device *device, const rumor_pass *pass) {
     rumor_average op = *(const rumor_average *)state;
     op.samples = pass->samples;
@@ -82,7 +113,8 @@ static void average(const void *state, rumor_device *device, const rumor_pass *p
 static void average_back(const void *state, rumor_device *device, const rumor_pass *pass) {
     rumor_average op = *(const rumor_average *)state;
     op.samples = pass->samples;
-    device->ops->average_back(device, &op);
+    if (op.d_x.memory)
+        device->ops->average_back(device, &op);
 }
 
 rumor_activations rumor_add_average(rumor_graph *graph, const char *name, rumor_activations x) {

@@ -52,6 +52,7 @@ rumor_weight rumor_graph_weight(rumor_graph *graph, const char *layer, rumor_par
                       parameter.is_adapter ? "base_model.model." : "", graph->prefix, layer,
                       parameter.name);
     memcpy(parameter.name, name, sizeof name);
+    parameter.is_new = graph->is_new || parameter.is_adapter;
     parameter.count = 1;
     for (size_t i = 0; i < parameter.rank; i++)
         parameter.count *= parameter.shape[i];

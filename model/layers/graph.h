@@ -26,6 +26,7 @@ typedef struct {
     size_t sizes[3], strides[3];
     float centre, spread; /* It starts uniform, at most `spread` from `centre`. */
     bool is_adapter, is_variance;
+    bool is_new; /* A pretrained model's files do not give it. */
 
     rumor_role role;
     size_t rows, columns; /* A matrix's, as it lies in memory. */
@@ -130,6 +131,8 @@ typedef struct {
     bool generating;                /* So attention has a cache. */
     bool recomputes;                /* But not those within a checkpoint, which are made again. */
     bool freezes;                   /* The next weights, unless they are adapters. */
+    bool is_new;                    /* The next weights, as a new head's are. */
+    bool keeps_statistics;          /* Batch norm uses its running ones in training too. */
     size_t lora;                    /* The adapters' rank. */
     rumor_precision base_precision; /* Of frozen matrices, where their shape allows it. */
     size_t most_logits;             /* That a language model holds at a time. */

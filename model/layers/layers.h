@@ -29,13 +29,18 @@ rumor_weight rumor_graph_words(rumor_graph *graph, const char *name, size_t voca
 rumor_activations rumor_add_word_head(rumor_graph *graph, const char *name, rumor_activations x,
                                       rumor_weight words, size_t vocabulary);
 
-/* `shape` gives the outputs, the size, the stride, and whether it is pooled. */
+/* `shape` gives the outputs, the size, the stride, and whether it is pooled or large. */
 rumor_activations rumor_add_convolution(rumor_graph *graph, const char *name, rumor_activations x,
                                         rumor_convolution shape);
+rumor_activations rumor_add_max_pool(rumor_graph *graph, const char *name, rumor_activations x);
 rumor_activations rumor_add_average(rumor_graph *graph, const char *name, rumor_activations x);
 
 rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rumor_activations x,
                                        bool relu, const rumor_activations *residual);
+/* (x - mean) / std, for each of the three channels of a network's input. */
+rumor_activations rumor_add_standardization(rumor_graph *graph, const char *name,
+                                            rumor_activations x, const double mean[3],
+                                            const double std[3]);
 
 typedef struct {
     float epsilon;

@@ -8,7 +8,7 @@ enum { TELLING_BATCH = 16 };
 static rumor_batch_norm for_pass(const void *state, const rumor_pass *pass) {
     rumor_batch_norm op = *(const rumor_batch_norm *)state;
     op.rows *= pass->samples;
-    op.training = pass->training;
+    op.training &= pass->training;
     /* A job's last steps may be of a sample or two, whose statistics say little. */
     op.momentum *= (float)rumor_min(pass->samples, TELLING_BATCH) / TELLING_BATCH;
     return op;
@@ -21,7 +21,8 @@ static void batch_norm(const void *state, rumor_device *device, const rumor_pass
 
 static void batch_norm_back(const void *state, rumor_device *device, const rumor_pass *pass) {
     rumor_batch_norm op = for_pass(state, pass);
-    device->ops->batch_norm_back(device, &op);
+    if (op.d_x.memory)
+        device->ops->batch_norm_back(device, &op);
 }
 
 rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rumor_activations x,
@@ -30,19 +31,22 @@ rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rum
         .name = "batch norm", .forward = batch_norm, .backward = batch_norm_back};
     rumor_weight weight = rumor_graph_vector(graph, name, "weight", x.channels, 1);
     rumor_weight bias = rumor_graph_vector(graph, name, "bias", x.channels, 0);
+    /* Averaging would round even statistics that are equal at all sites. */
+    rumor_role role = graph->keeps_statistics && graph->training ? RUMOR_FROZEN : RUMOR_STATISTIC;
     rumor_parameter means = {
-        .name = "running_mean", .rank = 1, .shape = {x.channels}, .role = RUMOR_STATISTIC};
+        .name = "running_mean", .rank = 1, .shape = {x.channels}, .role = role};
     rumor_parameter variances = {.name = "running_var",
                                  .rank = 1,
                                  .shape = {x.channels},
                                  .centre = 1,
                                  .is_variance = true,
-                                 .role = RUMOR_STATISTIC};
+                                 .role = role};
     rumor_weight mean = rumor_graph_weight(graph, name, means);
     rumor_weight variance = rumor_graph_weight(graph, name, variances);
     rumor_activations y = rumor_graph_activations(graph, x.height, x.width, x.channels, residual);
     rumor_batch_norm op = {.rows = x.height * x.width,
                            .channels = x.channels,
+                           .training = !graph->keeps_statistics,
                            .relu = relu,
                            .epsilon = 1e-5F,
                            .momentum = 0.1F,
@@ -59,6 +63,44 @@ rumor_activations rumor_add_batch_norm(rumor_graph *graph, const char *name, rum
                            .d_weight = weight.gradient,
                            .d_bias = bias.gradient};
     return rumor_graph_layer(graph, &kind, name, &op, sizeof op, y);
+}
+
+/* A batch norm whose four vectors are constants. */
+typedef struct {
+    rumor_batch_norm op;
+    float vectors[4][3];
+} standardization;
+
+static rumor_status fill_vectors(const void *state, rumor_device *device, const rumor_pass *pass,
+                                 rumor_error *err) {
+    (void)pass, (void)err;
+    const standardization *layer = state;
+    const rumor_batch_norm *op = &layer->op;
+    const rumor_buffer places[] = {op->weight, op->bias, op->running_mean, op->running_variance};
+    for (size_t i = 0; i < RUMOR_COUNT(places); i++)
+        device->ops->load_values(device, op->channels, layer->vectors[i], places[i]);
+    return RUMOR_OK;
+}
+
+rumor_activations rumor_add_standardization(rumor_graph *graph, const char *name,
+                                            rumor_activations x, const double mean[3],
+                                            const double std[3]) {
+    static const rumor_layer_kind kind = {"standardize", fill_vectors, batch_norm, batch_norm_back};
+    rumor_activations y = x;
+    y.values = rumor_graph_values(graph, rumor_activations_size(x));
+    standardization layer = {
+        .op = {.rows = x.height * x.width, .channels = 3, .x = x.values, .y = y.values}};
+    layer.op.weight = rumor_graph_keep(graph, 3);
+    layer.op.bias = rumor_graph_keep(graph, 3);
+    layer.op.running_mean = rumor_graph_keep(graph, 3);
+    layer.op.running_variance = rumor_graph_keep(graph, 3);
+    layer.op.statistics = rumor_graph_keep(graph, 6);
+    for (size_t i = 0; i < 3; i++) {
+        layer.vectors[0][i] = (float)(1 / std[i]);
+        layer.vectors[2][i] = (float)mean[i];
+        layer.vectors[3][i] = 1;
+    }
+    return rumor_graph_layer(graph, &kind, name, &layer, sizeof layer, y);
 }
 
 typedef struct {

@@ -55,7 +55,7 @@ rumor_status rumor_load_base(rumor_network *network, rumor_tensor_finder *find, 
     rumor_status status = piece ? RUMOR_OK : rumor_out_of_memory(err);
     for (size_t i = 0; status == RUMOR_OK && i < graph->parameter_count; i++) {
         const rumor_parameter *p = &graph->parameters[i];
-        if (!p->is_adapter)
+        if (!p->is_new)
             status = load_tensor(network, p, find(context, p->name), piece, err);
     }
     free(piece);

@@ -5,6 +5,6 @@
 #include "model/families/network.h"
 #include "model/learner/tensor.h"
 
-/* All but the adapters. A failure leaves the network fit only for release. */
+/* All but adapters and a new head. A failure leaves the network fit only for release. */
 rumor_status rumor_load_base(rumor_network *network, rumor_tensor_finder *find, void *context,
                              rumor_error *err);

@@ -23,6 +23,17 @@ static const habit CLASSIFIERS[] = {
         {"adamw", 1e-2, 0.1, 0.16, 64, {.augment = RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP}},
 };
 
+static const habit PRETRAINED_RESNETS[] = {
+    [RUMOR_FINE_TUNING] = {"adamw",
+                           3e-4,
+                           5e-3,
+                           2e-3,
+                           16,
+                           {.clip = 1, .augment = RUMOR_AUGMENT_CROP | RUMOR_AUGMENT_FLIP}},
+    [RUMOR_ADAPTING] =
+        {"adamw", 1e-2, 0.05, 0.1, 16, {.augment = RUMOR_AUGMENT_CROP | RUMOR_AUGMENT_FLIP}},
+};
+
 static const habit LANGUAGE_MODELS[] = {
     [RUMOR_FROM_SCRATCH] = {"muon", 3e-3, 0.1, 0.04, 12, {.clip = 1}},
     [RUMOR_FINE_TUNING] = {"adamw", 1e-4, 1e-3, 5e-4, 4, {.clip = 1}},
@@ -33,8 +44,12 @@ rumor_status rumor_model_defaults(const char *model, rumor_training training, co
                                   rumor_defaults *out, rumor_error *err) {
     rumor_spec spec;
     RUMOR_TRY(rumor_spec_parse(model, &spec, err));
-    const habit *usual =
-        rumor_spec_is_language(&spec) ? &LANGUAGE_MODELS[training] : &CLASSIFIERS[spec.family];
+    if (rumor_spec_is_pretrained_resnet(&spec) && training == RUMOR_FROM_SCRATCH)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s is a pretrained model, so --model must name its folder", model);
+    const habit *usual = rumor_spec_is_language(&spec)            ? &LANGUAGE_MODELS[training]
+                         : rumor_spec_is_pretrained_resnet(&spec) ? &PRETRAINED_RESNETS[training]
+                                                                  : &CLASSIFIERS[spec.family];
     const rumor_optimizer_kind *kind;
     RUMOR_TRY(rumor_optimizer_find(optimizer ? optimizer : usual->optimizer, &kind, err));
     *out = (rumor_defaults){.optimizer = kind->name,

@@ -5,10 +5,9 @@
 
 #include "base/random.h"
 #include "base/util.h"
+#include "model/learner/augment.h"
 
 #define BAD(...) rumor_fail(err, RUMOR_BAD_INPUT, __VA_ARGS__)
-
-enum { SHIFT_ONE_IN = 10 }; /* Of an image's side, at most. */
 
 /* As PyTorch's users save arrays. Of the two outer sides, the shorter is the channels. */
 static bool has_channels_first(const rumor_shape *shape) {
@@ -25,6 +24,9 @@ static rumor_status fit_images(rumor_design *design, const rumor_schema *schema,
     design->height = shape->sizes[first];
     design->width = shape->sizes[first + 1];
     design->channels = shape->rank == 2 ? 1 : shape->sizes[first ? 0 : 2];
+    if (rumor_spec_is_pretrained_resnet(&design->spec) &&
+        (design->channels != 3 || schema->input != RUMOR_INPUT_PIXELS))
+        return BAD("a pretrained ResNet takes image files, or arrays of bytes with three channels");
     if (design->spec.family == RUMOR_CNN &&
         rumor_min(design->height, design->width) >> design->spec.count == 0)
         return BAD("images of %zux%zu are too small to be halved %zu times", design->height,
@@ -108,41 +110,17 @@ void rumor_feeder_release(rumor_feeder *feeder) {
     free(feeder->images);
 }
 
-/* Modulo 2^64, so that it can be negative. */
-static size_t draw_shift(rumor_random *rng, size_t side) {
-    size_t most = rumor_max(side / SHIFT_ONE_IN, 1);
-    return rumor_random_below(rng, 2 * most + 1) - most;
-}
-
-/* What a shift uncovers is zero. */
-static void redraw(const rumor_feeder *feeder, unsigned augment, rumor_random rng,
-                   const uint8_t *from, uint8_t *to) {
-    const rumor_design *d = feeder->design;
-    size_t bytes = value_bytes(d);
-    size_t down = augment & RUMOR_AUGMENT_SHIFT ? draw_shift(&rng, d->height) : 0;
-    size_t across = augment & RUMOR_AUGMENT_SHIFT ? draw_shift(&rng, d->width) : 0;
-    bool flipped = augment & RUMOR_AUGMENT_FLIP && rumor_random_below(&rng, 2);
-    size_t pixel_step = feeder->channels_first ? 1 : d->channels;
-    size_t channel_step = feeder->channels_first ? d->height * d->width : 1;
-    for (size_t y = 0; y < d->height; y++)
-        for (size_t x = 0; x < d->width; x++) {
-            size_t row = y + down, column = (flipped ? d->width - 1 - x : x) + across;
-            size_t pixel = (row * d->width + column) * pixel_step;
-            bool inside = row < d->height && column < d->width;
-            for (size_t c = 0; c < d->channels; c++)
-                for (size_t i = 0; i < bytes; i++)
-                    *to++ = inside ? from[(pixel + c * channel_step) * bytes + i] : 0;
-        }
-}
-
 static const rumor_batch *arrange(rumor_feeder *feeder, unsigned augment, uint64_t random_seed) {
     rumor_batch *batch = &feeder->batch;
     size_t values = image_values(feeder->design), bytes = values * value_bytes(feeder->design);
+    const rumor_design *d = feeder->design;
+    rumor_image_form form = {d->height, d->width, d->channels, feeder->channels_first,
+                             .has_bytes = d->input == RUMOR_INPUT_PIXELS};
     for (size_t i = 0; (augment || feeder->channels_first) && i < batch->count; i++) {
         uint8_t *image = (uint8_t *)feeder->images + i * bytes;
         const void *from =
             batch->pixels ? (const void *)batch->pixels[i] : batch->values + i * values;
-        redraw(feeder, augment, (rumor_random){rumor_mix(random_seed + i)}, from, image);
+        rumor_augment(&form, augment, rumor_mix(random_seed + i), from, image);
         if (batch->pixels)
             batch->pixels[i] = image;
         else

@@ -1,5 +1,5 @@
 /* model/learner/feeder.h: brings samples from a site's data into the form that a network takes:
- * images with their channels last, and shifted and flipped at random for training. One thread uses
+ * images with their channels last, and augmented for training. One thread uses
  * it. */
 #pragma once
 

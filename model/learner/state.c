@@ -23,6 +23,7 @@ typedef struct {
     rumor_network *network;
     rumor_optimizer *optimizer;
     float *best; /* Or NULL. */
+    bool with_frozen;
     size_t index;
 
     char name[NAME_SIZE];
@@ -39,10 +40,14 @@ static bool advance(walk *w) {
         size_t array = w->index / graph->parameter_count;
         w->parameter = &graph->parameters[w->index++ % graph->parameter_count];
         w->moment = array > 0 && array <= moments ? &w->optimizer->kind->moments[array - 1] : NULL;
-        if (w->parameter->role > (w->moment ? RUMOR_PLAIN : RUMOR_STATISTIC))
+        if (w->with_frozen && array == 0 && w->parameter->role == RUMOR_FROZEN)
+            w->place = rumor_network_place(w->network, w->parameter);
+        else if (w->parameter->role > (w->moment ? RUMOR_PLAIN : RUMOR_STATISTIC))
             continue;
-        w->place = rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : graph->weights,
-                                   w->parameter->offset);
+        else
+            w->place =
+                rumor_buffer_at(w->moment ? w->optimizer->moments[array - 1] : graph->weights,
+                                w->parameter->offset);
         w->on_host = array > moments ? w->best + w->parameter->offset : NULL;
         memset(w->name, 0, sizeof w->name);
         if (w->moment)
@@ -75,7 +80,9 @@ static inline void rearrange(const rumor_parameter *p, rumor_tensor from, float 
 
 rumor_snapshot *rumor_state_snapshot(rumor_state state) {
     const rumor_optimizer *optimizer = state.optimizer;
-    const walk start = walk_of(state, state.best && state.best->is_written);
+    walk start = walk_of(state, state.best && state.best->is_written);
+    /* A ResNet's file has its frozen tensors too, so that it loads in other libraries. */
+    start.with_frozen = rumor_spec_is_pretrained_resnet(&state.network->design.spec);
     /* The block is the table of tensors, then each one's name and values, then the step count. */
     size_t count = optimizer != NULL, size = sizeof(rumor_snapshot) + sizeof optimizer->steps;
     for (walk w = start; advance(&w); count++)

@@ -76,7 +76,7 @@ rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64
     RUMOR_TRY(rumor_model_read(trained->path.text, &trained->model, err));
     /* A tuned model that was copied without its base is still a whole Hugging Face model. */
     const rumor_job_terms *terms = &trained->model.job.terms;
-    if (has_config && terms->base && !terms->recipe.lora &&
+    if (has_config && terms->base && terms->context && !terms->recipe.lora &&
         !rumor_path_exists(rumor_base_path(path).text)) {
         context = context ? context : terms->context;
         rumor_saved_free(&trained->model);
@@ -96,7 +96,7 @@ rumor_status rumor_trained_open_base(rumor_trained *trained, rumor_error *err) {
         has(dir.text, RUMOR_HUB_TOKENIZER))
         return rumor_tokenizer_open(rumor_path_in(dir.text, RUMOR_HUB_TOKENIZER).text,
                                     &trained->pretrained.tokenizer, err);
-    if (!terms->base)
+    if (!terms->base || !terms->context) /* A tuned ResNet's file has all of it. */
         return RUMOR_OK;
     for (size_t i = 0; i < terms->base->files.count; i++) {
         const char *name = terms->base->files.names[i];
@@ -143,6 +143,7 @@ rumor_status rumor_trained_load(rumor_trained *trained, const rumor_learner_conf
     rumor_learner_config own = *config;
     own.optimizer = NULL;
     own.frozen = terms->context > 0;
+    own.recipe.head_only = false;
     if (needs_base)
         RUMOR_TRY(rumor_pretrained_suit(&trained->pretrained, &own, err));
     RUMOR_TRY(rumor_learner_new(&own, &trained->learner, err));

@@ -67,7 +67,7 @@ static rumor_status gather_file(rumor_node *node, size_t index, bool may_fetch, 
 rumor_status rumor_base_gather(rumor_node *node, rumor_base_part part, bool may_fetch,
                                bool *complete, rumor_error *err) {
     const rumor_job_terms *terms = &node->job.terms;
-    bool with_weights = part == RUMOR_BASE_WHOLE && terms->recipe.lora;
+    bool with_weights = part == RUMOR_BASE_WHOLE && rumor_job_freezes(terms);
     *complete = true;
     for (size_t i = 0; *complete && terms->base && i < terms->base->files.count; i++) {
         bool is_weights = rumor_hub_role_of(terms->base->files.names[i]) == RUMOR_HUB_WEIGHTS;

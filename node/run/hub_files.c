@@ -5,6 +5,7 @@
 
 #include "model/data/common/schema.h"
 #include "model/hub/export.h"
+#include "model/hub/resnet.h"
 
 static rumor_status print_bytes(FILE *file, const void *context, rumor_error *err) {
     (void)err; /* The flush reports any failure. */
@@ -87,10 +88,37 @@ static rumor_status export_adapters(rumor_node *node, const rumor_spec *spec, co
     return put_json(node, RUMOR_HUB_ADAPTER_CONFIG, config, err);
 }
 
+/* Takes `json`, which is whole unless memory ran out. */
+static rumor_status put_changed(rumor_node *node, const char *name, json_t *json, bool is_whole,
+                                rumor_error *err) {
+    if (is_whole)
+        return put_json(node, name, json, err);
+    json_decref(json);
+    return rumor_out_of_memory(err);
+}
+
+static rumor_status export_resnet(rumor_node *node, const rumor_spec *spec, rumor_error *err) {
+    rumor_path base = rumor_base_path(node->settings.dir);
+    size_t width, height;
+    json_t *json;
+    RUMOR_TRY(rumor_job_image_size(spec, node->job.schema, &width, &height, err));
+    if (spec->family == RUMOR_TRANSFORMERS_RESNET) {
+        RUMOR_TRY(rumor_hub_read_json(base.text, RUMOR_HUB_PREPROCESSOR, &json, err));
+        RUMOR_TRY(put_changed(node, RUMOR_HUB_PREPROCESSOR, json,
+                              rumor_hub_resnet_tune_preprocessor(json, width), err));
+    }
+    RUMOR_TRY(rumor_hub_read_json(base.text, RUMOR_HUB_CONFIG, &json, err));
+    const rumor_classes *classes = &rumor_data_job(node->data)->classes;
+    return put_changed(node, RUMOR_HUB_CONFIG, json,
+                       rumor_hub_resnet_tune_config(json, classes, width, height), err);
+}
+
 rumor_status rumor_write_hub_files(rumor_node *node, rumor_error *err) {
     const rumor_job_terms *terms = &node->job.terms;
     rumor_spec spec;
     RUMOR_TRY(rumor_spec_parse(terms->model, &spec, err));
+    if (rumor_spec_is_pretrained_resnet(&spec))
+        return export_resnet(node, &spec, err);
     if (!rumor_spec_is_language(&spec))
         return RUMOR_OK;
     if (!terms->base)

@@ -76,7 +76,7 @@ static rumor_status bind_data_by_own_base(rumor_launch *l, rumor_error *err) {
 
 static rumor_regime regime_of(const rumor_job_terms *terms) {
     bool is_muon = !strcmp(terms->optimizer, "muon");
-    if (terms->context)
+    if (terms->context || terms->base)
         return is_muon && !terms->base ? RUMOR_REGIME_PRETRAINING : RUMOR_REGIME_FIXED_RATE;
     if (is_muon)
         return RUMOR_REGIME_LARGE_BATCH;
@@ -98,12 +98,12 @@ static rumor_status make_learner(rumor_node *node, rumor_error *err) {
         config.batch *= PASS_BATCHES;
     }
     config.longest = rumor_data_longest(node->data);
+    config.frozen = config.recipe.head_only;
     if (config.recipe.lora)
         RUMOR_TRY(rumor_pretrained_suit(&node->pretrained, &config, err));
     else if (config.widest == config.narrowest)
-        return rumor_fail(
-            err, RUMOR_BAD_INPUT,
-            "--base-precision is for frozen weights, and only a job with --lora has any");
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--base-precision is for the frozen weights of a job with --lora");
     RUMOR_TRY(rumor_learner_new(&config, &node->learner, err));
     node->traits = (rumor_traits){.regime = regime,
                                   .parameters = rumor_learner_parameters(node->learner),
@@ -125,7 +125,7 @@ rumor_status rumor_launch_prepare_learner(rumor_launch *l, rumor_error *err) {
     RUMOR_TRY(make_learner(node, err));
     if (l->start != RUMOR_START_RESUME) /* A joiner too: it may then have nothing to copy. */
         rumor_learner_initialize(node->learner, terms->random_seed);
-    if (terms->recipe.lora || (terms->base && l->start == RUMOR_START_FOUND))
+    if (rumor_job_freezes(terms) || (terms->base && l->start == RUMOR_START_FOUND))
         RUMOR_TRY(rumor_pretrained_load(&node->pretrained, node->learner, err));
     if (l->start == RUMOR_START_RESUME)
         return rumor_learner_restore(node->learner, l->recovery.saved.tensors,

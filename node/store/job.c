@@ -7,15 +7,18 @@
 #include "base/text.h"
 #include "base/util.h"
 #include "model/families/spec.h"
+#include "model/hub/resnet.h"
+#include "model/learner/feeder.h"
 
 enum {
-    JOB_VERSION = 1,
+    JOB_VERSION = 2,
+    RESNET_EPOCHS = 10,
     TUNING_CONTEXT = 128, /* A CPU takes about a second for one sample of a 100M model. */
 };
 
-static const char *const augmentations[] = {
-    "none", [RUMOR_AUGMENT_SHIFT] = "shift", [RUMOR_AUGMENT_FLIP] = "flip",
-    [RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP] = "shift,flip"};
+/* By their RUMOR_AUGMENT_ flags. */
+static const char *const augmentations[] = {"none", "shift",      "flip",      "shift,flip",
+                                            "crop", "shift,crop", "crop,flip", "shift,crop,flip"};
 
 static const struct {
     const char *flag, *stored;
@@ -47,6 +50,8 @@ rumor_recipe_words rumor_recipe_in_words(const rumor_job_terms *terms) {
         rumor_text_append(text, sizeof words, "pretrained, ");
     if (recipe->lora)
         rumor_text_append(text, sizeof words, "LoRA of rank %u, ", recipe->lora);
+    if (recipe->head_only)
+        rumor_text_append(text, sizeof words, "the head alone, ");
     rumor_text_append(text, sizeof words, "%s at lr %g", terms->optimizer, terms->lr);
     if (recipe->dropout > 0)
         rumor_text_append(text, sizeof words, ", dropout %g", recipe->dropout);
@@ -66,12 +71,22 @@ void rumor_job_free(rumor_node_job *job) {
 }
 
 rumor_status rumor_augment_parse(const char *text, unsigned *out, rumor_error *err) {
-    if (!strcasecmp(text, "flip,shift"))
-        text = augmentations[RUMOR_AUGMENT_SHIFT | RUMOR_AUGMENT_FLIP];
-    for (*out = 0; *out < RUMOR_COUNT(augmentations); ++*out)
-        if (!strcasecmp(text, augmentations[*out]))
-            return RUMOR_OK;
-    return rumor_fail(err, RUMOR_BAD_INPUT, "expected none, shift, flip or shift,flip");
+    *out = 0;
+    if (!strcasecmp(text, augmentations[0]))
+        return RUMOR_OK;
+    do {
+        size_t length = strcspn(text, ",");
+        unsigned flag = RUMOR_AUGMENT_CROP;
+        while (flag && (strlen(augmentations[flag]) != length ||
+                        strncasecmp(text, augmentations[flag], length) != 0))
+            flag /= 2;
+        if (!flag || *out & flag)
+            return rumor_fail(err, RUMOR_BAD_INPUT,
+                              "expected none, or some of shift, crop and flip, as in shift,flip");
+        *out |= flag;
+        text += length;
+    } while (*text++);
+    return RUMOR_OK;
 }
 
 size_t rumor_job_vocabulary(const rumor_node_job *job) {
@@ -105,6 +120,11 @@ rumor_status rumor_job_set_context(rumor_node_job *job, uint64_t context, rumor_
 
 rumor_status rumor_job_of_folder(const rumor_hub_config *config, uint64_t context,
                                  rumor_node_job *job, rumor_error *err) {
+    *job = (rumor_node_job){0};
+    if (!config->vocabulary)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "this ResNet has yet to be tuned for your classes; give its folder as "
+                          "--model to `rumor run` or `rumor inspect`");
     *job = (rumor_node_job){.schema = json_pack("{ss sI}", "input", "tokens", "vocabulary",
                                                 (json_int_t)config->vocabulary)};
     memcpy(job->terms.model, config->model, sizeof config->model);
@@ -121,14 +141,47 @@ rumor_status rumor_job_bind(const rumor_node_job *job, rumor_pretrained *pretrai
 
 rumor_status rumor_job_defaults(const rumor_job_terms *terms, rumor_defaults *out,
                                 rumor_error *err) {
-    rumor_training training = terms->recipe.lora ? RUMOR_ADAPTING
-                              : terms->base      ? RUMOR_FINE_TUNING
-                                                 : RUMOR_FROM_SCRATCH;
+    rumor_training training = terms->recipe.lora || terms->recipe.head_only ? RUMOR_ADAPTING
+                              : terms->base                                 ? RUMOR_FINE_TUNING
+                                                                            : RUMOR_FROM_SCRATCH;
     return rumor_model_defaults(terms->model, training, *terms->optimizer ? terms->optimizer : NULL,
                                 out, err);
 }
 
-/* The model says how text is cut into samples, so it comes before the schema. */
+rumor_status rumor_job_image_size(const rumor_spec *spec, const json_t *schema, size_t *width,
+                                  size_t *height, rumor_error *err) {
+    rumor_schema *parsed = malloc(sizeof *parsed);
+    rumor_design design = {.spec = *spec};
+    rumor_status status =
+        parsed ? rumor_schema_from_json(schema, parsed, err) : rumor_out_of_memory(err);
+    if (status == RUMOR_OK)
+        status = rumor_design_fit(&design, parsed, err);
+    free(parsed);
+    *width = design.width;
+    *height = design.height;
+    return status;
+}
+
+/* --image-size may override the model's size, and then its crop may change too. */
+static rumor_status prefer_images(const rumor_spec *spec, rumor_image_preference images,
+                                  rumor_data *data, rumor_error *err) {
+    rumor_data_prefer_images(data, &images);
+    RUMOR_TRY(rumor_data_check_founder(data, err));
+    json_t *schema = rumor_data_schema(data);
+    size_t width, height;
+    rumor_status status = schema ? rumor_job_image_size(spec, schema, &width, &height, err)
+                                 : rumor_out_of_memory(err);
+    json_decref(schema);
+    RUMOR_TRY(status);
+    double crop = images.crop;
+    RUMOR_TRY(rumor_hub_resnet_resize(spec, width, height, &images, err));
+    if (images.crop != crop)
+        rumor_data_prefer_images(data, &images);
+    return RUMOR_OK;
+}
+
+/* The model says how text is cut into samples and how images are resized, so it comes before the
+ * schema. */
 static rumor_status choose_model(rumor_job_terms *terms, rumor_pretrained *pretrained,
                                  rumor_data *data, rumor_error *err) {
     if (terms->recipe.lora && !terms->base)
@@ -144,6 +197,16 @@ static rumor_status choose_model(rumor_job_terms *terms, rumor_pretrained *pretr
                           is_language
                               ? "--model is a language model, but the data is not text"
                               : "the data is text, which needs a gpt or a llama as --model");
+    bool is_backbone = terms->base && !is_language;
+    if (terms->recipe.head_only && !is_backbone)
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "--head-only is for a pretrained ResNet, so --model must name its folder");
+    if (terms->recipe.lora && is_backbone)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--lora is for language models; a ResNet can take --head-only");
+    if (is_backbone)
+        RUMOR_TRY(prefer_images(&spec, pretrained->config.images, data, err));
     rumor_transformer *sizes = &spec.transformer;
     if (!is_given && terms->context)
         sizes->context = terms->context;
@@ -173,10 +236,18 @@ static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, ru
         terms->recipe.clip = defaults.recipe.clip;
     if (!terms->has_augment)
         terms->recipe.augment = defaults.recipe.augment;
+    bool is_backbone = terms->base && !rumor_data_is_text(data);
     if (!terms->budget)
-        terms->budget =
-            rumor_data_default_epochs(data) * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
+        terms->budget = (is_backbone ? RESNET_EPOCHS : rumor_data_default_epochs(data)) *
+                        (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
     return RUMOR_OK;
+}
+
+/* A job that builds of format 1 can run stays in that format, so that they can join it. */
+static bool needs_version_2(const rumor_job_terms *terms, const json_t *schema) {
+    bool is_language = json_object_get(schema, "vocabulary");
+    return (terms->base && !is_language) || terms->recipe.head_only ||
+           terms->recipe.augment & RUMOR_AUGMENT_CROP;
 }
 
 /* The job's text, or NULL without memory. Takes `schema`. */
@@ -184,7 +255,7 @@ static char *describe(const rumor_job_terms *terms, json_t *schema) {
     const rumor_recipe *recipe = &terms->recipe;
     // clang-format off
     json_t *json = json_pack("{si ss ss sf sf sf ss ss sI sI sI so}",
-        "version", JOB_VERSION,
+        "version", needs_version_2(terms, schema) ? 2 : 1,
         "model", terms->model,
         "optimizer", terms->optimizer,
         "lr", terms->lr,
@@ -201,6 +272,7 @@ static char *describe(const rumor_job_terms *terms, json_t *schema) {
         terms->base && json_object_update_new(json, json_pack("{so sI}", "base",
                                                               rumor_manifest_to_json(terms->base),
                                                               "lora", (json_int_t)recipe->lora));
+    failed |= recipe->head_only && json_object_set_new(json, "head_only", json_true());
     char *text = json && !failed ? json_dumps(json, JSON_COMPACT | JSON_SORT_KEYS) : NULL;
     json_decref(json);
     return text;
@@ -226,16 +298,23 @@ static rumor_status unpack_recipe(json_t *json, rumor_job_terms *terms, rumor_er
     rumor_recipe *recipe = &terms->recipe;
     const char *augment = augmentations[0];
     json_int_t lora = 0;
+    int head_only = false;
     json_t *base = NULL;
     json_error_t problem;
-    if (json_unpack_ex(json, &problem, 0, "{s?F s?F s?s s?I s?o}", "dropout", &recipe->dropout,
-                       "clip", &recipe->clip, "augment", &augment, "lora", &lora, "base", &base))
+    if (json_unpack_ex(json, &problem, 0, "{s?F s?F s?s s?I s?o s?b}", "dropout", &recipe->dropout,
+                       "clip", &recipe->clip, "augment", &augment, "lora", &lora, "base", &base,
+                       "head_only", &head_only))
         return rumor_fail(err, RUMOR_BAD_INPUT, "the job is malformed: %s", problem.text);
+    rumor_spec spec;
+    bool is_backbone = rumor_spec_parse(terms->model, &spec, &(rumor_error){0}) == RUMOR_OK &&
+                       rumor_spec_is_pretrained_resnet(&spec);
+    bool base_fits = is_backbone ? base && !lora : !head_only && (base ? terms->context : !lora);
     if (recipe->dropout < 0 || recipe->dropout > RUMOR_MAX_DROPOUT || recipe->clip < 0 ||
-        lora < 0 || lora > RUMOR_MAX_LORA_RANK || (lora && !base) || (base && !terms->context) ||
+        lora < 0 || lora > RUMOR_MAX_LORA_RANK || !base_fits ||
         rumor_augment_parse(augment, &recipe->augment, err) != RUMOR_OK)
         return rumor_fail(err, RUMOR_BAD_INPUT, "the job has a field out of range");
     recipe->lora = (unsigned)lora;
+    recipe->head_only = head_only;
     terms->has_dropout = terms->has_clip = terms->has_augment = true;
     if (base && rumor_manifest_from_json(base, &terms->base, err) != RUMOR_OK)
         return rumor_wrap(err, "the job's pretrained model");
@@ -333,6 +412,9 @@ static rumor_status check_recipe(const rumor_job_terms *requested, const rumor_r
     const rumor_recipe *asked = &requested->recipe;
     if (asked->lora && asked->lora != job->lora)
         return CONFLICT("lora", "%u", asked->lora, job->lora);
+    if (asked->head_only && !job->head_only)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--head-only conflicts with %s job, which trains every weight", whose);
     if (requested->has_dropout && asked->dropout != job->dropout)
         return CONFLICT("dropout", "%.15g", asked->dropout, job->dropout);
     if (requested->has_clip && asked->clip != job->clip)

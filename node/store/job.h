@@ -24,6 +24,12 @@ typedef struct {
     bool has_random_seed, has_dropout, has_clip, has_augment;
 } rumor_job_terms;
 
+/* Whether some pretrained tensors stay as they came, so that every node needs their files. A
+ * ResNet's statistics always do. */
+static inline bool rumor_job_freezes(const rumor_job_terms *terms) {
+    return terms->recipe.lora || (terms->base && !terms->context);
+}
+
 /* All zeros is empty. Free it even after a failure. */
 typedef struct {
     rumor_job_terms terms;
@@ -44,13 +50,16 @@ rumor_status rumor_job_parse(rumor_span text, rumor_node_job *job, rumor_error *
 rumor_status rumor_job_defaults(const rumor_job_terms *terms, rumor_defaults *out,
                                 rumor_error *err);
 size_t rumor_job_vocabulary(const rumor_node_job *job); /* 0 unless it is a language model's. */
+/* Of the images that a visual model gets under a job's schema. */
+rumor_status rumor_job_image_size(const rumor_spec *spec, const json_t *schema, size_t *width,
+                                  size_t *height, rumor_error *err);
 /* Gives a language model's samples another length. The job's text stays as it was. */
 rumor_status rumor_job_set_context(rumor_node_job *job, uint64_t context, rumor_error *err);
 /* Maps `data` onto the job's schema, as rumor_data_bind does. */
 rumor_status rumor_job_bind(const rumor_node_job *job, rumor_pretrained *pretrained,
                             rumor_data *data, rumor_error *err);
 
-/* Reads "none", "shift", "flip" or "shift,flip". */
+/* Reads "none", or a list of "shift", "crop" and "flip". */
 rumor_status rumor_augment_parse(const char *text, unsigned *out, rumor_error *err);
 
 /* Fails at the first request that the job does not meet, naming the field and both values. `whose`

@@ -33,7 +33,7 @@ rumor_status rumor_pretrained_map_weights(rumor_pretrained *pretrained, rumor_er
  */
 rumor_status rumor_pretrained_suit(rumor_pretrained *pretrained, rumor_learner_config *config,
                                    rumor_error *err);
-/* Fills all of the learner's weights but the adapters. */
+/* Fills all of the learner's weights but adapters and a new head. */
 rumor_status rumor_pretrained_load(rumor_pretrained *pretrained, rumor_learner *learner,
                                    rumor_error *err);
 /* Tells `data` how to cut its text into samples, if it is text. */

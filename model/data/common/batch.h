@@ -3,7 +3,7 @@
 
 #include "model/data/common/schema.h"
 
-enum { RUMOR_AUGMENT_SHIFT = 1, RUMOR_AUGMENT_FLIP = 2 };
+enum { RUMOR_AUGMENT_SHIFT = 1, RUMOR_AUGMENT_FLIP = 2, RUMOR_AUGMENT_CROP = 4 };
 
 #define RUMOR_NO_TARGET UINT32_MAX /* In place of a next token that is not to be learned. */
 

@@ -24,6 +24,8 @@ void rumor_hub_family_read(rumor_config_reader *r) {
     if (rumor_setting_is_word(type, "gemma3"))
         rumor_text_append(known, sizeof known,
                           "; save the text model alone, as a Gemma3ForCausalLM");
+    else
+        rumor_text_append(known, sizeof known, "; or resnet, for images");
     rumor_setting_refuse(r, "model_type", type, known);
 }
 
