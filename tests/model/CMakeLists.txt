@@ -4,9 +4,9 @@ target_link_libraries(model_fixtures PUBLIC rumor_model ZLIB::ZLIB)
 rumor_add_kernels(model_fixtures emulated512 16 4 -O1)
 
 # Keep the suites' timeouts equal: with mixed ones, Criterion 2.4's runner leaks, and ASan fails it.
-rumor_add_suite(model model_fixtures test_access.c test_backend.c test_limits.c test_frozen.c
-    test_kernels.c
-    test_learner.c test_network.c test_newton_schulz.c test_safetensors.c)
+rumor_add_suite(model model_fixtures test_access.c test_backend.c test_frozen.c test_images.c
+    test_kernels.c test_learner.c test_limits.c test_network.c test_newton_schulz.c
+    test_safetensors.c)
 
 # Criterion's runner crashes under ThreadSanitizer, so this is a plain program.
 add_executable(check_threads check_threads.c)
@@ -17,6 +17,10 @@ set_tests_properties(model_threads PROPERTIES LABELS threads TIMEOUT 120)
 # Run by test_pytorch.py.
 add_executable(train_steps train_steps.c)
 target_link_libraries(train_steps PRIVATE model_fixtures)
+
+# Run by resnets.py.
+add_executable(resnet_probe resnet_probe.c)
+target_link_libraries(resnet_probe PRIVATE rumor_model)
 
 # A sanitizer brings its own malloc, and does not run under an emulator.
 if(RUMOR_SANITIZE)
