@@ -71,7 +71,7 @@ def test_logits_and_gradients_match_timm(tmp_path, name):
 
 def test_three_sites_with_a_class_each_keep_the_statistics(cluster, tmp_path, base, photos):
     cluster.defaults |= {"data": photos, "split": "label", "wait_for": 3, "batch": 6}
-    first = cluster.start("a", model=base, shard="0/3", samples=12, lr=1e-4, keep="last")
+    first = cluster.start("a", model=base, shard="0/3", samples=24, lr=1e-3, keep="last")
     others = [cluster.start(f"n{i}", shard=f"{i}/3", seed=first.address) for i in (1, 2)]
     finish_together([first, *others])
     shutil.rmtree(others[0].dir / "base")
