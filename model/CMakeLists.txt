@@ -5,7 +5,7 @@ find_library(BLIS_LIBRARY blis REQUIRED)
 add_library(rumor_model STATIC
     compute/precision.c
     compute/cpu/backend.c compute/cpu/blis_matmul.c compute/cpu/context.c compute/cpu/isa.c
-    compute/cpu/limits.c compute/cpu/pool.c
+    compute/cpu/large_convolution.c compute/cpu/limits.c compute/cpu/pool.c
     compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
     compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
     compute/gpu/matmul.c compute/gpu/memory.c compute/gpu/norms.c compute/gpu/queue.c
@@ -33,17 +33,17 @@ add_library(rumor_model STATIC
     data/text/jinja/builtins.c data/text/jinja/render.c data/text/jinja/syntax.c
     data/text/jinja/values.c
     families/classifiers.c families/gpt.c families/llama.c families/loss.c families/network.c
-    families/spec.c families/transformer.c
-    hub/chat.c hub/config.c hub/export.c hub/folder.c hub/weights.c
+    families/pretrained_resnet.c families/spec.c families/transformer.c
+    hub/chat.c hub/config.c hub/export.c hub/folder.c hub/resnet.c hub/weights.c
     hub/families/family.c hub/families/gemma3.c hub/families/gpt2.c hub/families/llama.c
     hub/families/mistral.c hub/families/qwen2.c hub/families/qwen3.c hub/families/reader.c
     hub/families/smollm3.c
     hub/merged/gguf.c hub/merged/gguf_tokenizer.c hub/merged/merged.c
     layers/attention.c layers/checkpoint.c layers/convolution.c layers/dense.c layers/graph.c
     layers/norm.c layers/pointwise.c layers/position.c
-    learner/base.c learner/defaults.c learner/evaluation.c learner/feeder.c learner/learner.c
-    learner/memory.c learner/pipeline.c learner/profile.c learner/safetensors.c learner/state.c
-    learner/tensor.c
+    learner/augment.c learner/base.c learner/defaults.c learner/evaluation.c learner/feeder.c
+    learner/learner.c learner/memory.c learner/pipeline.c learner/profile.c learner/safetensors.c
+    learner/state.c learner/tensor.c
     optimizers/newton_schulz.c optimizers/optimizer.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model

@@ -102,8 +102,9 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
     RUMOR_TRY(rumor_schema_from_json(config->schema, schema, err));
     RUMOR_TRY(lay_out(learner, config, schema, err));
     RUMOR_TRY(open_device(learner, config, err));
-    RUMOR_TRY(rumor_fit_in_memory(network, learner->device, config, learner->eval_batch,
-                                  &learner->economies, err));
+    rumor_memory_bounds bounds = {config->widest, config->narrowest, config->is_mapped_bf16,
+                                  config->longest > 0, learner->eval_batch};
+    RUMOR_TRY(rumor_fit_in_memory(network, learner->device, &bounds, &learner->economies, err));
     RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
                                  err));
     RUMOR_TRY(rumor_network_alloc(network, learner->device, err));

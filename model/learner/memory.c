@@ -18,13 +18,13 @@ enum {
 };
 
 static uint64_t needed_bytes(const rumor_network *network, const rumor_device *device,
-                             const rumor_learner_config *config) {
+                             const rumor_memory_bounds *bounds) {
     const rumor_design *design = &network->design;
     bool is_host = !device->ops->submit;
     uint64_t copies = design->training ? DEVICE_COPIES + (is_host ? HOST_COPIES : 0) : 0;
     uint64_t bytes = RESERVED_BYTES + rumor_network_bytes(network, device) +
                      copies * network->trainable * sizeof(float);
-    if (is_host && config->is_mapped_bf16 && design->base_precision >= RUMOR_BF16)
+    if (is_host && bounds->is_mapped_bf16 && design->base_precision >= RUMOR_BF16)
         bytes -= network->graph.lookup_bytes;
     if (!is_host && design->base_precision > RUMOR_BF16) /* The head is widened for each use. */
         bytes += design->outputs * design->spec.transformer.dim * sizeof(float);
@@ -71,25 +71,26 @@ static rumor_economies in_words(const rumor_design *design, const rumor_design *
 }
 
 rumor_status rumor_fit_in_memory(rumor_network *network, const rumor_device *device,
-                                 const rumor_learner_config *config, size_t fewest,
-                                 rumor_economies *out, rumor_error *err) {
+                                 const rumor_memory_bounds *bounds, rumor_economies *out,
+                                 rumor_error *err) {
     rumor_design wanted = network->design;
     if (wanted.input != RUMOR_INPUT_TOKENS)
         return RUMOR_OK;
-    wanted.base_precision = config->widest;
+    wanted.base_precision = bounds->widest;
     if (device->ops->submit)
         wanted.most_logits = GPU_LOGITS;
-    else if (config->longest)
-        wanted.samples = rumor_clamp(CPU_PASS_TOKENS / wanted.length, fewest, wanted.samples);
+    else if (bounds->packs_samples)
+        wanted.samples =
+            rumor_clamp(CPU_PASS_TOKENS / wanted.length, bounds->fewest, wanted.samples);
     if (device->narrows && wanted.training && wanted.base_precision < RUMOR_BF16)
         wanted.base_precision = RUMOR_BF16; /* Its matmuls would round them to that anyway. */
 
-    rumor_precision narrowest = network->counts[RUMOR_FROZEN] ? config->narrowest : RUMOR_FP32;
+    rumor_precision narrowest = network->counts[RUMOR_FROZEN] ? bounds->narrowest : RUMOR_FP32;
     rumor_design design = wanted;
     do
         RUMOR_TRY(rumor_network_graph(network, &design, err));
-    while (needed_bytes(network, device, config) > device->free_bytes &&
-           economize(&design, &wanted, fewest, narrowest));
-    *out = in_words(&design, &wanted, needed_bytes(network, device, config), device->free_bytes);
+    while (needed_bytes(network, device, bounds) > device->free_bytes &&
+           economize(&design, &wanted, bounds->fewest, narrowest));
+    *out = in_words(&design, &wanted, needed_bytes(network, device, bounds), device->free_bytes);
     return RUMOR_OK;
 }

@@ -146,7 +146,7 @@ static void check_link(rumor_diagnosis *d, const rumor_symptoms *now) {
     if (is_slow && rate >= BUSY_BYTES_PER_S)
         find(d, RUMOR_SLOW_LINK,
              "the link is too slow for this model: at %s/s, training waits over %s for one "
-             "exchange; use a faster link, a smaller model or --lora",
+             "exchange; use a faster link, a smaller model, --lora or --head-only",
              rumor_words_bytes(rate).text, rumor_words_duration(floor(d->link_wait_s)).text);
     if (now->exchanges != then->exchanges) {
         if (!is_slow)

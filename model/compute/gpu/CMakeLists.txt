@@ -19,6 +19,3 @@ configure_file(kernels/kernels.c.in kernels.c @ONLY)
 
 target_sources(rumor_model PRIVATE ${CMAKE_CURRENT_BINARY_DIR}/kernels.c)
 target_link_libraries(rumor_model PRIVATE ${CMAKE_DL_LIBS})
-
-target_sources(rumor_model PRIVATE ../cpu/large_convolution.c ../../families/pretrained_resnet.c
-    ../../hub/resnet.c ../../learner/augment.c)
