@@ -406,6 +406,7 @@ typedef struct {
     const rumor_subset *subset;
     bool shuffled;
     uint64_t random_seed, position;
+    const uint32_t *indices; /* Optional: the whole order. */
 } sample_order;
 
 static size_t sample_in_order(const void *context, size_t index) {
@@ -414,7 +415,7 @@ static size_t sample_in_order(const void *context, size_t index) {
     if (order->shuffled)
         position = rumor_permute(rumor_mix(order->random_seed) + position / count, count,
                                  position % count);
-    return order->subset->samples[position];
+    return order->subset->samples[order->indices ? order->indices[index] : position];
 }
 
 static void take_rows(const rumor_data *data, const rumor_selection *part,
@@ -431,8 +432,8 @@ void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64
                             rumor_batch *batch) {
     if (!data->corpus) {
         const rumor_selection *part = train_part(data);
-        take_rows(data, part, &(sample_order){&part->train, true, random_seed, position}, SIZE_MAX,
-                  batch);
+        take_rows(data, part, &(sample_order){&part->train, true, random_seed, position, NULL},
+                  SIZE_MAX, batch);
         return;
     }
     uint64_t count = rumor_data_train_count(data);
@@ -441,6 +442,30 @@ void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64
         uint64_t index = rumor_permute(pass_key, count, position % count);
         rumor_corpus_take_train(data->corpus, pass_key, index, batch, i);
     }
+}
+
+void rumor_data_train_rows(const rumor_data *data, const uint32_t *indices, rumor_batch *batch) {
+    const rumor_selection *part = train_part(data);
+    take_rows(data, part, &(sample_order){.subset = &part->train, .indices = indices}, 0, batch);
+}
+
+bool rumor_data_hold_out_by_lot(rumor_data *data, bool (*toss)(void *context, double chance),
+                                void *context) {
+    if (data->corpus || purpose_of(data, 0) != RUMOR_FOR_BOTH || data->config.shard_count > 1)
+        return false;
+    rumor_selection *part = &data->parts[0];
+    const rumor_loader *loader = part->loader;
+    do {
+        part->train.count = part->eval.count = 0;
+        for (size_t i = 0; i < part->count; i++) {
+            rumor_subset *subset =
+                toss(context, 1.0 / RUMOR_HOLD_OUT_ONE_IN) ? &part->eval : &part->train;
+            if (!loader->format->is_readable || loader->format->is_readable(loader, i))
+                subset->samples[subset->count++] = (uint32_t)i;
+        }
+    } while (!part->train.count);
+    summarise(data);
+    return true;
 }
 
 void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *batch) {

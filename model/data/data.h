@@ -72,5 +72,11 @@ rumor_extent rumor_data_train_extent(const rumor_data *data, uint64_t random_see
  * `random_seed` names. A batch's pixels are valid until the next batch of either kind. */
 void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64_t position,
                             rumor_batch *batch);
+/* The training samples with those indices. Not for text. */
+void rumor_data_train_rows(const rumor_data *data, const uint32_t *indices, rumor_batch *batch);
+/* Chooses the held-out samples again, each by a toss of its own that is true with `chance`. False,
+ * with nothing changed, for a shard, for text, or if they come from another file. */
+bool rumor_data_hold_out_by_lot(rumor_data *data, bool (*toss)(void *context, double chance),
+                                void *context);
 /* The evaluation samples from `first` on, in the order of their file. */
 void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *batch);
