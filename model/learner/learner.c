@@ -12,6 +12,7 @@
 #include "model/learner/base.h"
 #include "model/learner/evaluation.h"
 #include "model/learner/memory.h"
+#include "model/learner/parts.h"
 #include "model/learner/pipeline.h"
 #include "model/learner/profile.h"
 #include "model/learner/state.h"
@@ -144,6 +145,14 @@ void rumor_learner_free(rumor_learner *learner) {
     if (learner->device)
         learner->device->ops->close(learner->device);
     free(learner);
+}
+
+rumor_network *rumor_learner_network(rumor_learner *learner) {
+    return &learner->network;
+}
+
+rumor_feeder *rumor_learner_feeder(rumor_learner *learner) {
+    return &learner->feeder;
 }
 
 const char *rumor_learner_device(const rumor_learner *learner) {
