@@ -78,6 +78,7 @@ static const struct {
     [RUMOR_FLAG_AUGMENT] = {"augment", "HOW", RUN | DEMO, "for images: none, or some of shift, crop and flip (default: by the model)"},
     [RUMOR_FLAG_DP_EPSILON] = {"dp-epsilon", "E", RUN | DEMO | INSPECT, "give this site's rows differential privacy, with this budget"},
     [RUMOR_FLAG_DP_DELTA] = {"dp-delta", "D", RUN | DEMO | INSPECT, "the chance that the promise fails (default 1e-6)"},
+    [RUMOR_FLAG_DP_PUBLIC] = {"dp-public", "PATH", RUN | DEMO, "public samples, from which a private founder describes the job"},
     [RUMOR_FLAG_PROBABILITIES] = {"probabilities", NULL, PREDICT, "add a column for each class, with its probability"},
     [RUMOR_FLAG_ALONE] = {"alone", NULL, EVAL, "also train a model on this site's rows alone, and score both"},
     [RUMOR_FLAG_PROMPT] = {"prompt", "TEXT", GENERATE, "the text to go on from, or the one question to answer"},

@@ -282,6 +282,7 @@ rumor_status rumor_settings_read(const rumor_flags *flags, rumor_settings *out, 
         .device = "auto",
         .accumulate = 1,
         .dp_delta = 1e-6,
+        .dp_public = values[RUMOR_FLAG_DP_PUBLIC],
     };
     RUMOR_TRY(read_network(flags, listening, &out->peer, err));
     for (size_t i = 0; i < RUMOR_COUNT(readers); i++) {

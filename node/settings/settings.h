@@ -21,6 +21,7 @@ typedef struct {
     enum { RUMOR_KEEP_UNSET, RUMOR_KEEP_BEST, RUMOR_KEEP_LAST } keep;
 
     double dp_epsilon, dp_delta; /* Epsilon is 0 for a site without differential privacy. */
+    const char *dp_public;       /* NULL if not given. */
 
     const char *dir, *device;
     bool has_base_precision;
