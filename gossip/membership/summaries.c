@@ -4,6 +4,7 @@
  * hold. So the cost to a node is the same in any cluster, and it is freshness that gives way.
  * That is most of the control traffic, so it slows down while nobody looks at any member. */
 #include <stdlib.h>
+#include <string.h>
 
 #include "gossip/membership/state.h"
 
@@ -37,6 +38,9 @@ rumor_absence *rumor_group_absence(rumor_group *group) {
 }
 
 void rumor_group_publish(rumor_group *group, const rumor_summary *summary) {
+    if (group->summaries.published &&
+        strcmp(summary->device, group->summaries.own.dated.summary.device) != 0)
+        group->summaries.swap_at_ms = 0; /* That is news, which a short job must hear too. */
     group->summaries.own.dated.summary = *summary;
     group->summaries.own.held_since_ms = group->now_ms;
     group->summaries.published = true;
