@@ -10,7 +10,7 @@ from pathlib import Path
 GOSSIP = "wire identity membership progress averaging exchange . net router files peer library sim"
 MODEL = """compute compute/cpu compute/gpu/kernels compute/gpu compute/gpu/cuda compute/gpu/opencl
     data/common data/table data/image data/array data/text/bpe data/text data
-    layers families optimizers learner hub"""
+    layers families optimizers learner privacy hub"""
 NODE = "system store settings watch run commands ."
 LAYERS = [Path("base")] + [
     Path(top, folder)

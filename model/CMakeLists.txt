@@ -51,6 +51,7 @@ target_link_libraries(rumor_model
     PRIVATE ${BLIS_LIBRARY})
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
+add_subdirectory(privacy)
 
 set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c
     windows.c winograd.c)

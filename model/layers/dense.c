@@ -4,6 +4,8 @@
  * Matrices lie as [inputs, outputs], the transpose of PyTorch's. That way the forward matmul and
  * the gradient of W both run along the rows of their right operand, which is the fastest case. A
  * frozen matrix lies as in its file, so that it can be mapped from there. */
+#include "model/layers/dense.h"
+
 #include <math.h>
 
 #include "base/text.h"
@@ -52,7 +54,7 @@ static void forward(const void *state, rumor_device *device, const rumor_pass *p
     device->ops->matmul(device, &main);
 }
 
-static void matmul_backward(const matmul *p, rumor_device *device, const rumor_pass *pass) {
+static void back_to_matrix(const matmul *p, rumor_device *device, const rumor_pass *pass) {
     size_t rows = rumor_pass_rows(pass), inputs = rumor_activations_size(p->x),
            outputs = p->y.channels;
     rumor_matmul d_weight = {.m = p->transposed ? outputs : inputs,
@@ -67,10 +69,12 @@ static void matmul_backward(const matmul *p, rumor_device *device, const rumor_p
         d_weight.addend = d_weight.c;
     if (d_weight.c.memory)
         device->ops->matmul(device, &d_weight);
+}
 
-    rumor_matmul d_x = {.m = rows,
-                        .n = inputs,
-                        .k = outputs,
+static void back_to_input(const matmul *p, rumor_device *device, const rumor_pass *pass) {
+    rumor_matmul d_x = {.m = rumor_pass_rows(pass),
+                        .n = rumor_activations_size(p->x),
+                        .k = p->y.channels,
                         .a = p->y.gradient,
                         .b = p->weight.operand,
                         .b_transposed = !p->transposed,
@@ -83,14 +87,23 @@ static void matmul_backward(const matmul *p, rumor_device *device, const rumor_p
         device->ops->matmul(device, &d_x);
 }
 
-static void backward(const void *state, rumor_device *device, const rumor_pass *pass) {
-    const dense *layer = state;
+static void matmul_backward(const matmul *p, rumor_device *device, const rumor_pass *pass) {
+    back_to_matrix(p, device, pass);
+    back_to_input(p, device, pass);
+}
+
+static void back_to_bias(const dense *layer, rumor_device *device, const rumor_pass *pass) {
     rumor_row_sum d_bias = {.rows = rumor_pass_rows(pass),
                             .columns = layer->main.y.channels,
                             .x = layer->main.y.gradient,
                             .sums = layer->bias.gradient};
     if (d_bias.sums.memory)
         device->ops->sum_rows(device, &d_bias);
+}
+
+static void backward(const void *state, rumor_device *device, const rumor_pass *pass) {
+    const dense *layer = state;
+    back_to_bias(layer, device, pass);
     if (layer->adapted) {
         matmul_backward(&layer->up, device, pass);
         matmul_backward(&layer->down, device, pass);
@@ -99,6 +112,26 @@ static void backward(const void *state, rumor_device *device, const rumor_pass *
 }
 
 static const rumor_layer_kind KIND = {.name = "dense", .forward = forward, .backward = backward};
+
+bool rumor_dense_is_trained(const rumor_layer *layer, rumor_dense_sides *out) {
+    const dense *state = layer->state;
+    if (layer->kind != &KIND || !state->main.weight.gradient.memory)
+        return false;
+    *out = (rumor_dense_sides){state->main.x, state->main.y, state->bias.gradient.memory != NULL};
+    return true;
+}
+
+void rumor_dense_back_to_input(const rumor_layer *layer, rumor_device *device,
+                               const rumor_pass *pass) {
+    back_to_input(&((const dense *)layer->state)->main, device, pass);
+}
+
+void rumor_dense_back_to_weights(const rumor_layer *layer, rumor_device *device,
+                                 const rumor_pass *pass) {
+    const dense *state = layer->state;
+    back_to_bias(state, device, pass);
+    back_to_matrix(&state->main, device, pass);
+}
 
 static rumor_parameter describe(const char *name, rumor_activations x, size_t outputs,
                                 float spread) {

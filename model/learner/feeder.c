@@ -161,6 +161,13 @@ const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *dat
     return arrange(feeder, 0, 0);
 }
 
+const rumor_batch *rumor_feeder_rows(rumor_feeder *feeder, const rumor_data *data,
+                                     const uint32_t *indices, size_t count) {
+    feeder->batch.count = count;
+    rumor_data_train_rows(data, indices, &feeder->batch);
+    return arrange(feeder, 0, 0);
+}
+
 const rumor_batch *rumor_feeder_add_sequences(rumor_feeder *feeder, const rumor_data *data,
                                               size_t first, size_t count) {
     rumor_batch *batch = &feeder->batch;

@@ -30,6 +30,9 @@ const rumor_batch *rumor_feeder_train(rumor_feeder *feeder, const rumor_data *da
                                       rumor_cursor *cursor, size_t count);
 const rumor_batch *rumor_feeder_eval(rumor_feeder *feeder, const rumor_data *data, size_t first,
                                      size_t count);
+/* The training samples with those indices, not augmented. Not for text. */
+const rumor_batch *rumor_feeder_rows(rumor_feeder *feeder, const rumor_data *data,
+                                     const uint32_t *indices, size_t count);
 
 static inline rumor_pass rumor_pass_over(const rumor_batch *batch, const rumor_design *design) {
     return (rumor_pass){

@@ -22,6 +22,10 @@ target_link_libraries(train_steps PRIVATE model_fixtures)
 add_executable(resnet_probe resnet_probe.c)
 target_link_libraries(resnet_probe PRIVATE rumor_model)
 
+# Run by privacy/test_opacus.py.
+add_executable(privacy_probe privacy/privacy_probe.c)
+target_link_libraries(privacy_probe PRIVATE model_fixtures PkgConfig::sodium)
+
 # A sanitizer brings its own malloc, and does not run under an emulator.
 if(RUMOR_SANITIZE)
     return()
