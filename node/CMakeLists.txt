@@ -15,6 +15,7 @@ add_library(rumor_node STATIC
     watch/diagnosis.c watch/history.c watch/http.c watch/metrics.c watch/overview.c watch/replay.c
     watch/status_table.c watch/tensorboard.c watch/terminal.c watch/whereabouts.c watch/words.c)
 target_link_libraries(rumor_node PUBLIC rumor_gossip rumor_model)
+target_sources(rumor_node PRIVATE run/privacy.c run/promise.c run/spending.c store/ledger.c)
 add_subdirectory(watch)
 
 add_executable(rumor main.c)

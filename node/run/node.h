@@ -36,6 +36,7 @@ typedef struct {
     rumor_pretrained pretrained;
     bool has_base_file[RUMOR_HUB_MOST_FILES]; /* Checked and on offer, in the job's order. */
     rumor_learner *learner;
+    struct rumor_privacy *privacy; /* NULL without differential privacy. */
     rumor_stepper stepper;
     rumor_evaluator evaluator;
     rumor_figures figures;

@@ -3,7 +3,9 @@
 #include <math.h>
 
 #include "base/clock.h"
+#include "base/util.h"
 #include "node/run/evaluation.h"
+#include "node/run/privacy.h"
 #include "node/system/files.h"
 
 enum {
@@ -16,6 +18,12 @@ enum {
 
 static void count_time(rumor_stepper *stepper, double began_s) {
     stepper->work.busy_us += (uint64_t)(1e6 * (rumor_seconds() - began_s));
+}
+
+/* It still counts its samples, or the others would wait for them, and a lone job would never end.
+ */
+static bool is_silent(const rumor_node *node) {
+    return node->privacy && rumor_privacy_is_silent(node->privacy);
 }
 
 static bool count_loss(rumor_node *node, float loss, uint64_t samples) {
@@ -31,16 +39,36 @@ static bool count_loss(rumor_node *node, float loss, uint64_t samples) {
     stepper->work.samples += samples;
     node->standing.samples += samples;
     stepper->loss_sum += (double)loss * (double)samples;
-    stepper->loss_samples += samples;
+    stepper->loss_samples += is_silent(node) ? 0 : samples;
     return true;
+}
+
+/* A batch that lacked an image had zeros in its place. The node is about to stop, and meanwhile
+ * nothing that was learned from those may reach the weights or a peer. */
+static void drop_gradient(rumor_node *node) {
+    enum { PIECE = 1024 };
+    float zeros[PIECE] = {0};
+    for (size_t at = 0, size = rumor_learner_trainable(node->learner); at < size; at += PIECE)
+        rumor_learner_access(node->learner, RUMOR_LEARNER_GRADIENTS, at,
+                             rumor_min(PIECE, size - at), zeros, true);
 }
 
 static bool compute_gradient(void *context, uint64_t samples) {
     rumor_node *node = context;
     double began_s = rumor_seconds();
-    float loss = rumor_learner_gradient(node->learner, node->data, &node->standing.cursor, samples);
+    float loss = node->privacy ? rumor_privacy_gradient(node->privacy, samples)
+                               : rumor_learner_gradient(node->learner, node->data,
+                                                        &node->standing.cursor, samples);
+    rumor_error fault;
+    if (rumor_data_check(node->data, &fault) != RUMOR_OK)
+        drop_gradient(node);
     count_time(&node->stepper, began_s);
     return count_loss(node, loss, samples);
+}
+
+static void count_step(rumor_node *node) {
+    node->stepper.work.steps++;
+    node->standing.step++;
 }
 
 static void update(void *context, double progress, double lr_scale) {
@@ -51,13 +79,16 @@ static void update(void *context, double progress, double lr_scale) {
     stepper->lr = node->job.terms.lr * lr_scale * rumor_schedule(progress) *
                   (1 - (double)stepper->rewarm_steps / REWARM_STEPS);
     rumor_learner_update(node->learner, (float)stepper->lr);
-    stepper->work.steps++;
-    node->standing.step++;
+    count_step(node);
     count_time(stepper, began_s);
 }
 
 void rumor_stepper_step(rumor_node *node, uint64_t samples, double progress, double lr_scale) {
-    if (compute_gradient(node, samples))
+    if (!compute_gradient(node, samples))
+        return;
+    if (is_silent(node)) /* Momentum and weight decay would go on moving the weights. */
+        count_step(node);
+    else
         update(node, progress, lr_scale);
 }
 

@@ -7,6 +7,7 @@
 #include "base/clock.h"
 #include "node/run/evaluation.h"
 #include "node/run/monitor.h"
+#include "node/run/privacy.h"
 #include "node/run/result.h"
 #include "node/run/stepper.h"
 
@@ -18,7 +19,7 @@ typedef struct {
     rumor_view view;
     const rumor_work *work; /* The stepper's. */
     double now_s, trained_s;
-    bool warned_of_data;
+    bool warned_of_data, told_of_silence;
     uint64_t saved_sites;
 
     struct { /* Since the last progress line. */
@@ -87,6 +88,8 @@ static void report_progress(trainer *t) {
     if (aloud)
         t->spoke_s = t->now_s;
     rumor_report_progress(t->node->log, figures, aloud);
+    if (t->node->privacy)
+        rumor_privacy_report(t->node->privacy, false);
     rumor_watch_update(t->node->watch, RUMOR_WATCH_PROGRESS, figures);
     open_window(t);
 }
@@ -120,9 +123,19 @@ static void do_chores(trainer *t) {
         rumor_watch_update(t->node->watch, RUMOR_WATCH_IDLE, &t->node->figures);
 }
 
+static void follow_with_privacy(trainer *t) {
+    rumor_privacy_follow(t->node->privacy, &t->view);
+    if (t->told_of_silence || !rumor_privacy_is_silent(t->node->privacy))
+        return;
+    t->told_of_silence = true; /* At once, since the rest of the job may be quick. */
+    rumor_watch_update(t->node->watch, RUMOR_WATCH_PROGRESS, &t->node->figures);
+}
+
 static void take_orders(trainer *t) {
     rumor_view before = t->view;
     t->view = rumor_peer_poll(t->node->peer, t->work);
+    if (t->node->privacy)
+        follow_with_privacy(t);
     if (t->view.copies != before.copies)
         t->node->evaluator.is_of_final = false;
     if (t->view.phase == RUMOR_PHASE_SETTLING && before.phase != RUMOR_PHASE_SETTLING &&
@@ -130,10 +143,17 @@ static void take_orders(trainer *t) {
         rumor_log_say(t->node->log, "training is over; settling on one model");
 }
 
+/* An image that has gone bad, or a private site's ledger that cannot be written. */
+static rumor_status check_files(const rumor_node *node, rumor_error *err) {
+    RUMOR_TRY(rumor_data_check(node->data, err));
+    return node->privacy ? rumor_privacy_check(node->privacy, err) : RUMOR_OK;
+}
+
 static bool can_go_on(const trainer *t) {
+    rumor_error fault;
     const rumor_stepper *stepper = &t->node->stepper;
     return !rumor_phase_is_over(t->view.phase) && !rumor_stepper_keeps_diverging(stepper) &&
-           !stepper->device_failed;
+           !stepper->device_failed && check_files(t->node, &fault) == RUMOR_OK;
 }
 
 static void train(trainer *t) {
@@ -161,7 +181,11 @@ static void train(trainer *t) {
 static rumor_status train_and_save(trainer *t, rumor_error *err) {
     t->now_s = t->began_s = t->window.began_s = rumor_seconds();
     train(t);
+    if (t->node->privacy)
+        rumor_privacy_finish(t->node->privacy);
     RUMOR_TRY(rumor_learner_check(t->node->learner, err));
+    RUMOR_TRY(check_files(t->node, err));
+    rumor_privacy_warn_of_others(t->node);
     lap(t);
     if (t->node->stepper.loss_samples)
         report_progress(t);
@@ -175,8 +199,10 @@ static rumor_status train_and_save(trainer *t, rumor_error *err) {
                        "the lineage being adopted is gone; going back to the checkpoint");
         return RUMOR_OK;
     }
-    if (rumor_phase_is_over(t->view.phase) && t->view.phase != RUMOR_PHASE_DIVERGED)
-        return rumor_node_conclude(t->node, t->checkpointer, &t->view, err);
+    if (rumor_phase_is_over(t->view.phase) && t->view.phase != RUMOR_PHASE_DIVERGED) {
+        RUMOR_TRY(rumor_node_conclude(t->node, t->checkpointer, &t->view, err));
+        return check_files(t->node, err); /* After the last evaluation. */
+    }
     return rumor_fail(
         err, RUMOR_FAILED,
         "training diverged at step %" PRIu64 " and %s; try a lower --lr than %g, in a new --dir",

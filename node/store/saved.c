@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <inttypes.h>
+#include <math.h>
 #include <sodium.h>
 #include <stdlib.h>
 #include <string.h>
@@ -31,11 +32,19 @@ static const struct {
     {"unserved", offsetof(rumor_standing, unserved)},
     {"keeps_last", offsetof(rumor_standing, keeps_last)},
     {"wait_for", offsetof(rumor_standing, wait_for)},
+    {"dp_epsilon_millionths", offsetof(rumor_standing, dp_epsilon)},
+    {"dp_spent_millionths", offsetof(rumor_standing, dp_spent)},
 };
 
+uint64_t rumor_millionths(double value) {
+    return (uint64_t)ceil(value * 1e6);
+}
+
 static size_t count_fields(uint64_t format) {
-    enum { FORMAT_1_FIELDS = 10 };
-    return format == 1 ? FORMAT_1_FIELDS : RUMOR_COUNT(standing_fields);
+    enum { FORMAT_1_FIELDS = 10, FORMAT_2_FIELDS = 14 };
+    return format == 1   ? FORMAT_1_FIELDS
+           : format == 2 ? FORMAT_2_FIELDS
+                         : RUMOR_COUNT(standing_fields);
 }
 
 static uint64_t *standing_field(rumor_standing *standing, size_t index) {
@@ -81,8 +90,8 @@ static bool set_number(json_t *metadata, const char *key, uint64_t value) {
     return json_object_set_new(metadata, key, json_sprintf("%" PRIu64, value)) == 0;
 }
 
-static json_t *common_metadata(int format, const char *job) {
-    return json_pack("{ss so ss}", "format", "pt", "rumor_format", json_sprintf("%d", format),
+static json_t *common_metadata(unsigned format, const char *job) {
+    return json_pack("{ss so ss}", "format", "pt", "rumor_format", json_sprintf("%u", format),
                      "job", job);
 }
 
@@ -119,10 +128,11 @@ rumor_status rumor_checkpoint_write(FILE *file, const rumor_checkpoint *checkpoi
                                            {cluster.size}, cluster.data,   .bytes = cluster.size};
 
     rumor_standing standing = checkpoint->standing;
-    rumor_hash sum = checksum(RUMOR_CHECKPOINT_FORMAT, checkpoint->job, standing, tensors, count);
-    json_t *metadata = common_metadata(RUMOR_CHECKPOINT_FORMAT, checkpoint->job);
+    unsigned format = standing.dp_epsilon ? RUMOR_CHECKPOINT_FORMAT : RUMOR_CHECKPOINT_FORMAT - 1;
+    rumor_hash sum = checksum(format, checkpoint->job, standing, tensors, count);
+    json_t *metadata = common_metadata(format, checkpoint->job);
     bool whole = json_object_set_new(metadata, "checksum", json_string(sum.text)) == 0;
-    for (size_t i = 0; i < RUMOR_COUNT(standing_fields); i++)
+    for (size_t i = 0; i < count_fields(format); i++)
         whole &= set_number(metadata, standing_fields[i].key, *standing_field(&standing, i));
     rumor_status status = whole ? rumor_safetensors_write(file, tensors, count, metadata, err)
                                 : rumor_out_of_memory(err);

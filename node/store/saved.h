@@ -5,7 +5,9 @@
 #include "model/learner/learner.h"
 #include "node/store/job.h"
 
-enum { RUMOR_MODEL_FORMAT = 1, RUMOR_CHECKPOINT_FORMAT = 2 };
+/* Only a private site's checkpoint has the latest format, which builds that would resume it without
+ * privacy refuse. The others have the one before. */
+enum { RUMOR_MODEL_FORMAT = 1, RUMOR_CHECKPOINT_FORMAT = 3 };
 
 typedef struct {
     char text[65];
@@ -27,7 +29,10 @@ typedef struct {
     uint64_t unserved; /* Sites that may then have lacked the result. */
     uint64_t keeps_last;
     uint64_t wait_for; /* As given; but 0 if it has said that it waits for missing sites. */
+    uint64_t dp_epsilon, dp_spent; /* In millionths; 0 without differential privacy. */
 } rumor_standing;
+
+uint64_t rumor_millionths(double value); /* Rounded up. */
 
 typedef struct {
     const char *job;

@@ -148,8 +148,8 @@ def test_with_no_sound_checkpoint_or_a_newer_format_nothing_is_touched(cluster):
         assert again.exit_code() == 2 and words in again.stderr
         assert contents(node.dir) == before
 
-    latest.write_bytes(sound.replace(b'"rumor_format":"2"', b'"rumor_format":"3"'))
-    expect_refusal("format 3")
+    latest.write_bytes(sound.replace(b'"rumor_format":"2"', b'"rumor_format":"4"'))
+    expect_refusal("format 4")
     latest.write_bytes(sound[:1000])
     flip_a_bit(node.dir / "checkpoint-previous.safetensors")
     expect_refusal("no sound checkpoint")

@@ -6,8 +6,8 @@
 #include "node/store/saved.h"
 
 static const float example_weights[] = {1, -2, 3, 0.5f, 0, 6};
-static const rumor_standing example_standing = {1,  2, 3, {UINT64_MAX, 5}, 6, 7, 8, 9, 10, 1,
-                                                11, 1, 12};
+static const rumor_standing example_standing = {1,  2, 3,  {UINT64_MAX, 5}, 6,      7, 8, 9, 10, 1,
+                                                11, 1, 12, 3000000,         1500000};
 
 /* The caller frees it. */
 static inline rumor_span example_checkpoint(void) {
