@@ -10,6 +10,8 @@
 #include "node/run/evaluation.h"
 #include "node/run/launch.h"
 #include "node/run/monitor.h"
+#include "node/run/privacy.h"
+#include "node/run/promise.h"
 #include "node/run/result.h"
 #include "node/run/signals.h"
 #include "node/run/stepper.h"
@@ -84,6 +86,7 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
                      .insists = insists(l),
                      .spends_all = node->settings.requested.budget || node->standing.keeps_last,
                      .serves_result = node->was_finished && node->standing.unserved};
+    rumor_privacy_cover_job(node, &job);
     rumor_store store = rumor_stepper_store(node);
     return rumor_peer_start(node->peer, &job, &store, err);
 }
@@ -95,6 +98,7 @@ static rumor_status take_part(rumor_launch *l, rumor_error *err) {
     RUMOR_TRY(rumor_launch_gather_base(l, RUMOR_BASE_WHOLE, err));
     if (l->stopped_early)
         return RUMOR_OK;
+    RUMOR_TRY(rumor_privacy_open(node, err));
     RUMOR_TRY(rumor_access_store(&l->access, settings, node->log, err));
     if (l->start == RUMOR_START_FOUND)
         RUMOR_TRY(
@@ -121,6 +125,7 @@ static rumor_status launch_node(rumor_launch *l, const rumor_flags *flags, rumor
     RUMOR_TRY(rumor_settings_open_model(&node->settings, &node->pretrained, err));
     if (rumor_path_exists(settings->dir))
         RUMOR_TRY(rumor_launch_recall(l, err));
+    RUMOR_TRY(rumor_promise_recall(node, flags, l->start == RUMOR_START_RESUME, err));
     bool kept_last = node->standing.keeps_last;
     if (settings->keep)
         node->standing.keeps_last = settings->keep == RUMOR_KEEP_LAST;
@@ -179,6 +184,7 @@ static rumor_status run_once(const rumor_flags *flags, bool *again, rumor_error 
     if (status != RUMOR_OK && node->log)
         rumor_report_error(node->log, err);
     rumor_log_close(node->log);
+    rumor_privacy_close(node->privacy);
     rumor_learner_free(node->learner);
     rumor_data_close(node->data);
     rumor_pretrained_close(&node->pretrained);

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "node/run/promise.h"
 
 rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
@@ -136,8 +137,11 @@ rumor_status rumor_launch_prepare_learner(rumor_launch *l, rumor_error *err) {
 rumor_status rumor_launch_found(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     l->start = RUMOR_START_FOUND;
-    RUMOR_TRY(
-        rumor_job_found(&node->settings.requested, &node->pretrained, node->data, &node->job, err));
+    if (node->settings.dp_epsilon > 0)
+        RUMOR_TRY(rumor_promise_found(node, err));
+    else
+        RUMOR_TRY(rumor_job_found(&node->settings.requested, &node->pretrained, node->data,
+                                  &node->job, err));
     node->standing.budget = node->job.terms.budget;
     return rumor_launch_prepare_learner(l, err);
 }

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/util.h"
+#include "node/run/privacy.h"
 #include "node/system/worker.h"
 #include "node/watch/dashboard.h"
 #include "node/watch/tensorboard.h"
@@ -140,6 +141,7 @@ static void publish(const rumor_watch *watch, rumor_watch_moment moment, const r
         summary.agreement = watch->disagrees ? RUMOR_AGREEMENT_POOR : RUMOR_AGREEMENT_HEALTHY;
     summary.progress = f->progress;
     summary.seconds_left = is_idle ? NAN : f->seconds_left;
+    rumor_privacy_cover_summary(node, &summary);
     rumor_peer_publish(node->peer, &summary);
 }
 
