@@ -10,9 +10,8 @@
 
 enum { DEFAULT_EPOCHS = 10 };
 
-static rumor_status keep_to_ledger(rumor_node *node, const rumor_flags *flags, bool resumes,
-                                   rumor_error *err) {
-    rumor_settings *settings = &node->settings;
+static rumor_status keep_to_ledger(const rumor_node *node, bool resumes, rumor_error *err) {
+    const rumor_settings *settings = &node->settings;
     rumor_ledger ledger;
     RUMOR_TRY(rumor_ledger_read(settings->dir, &ledger, err));
     if (node->standing.dp_spent > rumor_millionths(rumor_ledger_spent_epsilon(&ledger)))
@@ -22,14 +21,11 @@ static rumor_status keep_to_ledger(rumor_node *node, const rumor_flags *flags, b
     if (ledger.epsilon == 0 && settings->dp_epsilon > 0 && resumes)
         return BAD("%s has run without --dp-epsilon, and what it sent then cannot be made private",
                    settings->dir);
-    if (ledger.epsilon == 0)
-        return RUMOR_OK;
-    if ((settings->dp_epsilon > 0 && settings->dp_epsilon != ledger.epsilon) ||
-        (flags->values[RUMOR_FLAG_DP_DELTA] && settings->dp_delta != ledger.delta))
-        return BAD("%s has promised --dp-epsilon %.15g --dp-delta %.15g, which cannot change",
-                   settings->dir, ledger.epsilon, ledger.delta);
-    settings->dp_epsilon = ledger.epsilon;
-    settings->dp_delta = ledger.delta;
+    if (ledger.epsilon > 0 &&
+        (settings->dp_epsilon != ledger.epsilon || settings->dp_delta != ledger.delta))
+        return BAD(
+            "%s has promised privacy, so every start needs --dp-epsilon %.15g --dp-delta %.15g",
+            settings->dir, ledger.epsilon, ledger.delta);
     return RUMOR_OK;
 }
 
@@ -53,7 +49,7 @@ static rumor_status check_flags(rumor_settings *settings, const rumor_flags *fla
 rumor_status rumor_promise_recall(rumor_node *node, const rumor_flags *flags, bool resumes,
                                   rumor_error *err) {
     rumor_settings *settings = &node->settings;
-    RUMOR_TRY(keep_to_ledger(node, flags, resumes, err));
+    RUMOR_TRY(keep_to_ledger(node, resumes, err));
     if (settings->dp_epsilon > 0)
         return check_flags(settings, flags, err);
     return settings->dp_public

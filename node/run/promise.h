@@ -4,8 +4,7 @@
 
 #include "node/run/node.h"
 
-/* Call it once the checkpoint is recalled, and before anything reads `settings.dp_epsilon`, which
- * it takes from the directory if that has a promise. */
+/* Call it once the checkpoint is recalled, and before the data is opened. */
 rumor_status rumor_promise_recall(rumor_node *node, const rumor_flags *flags, bool resumes,
                                   rumor_error *err);
 /* Founds the job from the public sample, since its text goes to every member without noise. */

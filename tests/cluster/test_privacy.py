@@ -118,9 +118,9 @@ def test_restarts_keep_the_promise(cluster, private):
     first.kill()
     reserved = ledger(first)
 
-    assert_refused(cluster.start("a", **private | {"dp_epsilon": 4}), "cannot change")
-    assert_refused(cluster.start("a", dp_delta=1e-3, **private), "cannot change")
-    again = cluster.start("a", data=private["data"])  # Without the flag.
+    for change in ({"dp_epsilon": 4}, {"dp_delta": 1e-3}, {"dp_epsilon": None, "dp_public": None}):
+        assert_refused(cluster.start("a", **private | change), "needs --dp-epsilon 3 ")
+    again = cluster.start("a", **private)
     assert again.wait("privacy")["epsilon_spent"] > seen
     again.stop()
     assert ledger(again)["cost"] > reserved["cost"]
