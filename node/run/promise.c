@@ -58,7 +58,7 @@ rumor_status rumor_promise_recall(rumor_node *node, const rumor_flags *flags, bo
 }
 
 rumor_status rumor_promise_check_job(const rumor_job_terms *terms, rumor_error *err) {
-    RUMOR_TRY(rumor_private_check_model(terms->model, false, err));
+    RUMOR_TRY(rumor_private_check_model(terms->model, terms->recipe.head_only, err));
     if (terms->unit == RUMOR_BUDGET_TIME)
         return BAD("--dp-epsilon chooses its noise from the length of the job, so that needs "
                    "--epochs or --samples, and not --minutes");
