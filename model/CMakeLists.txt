@@ -44,14 +44,14 @@ add_library(rumor_model STATIC
     learner/augment.c learner/base.c learner/defaults.c learner/evaluation.c learner/feeder.c
     learner/learner.c learner/memory.c learner/pipeline.c learner/profile.c learner/safetensors.c
     learner/state.c learner/tensor.c
-    optimizers/newton_schulz.c optimizers/optimizer.c)
+    optimizers/newton_schulz.c optimizers/optimizer.c
+    privacy/accountant.c privacy/private_gradient.c privacy/secret_random.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})
 target_link_libraries(rumor_model
     PUBLIC rumor_base PkgConfig::jansson Threads::Threads
-    PRIVATE ${BLIS_LIBRARY})
+    PRIVATE ${BLIS_LIBRARY} PkgConfig::sodium)
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
-add_subdirectory(privacy)
 
 set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c
     windows.c winograd.c)
