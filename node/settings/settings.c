@@ -122,9 +122,8 @@ static rumor_status read_optimizer(const char *text, rumor_settings *out, rumor_
     snprintf(out->requested.optimizer, sizeof out->requested.optimizer, "%s", text);
     for (char *c = out->requested.optimizer; *c; c++)
         *c = (char)tolower((unsigned char)*c);
-    return rumor_model_defaults(*out->requested.model ? out->requested.model : "linear",
-                                RUMOR_FROM_SCRATCH, out->requested.optimizer, &(rumor_defaults){0},
-                                err);
+    return rumor_model_defaults("linear", RUMOR_FROM_SCRATCH, out->requested.optimizer,
+                                &(rumor_defaults){0}, err); /* Any model takes any of them. */
 }
 
 static rumor_status read_keep(const char *text, rumor_settings *out, rumor_error *err) {

@@ -106,7 +106,7 @@ def test_a_folder_of_transformers_is_tuned_at_another_size_and_loads_back(tmp_pa
     sizes = {"layer_type": "basic", "depths": [2] * 4, "hidden_sizes": [64, 128, 256, 512]}
     logits, gradients = compare(save_transformers(base, **sizes), base, noise(1, 33, 33), tmp_path)
     assert logits < 1e-3 and gradients < 1e-2
-    flags = ("--head-only", "--image-size", 40, "--samples", 96)
+    flags = ("--head-only", "--image-size", 40, "--samples", 96, "--optimizer", "adamw")
     succeed("run", "--data", photos, "--model", base, "--dir", tuned, *flags, *ALONE)
     model, report = transformers.AutoModelForImageClassification.from_pretrained(
         tuned, output_loading_info=True
