@@ -43,7 +43,7 @@ add_library(rumor_model STATIC
     layers/norm.c layers/pointwise.c layers/position.c
     learner/augment.c learner/base.c learner/defaults.c learner/evaluation.c learner/feeder.c
     learner/learner.c learner/memory.c learner/pipeline.c learner/profile.c learner/safetensors.c
-    learner/state.c learner/tensor.c
+    learner/scores.c learner/state.c learner/tensor.c
     optimizers/newton_schulz.c optimizers/optimizer.c
     privacy/accountant.c privacy/private_gradient.c privacy/secret_random.c)
 target_include_directories(rumor_model SYSTEM PRIVATE ${BLIS_INCLUDE_DIR})

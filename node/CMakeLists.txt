@@ -1,4 +1,5 @@
 add_library(rumor_node STATIC
+    commands/alone.c commands/lone_training.c commands/scorecard.c
     commands/chat.c commands/demo.c commands/demo_view.c commands/devices.c commands/eval.c
     commands/export.c commands/generate.c commands/generator.c commands/inspect.c
     commands/inspect_layers.c commands/invite.c commands/keygen.c commands/plot.c commands/predict.c

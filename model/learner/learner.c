@@ -36,6 +36,7 @@ struct rumor_learner {
     rumor_optimizer optimizer; /* Zeroed in a learner that does not train. */
     rumor_best_weights best;
     rumor_feeder feeder;
+    rumor_evaluation evaluation;
     size_t batch, eval_batch;
     rumor_layer_time *times;
     rumor_economies economies;
@@ -109,6 +110,8 @@ static rumor_status build(rumor_learner *learner, const rumor_learner_config *co
     RUMOR_TRY(rumor_feeder_alloc(&learner->feeder, &network->design, schema, config->recipe.augment,
                                  err));
     RUMOR_TRY(rumor_network_alloc(network, learner->device, err));
+    RUMOR_TRY(rumor_evaluation_alloc(&learner->evaluation, network, &learner->feeder,
+                                     learner->eval_batch, err));
     if (kind)
         RUMOR_TRY(rumor_optimizer_alloc(&learner->optimizer, kind, (float)config->recipe.clip,
                                         network, err));
@@ -139,6 +142,7 @@ void rumor_learner_free(rumor_learner *learner) {
         return;
     free(learner->times);
     free(learner->best.values);
+    rumor_evaluation_release(&learner->evaluation);
     rumor_feeder_release(&learner->feeder);
     rumor_optimizer_release(&learner->optimizer);
     rumor_network_release(&learner->network);
@@ -380,21 +384,34 @@ rumor_metrics rumor_learner_evaluate(rumor_learner *learner, const rumor_data *d
 rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_data *data,
                                           size_t most) {
     const rumor_design *design = &learner->network.design;
-    rumor_metrics metrics = {NAN, NAN, NAN, .regression = design->outputs == 0,
-                             .language = design->input == RUMOR_INPUT_TOKENS};
+    rumor_metrics metrics = {NAN,
+                             NAN,
+                             NAN,
+                             .regression = design->outputs == 0,
+                             .language = design->input == RUMOR_INPUT_TOKENS,
+                             .scores = rumor_class_scores_unknown()};
     size_t all = rumor_data_eval_count(data), batch = learner->eval_batch;
     if (all == 0)
         return metrics;
     size_t batches = rumor_divide_up(all, batch);
     size_t taken = most < all ? rumor_max(most / batch, 1) : batches;
-    rumor_score total =
-        rumor_evaluate_runs(&learner->network, &learner->feeder, data, batch, taken);
+    rumor_score total = rumor_evaluate_runs(&learner->evaluation, data, taken);
     metrics.loss = total.loss / (double)total.rows;
     if (metrics.regression)
         metrics.rmse = sqrt(metrics.loss) * rumor_data_job(data)->target.scale;
     else if (!metrics.language)
         metrics.accuracy = (double)total.hits / (double)total.rows;
+    if (learner->evaluation.tally.classes)
+        metrics.scores = rumor_class_tally_scores(&learner->evaluation.tally);
     return metrics;
+}
+
+const uint32_t *rumor_learner_confusion(const rumor_learner *learner) {
+    return learner->evaluation.tally.confusion;
+}
+
+void rumor_learner_losses(rumor_learner *learner, const rumor_data *data, float *losses) {
+    rumor_evaluate_each(&learner->evaluation, data, losses);
 }
 
 static rumor_prediction interpret(const rumor_schema *job, const float *outputs) {
@@ -410,7 +427,7 @@ static rumor_prediction interpret(const rumor_schema *job, const float *outputs)
 }
 
 void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_t first,
-                           size_t count, rumor_prediction *out) {
+                           size_t count, rumor_prediction *out, float *probabilities) {
     const rumor_schema *job = rumor_data_job(data);
     size_t width = rumor_max(job->classes.count, 1);
     for (size_t done = 0; done < count; done += learner->eval_batch) {
@@ -418,6 +435,8 @@ void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_
         const float *outputs = rumor_network_outputs(&learner->network, rows);
         for (size_t i = 0; i < rows; i++)
             out[done + i] = interpret(job, outputs + i * width);
+        for (size_t i = 0; probabilities && i < rows; i++)
+            rumor_softmax(outputs + i * width, width, probabilities + (done + i) * width);
     }
 }
 

@@ -6,6 +6,7 @@
 #include "model/data/data.h"
 #include "model/families/spec.h"
 #include "model/learner/safetensors.h"
+#include "model/learner/scores.h"
 
 typedef struct rumor_learner rumor_learner;
 
@@ -123,21 +124,27 @@ typedef struct {
     double accuracy; /* A classifier's; else NaN. */
     double rmse;     /* A regression's root mean squared error, in the label's units; else NaN. */
     bool regression, language; /* A language model's loss is for each token. */
+    rumor_class_scores scores; /* A classifier's, if its weights are finite. */
 } rumor_metrics;
 
 rumor_metrics rumor_learner_evaluate(rumor_learner *learner, const rumor_data *data);
 /* On about `most` of the samples, in batches that are evenly spread. */
 rumor_metrics rumor_learner_evaluate_some(rumor_learner *learner, const rumor_data *data,
                                           size_t most);
+/* Borrowed: a classifier's counts at its last evaluation, as [true class, predicted class]. */
+const uint32_t *rumor_learner_confusion(const rumor_learner *learner);
+/* Fills in the loss of every evaluation sample. Not for a language model. */
+void rumor_learner_losses(rumor_learner *learner, const rumor_data *data, float *losses);
 
 typedef struct {
     const char *class_name; /* Borrowed from the data. NULL for regression. */
     double value;           /* That class's probability, or the number in the label's units. */
 } rumor_prediction;
 
-/* Fills `out` for `count` of the evaluation samples, from `first` on. */
+/* Fills `out` for `count` of the evaluation samples, from `first` on, and also `probabilities`,
+ * which is [count, classes], unless that is NULL. */
 void rumor_learner_predict(rumor_learner *learner, const rumor_data *data, size_t first,
-                           size_t count, rumor_prediction *out);
+                           size_t count, rumor_prediction *out, float *probabilities);
 
 /* Feeds `count` tokens, the first of them at `position`, and returns the logits of the one to
  * follow, which are valid until the next call. Those before come from the cache, so position +

@@ -1,33 +1,27 @@
-/* `rumor eval`: a saved model's loss, and its accuracy, error or perplexity, on some data. */
-#include <inttypes.h>
-#include <math.h>
-
+/* `rumor eval`: a saved model's scores on some data. */
+#include "node/commands/alone.h"
 #include "node/commands/commands.h"
+#include "node/commands/scorecard.h"
 #include "node/commands/trained.h"
 
-static rumor_status print_metrics(const rumor_trained *trained, rumor_error *err) {
+static rumor_status print_scores(const rumor_trained *trained, bool as_json, rumor_error *err) {
+    json_t *card;
     fprintf(stderr, "data: %s\n", rumor_data_summary(trained->data));
-    rumor_metrics metrics = rumor_learner_evaluate(trained->learner, trained->data);
-    RUMOR_TRY(rumor_learner_check(trained->learner, err));
-    const char *warning = rumor_data_late_warning(trained->data);
-    if (warning)
-        fprintf(stderr, "rumor: warning: %s\n", warning);
-    printf("samples    %" PRIu64 "\neval_loss  %.4f\n", rumor_data_eval_count(trained->data),
-           metrics.loss);
-    if (metrics.regression)
-        printf("rmse       %.6g\n", metrics.rmse);
-    else if (metrics.language)
-        printf("perplexity %.6g\n", exp(metrics.loss));
-    else
-        printf("accuracy   %.4f\n", metrics.accuracy);
+    RUMOR_TRY(rumor_scorecard_make(trained->learner, trained->data, &card, err));
+    (as_json ? rumor_scorecard_print_json : rumor_scorecard_print)(card);
+    fflush(stdout); /* The warnings come last, where a long table cannot hide them. */
+    rumor_scorecard_warn(card, "");
+    json_decref(card);
     return RUMOR_OK;
 }
 
 rumor_status rumor_eval(const rumor_flags *flags, rumor_error *err) {
+    if (flags->values[RUMOR_FLAG_ALONE])
+        return rumor_eval_alone(flags, err);
     rumor_trained trained;
     rumor_status status = rumor_trained_open(flags, &trained, err);
     if (status == RUMOR_OK)
-        status = print_metrics(&trained, err);
+        status = print_scores(&trained, flags->values[RUMOR_FLAG_JSON], err);
     rumor_trained_close(&trained);
     return status;
 }

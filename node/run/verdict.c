@@ -6,7 +6,7 @@
 
 #include "base/text.h"
 
-enum { LINE = 900, SHOWN_SITES = 8 };
+enum { LINE = 900, SHOWN_SITES = 8, SHOWN_CLASSES = 10 };
 
 typedef struct {
     rumor_baseline score;
@@ -43,6 +43,10 @@ void rumor_verdict_check_score(rumor_node *node) {
                         "on this site's held-out samples the model is no better than %s; check the "
                         "data and its labels, or try a larger budget",
                         trivial.how);
+    rumor_class_warning missed =
+        rumor_never_predicted(&metrics->scores, &rumor_data_job(node->data)->classes);
+    if (*missed.text)
+        rumor_log_doubt(node->log, "%s", missed.text);
 }
 
 void rumor_verdict_check_choice(rumor_node *node, const rumor_metrics *last) {
@@ -86,6 +90,40 @@ static void say_sites(rumor_node *node, rumor_roll *roll) {
     rumor_log_say(node->log, "sites, by their share of the training: %s", line);
 }
 
+/* Of many classes, those with the lowest recall. */
+static void say_recalls(rumor_node *node) {
+    const rumor_class_scores *scores = &node->figures.metrics.scores;
+    char line[LINE] = "";
+    size_t shown = 0, present = 0;
+    for (size_t i = 0; i < scores->class_count; i++) {
+        double recall = rumor_recall(scores->classes[i]);
+        size_t lower = 0;
+        for (size_t j = 0; j < scores->class_count; j++) {
+            double other = rumor_recall(scores->classes[j]);
+            lower += other < recall || (other == recall && j < i);
+        }
+        present += scores->classes[i].samples > 0;
+        if (!isnan(recall) && lower < SHOWN_CLASSES)
+            rumor_text_append(line, sizeof line, "%s'%s' %.1f%% of %u", shown++ ? ", " : "",
+                              rumor_data_job(node->data)->classes.names[i], 100 * recall,
+                              scores->classes[i].samples);
+    }
+    if (present < scores->class_count)
+        rumor_text_append(line, sizeof line, "; classes with no held-out sample here: %zu",
+                          scores->class_count - present);
+    rumor_log_say(node->log, "%s: %s", shown < present ? "lowest recalls" : "recall", line);
+}
+
+static void say_class_scores(rumor_node *node) {
+    const rumor_class_scores *scores = &node->figures.metrics.scores;
+    char auc[48] = "unknown";
+    if (!isnan(scores->auc))
+        snprintf(auc, sizeof auc, "%.4f", scores->auc);
+    rumor_log_say(node->log, "balanced accuracy %.2f%%, AUC %s, majority's share %.2f%%",
+                  100 * scores->balanced_accuracy, auc, 100 * scores->majority_share);
+    say_recalls(node);
+}
+
 static void say_score(rumor_node *node) {
     const rumor_metrics *metrics = &node->figures.metrics;
     if (!rumor_data_eval_count(node->data)) {
@@ -102,6 +140,8 @@ static void say_score(rumor_node *node) {
     else
         rumor_log_say(node->log, "score on held-out samples: accuracy %.2f%%; %s gets %.2f%%",
                       100 * metrics->accuracy, trivial.how, 100 * trivial.score.accuracy);
+    if (metrics->scores.class_count)
+        say_class_scores(node);
 }
 
 void rumor_verdict_say(rumor_node *node, rumor_roll *roll, bool kept_best) {

@@ -3,7 +3,7 @@
 
 #include "node/run/node.h"
 
-/* Warns if a finished model is no better than a trivial answer. */
+/* Warns if a finished model is no better than a trivial answer, or never predicts a class. */
 void rumor_verdict_check_score(rumor_node *node);
 /* Warns if the weights that are best for all sites serve this one far worse than the last do. */
 void rumor_verdict_check_choice(rumor_node *node, const rumor_metrics *last);

@@ -3,6 +3,7 @@
 import pytest
 from gpu_checks import JOBS, check_access, check_cluster, check_curve, check_operations
 from harness import rumor
+from scores import check_scores, train, write_table
 
 pytestmark = [pytest.mark.no_asan, pytest.mark.xdist_group("opencl")]
 
@@ -42,6 +43,14 @@ def test_a_node_stops_on_a_signal_and_resumes_on_the_cpu(opencl, cluster):
     stopped = first.stop()
     second = cluster.start("a", device="cpu", **job)
     assert second.wait("eval")["eval_loss"] == pytest.approx(stopped["eval_loss"], rel=1e-3)
+
+
+def test_class_scores_are_scikit_learns(opencl, tmp_path):
+    """The rows fill more passes than are left unawaited at once."""
+    train(tmp_path / "job", write_table(tmp_path / "a.csv", 300, "abc"), "--model", "linear")
+    rows = write_table(tmp_path / "b.csv", 6500, "abc", seed=1)
+    ours = check_scores(tmp_path / "job", rows, "--device", "opencl", env=opencl.env)
+    assert ours["auc"] == pytest.approx(check_scores(tmp_path / "job", rows)["auc"], abs=1e-3)
 
 
 def test_devices_lists_pocl_and_checks_it(opencl):
