@@ -109,17 +109,17 @@ def test_a_site_that_trained_alone_gets_its_own_model_again(tmp_path, flags):
 
 
 def write_wide_table(path, rows, seed, sign=1):
-    """The label follows the sum of 60 columns, which a few rows cannot show."""
+    """The label follows the sum of 100 columns, which a few rows cannot show."""
     rng = random.Random(seed)
-    samples = [[round(rng.gauss(0, 1), 2) for _ in range(60)] for _ in range(rows)]
-    lines = [[f"x{i}" for i in range(60)] + ["label"]]
+    samples = [[round(rng.gauss(0, 1), 2) for _ in range(100)] for _ in range(rows)]
+    lines = [[f"x{i}" for i in range(100)] + ["label"]]
     lines += [[*sample, int(sign * sum(sample) > 0)] for sample in samples]
     path.write_text("".join(",".join(map(str, line)) + "\n" for line in lines))
     return path
 
 
 def test_joining_helps_a_small_site_and_harms_one_whose_labels_differ(cluster, tmp_path):
-    sites = {"large": (4000, 1), "small": (300, 1), "contrary": (300, -1)}
+    sites = {"large": (4000, 1), "small": (300, 1), "contrary": (600, -1)}
     data = {
         name: write_wide_table(tmp_path / f"{name}.csv", rows, seed, sign)
         for seed, (name, (rows, sign)) in enumerate(sites.items())
@@ -143,21 +143,20 @@ def test_joining_helps_a_small_site_and_harms_one_whose_labels_differ(cluster, t
 
 
 def test_the_margin_is_that_of_a_paired_t_test(tmp_path):
-    """With a folder's test file as the held-out rows, `predict` gives each row's loss. The second
+    """With an array's test part as the held-out rows, `predict` gives each row's loss. The second
     job has the first one's schema, and takes the steps that the model trained alone takes."""
     import numpy as np
     from scipy import stats
 
-    site = tmp_path / "site"
-    site.mkdir()
-    write_table(site / "train.csv", 200, "ab", digits=2)
-    held_out = write_table(site / "test.csv", 12, "ab", seed=1, digits=2)
+    rng, site = np.random.default_rng(0), tmp_path / "site.npz"
+    y = rng.integers(2, size=212)
+    x, labels = rng.normal(y[:, None], size=(212, 3)), y[200:]
+    np.savez(site, x_train=x[:200], y_train=y[:200], x_test=x[200:], y_test=labels)
     train(tmp_path / "job", site, "--keep", "last", "--epochs", 3, "--batch", 2)
     train(tmp_path / "again", site, "--keep", "last", "--epochs", 3)
-    labels = [row["label"] for row in csv.DictReader(held_out.open())]
 
     def losses(job):
-        asked = ("predict", "--probabilities", "--dir", tmp_path / job, "--data", held_out)
+        asked = ("predict", "--probabilities", "--dir", tmp_path / job, "--data", site)
         rows = zip(csv.DictReader(succeed(*asked).stdout.splitlines()), labels, strict=True)
         return -np.log([float(row[f"probability_{label}"]) for row, label in rows])
 
