@@ -116,7 +116,7 @@ static void say_recalls(rumor_node *node) {
 
 static void say_class_scores(rumor_node *node) {
     const rumor_class_scores *scores = &node->figures.metrics.scores;
-    char auc[48] = "unknown";
+    char auc[48] = "unknown with one class";
     if (!isnan(scores->auc))
         snprintf(auc, sizeof auc, "%.4f", scores->auc);
     rumor_log_say(node->log, "balanced accuracy %.2f%%, AUC %s, majority's share %.2f%%",
