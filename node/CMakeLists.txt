@@ -14,6 +14,7 @@ add_library(rumor_node STATIC
     store/saved.c
     store/ledger.c
     system/descriptors.c system/files.c system/log.c system/worker.c
+    watch/class_scores.c
     watch/chart.c watch/chart_svg.c watch/chart_text.c watch/curve.c watch/dashboard.c
     watch/diagnosis.c watch/history.c watch/http.c watch/metrics.c watch/overview.c watch/replay.c
     watch/status_table.c watch/tensorboard.c watch/terminal.c watch/whereabouts.c watch/words.c)

@@ -32,7 +32,10 @@ typedef struct {
     uint64_t step, samples; /* This node's. */
     double samples_per_s, loss, lr;
     double eval_loss, accuracy, rmse;
-    double eval_age_s; /* Of those three, when this was published. */
+    double balanced_accuracy, auc, majority_share, lowest_recall;
+    uint64_t held_out;     /* The samples that a classifier was scored on, or 0. */
+    uint64_t confusion[4]; /* [true class, predicted class] of a job with two classes, or zeros. */
+    double eval_age_s;     /* Of those scores, when this was published. */
     uint64_t agreement;
     double progress, seconds_left; /* The cluster's, as this node sees them. */
 

@@ -50,6 +50,8 @@ static rumor_status write_scalars(rumor_watch *watch, const reading *r, rumor_er
     const rumor_scalar evaluation[] = {
         {"eval/loss", f->metrics.loss},
         {"eval/accuracy", f->metrics.regression ? NAN : f->metrics.accuracy},
+        {"eval/balanced_accuracy", f->metrics.scores.balanced_accuracy},
+        {"eval/auc", f->metrics.scores.auc},
         {"eval/rmse", f->metrics.regression ? f->metrics.rmse : NAN},
     };
     if (!watch->board)
@@ -123,6 +125,19 @@ static void consider(void *context, void *item) {
     free(r);
 }
 
+static void add_class_scores(const rumor_class_scores *scores, rumor_summary *summary) {
+    summary->balanced_accuracy = scores->balanced_accuracy;
+    summary->auc = scores->auc;
+    summary->majority_share = scores->majority_share;
+    summary->lowest_recall = scores->lowest_recall;
+    summary->held_out = scores->samples;
+    for (size_t i = 0; scores->class_count == 2 && i < 2; i++) {
+        rumor_class_counts counts = scores->classes[i];
+        summary->confusion[2 * i + i] = counts.hits;
+        summary->confusion[2 * i + (1 - i)] = counts.samples - counts.hits;
+    }
+}
+
 static void publish(const rumor_watch *watch, rumor_watch_moment moment, const rumor_figures *f) {
     const rumor_node *node = watch->node;
     bool is_idle = moment == RUMOR_WATCH_IDLE;
@@ -136,6 +151,7 @@ static void publish(const rumor_watch *watch, rumor_watch_moment moment, const r
     summary.eval_loss = f->metrics.loss;
     summary.accuracy = f->metrics.regression ? NAN : f->metrics.accuracy;
     summary.rmse = f->metrics.regression ? f->metrics.rmse : NAN;
+    add_class_scores(&f->metrics.scores, &summary);
     summary.eval_age_s = isnan(f->metrics.loss) ? NAN : rumor_seconds() - f->evaluated_s;
     if (!isnan(f->disagreement) && !is_idle && f->members > 1)
         summary.agreement = watch->disagrees ? RUMOR_AGREEMENT_POOR : RUMOR_AGREEMENT_HEALTHY;

@@ -9,11 +9,12 @@
 enum { LINE = 1024 };
 
 rumor_figures rumor_figures_unknown(void) {
-    return (rumor_figures){.members = 1,
-                           .loss = NAN,
-                           .disagreement = NAN,
-                           .seconds_left = NAN,
-                           .metrics = {.loss = NAN, .accuracy = NAN}};
+    return (rumor_figures){
+        .members = 1,
+        .loss = NAN,
+        .disagreement = NAN,
+        .seconds_left = NAN,
+        .metrics = {.loss = NAN, .accuracy = NAN, .scores = rumor_class_scores_unknown()}};
 }
 
 static const char *or_null(const char *text) {
@@ -128,7 +129,11 @@ static json_t *eval_fields(const rumor_figures *figures) {
     if (metrics->regression)
         json_object_set_new(fields, "rmse", rumor_json_number(metrics->rmse));
     else if (!metrics->language)
-        json_object_set_new(fields, "accuracy", rumor_json_number(metrics->accuracy));
+        json_object_update_new(fields,
+                               json_pack("{so so so}", "accuracy",
+                                         rumor_json_number(metrics->accuracy), "balanced_accuracy",
+                                         rumor_json_number(metrics->scores.balanced_accuracy),
+                                         "auc", rumor_json_number(metrics->scores.auc)));
     return fields;
 }
 
@@ -182,6 +187,10 @@ void rumor_report_eval(rumor_log *log, const rumor_figures *figures) {
         rumor_text_append(line, LINE, "  perplexity %.2f", exp(figures->metrics.loss));
     else
         rumor_text_append(line, LINE, "  accuracy %5.2f%%", 100 * figures->metrics.accuracy);
+    if (!isnan(figures->metrics.scores.auc))
+        rumor_text_append(line, LINE, "  balanced %5.2f%%  auc %.4f",
+                          100 * figures->metrics.scores.balanced_accuracy,
+                          figures->metrics.scores.auc);
     rumor_log_write(log, "eval", eval_fields(figures), line);
 }
 

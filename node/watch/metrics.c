@@ -25,6 +25,8 @@ static const metric of_node[] = {
     {"learning_rate", "lr", "The learning rate of the last step."},
     {"eval_loss", "eval_loss", "The loss at the last evaluation."},
     {"accuracy_ratio", "accuracy", "A classifier's accuracy at the last evaluation."},
+    {"balanced_accuracy_ratio", "balanced_accuracy", "The mean recall of a classifier's classes."},
+    {"auc", "auc", "The area under a classifier's ROC curve."},
     {"rmse", "rmse", "A regression's root mean squared error at the last evaluation."},
     {"disagreement_ratio", "disagreement",
      "The distance to the last round's peers over the weights' norm."},

@@ -8,6 +8,7 @@
 #include "base/util.h"
 #include "gossip/exchange/job.h"
 #include "node/system/log.h"
+#include "node/watch/class_scores.h"
 #include "node/watch/fields.h"
 
 typedef struct {
@@ -69,6 +70,7 @@ static json_t *describe_summary(const rumor_member_snapshot *node) {
         "bytes_received", count_of(summary->bytes_received),
         "age_seconds", json_real((double)node->age_ms / 1000));
     // clang-format on
+    json_object_update_new(fields, rumor_site_class_scores(summary));
     if (!node->has_summary)
         for (void *at = json_object_iter(fields); at; at = json_object_iter_next(fields, at))
             json_object_iter_set_new(fields, at, json_null());
@@ -142,13 +144,14 @@ json_t *rumor_overview(const rumor_cluster_snapshot *snapshot) {
         }
     }
     // clang-format off
-    json_t *overview = json_pack("{sn so so so so so so so so}",
+    json_t *overview = json_pack("{sn so so so so so so so so so}",
         "node",
         "members", count_of(members),
         "progress", rumor_json_number(progress),
         "seconds_left", rumor_json_number(seconds_left),
         "cluster_samples", count_of(samples),
         "samples_per_s", rumor_json_number(speed),
+        "all_sites", rumor_pooled_class_scores(snapshot),
         "missing", count_of(snapshot->absence.count),
         "missing_sites", missing_sites(&snapshot->absence),
         "wait", *snapshot->absence.wait ? rumor_json_text(snapshot->absence.wait) : json_null());

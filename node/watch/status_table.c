@@ -28,6 +28,9 @@ static const struct {
     {"loss", "loss", rumor_words_number},
     {"eval loss", "eval_loss", rumor_words_number},
     {"accuracy", "accuracy", rumor_words_percent},
+    {"balanced", "balanced_accuracy", rumor_words_percent},
+    {"auc", "auc", rumor_words_number},
+    {"majority", "majority_share", rumor_words_percent},
     {"rmse", "rmse", rumor_words_number},
     {"scored", "eval_age_seconds", words_ago},
     {"disagree", "disagreement", rumor_words_number},
@@ -138,7 +141,34 @@ static void print_headline(const json_t *overview, const rumor_terminal *termina
     fputs("\n\n", stdout);
 }
 
-/* These two return the number of lines. */
+static rumor_words percent_at(const json_t *scores, const char *field, size_t index) {
+    const json_t *value = json_array_get(json_object_get(scores, field), index);
+    return rumor_words_percent(json_is_number(value) ? json_number_value(value) : NAN);
+}
+
+/* These three return the number of lines. */
+static size_t print_all_sites(const json_t *all) {
+    if (!json_is_object(all))
+        return 0;
+    printf("all sites, on %.0f held-out samples: accuracy %s, balanced %s, mean auc %s, majority "
+           "%s, lowest recall %s\n",
+           rumor_field_number(all, "held_out"),
+           rumor_words_percent(rumor_field_number(all, "accuracy")).text,
+           rumor_words_percent(rumor_field_number(all, "balanced_accuracy")).text,
+           rumor_words_number(rumor_field_number(all, "auc")).text,
+           rumor_words_percent(rumor_field_number(all, "majority_share")).text,
+           rumor_words_percent(rumor_field_number(all, "lowest_recall")).text);
+    size_t classes = rumor_min(json_array_size(json_object_get(all, "confusion")), 2);
+    for (size_t i = 0; i < classes; i++) {
+        const json_t *row = json_array_get(json_object_get(all, "confusion"), i);
+        printf("  %s class: %.0f right and %.0f wrong, recall %s, precision %s\n",
+               i ? "second" : "first", json_number_value(json_array_get(row, i)),
+               json_number_value(json_array_get(row, 1 - i)), percent_at(all, "recall", i).text,
+               percent_at(all, "precision", i).text);
+    }
+    return 1 + classes;
+}
+
 static size_t print_agreement(const json_t *nodes, const rumor_terminal *terminal) {
     size_t healthy = 0, poor = 0;
     for (size_t i = 0; i < json_array_size(nodes); i++) {
@@ -170,7 +200,7 @@ static size_t print_absence(const json_t *overview, const rumor_terminal *termin
 }
 
 size_t rumor_status_table_print(const json_t *overview, bool is_redrawn) {
-    enum { HEADING_LINES = 3, OTHER_LINES = 8 };
+    enum { HEADING_LINES = 3, OTHER_LINES = 11 };
     rumor_terminal terminal = rumor_terminal_of_stdout();
     const json_t *nodes = json_object_get(overview, "nodes");
     size_t all = json_array_size(nodes), widths[COLUMNS];
@@ -183,7 +213,9 @@ size_t rumor_status_table_print(const json_t *overview, bool is_redrawn) {
         print_row(json_array_get(nodes, i), widths, &terminal);
     if (count < all)
         printf("and %zu more\n", all - count);
-    size_t lines = HEADING_LINES + count + (count < all) + print_agreement(nodes, &terminal);
+    size_t lines = HEADING_LINES + count + (count < all);
+    lines += print_all_sites(json_object_get(overview, "all_sites"));
+    lines += print_agreement(nodes, &terminal);
     lines += print_absence(overview, &terminal);
     fputs(is_redrawn ? "\033[?7h" : "", stdout);
     return lines;

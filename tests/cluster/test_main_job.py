@@ -15,7 +15,7 @@ pytestmark = pytest.mark.full_size
 
 PROGRESS = {"step", "samples", "cluster_samples", "progress", "loss", "lr", "samples_per_s"}
 PROGRESS |= {"members", "exchanges", "disagreement", "bytes_sent", "bytes_received"}
-EVAL = {"step", "cluster_samples", "eval_loss", "accuracy"}
+EVAL = {"step", "cluster_samples", "eval_loss", "accuracy", "balanced_accuracy", "auc"}
 DONE = {"reason", "model_hash", "train_seconds", "stall_seconds", "missing_sites", "kept_progress"}
 FIELDS = {
     "start": {"listen", "device", "parameters"},

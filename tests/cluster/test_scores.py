@@ -47,6 +47,13 @@ def test_a_class_that_is_never_predicted_is_named(tmp_path):
     result = succeed("eval", "--dir", tmp_path / "job", "--data", data)
     assert "class 'ill' is never" in result.stderr and "--class-weights balanced" in result.stderr
     ours = check_scores(tmp_path / "job", data)
+    logged, shared = last_event(tmp_path / "job", "done"), compare(tmp_path / "job", data)["shared"]
+    for name in ("auc", "balanced_accuracy"):
+        assert (
+            logged[name]
+            == last_event(tmp_path / "job", "eval")[name]
+            == pytest.approx(shared[name])
+        )
     lines = [line.split() for line in result.stdout.splitlines()]
     ill = str(next(entry["samples"] for entry in ours["classes"] if entry["name"] == "ill"))
     assert ["ill", ill, "0.0000", "-"] in lines and ["ill", "0", ill] in lines
@@ -140,6 +147,41 @@ def test_joining_helps_a_small_site_and_harms_one_whose_labels_differ(cluster, t
     assert refusal.returncode == 2 and "not the training rows" in refusal.stderr
     both = compare(small.dir / "model.safetensors", data["contrary"])
     assert both["better"] == "alone" and not both["same_rows"]
+
+
+def test_status_adds_up_two_sites_of_which_one_has_no_cases(cluster, tmp_path):
+    """At this rate the weights stand still, so `eval` can score the same weights."""
+    mixed = write_table(tmp_path / "mixed.csv", 300, "ab", digits=2)
+    healthy = write_table(tmp_path / "healthy.csv", 700, "ab", 1, [1, 0], digits=2)
+    cluster.defaults |= {
+        "data": mixed,
+        "model": "linear",
+        "minutes": 30,
+        "lr": 1e-12,
+        "wait_for": 2,
+    }
+    first = cluster.start("first", eval_data=mixed)
+    cluster.start("second", eval_data=healthy, seed=first.address)
+    asked = ("status", first.address, "--key-file", cluster.key)
+
+    def scored_by_both():
+        seen = json.loads(succeed(*asked, "--json").stdout)
+        return seen if (seen["all_sites"] or {}).get("sites") == 2 else None
+
+    seen, shown = until(scored_by_both, "both sites' scores"), succeed(*asked).stdout
+    first.stop()
+    both = tmp_path / "both.csv"
+    both.write_text(mixed.read_text() + healthy.read_text().split("\n", 1)[1])
+    for ours, rows in zip([*seen["nodes"], seen["all_sites"]], (mixed, healthy, both), strict=True):
+        expected = check_scores(first.dir, rows)
+        assert (ours["held_out"], ours["confusion"]) == (expected["samples"], expected["confusion"])
+        for name in ("accuracy", "balanced_accuracy", "majority_share"):
+            assert ours[name] == pytest.approx(expected[name], abs=1e-5)
+        for name in ("recall", "precision"):
+            assert ours[name] == pytest.approx([c[name] for c in expected["classes"]], abs=1e-5)
+    aucs = [seen["all_sites"]["auc"], *(node["auc"] for node in seen["nodes"])]
+    assert aucs == pytest.approx([first.events("eval")[-1]["auc"]] * 2 + [None], abs=1e-5)
+    assert "all sites, on 1000 held-out samples" in shown and "second class: " in shown
 
 
 def test_the_margin_is_that_of_a_paired_t_test(tmp_path):

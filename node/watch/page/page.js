@@ -37,6 +37,9 @@ function duration(seconds) {
 
 const ago = (seconds) => `${duration(seconds)} ago`;
 const say = (value, wording) => (known(value) ? wording(value) : "–");
+const each = (wording) => (values) => values.map((value) => say(value, wording)).join(" / ");
+const matrix = (rows) => rows.map((row) => row.join(", ")).join(" / ");
+const sayAny = (value, wording) => (Array.isArray(value) ? wording(value) : say(value, wording));
 
 // Elements.
 
@@ -66,13 +69,25 @@ const CHARTS = [
   { title: "Traffic sent", field: "bytes_sent", wording: rate, tick: rate, fromZero: true },
 ];
 
+// The last three are known in a job with two classes.
+const CLASS_SCORES = [
+  ["Balanced accuracy", "balanced_accuracy", percent], ["AUC", "auc", number],
+  ["Majority's share", "majority_share", percent], ["Lowest recall", "lowest_recall", percent],
+  ["Recall", "recall", each(percent)], ["Precision", "precision", each(percent)],
+  ["Confusion", "confusion", matrix],
+];
+
 const COLUMNS = [
   ["Address", "address"], ["Device", "device"], ["Samples/s", "samples_per_s", count],
   ["Loss", "loss", number], ["Eval loss", "eval_loss", number], ["Accuracy", "accuracy", percent],
+  ...CLASS_SCORES, ["Held out", "held_out", count],
   ["RMSE", "rmse", number], ["Scored", "eval_age_seconds", ago],
   ["Disagreement", "disagreement", number],
   ["Sent", "bytes_sent", bytes], ["Received", "bytes_received", bytes],
 ];
+
+const POOLING = "Means of the live sites' scores, weighted by their held-out samples. " +
+  "With two classes, all but the AUC come from the sum of the sites' counts.";
 
 let data = null; // The latest answer.
 let spotlight = null; // The name of the node under the pointer.
@@ -109,9 +124,13 @@ function drawSummary() {
   ].find(([, name]) => known(meanOf(name))) ?? ["Mean loss", "loss", number];
   const ages = liveNodes().map((node) => node.eval_age_seconds).filter(known);
   const scored = field !== "loss" && ages.length ? `, ${ago(Math.max(...ages))}` : "";
+  const all = status.all_sites;
   const tiles = [
     ["Progress", done], ["Time left", say(status.seconds_left, duration)],
-    [score + scored, say(meanOf(field), wording)], ["Members", String(status.members)],
+    all ? ["Accuracy, all sites" + scored, say(all.accuracy, percent)]
+      : [score + scored, say(meanOf(field), wording)],
+    ...(all ? [["Balanced accuracy", say(all.balanced_accuracy, percent)], ["Mean AUC", say(all.auc, number)]] : []),
+    ["Members", String(status.members)],
     ["Disagreement", agreement()],
     ["Samples", count(status.cluster_samples)], ["Samples per second", say(status.samples_per_s, count)],
   ];
@@ -136,13 +155,18 @@ function drawMembers() {
       html("td", {}, swatch(colour ?? "none"), node.name),
       html("td", {}, html("span", { class: `state ${stateOf(node)}` }, stateOf(node))),
       ...columns.map(([, field, wording]) =>
-        html("td", align(wording), wording ? say(shown[field], wording) : shown[field] ?? "–")));
+        html("td", align(wording), wording ? sayAny(shown[field], wording) : shown[field] ?? "–")));
     row.onpointerenter = () => highlight(node.name);
     return row;
   };
   document.querySelector("thead").replaceChildren(html("tr", {},
     ...[["Node"], ["State"], ...columns].map(([title, , wording]) => html("th", align(wording), title))));
   document.querySelector("tbody").replaceChildren(...nodes.map(rowOf));
+  const pooled = data.status.all_sites;
+  document.querySelector("tfoot").replaceChildren(...(pooled ? [html("tr", {},
+    html("th", { colspan: 2, scope: "row", title: POOLING }, "All sites"),
+    ...columns.map(([, field, wording]) =>
+      html("td", align(wording), field in pooled ? sayAny(pooled[field], wording) : "")))] : []));
   byId("note").textContent = all.length > COLOURS.length
     ? `The charts show ${data.traces.length} of ${all.length} nodes, and the table ${nodes.length}.` : "";
 }

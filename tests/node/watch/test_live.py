@@ -104,7 +104,8 @@ def test_status_gives_each_nodes_own_figures_through_any_member(warm):
 def test_the_table_is_aligned_and_coloured_only_where_that_is_wanted(warm):
     args = ("status", "--dir", warm.n1.dir)  # Which gives both the address and the key.
     piped = rumor(*args, env={"TERM": "xterm"}).stdout
-    headline, _, *rows, health = piped.splitlines()
+    headline, _, *rows, pooled, health = piped.splitlines()
+    assert pooled.startswith("all sites, on 1500 held-out samples: accuracy ")
     assert health == "the disagreement is healthy" and all(" ago " in row for row in rows[1:])
     assert re.fullmatch(r"[\d.]+% done, \w+ left; 3 members, \S+ samples at \S+/s", headline)
     assert "accuracy" in rows[0] and "rmse" not in rows[0]
@@ -187,6 +188,7 @@ def test_the_page_is_live_self_contained_and_shows_markup_as_text(warm, tmp_path
     with Browser(tmp_path) as browser:
         browser.open(f"http://{warm.site}/")
         assert browser.wait("td:first-child") == NAMES
+        browser.wait("tfoot td", lambda cells: "1.5k" in cells)  # All sites' held-out samples.
         browser.wait("#bytes_sent polyline", lambda lines: len(lines) == 3)
         shown = browser.evaluate(
             "[...document.querySelectorAll('figure:not([hidden])')].map(f => f.id)"

@@ -68,6 +68,35 @@ Test(overview, what_is_unknown_or_absurd_is_null) {
     json_decref(overview);
 }
 
+Test(overview, all_sites_weighs_the_live_sites_that_have_a_score) {
+    rumor_cluster_snapshot *snapshot = snapshot_of(5, 0);
+    const struct {
+        uint64_t held_out;
+        double accuracy, balanced, auc, majority;
+    } sites[] = {{100, 0.9, 0.5, 0.6, 0.8},
+                 {300, 0.5, 0.3, 0.8, 0.4},
+                 {600, 1, 1, NAN, 1},
+                 {50, 0, 0, 0, 0.5}};
+    for (size_t i = 0; i < 4; i++) {
+        rumor_summary *summary = &snapshot->nodes[i].summary;
+        summary->held_out = sites[i].held_out;
+        summary->accuracy = sites[i].accuracy;
+        summary->balanced_accuracy = summary->lowest_recall = sites[i].balanced;
+        summary->auc = sites[i].auc;
+        summary->majority_share = sites[i].majority;
+    }
+    snapshot->nodes[3].state = RUMOR_DEAD;
+    json_t *overview = overview_of(snapshot), *all = json_object_get(overview, "all_sites");
+    cr_assert_eq(rumor_field_number(all, "sites"), 3);
+    cr_assert_float_eq(rumor_field_number(all, "accuracy"), 0.84, 1e-9);
+    cr_assert_float_eq(rumor_field_number(all, "balanced_accuracy"), 0.35, 1e-9);
+    cr_assert_float_eq(rumor_field_number(all, "auc"), 0.75, 1e-9);
+    cr_assert_float_eq(rumor_field_number(all, "majority_share"), 0.8, 1e-9);
+    cr_assert_float_eq(rumor_field_number(all, "lowest_recall"), 0.3, 1e-9);
+    cr_assert(json_is_null(json_object_get(all, "confusion")));
+    json_decref(overview);
+}
+
 Test(overview, traffic_is_a_rate_that_survives_a_restart) {
     static rumor_history history;
     for (uint64_t second = 0; second < 40; second++) {

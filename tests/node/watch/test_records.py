@@ -87,6 +87,8 @@ def test_tensorboard_reads_what_the_log_says(runs, kind):
         expected[f"gossip/{field}"] = ("progress", field)
     expected["eval/loss"] = ("eval", "eval_loss")
     expected |= {f"eval/{score}": ("eval", score) for score in SCORES[kind]}
+    if kind == "classifier":
+        expected |= {f"eval/{score}": ("eval", score) for score in ("balanced_accuracy", "auc")}
     assert set(board.Tags()["scalars"]) == set(expected)
     for tag, (event, field) in expected.items():
         for scalar, logged in zip(board.Scalars(tag), node.events(event), strict=True):
