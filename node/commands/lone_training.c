@@ -1,5 +1,6 @@
 #include "node/commands/lone_training.h"
 
+#include <libgen.h>
 #include <math.h>
 #include <string.h>
 
@@ -27,13 +28,25 @@ static step_size step_size_of(const rumor_job_terms *terms, uint64_t batch, uint
     return (step_size){batch, terms->lr * pow(share, rumor_rule.rounds_exponent)};
 }
 
+/* The pretrained model that the job began with lies beside its result. */
+static rumor_status load_base(rumor_trained *trained, rumor_error *err) {
+    const rumor_manifest *manifest = trained->model.job.terms.base;
+    rumor_path file = trained->path, base = rumor_base_path(dirname(file.text));
+    for (size_t i = 0; i < manifest->files.count; i++)
+        if (rumor_manifest_verify(manifest, i,
+                                  rumor_path_in(base.text, manifest->files.names[i]).text, err))
+            return rumor_wrap(err, "the pretrained model that %s began with", trained->path.text);
+    RUMOR_TRY(rumor_pretrained_open(base.text, &manifest->files, &trained->pretrained, err));
+    return rumor_pretrained_load(&trained->pretrained, trained->learner, err);
+}
+
 static rumor_status start_afresh(rumor_trained *trained, const rumor_learner_config *config,
                                  rumor_error *err) {
     const rumor_job_terms *terms = &trained->model.job.terms;
     rumor_learner_free(trained->learner);
     RUMOR_TRY(rumor_learner_new(config, &trained->learner, err));
     rumor_learner_initialize(trained->learner, terms->random_seed);
-    return RUMOR_OK;
+    return terms->base ? load_base(trained, err) : RUMOR_OK;
 }
 
 static void keep_as_best(rumor_learner *learner) {
