@@ -60,6 +60,7 @@ rumor_status rumor_train_alone(rumor_trained *trained, const rumor_settings *set
     const rumor_data *data = trained->data;
     rumor_learner_config config;
     RUMOR_TRY(rumor_settings_for_learner(settings, &trained->model.job, &config, err));
+    config.frozen = config.recipe.head_only;
     RUMOR_TRY(start_afresh(trained, &config, err));
     rumor_learner *learner = trained->learner;
     step_size step = step_size_of(terms, config.batch, samples);

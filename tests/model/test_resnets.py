@@ -108,6 +108,8 @@ def test_a_folder_of_transformers_is_tuned_at_another_size_and_loads_back(tmp_pa
     assert logits < 1e-3 and gradients < 1e-2
     flags = ("--head-only", "--image-size", 40, "--samples", 96, "--optimizer", "adamw")
     succeed("run", "--data", photos, "--model", base, "--dir", tuned, *flags, *ALONE)
+    both = json.loads(succeed("eval", "--alone", "--json", "--dir", tuned, "--data", photos))
+    assert both["alone"]["eval_loss"] == pytest.approx(both["shared"]["eval_loss"], rel=0.05)
     model, report = transformers.AutoModelForImageClassification.from_pretrained(
         tuned, output_loading_info=True
     )
