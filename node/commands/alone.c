@@ -43,6 +43,11 @@ static rumor_status check_rows(comparison *c, rumor_error *err) {
     c->standing = saved.checkpoint.standing;
     c->has_standing = true;
     rumor_saved_free(&saved);
+    if (status == RUMOR_OK && c->standing.dp_epsilon)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "a site with --dp-epsilon holds rows out by a secret lot, so --alone "
+                          "cannot find them; for data that it has never seen give --dir %s",
+                          c->trained.path.text);
     if (status != RUMOR_OK || c->standing.data_digest == rumor_data_digest(c->trained.data))
         return status;
     return rumor_fail(
