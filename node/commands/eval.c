@@ -15,9 +15,19 @@ static rumor_status print_scores(const rumor_trained *trained, bool as_json, rum
     return RUMOR_OK;
 }
 
+/* A variable or a config file may be meant for `rumor run`. */
+static bool is_typed(const rumor_flags *flags, rumor_flag flag) {
+    return flags->values[flag] && flags->sources[flag] == RUMOR_FROM_LINE;
+}
+
 rumor_status rumor_eval(const rumor_flags *flags, rumor_error *err) {
     if (flags->values[RUMOR_FLAG_ALONE])
         return rumor_eval_alone(flags, err);
+    if (is_typed(flags, RUMOR_FLAG_EVAL_DATA) || is_typed(flags, RUMOR_FLAG_SHARD) ||
+        is_typed(flags, RUMOR_FLAG_SPLIT))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "eval takes --eval-data, --shard and --split only with --alone; give "
+                          "what is to be scored as --data");
     rumor_trained trained;
     rumor_status status = rumor_trained_open(flags, &trained, err);
     if (status == RUMOR_OK)

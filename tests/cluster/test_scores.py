@@ -115,6 +115,18 @@ def test_a_site_that_trained_alone_gets_its_own_model_again(tmp_path, flags):
     assert both["keep"] == ("last" if "last" in flags else "best") and both["same_rows"]
 
 
+def test_the_comparison_divides_the_data_as_the_run_did(tmp_path):
+    data, test = (write_table(tmp_path / f"{i}.csv", 300, "ab", i, digits=2) for i in range(2))
+    flags = ("--eval-data", test, "--shard", "1/2", "--split", "dirichlet:10")
+    train(tmp_path / "job", data, "--epochs", 5, *flags)
+    both, done = compare(tmp_path / "job", data, *flags), last_event(tmp_path / "job", "done")
+    assert both["same_rows"] and both["shared"]["eval_loss"] == pytest.approx(done["eval_loss"])
+    asked = ("eval", "--dir", tmp_path / "job", "--data", data)
+    assert "not the training rows" in rumor(*asked, "--alone").stderr
+    assert "only with --alone" in rumor(*asked, *flags).stderr
+    assert succeed(*asked, env={"RUMOR_SHARD": "1/2"}).stdout == succeed(*asked).stdout
+
+
 def write_wide_table(path, rows, seed, sign=1):
     """The label follows the sum of 100 columns, which a few rows cannot show."""
     rng = random.Random(seed)
