@@ -84,6 +84,8 @@ class Log:
     def score(self, step: int, cluster_steps: int, scores: Mapping[str, float]) -> None:
         self._last |= scores
         fields = {"step": step, "cluster_samples": cluster_steps, "eval_loss": None, **scores}
+        if "accuracy" in scores:  # A loop reports neither.
+            fields |= {"balanced_accuracy": None, "auc": None}
         self._write("eval", fields)
 
     def fail(self, message: str, is_unsettled: bool) -> None:
