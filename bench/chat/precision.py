@@ -76,4 +76,4 @@ def generation(model: Path, scratch: Path) -> bool:
                 f" {peers:.1f}: {ratios[-1]:.2f}",
                 flush=True,
             )
-    return min(ratios) >= 0.8
+    return bool(min(ratios) >= 0.8)

@@ -20,7 +20,7 @@ static bool can_borrow(const rumor_network *network, const rumor_parameter *p,
 static rumor_status load_rearranged(rumor_network *network, const rumor_parameter *p,
                                     const rumor_tensor *tensor, rumor_error *err) {
     rumor_device *device = network->device;
-    float *values = malloc(p->count * sizeof *values);
+    float *values = malloc(rumor_max(p->count, 1) * sizeof *values);
     if (!values)
         return rumor_out_of_memory(err);
     rumor_state_arrange(p, tensor, values);

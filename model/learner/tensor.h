@@ -20,11 +20,11 @@ typedef enum {
 typedef struct {
     const char *name;
     rumor_dtype dtype;
+    bool is_mapped; /* From a file, and read-only: so its pages may be given back at any time. */
     size_t rank;
     size_t shape[RUMOR_MAX_RANK];
     const void *data; /* Row-major; from a file it may be unaligned. */
     size_t bytes;
-    bool is_mapped; /* From a file, and read-only: so its pages may be given back at any time. */
 } rumor_tensor;
 
 static inline bool rumor_tensor_is_float(const rumor_tensor *tensor) {

@@ -132,22 +132,21 @@ static size_t widest_name(const json_t *classes, const char *title) {
     return width;
 }
 
-/* Tables are indented, so that a class's name never starts a line as a score's does. */
 static void begin_row(const char *name, size_t width) {
-    printf("  %s%*s", name, padding_of(name, width), "");
+    fprintf(stderr, "  %s%*s", name, padding_of(name, width), "");
 }
 
 static void print_classes(const json_t *classes) {
     size_t width = widest_name(classes, "class");
     begin_row("class", width);
-    puts("     count  recall  precision");
+    fputs("     count  recall  precision\n", stderr);
     for (size_t i = 0; i < json_array_size(classes); i++) {
         const json_t *entry = json_array_get(classes, i);
         begin_row(name_of(classes, i), width);
-        printf("  %8.0f  %6s  %9s\n", rumor_field_number(entry, "samples"),
-               share_of(entry, "recall").text, share_of(entry, "precision").text);
+        fprintf(stderr, "  %8.0f  %6s  %9s\n", rumor_field_number(entry, "samples"),
+                share_of(entry, "recall").text, share_of(entry, "precision").text);
     }
-    putchar('\n');
+    fputc('\n', stderr);
 }
 
 static void print_confusion(const json_t *card) {
@@ -155,35 +154,37 @@ static void print_confusion(const json_t *card) {
     const json_t *classes = json_object_get(card, "classes");
     size_t count = json_array_size(classes), width = widest_name(classes, corner);
     if (count > MOST_MATRIX_CLASSES) {
-        printf("  the confusion matrix of more than %d classes is in --json\n\n",
-               MOST_MATRIX_CLASSES);
+        fprintf(stderr, "  the confusion matrix of more than %d classes is in --json\n\n",
+                MOST_MATRIX_CLASSES);
         return;
     }
     size_t digits = (size_t)snprintf(NULL, 0, "%.0f", rumor_field_number(card, "samples"));
     begin_row(corner, width);
     for (size_t j = 0; j < count; j++)
-        printf("  %*s%s", padding_of(name_of(classes, j), digits), "", name_of(classes, j));
-    putchar('\n');
+        fprintf(stderr, "  %*s%s", padding_of(name_of(classes, j), digits), "",
+                name_of(classes, j));
+    fputc('\n', stderr);
     for (size_t i = 0; i < count; i++) {
         const json_t *row = json_array_get(json_object_get(card, "confusion"), i);
         begin_row(name_of(classes, i), width);
         for (size_t j = 0; j < count; j++)
-            printf("  %*.0f", (int)rumor_max(digits, rumor_terminal_width(name_of(classes, j))),
-                   json_number_value(json_array_get(row, j)));
-        putchar('\n');
+            fprintf(stderr, "  %*.0f",
+                    (int)rumor_max(digits, rumor_terminal_width(name_of(classes, j))),
+                    json_number_value(json_array_get(row, j)));
+        fputc('\n', stderr);
     }
-    putchar('\n');
+    fputc('\n', stderr);
 }
 
-/* Scripts rely on the last three lines, so anything new goes before them. */
+/* Programs rely on the three lines of the standard output, so the rest goes to stderr. */
 void rumor_scorecard_print(const json_t *card) {
     const json_t *classes = json_object_get(card, "classes");
     if (json_array_size(classes)) {
         print_classes(classes);
         print_confusion(card);
         for (size_t i = 0; i < CLASS_FIGURES; i++)
-            printf("%-17s %s\n", figures[i].field, figure_of(card, i).text);
-        putchar('\n');
+            fprintf(stderr, "%-17s %s\n", figures[i].field, figure_of(card, i).text);
+        fputc('\n', stderr);
     }
     printf("samples    %.0f\n", rumor_field_number(card, "samples"));
     for (size_t i = CLASS_FIGURES; i < RUMOR_COUNT(figures); i++)

@@ -124,7 +124,7 @@ rumor_status rumor_checkpoint_write(FILE *file, const rumor_checkpoint *checkpoi
         return rumor_out_of_memory(err);
     memcpy(tensors, state->tensors, state->count * sizeof *tensors);
     rumor_span cluster = checkpoint->cluster;
-    tensors[state->count] = (rumor_tensor){cluster_tensor, RUMOR_DTYPE_U8, 1,
+    tensors[state->count] = (rumor_tensor){cluster_tensor, RUMOR_DTYPE_U8, .rank = 1,
                                            {cluster.size}, cluster.data,   .bytes = cluster.size};
 
     rumor_standing standing = checkpoint->standing;

@@ -54,12 +54,12 @@ def test_a_class_that_is_never_predicted_is_named(tmp_path):
             == last_event(tmp_path / "job", "eval")[name]
             == pytest.approx(shared[name])
         )
-    lines = [line.split() for line in result.stdout.splitlines()]
+    lines = [line.split() for line in result.stderr.splitlines()]
     ill = str(next(entry["samples"] for entry in ours["classes"] if entry["name"] == "ill"))
     assert ["ill", ill, "0.0000", "-"] in lines and ["ill", "0", ill] in lines
     for name in ("auc", "balanced_accuracy", "majority_share"):
         assert [name, f"{ours[name]:.4f}"] in lines
-    assert [line[0] for line in lines[-3:]] == ["samples", "eval_loss", "accuracy"]
+    assert result.stdout.split()[::2] == ["samples", "eval_loss", "accuracy"]
 
 
 def test_the_auc_of_too_many_samples_is_of_a_spread_that_has_every_class(tmp_path):

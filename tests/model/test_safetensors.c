@@ -8,10 +8,10 @@ TestSuite(safetensors, .timeout = 60);
 
 static const float MATRIX[] = {1, 2, 3, 4, 5, 6};
 static const rumor_tensor TENSORS[] = {
-    {"z", RUMOR_DTYPE_U8, 1, {3}, "abc", .bytes = 3},
-    {"empty", RUMOR_DTYPE_F32, 2, {0, 7}, "", .bytes = 0},
-    {"matrix", RUMOR_DTYPE_F32, 2, {2, 3}, MATRIX, .bytes = sizeof MATRIX},
-    {"scalar", RUMOR_DTYPE_F32, 0, {0}, MATRIX, .bytes = sizeof(float)},
+    {"z", RUMOR_DTYPE_U8, .rank = 1, {3}, "abc", .bytes = 3},
+    {"empty", RUMOR_DTYPE_F32, .rank = 2, {0, 7}, "", .bytes = 0},
+    {"matrix", RUMOR_DTYPE_F32, .rank = 2, {2, 3}, MATRIX, .bytes = sizeof MATRIX},
+    {"scalar", RUMOR_DTYPE_F32, .rank = 0, {0}, MATRIX, .bytes = sizeof(float)},
 };
 
 static char *write_example(size_t *size) {

@@ -22,7 +22,7 @@ static inline rumor_span example_checkpoint(void) {
     if (!state || !file)
         abort();
     state->count = 1;
-    state->tensors[0] = (rumor_tensor){"w",    RUMOR_DTYPE_F32, 2,
+    state->tensors[0] = (rumor_tensor){"w",    RUMOR_DTYPE_F32, .rank = 2,
                                        {2, 3}, example_weights, .bytes = sizeof example_weights};
     rumor_checkpoint checkpoint = {job, example_standing, rumor_span_of("members")};
     if (rumor_checkpoint_write(file, &checkpoint, state, &err) != RUMOR_OK || fclose(file))

@@ -98,7 +98,8 @@ rumor_extent rumor_chat_set_extent(const rumor_chat_set *set, size_t index) {
 rumor_status rumor_chat_set_choose(rumor_chat_set *set, const rumor_chats *chats, size_t context,
                                    size_t first, size_t end, rumor_error *err) {
     free(set->chosen);
-    *set = (rumor_chat_set){chats, context, .chosen = calloc(end - first + 1, sizeof *set->chosen)};
+    *set = (rumor_chat_set){.chats = chats, .context = context};
+    set->chosen = calloc(end - first + 1, sizeof *set->chosen);
     if (!set->chosen)
         return rumor_out_of_memory(err);
     for (uint32_t i = 0; i < chats->count; i++) {

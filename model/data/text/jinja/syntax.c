@@ -299,7 +299,7 @@ static node *expression(parser *p) {
 /* `end` is "}}", "%}" or "#}". */
 static void close_tag(parser *p, const char *end) {
     p->at += strspn(p->at, SPACES);
-    char sign = *p->at == '-' || *p->at == '+' ? *p->at++ : (char)'\0';
+    int sign = *p->at == '-' || *p->at == '+' ? *p->at++ : '\0';
     if (strncmp(p->at, end, 2) != 0) {
         fail(p, "unexpected text");
         return;
@@ -317,7 +317,7 @@ static char open_tag(parser *p, node *block) {
     while (*tag && !(tag[0] == '{' && tag[1] && strchr("{%#", tag[1])))
         tag++;
     const char *end = tag, *indent = tag;
-    char kind = *tag ? tag[1] : (char)'\0', sign = kind ? tag[2] : (char)'\0';
+    int kind = *tag ? tag[1] : '\0', sign = kind ? tag[2] : '\0';
     while (sign == '-' && end > p->at && strchr(SPACES, end[-1]))
         end--;
     while (indent > p->at && (indent[-1] == ' ' || indent[-1] == '\t'))
@@ -331,7 +331,7 @@ static char open_tag(parser *p, node *block) {
         adopt(block, make(p, RUMOR_JINJA_LITERAL, json_stringn(p->at, (size_t)(end - p->at))));
     if (!p->failed)
         p->at = kind ? tag + 2 + (sign == '-' || sign == '+') : tag;
-    return kind;
+    return (char)kind;
 }
 
 static node *body(parser *p);
@@ -432,7 +432,7 @@ rumor_status rumor_jinja_parse(const char *source, rumor_jinja *out, rumor_error
         return rumor_out_of_memory(err);
     for (char *to = text; *source; source++) /* All line ends become LF. */
         if (*source != '\r' || source[1] != '\n')
-            *to++ = *source == '\r' ? (char)'\n' : *source;
+            *to++ = (char)(*source == '\r' ? '\n' : *source);
     parser p = {.source = text, .at = text, .template = out, .err = err};
     node *root = block(&p);
     if (*p.at)
