@@ -13,11 +13,12 @@ add_library(rumor_model STATIC
     compute/gpu/cuda/compile.c compute/gpu/cuda/driver.c compute/gpu/cuda/graphs.c
     compute/gpu/cuda/libraries.c compute/gpu/cuda/matmul.c
     compute/gpu/opencl/driver.c compute/gpu/opencl/platforms.c
-    data/data.c data/formats.c data/labels.c data/requested.c data/selection.c
+    data/class_weights.c data/data.c data/formats.c data/labels.c data/pooling.c data/requested.c
+    data/selection.c
     data/array/array_loader.c data/array/npy.c data/array/npy_file.c
     data/common/listing.c data/common/loader.c data/common/name.c data/common/number.c
     data/common/permutation.c data/common/scaling.c data/common/schema.c data/common/schema_json.c
-    data/common/shard.c data/common/text_file.c data/common/warnings.c
+    data/common/shard.c data/common/statistics.c data/common/text_file.c data/common/warnings.c
     data/image/decode_bmp.c data/image/decode_jpeg.c data/image/decode_png.c
     data/image/decode_tiff.c data/image/decode_webp.c data/image/idx.c data/image/idx_folder.c
     data/image/idx_loader.c data/image/image.c data/image/image_loader.c data/image/image_set.c

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "model/data/class_weights.h"
 #include "model/data/common/batch.h"
 #include "model/data/common/permutation.h"
 #include "model/data/formats.h"
@@ -17,7 +18,7 @@
 
 struct rumor_data {
     rumor_data_config config; /* Without its paths. */
-    char *strings[4];         /* The copies that `config` points to. */
+    char *strings[6];         /* The copies that `config` points to. */
     rumor_corpus *corpus;     /* Text, which has no rows, and so none of these parts: */
     /* The training file and then the evaluation file, or one that serves for either or both. */
     rumor_selection parts[2];
@@ -25,7 +26,9 @@ struct rumor_data {
     /* Of whole files, so that the founder of any shard proposes the same job. */
     rumor_schema own;
     rumor_error cannot_found; /* Why `own` is unusable, if it is. */
+    rumor_totals totals;      /* Of the sites that `own` comes from. */
     rumor_schema job;
+    rumor_subset repeated; /* The training samples under class weights; else empty. */
     bool bound;
     uint64_t digest;
     rumor_warnings warnings;
@@ -38,6 +41,10 @@ static const rumor_selection *train_part(const rumor_data *data) {
 
 static const rumor_selection *eval_part(const rumor_data *data) {
     return &data->parts[data->part_count - 1];
+}
+
+static const rumor_subset *train_samples(const rumor_data *data) {
+    return data->repeated.count > 0 ? &data->repeated : &train_part(data)->train;
 }
 
 static rumor_purpose purpose_of(const rumor_data *data, size_t part) {
@@ -55,7 +62,8 @@ static rumor_status copy_config(rumor_data *data, const rumor_data_config *confi
     rumor_classes classes;
     if (config->classes && rumor_classes_parse(config->classes, &classes, err) == RUMOR_OK)
         copy->case_sensitive |= classes.case_sensitive;
-    const char **strings[] = {&copy->classes, &copy->label, &copy->columns, &copy->ignore};
+    const char **strings[] = {&copy->classes, &copy->label, &copy->columns,
+                              &copy->ignore,  &copy->group, &copy->class_weights};
     static_assert(RUMOR_COUNT(strings) == RUMOR_COUNT(data->strings), "one copy for each");
     for (size_t i = 0; i < RUMOR_COUNT(strings); i++)
         if (*strings[i] && !(*strings[i] = data->strings[i] = strdup(*strings[i])))
@@ -89,6 +97,15 @@ static rumor_status open_path(rumor_data *data, const char *path, bool for_eval,
     return status;
 }
 
+static rumor_status complete_proposal(rumor_data *data, rumor_error *err) {
+    const char *weights = data->config.class_weights;
+    if (weights)
+        RUMOR_TRY(rumor_class_weights_choose(weights, data->totals.class_counts, &data->own, err));
+    return rumor_schema_check_size(&data->own, err) == RUMOR_OK
+               ? RUMOR_OK
+               : rumor_wrap(err, "%s", train_part(data)->loader->path);
+}
+
 static rumor_status propose(rumor_data *data, rumor_error *err) {
     const rumor_data_config *config = &data->config;
     rumor_loader *loaders[] = {data->parts[0].loader, data->parts[1].loader};
@@ -97,12 +114,27 @@ static rumor_status propose(rumor_data *data, rumor_error *err) {
         return rumor_fail(err, RUMOR_BAD_INPUT, "a job needs labels");
     data->own.classes.case_sensitive = config->case_sensitive;
     RUMOR_TRY(loaders[0]->format->describe(loaders[0], config, &data->own, err));
-    for (size_t i = 0; i < count; i++)
-        RUMOR_TRY(loaders[i]->format->fit(loaders[i], config, &data->own, NULL, err));
+    for (size_t i = 0; i < count; i++) {
+        rumor_data_config part = *config;
+        part.eval_only = purpose_of(data, i) == RUMOR_FOR_EVAL;
+        RUMOR_TRY(loaders[i]->format->fit(loaders[i], &part, &data->own, NULL, err));
+    }
     RUMOR_TRY(rumor_labels_describe(loaders, count, config, &data->own, err));
-    return rumor_schema_check_size(&data->own, err) == RUMOR_OK
-               ? RUMOR_OK
-               : rumor_wrap(err, "%s", loaders[0]->path);
+    if (config->is_private)
+        return RUMOR_OK;
+    data->totals = (rumor_totals){.sites = 1, .rows = loaders[0]->rows};
+    if (config->class_weights)
+        rumor_labels_count(loaders[0], &data->own.classes, data->totals.class_counts);
+    return RUMOR_OK;
+}
+
+/* Apart from `propose`, since a joiner's flags may name classes that only other sites have. */
+static void settle_proposal(rumor_data *data) {
+    rumor_error *why = &data->cannot_found;
+    if (why->status == RUMOR_OK && data->config.is_private)
+        why->status = rumor_pooling_withhold(&data->config, &data->own, why);
+    if (why->status == RUMOR_OK)
+        why->status = complete_proposal(data, why);
 }
 
 static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema *schema,
@@ -118,6 +150,8 @@ static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumo
     RUMOR_TRY(rumor_requested_check(config, err));
     RUMOR_TRY(copy_config(data, config, err));
     RUMOR_TRY(rumor_corpus_open(config, &data->corpus, err));
+    if (data->corpus && (config->group || config->class_weights))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "--group and --class-weights are not for text");
     if (data->corpus) {
         rumor_data_set_language(data, &(rumor_language){.end_of_text = -1});
         return RUMOR_OK;
@@ -136,6 +170,7 @@ static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumo
             RUMOR_TRY(load_part(data, i, &data->own, NULL, err));
         }
     }
+    settle_proposal(data);
     return RUMOR_OK;
 }
 
@@ -166,6 +201,7 @@ void rumor_data_close(rumor_data *data) {
         rumor_selection_free(&data->parts[i]);
     for (size_t i = 0; i < RUMOR_COUNT(data->strings); i++)
         free(data->strings[i]);
+    free(data->repeated.samples);
     free(data);
 }
 
@@ -197,6 +233,7 @@ void rumor_data_prefer_images(rumor_data *data, const rumor_image_preference *pr
     data->config.images = *preference;
     memset(&data->own, 0, sizeof data->own);
     data->cannot_found.status = propose(data, &data->cannot_found);
+    settle_proposal(data);
 }
 
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) {
@@ -210,6 +247,47 @@ rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) 
 
 json_t *rumor_data_schema(const rumor_data *data) {
     return data->cannot_found.status == RUMOR_OK ? rumor_schema_to_json(&data->own) : NULL;
+}
+
+bool rumor_data_is_table(const rumor_data *data) {
+    return !data->corpus && train_part(data)->loader->format->measure;
+}
+
+json_t *rumor_data_request(const rumor_data *data) {
+    return rumor_pooling_request(train_part(data)->loader, &data->config, &data->own);
+}
+
+rumor_status rumor_data_report(rumor_data *data, const json_t *request, json_t **out,
+                               rumor_error *err) {
+    *out = NULL;
+    if (!rumor_data_is_table(data))
+        return rumor_fail(err, RUMOR_REFUSED, "the founder has a table, and this site has none");
+    if (data->config.is_private) {
+        *out = json_null();
+        return RUMOR_OK;
+    }
+    data->bound = false;
+    rumor_loader *tables[] = {data->parts[0].loader, data->parts[1].loader};
+    return cleaned(rumor_pooling_report(tables, data->part_count, &data->config, request,
+                                        &data->job, out, err),
+                   err);
+}
+
+rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site_report *reports,
+                             size_t count, rumor_warnings *warnings, rumor_error *err) {
+    rumor_totals totals;
+    data->bound = false;
+    rumor_status status =
+        rumor_pooling_merge(request, reports, count, &data->own, &totals, warnings, err);
+    if (status != RUMOR_OK || totals.sites == 0)
+        return cleaned(status, err);
+    data->totals = totals;
+    return cleaned(complete_proposal(data, err), err);
+}
+
+bool rumor_data_has_statistics(const rumor_data *data) {
+    return data->corpus || data->totals.sites > 0 ||
+           (data->own.column_count == 0 && data->own.classes.count > 0);
 }
 
 #define SAY(...) rumor_text_append(data->summary, sizeof data->summary, __VA_ARGS__)
@@ -228,11 +306,15 @@ static void summarise(rumor_data *data) {
         if (config->shard_count > 1)
             SAY(" (shard %u/%u)", config->shard_index, config->shard_count);
         SAY(", ");
+        if (data->repeated.count > 0)
+            SAY("which class weights make %zu a pass, ", data->repeated.count);
     }
     if (purpose_of(data, 0) != RUMOR_FOR_BOTH)
         SAY("%zu evaluation samples from %s", eval_count, eval_part(data)->loader->path);
     else if (eval_count == 0)
         SAY("too few to hold any out");
+    else if (train_part(data)->loader->is_grouped)
+        SAY("%zu held out for evaluation, in whole groups", eval_count);
     else
         SAY("%zu held out for evaluation (1 in %d, at most %d)", eval_count, RUMOR_HOLD_OUT_ONE_IN,
             RUMOR_MOST_HELD_OUT);
@@ -280,6 +362,10 @@ static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *er
                    job->classes.names[0]);
     if (data->part_count > 1)
         rumor_selection_compare(train_part(data), eval_part(data), job, &data->warnings);
+    free(data->repeated.samples);
+    data->repeated = (rumor_subset){0};
+    if (job->is_weighted && !data->config.eval_only)
+        RUMOR_TRY(rumor_class_weights_repeat(train_part(data), job, &data->repeated, err));
     summarise(data);
     RUMOR_TRY(rumor_selection_digest(train_part(data), job, &data->digest, err));
     return rumor_data_check(data, err);
@@ -302,6 +388,11 @@ const char *rumor_data_default_model(const rumor_data *data) {
     return small ? "mlp:64,32" : "mlp:256,128";
 }
 
+double rumor_data_default_dropout(const rumor_data *data) {
+    (void)data;
+    return 0;
+}
+
 unsigned rumor_data_default_epochs(const rumor_data *data) {
     if (data->corpus)
         return rumor_corpus_default_epochs(data->corpus);
@@ -311,7 +402,7 @@ unsigned rumor_data_default_epochs(const rumor_data *data) {
 }
 
 uint64_t rumor_data_train_count(const rumor_data *data) {
-    return data->corpus ? rumor_corpus_train_count(data->corpus) : train_part(data)->train.count;
+    return data->corpus ? rumor_corpus_train_count(data->corpus) : train_samples(data)->count;
 }
 
 uint64_t rumor_data_eval_count(const rumor_data *data) {
@@ -432,8 +523,9 @@ void rumor_data_train_batch(const rumor_data *data, uint64_t random_seed, uint64
                             rumor_batch *batch) {
     if (!data->corpus) {
         const rumor_selection *part = train_part(data);
-        take_rows(data, part, &(sample_order){&part->train, true, random_seed, position, NULL},
-                  SIZE_MAX, batch);
+        take_rows(data, part,
+                  &(sample_order){train_samples(data), true, random_seed, position, NULL}, SIZE_MAX,
+                  batch);
         return;
     }
     uint64_t count = rumor_data_train_count(data);

@@ -9,6 +9,7 @@
 #include "model/data/common/baseline.h"
 #include "model/data/common/batch.h"
 #include "model/data/common/config.h"
+#include "model/data/pooling.h"
 #include "model/data/text/language.h"
 
 typedef struct rumor_data rumor_data;
@@ -35,13 +36,31 @@ json_t *rumor_data_schema(const rumor_data *data);
  * and both sides' values, if they do not fit. After a failure the data is not bound. */
 rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error *err);
 
+/* ---- Before a job on tables is founded. Bind the data again afterwards. ---- */
+
+bool rumor_data_is_table(const rumor_data *data);
+/* What a founder with this table asks of every site: a new reference, or NULL. */
+json_t *rumor_data_request(const rumor_data *data);
+/* This site's sums and counts, or JSON's null if it is private. `request` may come from a peer. The
+ * caller owns `*out`; it is NULL after a failure. */
+rumor_status rumor_data_report(rumor_data *data, const json_t *request, json_t **out,
+                               rumor_error *err);
+/* From now on the schema and the defaults go by these reports, among which is this site's own. */
+rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site_report *reports,
+                             size_t count, rumor_warnings *warnings, rumor_error *err);
+/* False for a private site whose job would scale numbers, unless it has pooled others' sums. */
+bool rumor_data_has_statistics(const rumor_data *data);
+
+/* ---- Defaults ---- */
+
 const char *rumor_data_default_model(const rumor_data *data);
+double rumor_data_default_dropout(const rumor_data *data);  /* For the default model. */
 unsigned rumor_data_default_epochs(const rumor_data *data); /* The same for every shard. */
 
 /* The rest, like a step or an evaluation, needs bound data. */
-uint64_t rumor_data_train_count(const rumor_data *data);
-uint64_t rumor_data_eval_count(const rumor_data *data); /* May be 0. */
-uint64_t rumor_data_digest(const rumor_data *data);     /* Of the training samples. */
+uint64_t rumor_data_train_count(const rumor_data *data); /* With the repeats of class weights. */
+uint64_t rumor_data_eval_count(const rumor_data *data);  /* May be 0. */
+uint64_t rumor_data_digest(const rumor_data *data);      /* Of the training samples. */
 
 rumor_baseline rumor_data_baseline(const rumor_data *data); /* Not for text. */
 

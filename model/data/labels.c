@@ -6,10 +6,7 @@
 
 #include "model/data/common/name.h"
 
-enum {
-    MOST_NUMBERED_CLASSES = 20, /* More whole numbers than this are amounts, such as ages. */
-    NUMERIC_PERCENT = 90,       /* From here on, the other labels are mistakes. */
-};
+enum { NUMERIC_PERCENT = 90 }; /* From here on, the other labels are mistakes. */
 
 /* What a pass over all labels finds. */
 typedef struct {
@@ -60,7 +57,7 @@ static bool looks_like_amounts(const census *c, rumor_input input) {
         return true;
     /* Image sets number their classes, however many there are. */
     return input != RUMOR_INPUT_PIXELS &&
-           (c->classes.count > MOST_NUMBERED_CLASSES ||
+           (c->classes.count > RUMOR_MOST_NUMBERED_CLASSES ||
             (c->classes.count > 2 && 2 * c->classes.count > c->present));
 }
 
@@ -101,4 +98,41 @@ rumor_status rumor_labels_describe(rumor_loader *const *loaders, size_t count,
     /* Folders are classes, even if their names are numbers. */
     bool by_folder = loaders[0]->files && config->task == RUMOR_TASK_AUTO;
     return conclude(&c, by_folder ? RUMOR_TASK_CLASSIFICATION : config->task, out, err);
+}
+
+void rumor_labels_count(rumor_loader *loader, const rumor_classes *classes, uint64_t *counts) {
+    memset(counts, 0, classes->count * sizeof *counts);
+    for (size_t row = 0; classes->count > 0 && row < loader->rows; row++) {
+        rumor_label label = loader->format->label(loader, row);
+        int found = rumor_classes_find(classes, rumor_label_name(label).text);
+        if (found >= 0 && !rumor_label_is_missing(label))
+            counts[found]++;
+    }
+}
+
+rumor_status rumor_labels_measure(rumor_loader *const *loaders, size_t count, rumor_data_task task,
+                                  const rumor_classes *given, rumor_label_statistics *out,
+                                  rumor_error *err) {
+    *out = (rumor_label_statistics){.classes = *given};
+    if (given->count == 0) {
+        census c = {.classes.case_sensitive = given->case_sensitive};
+        for (size_t row = 0; row < loaders[0]->rows; row++)
+            count_label(&c, loaders[0], row);
+        if (c.numbers.count == c.present && c.present >= RUMOR_FEWEST_REPORTED)
+            out->numbers = c.numbers;
+        for (size_t row = 0; count > 1 && row < loaders[1]->rows; row++)
+            count_label(&c, loaders[1], row);
+        bool regression = task == RUMOR_TASK_AUTO ? looks_like_amounts(&c, RUMOR_INPUT_COLUMNS)
+                                                  : task == RUMOR_TASK_REGRESSION;
+        const rumor_error *obstacle = regression ? &c.not_numbers : &c.not_classes;
+        if (obstacle->status != RUMOR_OK) {
+            *err = *obstacle;
+            return err->status;
+        }
+        if (!regression)
+            out->classes = c.classes;
+        rumor_classes_sort(&out->classes);
+    }
+    rumor_labels_count(loaders[0], &out->classes, out->counts);
+    return RUMOR_OK;
 }

@@ -1,5 +1,6 @@
 #include "model/data/requested.h"
 
+#include "model/data/class_weights.h"
 #include "model/data/common/name.h"
 #include "model/data/common/shard.h"
 #include "model/data/image/resize.h"
@@ -10,6 +11,9 @@ rumor_status rumor_requested_check(const rumor_data_config *config, rumor_error 
         return rumor_wrap(err, "--classes");
     if (config->classes && config->task == RUMOR_TASK_REGRESSION)
         return rumor_fail(err, RUMOR_BAD_INPUT, "--task regression takes no --classes");
+    if (config->class_weights && config->is_private)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "--class-weights repeats rows, and --dp-epsilon could not protect those");
     return rumor_shard_check(config, err);
 }
 
@@ -60,7 +64,7 @@ static rumor_status match_columns(const rumor_data_config *config, const rumor_s
         char name[RUMOR_COLUMN_NAME_SIZE];
         rumor_name_next(&list, name, sizeof name);
         if (!learns_from(job, name) && !rumor_name_equal(name, job->label) &&
-            !rumor_name_in_list(name, config->ignore))
+            rumor_data_offers_column(config, name))
             return rumor_fail(err, RUMOR_REFUSED, "--columns has '%s', but the job does not", name);
     }
     return RUMOR_OK;
@@ -82,9 +86,12 @@ static rumor_status match_image_size(const rumor_data_config *config, const rumo
 rumor_status rumor_requested_match(const rumor_data_config *config, const rumor_schema *job,
                                    rumor_error *err) {
     RUMOR_TRY(match_outputs(config, job, err));
+    RUMOR_TRY(rumor_class_weights_match(config, job, err));
     RUMOR_TRY(match_image_size(config, job, err));
     if (job->input == RUMOR_INPUT_COLUMNS)
         return match_columns(config, job, err);
+    if (config->group)
+        return rumor_fail(err, RUMOR_REFUSED, "--group is for tables, but the job takes none");
     if (config->label || config->columns || config->ignore)
         return rumor_fail(err, RUMOR_REFUSED,
                           "--label, --columns and --ignore are for tables, but the job takes none");

@@ -69,9 +69,36 @@ static void keep(rumor_selection *s, size_t row, rumor_subset *subset) {
     s->rows[s->count++] = (uint32_t)row;
 }
 
+static int ascending(const void *a, const void *b) {
+    uint64_t x = *(const uint64_t *)a, y = *(const uint64_t *)b;
+    return (x > y) - (x < y);
+}
+
+/* Groups whose hashes are below `*limit` are held out: enough for `wanted` rows, but not most rows.
+ * So sites that share a group mostly agree on it. */
+static rumor_status limit_groups(const rumor_loader *loader, size_t wanted, uint64_t *limit,
+                                 rumor_warnings *warnings, rumor_error *err) {
+    uint64_t *hashes = calloc(loader->rows, sizeof *hashes);
+    if (!hashes)
+        return rumor_out_of_memory(err);
+    for (size_t row = 0; row < loader->rows; row++)
+        hashes[row] = loader->format->group(loader, row);
+    qsort(hashes, loader->rows, sizeof *hashes, ascending);
+    uint64_t last = hashes[wanted - 1];
+    *limit = last + (last != hashes[loader->rows / 2]);
+    if (hashes[0] >= *limit)
+        rumor_warn(warnings,
+                   "%s: most rows are of one group, and none is held out; give --eval-data, or "
+                   "another --group",
+                   loader->path);
+    free(hashes);
+    return RUMOR_OK;
+}
+
 /* Until the samples are labelled, `classes` lends its room to the numbers of all rows. */
-static void deal_rows(rumor_selection *s, rumor_purpose purpose, const rumor_data_config *config,
-                      const rumor_schema *job, rumor_warnings *warnings) {
+static rumor_status deal_rows(rumor_selection *s, rumor_purpose purpose,
+                              const rumor_data_config *config, const rumor_schema *job,
+                              rumor_warnings *warnings, rumor_error *err) {
     rumor_loader *loader = s->loader;
     size_t tenth = rumor_min(loader->rows / RUMOR_HOLD_OUT_ONE_IN, RUMOR_MOST_HELD_OUT);
     size_t held_out = purpose == RUMOR_FOR_EVAL   ? loader->rows
@@ -79,12 +106,19 @@ static void deal_rows(rumor_selection *s, rumor_purpose purpose, const rumor_dat
                                                   : 0;
     if (purpose != RUMOR_FOR_EVAL && config->split != RUMOR_SPLIT_IID)
         number_classes(loader, job, s->classes);
+    uint64_t group_limit = 0;
+    if (loader->is_grouped && held_out > 0) {
+        RUMOR_TRY(limit_groups(loader, held_out, &group_limit, warnings, err));
+        held_out = 0;
+    }
     rumor_shard shard;
     rumor_shard_plan(&shard, config, s->classes, loader->rows, held_out);
 
     size_t unlabelled = 0;
     for (size_t row = 0; row < loader->rows; row++) {
         rumor_row_use use = rumor_shard_use(&shard, row, s->classes[row]);
+        if (group_limit && loader->format->group(loader, row) < group_limit)
+            use = RUMOR_ROW_EVAL;
         if (use == RUMOR_ROW_SKIP)
             continue;
         if (!config->unlabelled && rumor_label_is_missing(loader->format->label(loader, row)))
@@ -96,6 +130,7 @@ static void deal_rows(rumor_selection *s, rumor_purpose purpose, const rumor_dat
     if (unlabelled > 0)
         rumor_warn(warnings, "%s: left out %zu sample%s without a label", loader->path, unlabelled,
                    rumor_plural(unlabelled));
+    return RUMOR_OK;
 }
 
 rumor_status rumor_selection_choose(rumor_selection *selection, rumor_purpose purpose,
@@ -115,7 +150,7 @@ rumor_status rumor_selection_choose(rumor_selection *selection, rumor_purpose pu
     s->eval.samples = calloc(rows, sizeof *s->eval.samples);
     if (!s->rows || !s->classes || !s->targets || !s->train.samples || !s->eval.samples)
         return rumor_out_of_memory(err);
-    deal_rows(s, purpose, config, job, warnings);
+    RUMOR_TRY(deal_rows(s, purpose, config, job, warnings, err));
 
     if ((purpose == RUMOR_FOR_EVAL ? s->eval.count : s->train.count) > 0)
         return RUMOR_OK;
@@ -216,7 +251,7 @@ static rumor_status scale_targets(rumor_selection *s, const rumor_data_config *c
     if (config->task == RUMOR_TASK_AUTO && s->train.count > 0 && !here.fractional)
         warn_of_numbered_classes(s, warnings);
     if (rumor_tally_is_far(&here, job->target))
-        rumor_warn(warnings, "%s: the label averages %g here and %g at the founder; same units?",
+        rumor_warn(warnings, "%s: the label averages %g here and %g in the job; same units?",
                    s->loader->path, here.mean, job->target.mean);
     return RUMOR_OK;
 }

@@ -99,7 +99,7 @@ static void warn_of_other_units(const arrays *a, rumor_warnings *warnings) {
                 rumor_tally_add(&here, rumor_npy_number(x, row, i));
         rumor_scaling theirs = a->job->columns[column].scaling;
         if (rumor_tally_is_far(&here, theirs)) {
-            rumor_warn(warnings, "%s: %s %g here and %g at the founder; same units?", a->x.path,
+            rumor_warn(warnings, "%s: %s %g here and %g in the job; same units?", a->x.path,
                        columns > 1 ? "a column averages" : "the values average", here.mean,
                        theirs.mean);
             return;

@@ -5,6 +5,7 @@
 #include <stdint.h>
 
 #include "base/error.h"
+#include "model/data/common/name.h"
 #include "model/data/common/resizing.h"
 
 typedef enum { RUMOR_SPLIT_IID, RUMOR_SPLIT_LABEL, RUMOR_SPLIT_DIRICHLET } rumor_split;
@@ -34,4 +35,12 @@ typedef struct {
     bool no_header;
     const char *group;         /* The column whose rows are held out together, or NULL. */
     const char *class_weights; /* "balanced", "A=1,B=5", or NULL. */
+    bool is_private;           /* Nothing that its rows show may go into a job or a report. */
 } rumor_data_config;
+
+/* Whether the flags allow learning from a table's column of that name. */
+static inline bool rumor_data_offers_column(const rumor_data_config *config, const char *name) {
+    return !rumor_name_in_list(name, config->ignore) &&
+           !(config->group && rumor_name_equal(name, config->group)) &&
+           (!config->columns || rumor_name_in_list(name, config->columns));
+}

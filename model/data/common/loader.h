@@ -10,6 +10,7 @@
 
 #include "model/data/common/config.h"
 #include "model/data/common/schema.h"
+#include "model/data/common/statistics.h"
 #include "model/data/common/warnings.h"
 
 enum { RUMOR_MAX_LOADED_GIB = 16 };
@@ -44,6 +45,13 @@ typedef struct {
     rumor_status (*load)(rumor_loader *loader, const uint32_t *rows, size_t count,
                          rumor_warnings *warnings, rumor_error *err);
 
+    /* For tables alone. A name is borrowed, and NULL after the last column. */
+    const char *(*column_name)(const rumor_loader *loader, size_t column);
+    /* Needs `fit`. A column that is `chosen` counts as suited, whatever it looks like. */
+    rumor_status (*measure)(const rumor_loader *loader, const char *name, bool chosen,
+                            rumor_column_statistics *out, rumor_error *err);
+    uint64_t (*group)(const rumor_loader *loader, size_t row); /* Its hash, if `is_grouped`. */
+
     /* Optional: false for a sample that `load` has left out, with a warning. */
     bool (*is_readable)(const rumor_loader *loader, size_t sample);
     /* Optional, for samples that stay on disk. `pixels` then gives only those of the last `fetch`,
@@ -63,6 +71,7 @@ struct rumor_loader {
     const rumor_format *format;
     char path[PATH_MAX];
     size_t rows;
+    bool is_grouped;          /* Set by `fit`. */
     const uint32_t *lines;    /* Optional: each row's line in the file. */
     const char *const *files; /* Optional: each row's own file. */
 };

@@ -18,9 +18,15 @@ typedef struct {
 } rumor_scaling;
 
 void rumor_tally_add(rumor_tally *tally, double value); /* Ignores what is not a usable number. */
+/* Of `other`, only the count, the mean and the squares are taken. */
+void rumor_tally_merge(rumor_tally *tally, const rumor_tally *other);
+double rumor_tally_deviation(const rumor_tally *tally);
 rumor_scaling rumor_tally_scaling(const rumor_tally *tally);
 
 /* (value - mean) / scale, within +-10,000. NaN, a missing value, counts as the mean. */
 float rumor_scale(rumor_scaling scaling, double value);
-/* Whether the mean is so many of the founder's deviations away that it suggests other units. */
-bool rumor_tally_is_far(const rumor_tally *tally, rumor_scaling founders);
+/* Whether the values lie so far from a job's scaling, or so close together, that it suggests other
+ * units. */
+bool rumor_tally_is_far(const rumor_tally *tally, rumor_scaling job);
+bool rumor_tallies_are_apart(const rumor_tally *a,
+                             const rumor_tally *b); /* The same of two sites. */

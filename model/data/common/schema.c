@@ -131,7 +131,7 @@ rumor_status rumor_column_name(const char *name, char out[RUMOR_COLUMN_NAME_SIZE
 }
 
 size_t rumor_column_width(const rumor_column *column) {
-    return column->category_count > 0 ? column->category_count + RUMOR_RESERVED_BUCKETS
+    return column->category_count > 0 ? column->category_count + column->buckets
                                       : 1U + column->gaps;
 }
 
@@ -140,7 +140,8 @@ rumor_status rumor_schema_add_column(rumor_schema *schema, const char *name, rum
     if (schema->column_count == RUMOR_MAX_COLUMNS)
         return rumor_fail(err, RUMOR_BAD_INPUT, "more than %d columns", RUMOR_MAX_COLUMNS);
     *added = &schema->columns[schema->column_count++];
-    **added = (rumor_column){.first_category = schema->category_count};
+    **added =
+        (rumor_column){.buckets = RUMOR_RESERVED_BUCKETS, .first_category = schema->category_count};
     return rumor_column_name(name, (*added)->name, err);
 }
 
@@ -158,6 +159,14 @@ rumor_status rumor_schema_add_category(rumor_schema *schema, uint32_t hash, rumo
     schema->categories[schema->category_count++] = hash;
     column->category_count++;
     return RUMOR_OK;
+}
+
+static int by_name(const void *a, const void *b) {
+    return rumor_name_compare(((const rumor_column *)a)->name, ((const rumor_column *)b)->name);
+}
+
+void rumor_schema_sort_columns(rumor_schema *schema) {
+    qsort(schema->columns, schema->column_count, sizeof *schema->columns, by_name);
 }
 
 rumor_status rumor_schema_measure_columns(rumor_schema *schema, rumor_error *err) {
@@ -178,7 +187,7 @@ uint32_t rumor_schema_category_place(const rumor_schema *schema, const rumor_col
     const uint32_t *found =
         bsearch(&hash, known, column->category_count, sizeof hash, compare_hashes);
     return found ? (uint32_t)(found - known)
-                 : (uint32_t)column->category_count + hash % RUMOR_RESERVED_BUCKETS;
+                 : (uint32_t)(column->category_count + hash % column->buckets);
 }
 
 rumor_status rumor_schema_expect(const rumor_schema *job, rumor_input input, const char *path,

@@ -24,6 +24,8 @@ enum {
     RUMOR_COLUMN_NAME_SIZE = 256,
     RUMOR_MAX_COLUMN_CATEGORIES = 256,
     RUMOR_RESERVED_BUCKETS = 4, /* Inputs that a column's other categories share, by their hash. */
+    RUMOR_MAX_BUCKETS = 256,
+    RUMOR_MAX_CLASS_WEIGHT = 1000,
     RUMOR_MAX_CATEGORIES = 1 << 14, /* In all columns; more would not fit the next limit either. */
     RUMOR_MAX_VOCABULARY = 1 << 22,
     RUMOR_BYTE_VOCABULARY = 256,     /* Without a tokenizer, this size always means bytes. */
@@ -51,9 +53,10 @@ typedef enum {
 
 typedef struct {
     char name[RUMOR_COLUMN_NAME_SIZE];
+    size_t buckets;                        /* For the categories that it does not list. */
     size_t first_category, category_count; /* In the schema's. With none, it holds numbers: */
     rumor_scaling scaling;
-    bool gaps; /* The founder lacked some, so a second input says when one is missing. */
+    bool gaps; /* Some site lacked some, so a second input says when one is missing. */
 } rumor_column;
 
 /* Large: keep it off the stack. */
@@ -65,6 +68,9 @@ typedef struct {
     rumor_classes classes;              /* None for regression, */
     rumor_scaling target;               /* which predicts the label scaled by this. */
     char label[RUMOR_COLUMN_NAME_SIZE]; /* Its column, or "". */
+    char group[RUMOR_COLUMN_NAME_SIZE]; /* The column whose rows are held out together, or "". */
+    bool is_weighted;
+    double class_weights[RUMOR_MAX_CLASSES]; /* 1 to RUMOR_MAX_CLASS_WEIGHT, if it is weighted. */
     size_t column_count, category_count;
     rumor_column columns[RUMOR_MAX_COLUMNS];
     uint32_t categories[RUMOR_MAX_CATEGORIES]; /* Hashes, ascending within each column. */
@@ -102,6 +108,8 @@ rumor_status rumor_schema_add_column(rumor_schema *schema, const char *name, rum
                                      rumor_error *err);
 /* To the last column, in ascending order. */
 rumor_status rumor_schema_add_category(rumor_schema *schema, uint32_t hash, rumor_error *err);
+/* So that the order of a file's columns does not change the job. */
+void rumor_schema_sort_columns(rumor_schema *schema);
 /* Sets the shape of a table's schema, once it has all its columns. */
 rumor_status rumor_schema_measure_columns(rumor_schema *schema, rumor_error *err);
 /* Which of the column's inputs stands for a category: its own, or a bucket after those. */

@@ -49,6 +49,8 @@ static json_t *column_to_json(const rumor_schema *schema, const rumor_column *co
     json_t *list = json_array();
     for (size_t i = 0; i < column->category_count; i++)
         list = appended(list, json_sprintf("%0*x", HASH_DIGITS, hashes[i]));
+    if (column->buckets != RUMOR_RESERVED_BUCKETS)
+        json = with(json, "buckets", json_integer((json_int_t)column->buckets));
     return with(json, "categories", list);
 }
 
@@ -64,6 +66,8 @@ json_t *rumor_schema_to_json(const rumor_schema *schema) {
     json_t *json = json_pack("{ss}", "input", INPUTS[schema->input]);
     if (schema->input == RUMOR_INPUT_COLUMNS) {
         json = with(json, "label", json_string(schema->label));
+        if (*schema->group)
+            json = with(json, "group", json_string(schema->group));
     } else {
         json_t *shape = json_array();
         for (size_t i = 0; i < schema->shape.rank; i++)
@@ -87,7 +91,13 @@ json_t *rumor_schema_to_json(const rumor_schema *schema) {
     json_t *classes = json_array();
     for (size_t i = 0; i < schema->classes.count; i++)
         classes = appended(classes, json_string(schema->classes.names[i]));
-    return with(json, "classes", classes);
+    json = with(json, "classes", classes);
+    if (!schema->is_weighted)
+        return json;
+    json_t *weights = json_array();
+    for (size_t i = 0; i < schema->classes.count; i++)
+        weights = appended(weights, json_real(schema->class_weights[i]));
+    return with(json, "class_weights", weights);
 }
 
 static rumor_status check_json_size(const json_t *json, rumor_error *err) {
@@ -131,6 +141,12 @@ static rumor_status read_column(const json_t *json, rumor_schema *out, rumor_err
         column->gaps = json_is_true(json_object_get(json, "gaps"));
         return read_scaling(json, &column->scaling, err);
     }
+    const json_t *buckets = json_object_get(json, "buckets");
+    if (buckets)
+        column->buckets = (size_t)json_integer_value(buckets);
+    if (column->buckets < 1 || column->buckets > RUMOR_MAX_BUCKETS)
+        return rumor_fail(err, RUMOR_BAD_INPUT, "a column needs 1 to %d buckets",
+                          RUMOR_MAX_BUCKETS);
     for (size_t i = 0; i < json_array_size(categories); i++) {
         const char *hash = text_of(json_array_get(categories, i));
         if (strspn(hash, "0123456789abcdef") != HASH_DIGITS || hash[HASH_DIGITS])
@@ -143,6 +159,9 @@ static rumor_status read_column(const json_t *json, rumor_schema *out, rumor_err
 static rumor_status read_table(const json_t *json, rumor_schema *out, rumor_error *err) {
     const json_t *columns = json_object_get(json, "columns");
     RUMOR_TRY(rumor_column_name(text_of(json_object_get(json, "label")), out->label, err));
+    const json_t *group = json_object_get(json, "group");
+    if (group)
+        RUMOR_TRY(rumor_column_name(text_of(group), out->group, err));
     uint64_t keys[1 + RUMOR_MAX_COLUMNS] = {rumor_name_key(out->label)};
     for (size_t i = 0; i < json_array_size(columns); i++) {
         RUMOR_TRY(read_column(json_array_get(columns, i), out, err));
@@ -199,6 +218,16 @@ static rumor_status read_vocabulary(const json_t *json, rumor_schema *out, rumor
     return RUMOR_OK;
 }
 
+static rumor_status read_class_weights(const json_t *list, rumor_schema *out, rumor_error *err) {
+    out->is_weighted = list;
+    for (size_t i = 0; list && i < out->classes.count; i++) {
+        double weight = out->class_weights[i] = json_number_value(json_array_get(list, i));
+        if (weight < 1 || weight > RUMOR_MAX_CLASS_WEIGHT)
+            return rumor_fail(err, RUMOR_BAD_INPUT, "a class weight is missing or out of range");
+    }
+    return RUMOR_OK;
+}
+
 static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_error *err) {
     const char *input = text_of(json_object_get(json, "input"));
     size_t kind = 0;
@@ -211,7 +240,8 @@ static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_err
     out->input = (rumor_input)kind;
     out->shape.rank = out->classes.count = out->column_count = out->category_count = 0;
     out->vocabulary = 0;
-    out->label[0] = '\0';
+    out->label[0] = out->group[0] = '\0';
+    out->is_weighted = false;
     out->classes.case_sensitive = json_is_true(json_object_get(json, "case_sensitive"));
     RUMOR_TRY(read_resizing(json, &out->resizing, err));
     RUMOR_TRY(kind == RUMOR_INPUT_COLUMNS ? read_table(json, out, err)
@@ -228,7 +258,9 @@ static rumor_status read_schema(const json_t *json, rumor_schema *out, rumor_err
         RUMOR_TRY(rumor_classes_append(&out->classes, json_string_value(name),
                                        json_string_length(name), err));
     }
-    return out->classes.count > 0 ? RUMOR_OK : read_scaling(target, &out->target, err);
+    return out->classes.count > 0
+               ? read_class_weights(json_object_get(json, "class_weights"), out, err)
+               : read_scaling(target, &out->target, err);
 }
 
 rumor_status rumor_schema_from_json(const json_t *json, rumor_schema *out, rumor_error *err) {

@@ -15,18 +15,14 @@ enum {
 };
 
 typedef struct {
-    uint32_t hash, rows;
-} category;
-
-typedef struct {
-    category *items; /* The caller frees them. */
+    rumor_category *items; /* The caller frees them. */
     size_t count;
 } categories;
 
 static rumor_status count_categories(const rumor_survey *table, size_t column, bool case_sensitive,
                                      categories *out, rumor_error *err) {
     size_t slots = 2 * table->csv.rows; /* Open addressing, at most half full. */
-    category *items = calloc(slots, sizeof *items);
+    rumor_category *items = calloc(slots, sizeof *items);
     *out = (categories){.items = items};
     if (!items)
         return rumor_out_of_memory(err);
@@ -35,7 +31,7 @@ static rumor_status count_categories(const rumor_survey *table, size_t column, b
         size_t slot = hash % slots;
         while (items[slot].rows > 0 && items[slot].hash != hash)
             slot = (slot + 1) % slots;
-        items[slot] = (category){hash, items[slot].rows + 1};
+        items[slot] = (rumor_category){hash, items[slot].rows + 1};
     }
     for (size_t slot = 0; slot < slots; slot++)
         if (items[slot].rows > 0)
@@ -140,23 +136,11 @@ rumor_status rumor_columns_doubt(const rumor_survey *table, size_t column, const
     return RUMOR_OK;
 }
 
-static int by_hash(const void *a, const void *b) {
-    const category *x = a, *y = b;
-    return (x->hash > y->hash) - (x->hash < y->hash);
-}
-
-static int commonest_first(const void *a, const void *b) {
-    const category *x = a, *y = b;
-    return x->rows == y->rows ? by_hash(a, b) : x->rows > y->rows ? -1 : 1;
-}
-
 static rumor_status add_categories(const rumor_survey *table, size_t column, rumor_schema *out,
                                    rumor_error *err) {
     categories found;
     RUMOR_TRY(count_categories(table, column, out->classes.case_sensitive, &found, err));
-    qsort(found.items, found.count, sizeof *found.items, commonest_first);
-    size_t kept = rumor_min(found.count, RUMOR_MAX_COLUMN_CATEGORIES);
-    qsort(found.items, kept, sizeof *found.items, by_hash);
+    size_t kept = rumor_categories_keep_commonest(found.items, found.count);
     rumor_status status = RUMOR_OK;
     for (size_t i = 0; i < kept && status == RUMOR_OK; i++)
         status = rumor_schema_add_category(out, found.items[i].hash, err);
@@ -164,12 +148,45 @@ static rumor_status add_categories(const rumor_survey *table, size_t column, rum
     return status;
 }
 
+/* An ID that rows share, such as a shop's, names a group. Its size means nothing. */
+static bool is_learned_as_number(const rumor_survey *table, size_t column) {
+    return is_mostly_numeric(&table->profiles[column]) &&
+           !is_named_id(rumor_csv_name(&table->csv, column));
+}
+
+rumor_status rumor_columns_measure(const rumor_survey *table, size_t column, bool chosen,
+                                   bool case_sensitive, rumor_column_statistics *out,
+                                   rumor_error *err) {
+    const rumor_profile *profile = &table->profiles[column];
+    bool numeric = is_learned_as_number(table, column);
+    out->kind = RUMOR_COLUMN_SPARSE;
+    if ((numeric ? profile->numbers.count : profile->present) < RUMOR_FEWEST_REPORTED)
+        return RUMOR_OK;
+    const char *objection = NULL;
+    if (!chosen)
+        RUMOR_TRY(find_objection(table, column, &objection, err));
+    out->kind = objection ? RUMOR_COLUMN_UNSUITED
+                : numeric ? RUMOR_COLUMN_NUMBERS
+                          : RUMOR_COLUMN_CATEGORIES;
+    if (out->kind == RUMOR_COLUMN_NUMBERS) {
+        out->numbers = profile->numbers;
+        return rumor_survey_check_numbers(table, column, err);
+    }
+    if (objection)
+        return RUMOR_OK;
+    categories found;
+    RUMOR_TRY(count_categories(table, column, case_sensitive, &found, err));
+    out->category_count = rumor_categories_keep_commonest(found.items, found.count);
+    memcpy(out->categories, found.items, out->category_count * sizeof *found.items);
+    free(found.items);
+    return RUMOR_OK;
+}
+
 static rumor_status add_column(const rumor_survey *table, size_t column, rumor_schema *out,
                                rumor_error *err) {
     const char *name = rumor_csv_name(&table->csv, column);
     const rumor_profile *profile = &table->profiles[column];
-    /* An ID that rows share, such as a shop's, names a group. Its size means nothing. */
-    bool numeric = is_mostly_numeric(profile) && !is_named_id(name);
+    bool numeric = is_learned_as_number(table, column);
     if (numeric)
         RUMOR_TRY(rumor_survey_check_numbers(table, column, err));
     rumor_column *added;
@@ -258,10 +275,6 @@ static rumor_status refuse_all_columns(const rumor_survey *table, size_t label, 
                           : "");
 }
 
-static int by_name(const void *a, const void *b) {
-    return rumor_name_compare(((const rumor_column *)a)->name, ((const rumor_column *)b)->name);
-}
-
 rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_config *config,
                                   rumor_schema *out, rumor_error *err) {
     const rumor_csv *csv = &table->csv;
@@ -272,12 +285,13 @@ rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_co
     out->input = RUMOR_INPUT_COLUMNS;
     if (rumor_column_name(rumor_csv_name(csv, label), out->label, err) != RUMOR_OK)
         return rumor_wrap(err, "%s", csv->path);
+    if (config->group)
+        RUMOR_TRY(rumor_column_name(config->group, out->group, err));
 
     for (size_t i = 0; i < csv->columns; i++) {
         const char *name = rumor_csv_name(csv, i);
         rumor_phrase objection = {""};
-        if (i == label || rumor_name_in_list(name, config->ignore) ||
-            (config->columns && !rumor_name_in_list(name, config->columns)))
+        if (i == label || !rumor_data_offers_column(config, name))
             continue;
         if (!config->columns)
             RUMOR_TRY(rumor_columns_objection(table, i, &objection, err));
@@ -286,7 +300,6 @@ rumor_status rumor_columns_choose(const rumor_survey *table, const rumor_data_co
     }
     if (out->column_count == 0)
         return refuse_all_columns(table, label, err);
-    /* So that the order of a file's columns does not change the job. */
-    qsort(out->columns, out->column_count, sizeof *out->columns, by_name);
+    rumor_schema_sort_columns(out);
     return rumor_schema_measure_columns(out, err);
 }

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "base/random.h"
 #include "base/util.h"
 #include "model/data/common/name.h"
 #include "model/data/common/number.h"
@@ -26,7 +27,7 @@ typedef struct {
     rumor_loader loader;
     rumor_survey survey;
     const rumor_schema *job;
-    size_t label;
+    size_t label, group;
     match matches[RUMOR_MAX_COLUMNS];
     cell *samples; /* [loaded, job->column_count] */
 } table;
@@ -34,6 +35,21 @@ typedef struct {
 static rumor_status table_describe(rumor_loader *loader, const rumor_data_config *config,
                                    rumor_schema *out, rumor_error *err) {
     return rumor_columns_choose(&((table *)loader)->survey, config, out, err);
+}
+
+static const char *table_column_name(const rumor_loader *loader, size_t column) {
+    const rumor_csv *csv = &((const table *)loader)->survey.csv;
+    return column < csv->columns ? rumor_csv_name(csv, column) : NULL;
+}
+
+static rumor_status table_measure(const rumor_loader *loader, const char *name, bool chosen,
+                                  rumor_column_statistics *out, rumor_error *err) {
+    const table *t = (const table *)loader;
+    int found = rumor_csv_find(&t->survey.csv, name);
+    out->kind = RUMOR_COLUMN_ABSENT;
+    return found < 0 ? RUMOR_OK
+                     : rumor_columns_measure(&t->survey, (size_t)found, chosen,
+                                             t->job->classes.case_sensitive, out, err);
 }
 
 /* Numbers among text are learned as categories, which suits codes but not measurements. */
@@ -80,11 +96,14 @@ static rumor_status match_column(table *t, size_t index, rumor_warnings *warning
     if (missing > 0)
         warn_of_infinities(csv, *column, warnings);
     if (missing > 0 && !wanted->gaps)
-        rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the founder's mean, %g, stands in",
+        rumor_warn(warnings, "%s: column '%s' lacks %zu value%s; the job's mean, %g, stands in",
                    csv->path, wanted->name, missing, rumor_plural(missing), wanted->scaling.mean);
     if (rumor_tally_is_far(numbers, wanted->scaling))
-        rumor_warn(warnings, "%s: column '%s' averages %g here and %g at the founder; same units?",
-                   csv->path, wanted->name, numbers->mean, wanted->scaling.mean);
+        rumor_warn(warnings,
+                   "%s: column '%s' averages %g here and %g in the job, and varies by %g and %g; "
+                   "same units? If so, found a new job with this site present",
+                   csv->path, wanted->name, numbers->mean, wanted->scaling.mean,
+                   rumor_tally_deviation(numbers), wanted->scaling.scale);
     return RUMOR_OK;
 }
 
@@ -185,6 +204,36 @@ static void warn_of_gap(const rumor_csv *csv, rumor_warnings *warnings) {
                    csv->path, csv->gap_line);
 }
 
+static rumor_status match_group(table *t, const rumor_data_config *config, rumor_warnings *warnings,
+                                rumor_error *err) {
+    const rumor_csv *csv = &t->survey.csv;
+    const char *name = config->group ? config->group : t->job->group;
+    t->loader.is_grouped =
+        !config->eval_only && *name && (config->group || rumor_csv_find(csv, name) >= 0);
+    if (!t->loader.is_grouped) {
+        if (*name && !config->eval_only)
+            rumor_warn(warnings,
+                       "%s: the job holds rows out by '%s', but there is no such column here, so "
+                       "the scores may flatter the model; name one with --group",
+                       csv->path, name);
+        return RUMOR_OK;
+    }
+    RUMOR_TRY(rumor_columns_require(csv, name, "--group names", &t->group, err));
+    if (t->group == t->label || is_learned(t, t->group))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "--group names '%.100s', but the job %s it", name,
+                          t->group == t->label ? "predicts" : "learns from");
+    return RUMOR_OK;
+}
+
+/* A row without a group is one of its own. */
+static uint64_t table_group(const rumor_loader *loader, size_t row) {
+    const table *t = (const table *)loader;
+    if (rumor_is_missing(rumor_csv_cell(&t->survey.csv, row, t->group)))
+        return rumor_mix(~(uint64_t)row);
+    return rumor_mix(
+        rumor_survey_category(&t->survey, row, t->group, t->job->classes.case_sensitive));
+}
+
 static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *config,
                               const rumor_schema *job, rumor_warnings *warnings, rumor_error *err) {
     table *t = (table *)loader;
@@ -202,6 +251,7 @@ static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *con
     RUMOR_TRY(rumor_columns_require(csv, job->label, "is the job's label", &t->label, err));
     if (rumor_survey_is_numeric(&t->survey, t->label))
         RUMOR_TRY(rumor_survey_check_numbers(&t->survey, t->label, err));
+    RUMOR_TRY(match_group(t, config, warnings, err));
     if (!warnings)
         return RUMOR_OK;
     warn_of_missing_label(t, config, warnings);
@@ -213,7 +263,8 @@ static rumor_status table_fit(rumor_loader *loader, const rumor_data_config *con
                    "give --no-header",
                    csv->path, csv->header_line);
     for (size_t i = 0; i < csv->columns; i++)
-        if (i != t->label && !rumor_name_in_list(rumor_csv_name(csv, i), config->ignore))
+        if (i != t->label && !(loader->is_grouped && i == t->group) &&
+            !rumor_name_in_list(rumor_csv_name(csv, i), config->ignore))
             RUMOR_TRY(warn_of_choice(t, i, config->columns != NULL, warnings, err));
     return RUMOR_OK;
 }
@@ -251,13 +302,14 @@ static void warn_of_strangers(const table *t, size_t index, rumor_warnings *warn
     const rumor_column *column = &t->job->columns[index];
     const match *found = &t->matches[index];
     bool full = column->category_count == RUMOR_MAX_COLUMN_CATEGORIES;
-    rumor_warn(warnings,
-               "%s:%u: column '%s' has '%.100s', a category that the founder %s; in %zu row%s, "
-               "such categories go to reserved buckets",
-               csv->path, csv->lines[found->first_stranger], column->name,
-               rumor_csv_cell(csv, found->first_stranger, found->column),
-               full ? "saw rarely or never" : "never saw", found->strangers,
-               rumor_plural(found->strangers));
+    rumor_warn(
+        warnings,
+        "%s:%u: column '%s' has '%.100s', a category that the founding sites %s; in %zu row%s, "
+        "such categories go to reserved buckets",
+        csv->path, csv->lines[found->first_stranger], column->name,
+        rumor_csv_cell(csv, found->first_stranger, found->column),
+        full ? "saw rarely or never" : "never saw", found->strangers,
+        rumor_plural(found->strangers));
 }
 
 /* Names the first two values of a loaded column that only their letter case tells apart. */
@@ -297,7 +349,8 @@ static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_
         for (size_t j = 0; j < columns; j++)
             t->samples[i * columns + j] = encode(t, rows[i], j);
     for (size_t j = 0; j < columns; j++) {
-        if (t->matches[j].strangers > 0)
+        /* A job that was founded without statistics has more buckets, and lists no categories. */
+        if (t->matches[j].strangers > 0 && t->job->columns[j].buckets == RUMOR_RESERVED_BUCKETS)
             warn_of_strangers(t, j, warnings);
         if (t->job->columns[j].category_count > 0)
             warn_of_merge(t, j, rows, count, warnings);
@@ -333,6 +386,9 @@ static const rumor_format TABLE = {
     .fit = table_fit,
     .label = table_label,
     .load = table_load,
+    .column_name = table_column_name,
+    .measure = table_measure,
+    .group = table_group,
     .values = table_values,
     .close = table_close,
 };
@@ -343,8 +399,17 @@ static rumor_status refuse_other_formats(const rumor_text_file *file, const char
     static const struct {
         const char *start, *what;
     } others[] = {{"PK\3\4", "a workbook or a zip archive; export it as CSV, or unpack it"},
-                  {"\xd0\xcf\x11\xe0", "a workbook; export it as CSV"},
-                  {"PAR1\x15", "Parquet; export it as CSV or JSONL"}};
+                  {"\xd0\xcf\x11\xe0", "a workbook; export it as CSV"}};
+    static const char parquet[] = "PAR1\x15";
+    if (file->size >= strlen(parquet) && !memcmp(file->bytes, parquet, strlen(parquet)))
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "%s: not a text file, but Parquet; convert a table with: python3 -c 'import pandas, "
+            "sys; pandas.read_parquet(sys.argv[1]).to_csv(\"data.csv\", index=False)' FILE; or "
+            "text and conversations with: python3 -c 'import pandas, sys; "
+            "pandas.read_parquet(sys.argv[1]).to_json(\"data.jsonl\", orient=\"records\", "
+            "lines=True)' FILE",
+            path);
     for (size_t i = 0; i < RUMOR_COUNT(others); i++)
         if (file->size >= strlen(others[i].start) &&
             !memcmp(file->bytes, others[i].start, strlen(others[i].start)))
