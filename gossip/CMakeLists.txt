@@ -10,7 +10,7 @@ add_library(rumor_gossip STATIC
     membership/broadcasts.c membership/dispatch.c membership/forwarding.c membership/join.c
     membership/members.c membership/offers.c membership/probe.c membership/reach.c
     membership/revocations.c membership/send.c membership/summaries.c membership/suspicion.c
-    membership/throttle.c membership/trust.c
+    membership/gathering.c membership/throttle.c membership/trust.c
     net/address.c net/bandwidth.c net/channel.c net/dialer.c net/handshake.c net/invitation.c
     net/key.c net/keyring.c net/link_watch.c net/listener.c net/seed_check.c net/tcp.c
     net/transport.c net/visit.c

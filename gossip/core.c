@@ -75,6 +75,12 @@ static void deliver(rumor_core *core, const rumor_event *event) {
     case RUMOR_EVENT_RECALL_REVOKED:
         rumor_group_revoke(group, event->frame, event->kind == RUMOR_EVENT_REVOKE);
         break;
+    case RUMOR_EVENT_GATHER:
+        rumor_group_gather(group, event->frame);
+        break;
+    case RUMOR_EVENT_ANSWER:
+        rumor_group_answer(group, event->frame);
+        break;
     case RUMOR_EVENT_TICK:
     case RUMOR_EVENT_LEAVE:
         break;

@@ -18,6 +18,8 @@ typedef struct {
         RUMOR_EVENT_INVITEES_SEED,  /* This node's invitations name `address`. */
         RUMOR_EVENT_REVOKE,         /* `frame` holds rumor_revocations... */
         RUMOR_EVENT_RECALL_REVOKED, /* ...or those that an earlier process knew. */
+        RUMOR_EVENT_GATHER,         /* `frame` is this founder's request for statistics... */
+        RUMOR_EVENT_ANSWER,         /* ...or this node's answer to one. */
         RUMOR_EVENT_LEAVE,
     } kind;
     uint64_t now_ms; /* Monotonic and above 0; never compared with another node's. */

@@ -5,7 +5,8 @@ add_library(rumor_node STATIC
     commands/inspect_layers.c commands/invite.c commands/keygen.c commands/plot.c commands/predict.c
     commands/printer.c commands/relay.c commands/revoke.c commands/run.c commands/sampler.c
     commands/sim.c commands/status.c commands/trained.c
-    run/announce.c run/base_files.c run/evaluation.c run/hub_files.c run/launch.c run/monitor.c
+    run/announce.c run/base_files.c run/evaluation.c run/gathering.c run/hub_files.c run/launch.c
+    run/monitor.c
     run/node.c run/registrar.c run/report.c run/result.c run/signals.c run/stepper.c run/trainer.c
     run/verdict.c
     run/privacy.c run/promise.c run/spending.c

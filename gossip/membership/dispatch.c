@@ -62,6 +62,7 @@ void rumor_group_free(rumor_group *group) {
         sodium_memzero(group->trust, sizeof *group->trust);
     free(group->trust);
     rumor_throttle_free(group);
+    rumor_gathering_clear(group);
     free((char *)group->job.data);
     free(group);
 }
@@ -78,6 +79,7 @@ rumor_status rumor_group_start(rumor_group *group, rumor_span job, rumor_error *
     rumor_members_clear(group);
     group->job = (rumor_span){memcpy(description, job.data, job.size), job.size};
     group->job_digest = rumor_digest(job.data, job.size);
+    rumor_gathering_clear(group);
     rumor_join_restart(group);
     return RUMOR_OK;
 }

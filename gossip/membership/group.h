@@ -58,6 +58,10 @@ void rumor_group_free(rumor_group *group); /* Accepts NULL. */
 rumor_status rumor_group_start(rumor_group *group, rumor_span job, rumor_error *err);
 void rumor_group_leave(rumor_group *group);
 
+/* Until it starts, a founder puts this request to every node that waits for a job. */
+void rumor_group_gather(rumor_group *group, rumor_span request);
+void rumor_group_answer(rumor_group *group, rumor_span answer); /* To the last ASKED notice. */
+
 /* A step is `begin`, any of the calls below, and `end`, which returns when the next is due. */
 void rumor_group_begin_step(rumor_group *group, uint64_t now_ms);
 uint64_t rumor_group_end_step(rumor_group *group);

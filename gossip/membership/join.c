@@ -133,6 +133,13 @@ void rumor_join_note_vacancy(rumor_group *group, const rumor_inbound *in) {
         seed->is_vacant = true;
 }
 
+/* A seed that takes part in a gathering has no job yet, but it is not silent. */
+void rumor_join_seed_is_waiting(rumor_group *group, const rumor_inbound *in) {
+    rumor_seed *seed = seed_of(group, in);
+    if (seed)
+        seed->silent_since_ms = 0;
+}
+
 /* A seed that has asked for this node's job will soon have it. */
 void rumor_join_hasten(rumor_group *group, const rumor_inbound *in) {
     rumor_seed *seed = seed_of(group, in);

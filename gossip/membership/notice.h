@@ -14,6 +14,8 @@ typedef enum {
     RUMOR_NOTICE_JOB,         /* Here is the cluster's `job` and its `budget`. */
     RUMOR_NOTICE_OTHER_JOB,   /* `address` runs another `job`. */
     RUMOR_NOTICE_PUT_OUT,     /* The owner has revoked `name`, which is this node's. */
+    RUMOR_NOTICE_ASKED,       /* A founder asks for statistics; `job` is its request. */
+    RUMOR_NOTICE_ANSWERED,    /* `job` is the answer of the node with this `id` and `name`. */
 } rumor_notice_kind;
 
 /* What an INFO puts on record. `name` is an invited member's, or "". */

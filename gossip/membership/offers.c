@@ -16,12 +16,17 @@ static bool is_vacant(const rumor_group *group) {
     return group->self.is_relay && group->members.live == group->members.relays;
 }
 
-/* An invited node may be the only one that the founder can dial. */
+/* An invited node may be the only one that the founder can dial. A founder that is still
+ * gathering may be called by a cluster that it has forgotten. */
 static bool takes_callers_job(const rumor_group *group) {
     if (group->self.is_relay)
         return is_vacant(group) && group->now_ms >= group->offers.keeps_job_until_ms;
     return !group->job_digest && !group->offers.has_offer &&
-           rumor_badge_name(group->self.badge).size;
+           (rumor_badge_name(group->self.badge).size || group->gathering.own_request.size);
+}
+
+static bool lacks_job(const rumor_group *group) {
+    return group->self.is_relay ? is_vacant(group) : !group->job_digest;
 }
 
 static rumor_vacancy answer_applicant(rumor_group *group, const rumor_message *request) {
@@ -41,12 +46,15 @@ static void offer(rumor_group *group, const rumor_inbound *in) {
     else
         reply.offer.description = group->job;
     rumor_reply(group, in, reply);
+    if (lacks_job(group) && !in->message.job)
+        rumor_gathering_pass_on(group, in);
     if (reply.offer.description.size && in->message.type == RUMOR_MSG_ASK_JOB)
         rumor_join_hasten(group, in);
 }
 
 static void let_found(rumor_group *group) {
-    if (!group->job_digest && !group->offers.has_offer && !group->self.is_relay)
+    if (!group->job_digest && !group->offers.has_offer && !group->self.is_relay &&
+        !group->gathering.own_request.size)
         rumor_notify(group, (rumor_notice){.kind = RUMOR_NOTICE_MAY_FOUND});
 }
 
@@ -81,8 +89,11 @@ static void on_job(rumor_group *group, const rumor_inbound *in) {
     rumor_span description = message->offer.description;
     if (message->offer.vacancy)
         on_vacancy(group, in);
-    if (!description.size) /* It is waiting for a job itself. */
+    if (!description.size) { /* It is waiting for a job itself. */
+        if (group->gathering.own_request.size)
+            rumor_gathering_pass_on(group, in);
         return;
+    }
     if (message->job != rumor_digest(description.data, description.size)) {
         rumor_warn_malformed(group, in->origin);
         return;
@@ -118,6 +129,11 @@ void rumor_offers_on_stranger(rumor_group *group, const rumor_inbound *in) {
         offer(group, in);
     } else if (type == RUMOR_MSG_JOB && (!in->origin->caller || takes_callers_job(group))) {
         on_job(group, in);
+    } else if (type == RUMOR_MSG_ASK_STATISTICS && lacks_job(group) &&
+               (!in->origin->caller || takes_callers_job(group))) {
+        rumor_gathering_on_request(group, in);
+    } else if (type == RUMOR_MSG_STATISTICS && lacks_job(group)) {
+        rumor_gathering_on_statistics(group, in);
     }
 }
 

@@ -237,9 +237,10 @@ typedef struct {
 
 void rumor_join_restart(rumor_group *group);
 void rumor_join_tables_differ(rumor_group *group, const rumor_inbound *in);
-/* Each of these four takes a message that may be from a seed. */
+/* Each of these five takes a message that may be from a seed. */
 void rumor_join_seed_answered(rumor_group *group, const rumor_inbound *in);
 void rumor_join_note_vacancy(rumor_group *group, const rumor_inbound *in);
+void rumor_join_seed_is_waiting(rumor_group *group, const rumor_inbound *in);
 void rumor_join_hasten(rumor_group *group, const rumor_inbound *in);
 bool rumor_join_is_own_first_seed(rumor_group *group, const rumor_inbound *in);
 void rumor_join_on_sync(rumor_group *group, const rumor_inbound *in);
@@ -258,6 +259,21 @@ typedef struct {
 void rumor_offers_on_stranger(rumor_group *group, const rumor_inbound *in);
 void rumor_offers_hear(rumor_group *group, const rumor_message *message);
 void rumor_offers_tick(rumor_group *group);
+
+/* ---- gathering.c: the sites' statistics, before there is a job ---- */
+
+typedef struct {
+    rumor_span own_request;     /* A founder's. All three are the group's own copies. */
+    rumor_span request, answer; /* Another node's, and what this one says to it. */
+    rumor_route route;          /* To `asker`, from whom the request came. */
+    uint64_t asker, hops, until_ms;
+} rumor_gathering;
+
+/* Gives the request, if there is one, to a node that has no job. */
+void rumor_gathering_pass_on(rumor_group *group, const rumor_inbound *in);
+void rumor_gathering_on_request(rumor_group *group, const rumor_inbound *in);
+void rumor_gathering_on_statistics(rumor_group *group, const rumor_inbound *in);
+void rumor_gathering_clear(rumor_group *group);
 
 /* ---- summaries.c: what each node says of itself, for whoever watches ---- */
 
@@ -301,6 +317,7 @@ struct rumor_group {
     rumor_reach reach;
     rumor_join join;
     rumor_offers offers;
+    rumor_gathering gathering;
     rumor_trust *trust; /* NULL without a key. */
     rumor_revocations revocations;
     struct rumor_reading readings[RUMOR_VISITORS];

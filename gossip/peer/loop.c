@@ -221,6 +221,32 @@ static void on_put_out(rumor_peer *peer, const rumor_notice *notice) {
     peer->leaving = true;
 }
 
+/* An answer that is dropped comes again. */
+static void post_hearing(rumor_peer *peer, const rumor_notice *notice) {
+    rumor_mailbox *mail = &peer->mail;
+    rumor_hearing *heard =
+        peer->config.hears_gatherings ? malloc(sizeof *heard + notice->job.size) : NULL;
+    if (!heard)
+        return;
+    *heard = (rumor_hearing){.is_request = notice->kind == RUMOR_NOTICE_ASKED,
+                             .author = notice->id,
+                             .size = notice->job.size};
+    rumor_span_copy(rumor_span_of(notice->name), heard->name, sizeof heard->name);
+    if (heard->size)
+        memcpy(heard->bytes, notice->job.data, heard->size);
+    size_t count = 0;
+    uv_mutex_lock(&mail->lock);
+    rumor_hearing **end = &mail->hearings;
+    for (; *end; end = &(*end)->next)
+        count++;
+    if (count < MOST_LETTERS)
+        *end = heard;
+    else
+        free(heard);
+    uv_cond_signal(&mail->changed);
+    uv_mutex_unlock(&mail->lock);
+}
+
 static void on_notice(void *context, const rumor_notice *notice) {
     rumor_peer *peer = context;
     if (notice->kind == RUMOR_NOTICE_SEED_SILENT)
@@ -233,6 +259,8 @@ static void on_notice(void *context, const rumor_notice *notice) {
         on_refusal(peer, notice);
     else if (notice->kind == RUMOR_NOTICE_PUT_OUT)
         on_put_out(peer, notice);
+    else if (notice->kind == RUMOR_NOTICE_ASKED || notice->kind == RUMOR_NOTICE_ANSWERED)
+        post_hearing(peer, notice);
     else
         peer->config.notify(peer->config.context, notice);
 }

@@ -171,6 +171,8 @@ void rumor_peer_close(rumor_peer *peer) {
     rumor_task_free_all(&peer->mail.to_run);
     rumor_task_free_all(&peer->mail.done);
     free((char *)peer->mail.finding.description.data);
+    for (rumor_hearing *heard; (heard = rumor_peer_hear(peer));)
+        free(heard);
     uv_cond_destroy(&peer->mail.changed);
     uv_mutex_destroy(&peer->mail.lock);
     uv_mutex_destroy(&peer->core_lock);

@@ -24,6 +24,7 @@ typedef struct {
     const rumor_invitation *invitation; /* In place of `key`. It gives the name too. */
     bool maps_port; /* Asks the home router to forward the port, which may take seconds. */
     bool is_relay, only_joins; /* As in rumor_group_config. */
+    bool hears_gatherings;     /* The caller will use `rumor_peer_hear`. */
     uint64_t bandwidth;        /* Bytes a second each way, or 0 for no cap. */
 
     void *context;
@@ -51,9 +52,29 @@ typedef struct {
  * relay that has none. RUMOR_REFUSED if a
  * seed will not have it. */
 rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_error *err);
-/* The same, but it finds NOTHING after `timeout_ms`, and may then be called again. */
+/* The same, but it finds NOTHING after `timeout_ms` or when there is something to hear, and may
+ * then be called again. */
 rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumor_finding *out,
                                      rumor_error *err);
+
+bool rumor_peer_is_leaving(const rumor_peer *peer);
+
+/* A founder's request for statistics, or a site's answer. Its name and bytes are a peer's. */
+typedef struct rumor_hearing {
+    struct rumor_hearing *next;
+    bool is_request;
+    uint64_t author;
+    char name[RUMOR_MAX_NAME + 1];
+    size_t size;
+    char bytes[];
+} rumor_hearing;
+
+/* Until `rumor_peer_start`, puts `request` to every node that waits for a job. What was found
+ * before is forgotten and freed, so looking for a job begins anew. */
+rumor_status rumor_peer_gather(rumor_peer *peer, rumor_span request, rumor_error *err);
+rumor_hearing *rumor_peer_hear(rumor_peer *peer); /* The oldest, which the caller frees, or NULL. */
+/* To the last request. It has at most RUMOR_MAX_PAYLOAD bytes, and is repeated as need be. */
+void rumor_peer_answer(rumor_peer *peer, rumor_span answer);
 
 /* Serves the file at `path` to anyone with the key, until the peer is closed. It is opened now and
  * not hashed again. Best called before `rumor_peer_start`, so that whoever has the job can have its

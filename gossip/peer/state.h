@@ -35,7 +35,8 @@ typedef struct {
     char found_at[RUMOR_MAX_ADDRESS + 1];
     uint64_t round_trip_ms; /* To `found_at`. */
     rumor_error refusal, revocation;
-    rumor_letter *letters; /* For the loop, the oldest first. */
+    rumor_hearing *hearings; /* For the trainer, the oldest first. */
+    rumor_letter *letters;   /* For the loop, the oldest first. */
 } rumor_mailbox;
 
 struct rumor_peer {

@@ -1,4 +1,6 @@
 /* The trainer's side of the mailbox: finding the job, and running tasks between steps. */
+#include <stdlib.h>
+
 #include "base/util.h"
 #include "gossip/peer/state.h"
 
@@ -11,7 +13,7 @@ rumor_status rumor_peer_look_for_job(rumor_peer *peer, uint64_t timeout_ms, rumo
     rumor_mailbox *mail = &peer->mail;
     RUMOR_TRY(rumor_loop_wake(peer, err));
     uv_mutex_lock(&mail->lock);
-    while (!mail->found && !rumor_phase_is_over(mail->view.phase))
+    while (!mail->found && !mail->hearings && !rumor_phase_is_over(mail->view.phase))
         if (uv_cond_timedwait(&mail->changed, &mail->lock, timeout_ms * 1000000))
             break;
     *out = mail->found ? mail->finding : (rumor_finding){.kind = RUMOR_FOUND_NOTHING};
@@ -29,6 +31,39 @@ rumor_status rumor_peer_find_job(rumor_peer *peer, rumor_finding *out, rumor_err
         RUMOR_TRY(rumor_peer_look_for_job(peer, ANY_WHILE_MS, out, err));
     while (out->kind == RUMOR_FOUND_NOTHING && !peer->leaving);
     return RUMOR_OK;
+}
+
+bool rumor_peer_is_leaving(const rumor_peer *peer) {
+    return peer->leaving;
+}
+
+rumor_status rumor_peer_gather(rumor_peer *peer, rumor_span request, rumor_error *err) {
+    if (request.size > RUMOR_MAX_PAYLOAD)
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "the request for the sites' statistics takes %zu bytes; the limit is %d",
+                          request.size, RUMOR_MAX_PAYLOAD);
+    rumor_mailbox *mail = &peer->mail;
+    uv_mutex_lock(&mail->lock);
+    free((char *)mail->finding.description.data);
+    mail->finding = (rumor_finding){0};
+    mail->refusal = (rumor_error){0};
+    mail->found = false;
+    uv_mutex_unlock(&mail->lock);
+    rumor_loop_mail(peer, &(rumor_letter){.event.kind = RUMOR_EVENT_GATHER}, request);
+    return rumor_loop_wake(peer, err);
+}
+
+rumor_hearing *rumor_peer_hear(rumor_peer *peer) {
+    uv_mutex_lock(&peer->mail.lock);
+    rumor_hearing *heard = peer->mail.hearings;
+    if (heard)
+        peer->mail.hearings = heard->next;
+    uv_mutex_unlock(&peer->mail.lock);
+    return heard;
+}
+
+void rumor_peer_answer(rumor_peer *peer, rumor_span answer) {
+    rumor_loop_mail(peer, &(rumor_letter){.event.kind = RUMOR_EVENT_ANSWER}, answer);
 }
 
 rumor_status rumor_peer_offer(rumor_peer *peer, const char *path, const rumor_file_id *id,

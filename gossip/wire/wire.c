@@ -121,6 +121,13 @@ static const struct {
                                {PAYLOAD(revocations.list), UP_TO(revocations.wants_answer, 1)}},
     [RUMOR_MSG_ENVELOPE] = {CONTROL, ENVELOPE_BODY},
     [RUMOR_MSG_BULK_ENVELOPE] = {BULK, ENVELOPE_BODY},
+    [RUMOR_MSG_ASK_STATISTICS] = {CONTROL,
+                                  {PAYLOAD(statistics.bytes),
+                                   UP_TO(statistics.hops, RUMOR_MAX_HOPS)}},
+    [RUMOR_MSG_STATISTICS] = {CONTROL,
+                              {PAYLOAD(statistics.bytes), UP_TO(statistics.hops, RUMOR_MAX_HOPS),
+                               ID(statistics.author),
+                               MESSAGE(BYTES, statistics.name, RUMOR_MAX_NAME)}},
 };
 
 /* The headers and acknowledgement of each full packet; those of the last, and the encryption. */

@@ -19,6 +19,7 @@ enum {
     RUMOR_MAX_ADDRESS = 159,
     RUMOR_MAX_ADDRESSES = 400, /* One member's, joined by commas. */
     RUMOR_ANCHORS = 2,
+    RUMOR_MAX_HOPS = 8, /* Nodes between a founder and a site whose statistics it gathers. */
     RUMOR_FILE_HASH_BYTES = 32,
     RUMOR_MAX_ABSENCE = 2048,
     RUMOR_MAX_BADGE = 167,
@@ -114,6 +115,8 @@ typedef enum {
     RUMOR_MSG_REVOCATIONS,
     RUMOR_MSG_ENVELOPE,
     RUMOR_MSG_BULK_ENVELOPE,
+    RUMOR_MSG_ASK_STATISTICS,
+    RUMOR_MSG_STATISTICS,
     RUMOR_MSG_TYPES,
 } rumor_message_type;
 
@@ -198,6 +201,11 @@ typedef struct {
             uint64_t serial; /* 0 if it is signed, and not sealed. */
             rumor_span badge, proof, contents;
         } envelope; /* And BULK_ENVELOPE. */
+        struct {
+            rumor_span bytes;
+            uint64_t hops, author;
+            rumor_span name;
+        } statistics; /* And ASK_STATISTICS, which has the first two. */
     };
 } rumor_message;
 

@@ -48,6 +48,10 @@ rumor_status rumor_data_report(rumor_data *data, const json_t *request, json_t *
 /* From now on the schema and the defaults go by these reports, among which is this site's own. */
 rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site_report *reports,
                              size_t count, rumor_warnings *warnings, rumor_error *err);
+#define RUMOR_UNSCALED_WARNING                                                                     \
+    "with --dp-epsilon and no other site's statistics, numbers enter the model unscaled; "         \
+    "bring each column to about 0 +- 1 with constants that are public, or start with a site that " \
+    "is not private"
 /* False for a private site whose job would scale numbers, unless it has pooled others' sums. */
 bool rumor_data_has_statistics(const rumor_data *data);
 

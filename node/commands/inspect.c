@@ -39,6 +39,8 @@ static void print_schema(const rumor_schema *schema) {
         for (size_t i = 0; i < schema->column_count; i++)
             print_column(&schema->columns[i]);
         printf("label       %s\n", schema->label);
+        if (*schema->group)
+            printf("group       %s\n", schema->group);
     } else {
         printf("input       %s %s\n", shape.text,
                schema->input == RUMOR_INPUT_PIXELS ? "pixels" : "numbers");
@@ -49,8 +51,11 @@ static void print_schema(const rumor_schema *schema) {
         return;
     }
     printf("task        classification\nclasses    ");
-    for (size_t i = 0; i < schema->classes.count; i++)
+    for (size_t i = 0; i < schema->classes.count; i++) {
         printf("%s %s", i ? "," : "", schema->classes.names[i]);
+        if (schema->is_weighted)
+            printf(" (weight %.3g)", schema->class_weights[i]);
+    }
     putchar('\n');
 }
 
@@ -134,6 +139,35 @@ static rumor_status inspect_model(inspection *in, const char *path, rumor_error 
     return rumor_inspect_layers(&in->settings, &trained->model.job, in->profile, err);
 }
 
+static rumor_status print_report(rumor_data *data, rumor_error *err) {
+    json_t *request = rumor_data_request(data), *report = NULL;
+    rumor_status status =
+        request ? rumor_data_report(data, request, &report, err) : rumor_out_of_memory(err);
+    if (json_is_null(report)) {
+        puts("\nWith --dp-epsilon this site gives a founder no sums, counts, categories or "
+             "classes.");
+    } else if (report) {
+        puts(
+            "\nBefore a job starts, its founder gets this site's sums and counts of the columns "
+            "that it\n"
+            "names, and every member gets the pooled scaling, categories and classes. Whoever can\n"
+            "guess a category can confirm it by its hash. A founder with this table would get:\n");
+        const json_t *columns = json_object_get(report, "columns");
+        printf("  %-24s %lld\n  %-24s ", "(rows)",
+               (long long)json_integer_value(json_object_get(report, "rows")), "(label)");
+        json_dumpf(json_object_get(report, "label"), stdout, JSON_COMPACT | JSON_ENSURE_ASCII);
+        for (size_t i = 0; i < json_array_size(columns); i++) {
+            printf("\n  %-24s ",
+                   json_string_value(json_array_get(json_object_get(request, "columns"), i)));
+            json_dumpf(json_array_get(columns, i), stdout, JSON_COMPACT | JSON_ENCODE_ANY);
+        }
+        putchar('\n');
+    }
+    json_decref(report);
+    json_decref(request);
+    return status;
+}
+
 static rumor_status inspect_data(inspection *in, rumor_error *err) {
     rumor_settings *settings = &in->settings;
     rumor_trained *trained = &in->trained;
@@ -146,6 +180,8 @@ static rumor_status inspect_data(inspection *in, rumor_error *err) {
     RUMOR_TRY(rumor_schema_from_json(job->schema, &in->schema, err));
     for (size_t i = 0; rumor_data_warning(trained->data, i); i++)
         fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(trained->data, i));
+    if (!rumor_data_has_statistics(trained->data))
+        fputs("rumor: warning: " RUMOR_UNSCALED_WARNING "\n", stderr);
 
     bool is_given = *settings->requested.model;
     printf("data        %s\n", rumor_data_summary(trained->data));
@@ -154,6 +190,8 @@ static rumor_status inspect_data(inspection *in, rumor_error *err) {
            is_given ? "" : ", unless --model names another");
     if (is_given || in->profile)
         RUMOR_TRY(rumor_inspect_layers(settings, job, in->profile, err));
+    if (rumor_data_is_table(trained->data))
+        RUMOR_TRY(print_report(trained->data, err));
     puts("\nNo sample leaves this site. Its count of samples does, and the weights, which can "
          "reveal\n"
          "something of the data. If it founds the job, so does this schema:\n");

@@ -38,6 +38,7 @@ static rumor_status open_peer(rumor_launch *l, const rumor_flags *flags, rumor_e
     RUMOR_TRY(status);
     rumor_peer_config config = rumor_access_configure(&l->access, &node->settings);
     config.only_joins = !means_to_found(l, flags);
+    config.hears_gatherings = true;
     config.context = node;
     config.notify = rumor_announce_notice;
     RUMOR_TRY(rumor_peer_open(&config, &node->peer, err));
@@ -91,6 +92,20 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
     return rumor_peer_start(node->peer, &job, &store, err);
 }
 
+/* The job that a founder has made from its own table has only shown that its flags are sound. */
+static rumor_status settle_job(rumor_launch *l, uint64_t *wait_for, rumor_error *err) {
+    if (l->start != RUMOR_START_FOUND || *wait_for == 1 || !rumor_data_is_table(l->node.data)) {
+        rumor_announce_start(l, *wait_for);
+        return RUMOR_OK;
+    }
+    size_t parameters = rumor_learner_parameters(l->node.learner);
+    rumor_announce_gathering(l, *wait_for);
+    RUMOR_TRY(rumor_launch_gather_sites(l, wait_for, err));
+    if (!l->stopped_early)
+        rumor_announce_gathered(l, parameters);
+    return RUMOR_OK;
+}
+
 static rumor_status take_part(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_settings *settings = &node->settings;
@@ -104,8 +119,10 @@ static rumor_status take_part(rumor_launch *l, rumor_error *err) {
         RUMOR_TRY(
             rumor_access_invite_self(&l->access, settings->dir, rumor_peer_name(node->peer), err));
     RUMOR_TRY(rumor_checkpoints_set_aside(settings->dir, &l->recovery, node->log, err));
+    RUMOR_TRY(settle_job(l, &wait_for, err));
+    if (l->stopped_early)
+        return RUMOR_OK;
     rumor_launch_identify_site(l);
-    rumor_announce_start(l, wait_for);
     RUMOR_TRY(start_peer(l, wait_for, err));
     rumor_saved_free(&l->recovery.saved);
     RUMOR_TRY(rumor_node_train(node, err));

@@ -47,14 +47,12 @@ void rumor_announce_relay(rumor_log *log, const rumor_peer *peer, const rumor_se
     warn_if_insecure(log, settings);
 }
 
-void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
+static void print_job(const rumor_launch *l) {
     static const char *const verbs[] = {[RUMOR_START_FOUND] = "founding",
                                         [RUMOR_START_JOIN] = "joining",
                                         [RUMOR_START_RESUME] = "resuming"};
     const rumor_node *node = &l->node;
-    const rumor_settings *settings = &node->settings;
     const rumor_job_terms *terms = &node->job.terms;
-    rumor_report_start(node->log, node->peer, node->learner);
     rumor_log_say(node->log, "%s a job: %s, %s, %s", verbs[l->start], terms->model,
                   rumor_recipe_in_words(terms).text,
                   rumor_budget_in_words(terms->unit, node->standing.budget).text);
@@ -64,6 +62,13 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     rumor_log_say(node->log, "data: %s%s", rumor_data_summary(node->data), batch);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
+    if (l->start == RUMOR_START_FOUND && !rumor_data_has_statistics(node->data))
+        rumor_log_doubt(node->log, RUMOR_UNSCALED_WARNING);
+}
+
+static void print_access(const rumor_launch *l, uint64_t wait_for) {
+    const rumor_node *node = &l->node;
+    const rumor_settings *settings = &node->settings;
     warn_if_insecure(node->log, settings);
     if (settings->peer.listens_beyond_loopback &&
         !strncmp(rumor_peer_address(node->peer), "127.", 4))
@@ -85,6 +90,23 @@ void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
     if (wait_for > 1)
         rumor_log_say(node->log, "waiting for %" PRIu64 " members%s", wait_for,
                       settings->wait_for ? "" : "; --wait-for 1 trains alone");
+}
+
+void rumor_announce_start(const rumor_launch *l, uint64_t wait_for) {
+    rumor_report_start(l->node.log, l->node.peer, l->node.learner);
+    print_job(l);
+    print_access(l, wait_for);
+}
+
+void rumor_announce_gathering(const rumor_launch *l, uint64_t wait_for) {
+    rumor_report_start(l->node.log, l->node.peer, l->node.learner);
+    print_access(l, wait_for);
+}
+
+void rumor_announce_gathered(const rumor_launch *l, size_t parameters) {
+    if (rumor_learner_parameters(l->node.learner) != parameters)
+        rumor_report_start(l->node.log, l->node.peer, l->node.learner);
+    print_job(l);
 }
 
 static void warn_of_other_job(rumor_node *node, const rumor_notice *notice) {

@@ -7,6 +7,7 @@
 #include "base/random.h"
 #include "base/text.h"
 #include "base/util.h"
+#include "node/run/gathering.h"
 #include "node/run/promise.h"
 
 rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err) {
@@ -146,19 +147,34 @@ rumor_status rumor_launch_found(rumor_launch *l, rumor_error *err) {
     return rumor_launch_prepare_learner(l, err);
 }
 
-rumor_status rumor_launch_ask_seeds(rumor_launch *l, rumor_error *err) {
+static rumor_status follow(rumor_launch *l, rumor_finding finding, rumor_error *err) {
     rumor_node *node = &l->node;
-    rumor_finding finding;
-    RUMOR_TRY(rumor_peer_find_job(node->peer, &finding, err));
     l->stopped_early = finding.kind == RUMOR_FOUND_NOTHING;
     if (finding.kind != RUMOR_FOUND_JOB)
         return finding.kind == RUMOR_FOUND_SELF ? rumor_launch_found(l, err) : RUMOR_OK;
+    l->start = RUMOR_START_JOIN;
     node->standing.budget = finding.budget;
     if (rumor_job_parse(finding.description, &node->job, err) != RUMOR_OK ||
         rumor_job_check(&node->settings.requested, node->settings.extend, &node->job.terms,
                         "the cluster's", &node->standing.budget, err) != RUMOR_OK)
         return err->status = RUMOR_REFUSED;
     return rumor_launch_prepare_learner(l, err);
+}
+
+rumor_status rumor_launch_ask_seeds(rumor_launch *l, rumor_error *err) {
+    rumor_finding finding;
+    RUMOR_TRY(rumor_gathering_attend(&l->node, &finding, err));
+    return follow(l, finding, err);
+}
+
+rumor_status rumor_launch_gather_sites(rumor_launch *l, uint64_t *wait_for, rumor_error *err) {
+    rumor_node *node = &l->node;
+    rumor_finding finding;
+    RUMOR_TRY(rumor_gathering_lead(node, wait_for, &finding, err));
+    rumor_learner_free(node->learner);
+    node->learner = NULL;
+    rumor_job_free(&node->job);
+    return follow(l, finding, err);
 }
 
 /* A site is its data and its place: its --name, or else its directory and host. It stays the same

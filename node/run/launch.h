@@ -24,6 +24,8 @@ rumor_status rumor_launch_recall(rumor_launch *l, rumor_error *err);
 /* A node that recalled no job gets one in either of these ways, and a learner with it. */
 rumor_status rumor_launch_found(rumor_launch *l, rumor_error *err);
 rumor_status rumor_launch_ask_seeds(rumor_launch *l, rumor_error *err);
+/* Replaces a founder's job with one that all the sites' statistics make, as gathering.h says. */
+rumor_status rumor_launch_gather_sites(rumor_launch *l, uint64_t *wait_for, rumor_error *err);
 /* Fits the data to the job, and makes the learner with its first or its stored weights. */
 rumor_status rumor_launch_prepare_learner(rumor_launch *l, rumor_error *err);
 
