@@ -70,10 +70,6 @@ rumor_status rumor_class_weights_match(const rumor_data_config *config, const ru
                                        rumor_error *err) {
     if (config->eval_only)
         return RUMOR_OK;
-    if (job->is_weighted && config->is_private)
-        return rumor_fail(err, RUMOR_REFUSED,
-                          "the job has --class-weights, which repeat rows, and --dp-epsilon could "
-                          "not protect those");
     if (!config->class_weights)
         return RUMOR_OK;
     if (!job->is_weighted)

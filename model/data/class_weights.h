@@ -9,7 +9,7 @@
  * class has in `counts`, or "A=1,B=5". */
 rumor_status rumor_class_weights_choose(const char *request, const uint64_t *counts,
                                         rumor_schema *schema, rumor_error *err);
-/* Refuses a job whose weights this site has not asked for, if it has asked, or cannot apply. */
+/* Refuses a job whose weights are not those that this site asks for, if it asks. */
 rumor_status rumor_class_weights_match(const rumor_data_config *config, const rumor_schema *job,
                                        rumor_error *err);
 /* The training samples, each as often as its weight says. The caller frees `out->samples`. */

@@ -120,21 +120,10 @@ static rumor_status propose(rumor_data *data, rumor_error *err) {
         RUMOR_TRY(loaders[i]->format->fit(loaders[i], &part, &data->own, NULL, err));
     }
     RUMOR_TRY(rumor_labels_describe(loaders, count, config, &data->own, err));
-    if (config->is_private)
-        return RUMOR_OK;
     data->totals = (rumor_totals){.sites = 1, .rows = loaders[0]->rows};
     if (config->class_weights)
         rumor_labels_count(loaders[0], &data->own.classes, data->totals.class_counts);
-    return RUMOR_OK;
-}
-
-/* Apart from `propose`, since a joiner's flags may name classes that only other sites have. */
-static void settle_proposal(rumor_data *data) {
-    rumor_error *why = &data->cannot_found;
-    if (why->status == RUMOR_OK && data->config.is_private)
-        why->status = rumor_pooling_withhold(&data->config, &data->own, why);
-    if (why->status == RUMOR_OK)
-        why->status = complete_proposal(data, why);
+    return complete_proposal(data, err);
 }
 
 static rumor_status load_part(rumor_data *data, size_t index, const rumor_schema *schema,
@@ -170,7 +159,6 @@ static rumor_status fill(rumor_data *data, const rumor_data_config *config, rumo
             RUMOR_TRY(load_part(data, i, &data->own, NULL, err));
         }
     }
-    settle_proposal(data);
     return RUMOR_OK;
 }
 
@@ -233,7 +221,6 @@ void rumor_data_prefer_images(rumor_data *data, const rumor_image_preference *pr
     data->config.images = *preference;
     memset(&data->own, 0, sizeof data->own);
     data->cannot_found.status = propose(data, &data->cannot_found);
-    settle_proposal(data);
 }
 
 rumor_status rumor_data_check_founder(const rumor_data *data, rumor_error *err) {
@@ -262,7 +249,7 @@ rumor_status rumor_data_report(rumor_data *data, const json_t *request, json_t *
     *out = NULL;
     if (!rumor_data_is_table(data))
         return rumor_fail(err, RUMOR_REFUSED, "the founder has a table, and this site has none");
-    if (data->config.is_private) {
+    if (train_part(data)->loader->rows < RUMOR_FEWEST_REPORTED) {
         *out = json_null();
         return RUMOR_OK;
     }
@@ -283,11 +270,6 @@ rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site
         return cleaned(status, err);
     data->totals = totals;
     return cleaned(complete_proposal(data, err), err);
-}
-
-bool rumor_data_has_statistics(const rumor_data *data) {
-    return data->corpus || data->totals.sites > 0 ||
-           (data->own.column_count == 0 && data->own.classes.count > 0);
 }
 
 #define SAY(...) rumor_text_append(data->summary, sizeof data->summary, __VA_ARGS__)

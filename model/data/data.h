@@ -41,19 +41,13 @@ rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error
 bool rumor_data_is_table(const rumor_data *data);
 /* What a founder with this table asks of every site: a new reference, or NULL. */
 json_t *rumor_data_request(const rumor_data *data);
-/* This site's sums and counts, or JSON's null if it is private. `request` may come from a peer. The
- * caller owns `*out`; it is NULL after a failure. */
+/* This site's sums and counts, or JSON's null if it has too few rows. `request` may come from a
+ * peer. The caller owns `*out`; it is NULL after a failure. */
 rumor_status rumor_data_report(rumor_data *data, const json_t *request, json_t **out,
                                rumor_error *err);
 /* From now on the schema and the defaults go by these reports, among which is this site's own. */
 rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site_report *reports,
                              size_t count, rumor_warnings *warnings, rumor_error *err);
-#define RUMOR_UNSCALED_WARNING                                                                     \
-    "with --dp-epsilon and no other site's statistics, numbers enter the model unscaled; "         \
-    "bring each column to about 0 +- 1 with constants that are public, or start with a site that " \
-    "is not private"
-/* False for a private site whose job would scale numbers, unless it has pooled others' sums. */
-bool rumor_data_has_statistics(const rumor_data *data);
 
 /* ---- Defaults ---- */
 

@@ -359,32 +359,3 @@ rumor_status rumor_pooling_merge(const json_t *request, rumor_site_report *repor
     free(p);
     return status == RUMOR_OK ? RUMOR_OK : rumor_wrap(err, "with all sites' statistics");
 }
-
-/* ---- Without statistics ---- */
-
-rumor_status rumor_pooling_withhold(const rumor_data_config *config, rumor_schema *schema,
-                                    rumor_error *err) {
-    enum { BUCKETS = 64 }; /* Of ten categories, about one then shares its input. */
-    static const rumor_scaling AS_IT_IS = {.mean = 0, .scale = 1};
-    if (!config->classes && config->task != RUMOR_TASK_REGRESSION)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "with --dp-epsilon the job cannot take its classes from this site's "
-                          "rows; name them with --classes, or give --task regression");
-    schema->target = AS_IT_IS;
-    schema->category_count = 0;
-    for (rumor_column *column = schema->columns; column < schema->columns + schema->column_count;
-         column++) {
-        column->scaling = AS_IT_IS;
-        column->gaps = schema->input == RUMOR_INPUT_COLUMNS;
-        if (column->category_count > 0) { /* It keeps one: that of a missing value. */
-            column->first_category = schema->category_count;
-            schema->categories[schema->category_count++] = (uint32_t)rumor_name_key("");
-            column->category_count = 1;
-            column->buckets = BUCKETS;
-        }
-    }
-    if (schema->input != RUMOR_INPUT_COLUMNS)
-        return RUMOR_OK;
-    schema->shape.rank = 0;
-    return rumor_schema_measure_columns(schema, err);
-}

@@ -32,7 +32,3 @@ rumor_status rumor_pooling_report(rumor_loader *const *tables, size_t count,
 rumor_status rumor_pooling_merge(const json_t *request, rumor_site_report *reports, size_t count,
                                  rumor_schema *schema, rumor_totals *totals,
                                  rumor_warnings *warnings, rumor_error *err);
-
-/* Takes out of `schema` all that a site's rows have put in, but for each column's name and kind. */
-rumor_status rumor_pooling_withhold(const rumor_data_config *config, rumor_schema *schema,
-                                    rumor_error *err);

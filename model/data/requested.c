@@ -11,9 +11,6 @@ rumor_status rumor_requested_check(const rumor_data_config *config, rumor_error 
         return rumor_wrap(err, "--classes");
     if (config->classes && config->task == RUMOR_TASK_REGRESSION)
         return rumor_fail(err, RUMOR_BAD_INPUT, "--task regression takes no --classes");
-    if (config->class_weights && config->is_private)
-        return rumor_fail(err, RUMOR_BAD_INPUT,
-                          "--class-weights repeats rows, and --dp-epsilon could not protect those");
     return rumor_shard_check(config, err);
 }
 

@@ -139,12 +139,17 @@ static rumor_status inspect_model(inspection *in, const char *path, rumor_error 
     return rumor_inspect_layers(&in->settings, &trained->model.job, in->profile, err);
 }
 
-static rumor_status print_report(rumor_data *data, rumor_error *err) {
+static rumor_status print_report(rumor_data *data, bool is_private, rumor_error *err) {
+    if (is_private) {
+        puts("\nWith --dp-epsilon, this site gives a founder no sums, counts, categories or "
+             "classes.");
+        return RUMOR_OK;
+    }
     json_t *request = rumor_data_request(data), *report = NULL;
     rumor_status status =
         request ? rumor_data_report(data, request, &report, err) : rumor_out_of_memory(err);
     if (json_is_null(report)) {
-        puts("\nWith --dp-epsilon this site gives a founder no sums, counts, categories or "
+        puts("\nWith so few rows, this site gives a founder no sums, counts, categories or "
              "classes.");
     } else if (report) {
         puts(
@@ -180,8 +185,6 @@ static rumor_status inspect_data(inspection *in, rumor_error *err) {
     RUMOR_TRY(rumor_schema_from_json(job->schema, &in->schema, err));
     for (size_t i = 0; rumor_data_warning(trained->data, i); i++)
         fprintf(stderr, "rumor: warning: %s\n", rumor_data_warning(trained->data, i));
-    if (!rumor_data_has_statistics(trained->data))
-        fputs("rumor: warning: " RUMOR_UNSCALED_WARNING "\n", stderr);
 
     bool is_given = *settings->requested.model;
     printf("data        %s\n", rumor_data_summary(trained->data));
@@ -191,7 +194,7 @@ static rumor_status inspect_data(inspection *in, rumor_error *err) {
     if (is_given || in->profile)
         RUMOR_TRY(rumor_inspect_layers(settings, job, in->profile, err));
     if (rumor_data_is_table(trained->data))
-        RUMOR_TRY(print_report(trained->data, err));
+        RUMOR_TRY(print_report(trained->data, settings->dp_epsilon > 0, err));
     puts("\nNo sample leaves this site. Its count of samples does, and the weights, which can "
          "reveal\n"
          "something of the data. If it founds the job, so does this schema:\n");

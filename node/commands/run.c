@@ -92,9 +92,11 @@ static rumor_status start_peer(rumor_launch *l, uint64_t wait_for, rumor_error *
     return rumor_peer_start(node->peer, &job, &store, err);
 }
 
-/* The job that a founder has made from its own table has only shown that its flags are sound. */
+/* The job that a founder has made from its own table has only shown that its flags are sound. A
+ * private founder gathers nothing, so that its rows play no part in the job. */
 static rumor_status settle_job(rumor_launch *l, uint64_t *wait_for, rumor_error *err) {
-    if (l->start != RUMOR_START_FOUND || *wait_for == 1 || !rumor_data_is_table(l->node.data)) {
+    if (l->start != RUMOR_START_FOUND || *wait_for == 1 || l->node.settings.dp_epsilon > 0 ||
+        !rumor_data_is_table(l->node.data)) {
         rumor_announce_start(l, *wait_for);
         return RUMOR_OK;
     }

@@ -62,8 +62,6 @@ static void print_job(const rumor_launch *l) {
     rumor_log_say(node->log, "data: %s%s", rumor_data_summary(node->data), batch);
     for (size_t i = 0; rumor_data_warning(node->data, i); i++)
         rumor_log_warn(node->log, "%s", rumor_data_warning(node->data, i));
-    if (l->start == RUMOR_START_FOUND && !rumor_data_has_statistics(node->data))
-        rumor_log_doubt(node->log, RUMOR_UNSCALED_WARNING);
 }
 
 static void print_access(const rumor_launch *l, uint64_t wait_for) {

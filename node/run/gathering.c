@@ -38,14 +38,15 @@ static json_int_t digest_of(rumor_span request) {
 
 /* A site that cannot report still answers, so that it gets the job and learns what is amiss. */
 static rumor_status answer(rumor_node *node, rumor_span text, rumor_error *err) {
-    json_t *request = json_loadb(text.data, text.size, 0, NULL), *report;
+    json_t *request = json_loadb(text.data, text.size, 0, NULL), *report = json_null();
     rumor_error why;
-    if (rumor_data_report(node->data, request, &report, &why) != RUMOR_OK)
+    if (node->settings.dp_epsilon == 0 &&
+        rumor_data_report(node->data, request, &report, &why) != RUMOR_OK)
         rumor_log_warn(node->log, "this site cannot give the founder its statistics: %s",
                        why.message);
     else
         rumor_log_say(node->log, "the founder is waiting for all sites; this one has sent %s",
-                      json_is_null(report) ? "no statistics, because of --dp-epsilon"
+                      json_is_null(report) ? "no statistics, since it is private or small"
                                            : "its table's sums and counts");
     json_decref(request);
     json_t *json = json_pack("{sI sI so*}", "request", digest_of(text), "wait_for",
@@ -155,7 +156,9 @@ static rumor_status check_running_job(rumor_node *node, const rumor_finding *fou
 static rumor_status pool(gathering *g, uint64_t *wait_for, rumor_error *err) {
     rumor_node *node = g->node;
     json_t *own;
-    RUMOR_TRY(rumor_data_report(node->data, g->request, &own, err));
+    rumor_error why;
+    if (rumor_data_report(node->data, g->request, &own, &why) != RUMOR_OK)
+        rumor_log_warn(node->log, "%s", why.message);
     rumor_site_report reports[RUMOR_MAX_POOLED_SITES] = {
         {.site = rumor_peer_name(node->peer), .report = own}};
     for (size_t i = 0; i < g->count; i++)

@@ -54,9 +54,13 @@ rumor_status rumor_launch_gather_base(rumor_launch *l, rumor_base_part part, rum
 static rumor_status bind_data(rumor_launch *l, rumor_error *err) {
     rumor_node *node = &l->node;
     const rumor_manifest *own = node->settings.requested.base;
-    if ((!own || !rumor_data_has_conversations(node->data) ||
-         rumor_manifest_check_chat(own, node->job.terms.base, err) == RUMOR_OK) &&
-        rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)
+    if (node->settings.dp_epsilon > 0 && json_object_get(node->job.schema, "class_weights"))
+        rumor_error_set(err, RUMOR_REFUSED,
+                        "the job has --class-weights, which repeat rows, and --dp-epsilon could "
+                        "not protect those");
+    else if ((!own || !rumor_data_has_conversations(node->data) ||
+              rumor_manifest_check_chat(own, node->job.terms.base, err) == RUMOR_OK) &&
+             rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)
         return RUMOR_OK;
     if (err->status == RUMOR_REFUSED && l->start != RUMOR_START_JOIN)
         err->status = RUMOR_BAD_INPUT;

@@ -236,7 +236,6 @@ static rumor_status read_numbers(const rumor_flags *flags, rumor_settings *out, 
     RUMOR_TRY(read_recipe(flags, requested, err));
     RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_DP_EPSILON, 0.05, 100, &out->dp_epsilon, err));
     RUMOR_TRY(rumor_flag_real(flags, RUMOR_FLAG_DP_DELTA, 1e-12, 0.01, &out->dp_delta, err));
-    out->data.is_private = out->dp_epsilon > 0;
     if (flags->values[RUMOR_FLAG_DP_DELTA] && out->dp_epsilon == 0)
         return BAD("--dp-delta gives no privacy by itself, so it needs --dp-epsilon");
     RUMOR_TRY(

@@ -35,7 +35,6 @@ typedef struct {
     bool no_header;
     const char *group;         /* The column whose rows are held out together, or NULL. */
     const char *class_weights; /* "balanced", "A=1,B=5", or NULL. */
-    bool is_private;           /* Nothing that its rows show may go into a job or a report. */
 } rumor_data_config;
 
 /* Whether the flags allow learning from a table's column of that name. */

@@ -131,7 +131,7 @@ rumor_status rumor_column_name(const char *name, char out[RUMOR_COLUMN_NAME_SIZE
 }
 
 size_t rumor_column_width(const rumor_column *column) {
-    return column->category_count > 0 ? column->category_count + column->buckets
+    return column->category_count > 0 ? column->category_count + RUMOR_RESERVED_BUCKETS
                                       : 1U + column->gaps;
 }
 
@@ -140,8 +140,7 @@ rumor_status rumor_schema_add_column(rumor_schema *schema, const char *name, rum
     if (schema->column_count == RUMOR_MAX_COLUMNS)
         return rumor_fail(err, RUMOR_BAD_INPUT, "more than %d columns", RUMOR_MAX_COLUMNS);
     *added = &schema->columns[schema->column_count++];
-    **added =
-        (rumor_column){.buckets = RUMOR_RESERVED_BUCKETS, .first_category = schema->category_count};
+    **added = (rumor_column){.first_category = schema->category_count};
     return rumor_column_name(name, (*added)->name, err);
 }
 
@@ -187,7 +186,7 @@ uint32_t rumor_schema_category_place(const rumor_schema *schema, const rumor_col
     const uint32_t *found =
         bsearch(&hash, known, column->category_count, sizeof hash, compare_hashes);
     return found ? (uint32_t)(found - known)
-                 : (uint32_t)(column->category_count + hash % column->buckets);
+                 : (uint32_t)column->category_count + hash % RUMOR_RESERVED_BUCKETS;
 }
 
 rumor_status rumor_schema_expect(const rumor_schema *job, rumor_input input, const char *path,

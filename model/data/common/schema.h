@@ -24,7 +24,6 @@ enum {
     RUMOR_COLUMN_NAME_SIZE = 256,
     RUMOR_MAX_COLUMN_CATEGORIES = 256,
     RUMOR_RESERVED_BUCKETS = 4, /* Inputs that a column's other categories share, by their hash. */
-    RUMOR_MAX_BUCKETS = 256,
     RUMOR_MAX_CLASS_WEIGHT = 1000,
     RUMOR_MAX_CATEGORIES = 1 << 14, /* In all columns; more would not fit the next limit either. */
     RUMOR_MAX_VOCABULARY = 1 << 22,
@@ -53,7 +52,6 @@ typedef enum {
 
 typedef struct {
     char name[RUMOR_COLUMN_NAME_SIZE];
-    size_t buckets;                        /* For the categories that it does not list. */
     size_t first_category, category_count; /* In the schema's. With none, it holds numbers: */
     rumor_scaling scaling;
     bool gaps; /* Some site lacked some, so a second input says when one is missing. */

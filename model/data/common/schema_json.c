@@ -49,8 +49,6 @@ static json_t *column_to_json(const rumor_schema *schema, const rumor_column *co
     json_t *list = json_array();
     for (size_t i = 0; i < column->category_count; i++)
         list = appended(list, json_sprintf("%0*x", HASH_DIGITS, hashes[i]));
-    if (column->buckets != RUMOR_RESERVED_BUCKETS)
-        json = with(json, "buckets", json_integer((json_int_t)column->buckets));
     return with(json, "categories", list);
 }
 
@@ -141,12 +139,6 @@ static rumor_status read_column(const json_t *json, rumor_schema *out, rumor_err
         column->gaps = json_is_true(json_object_get(json, "gaps"));
         return read_scaling(json, &column->scaling, err);
     }
-    const json_t *buckets = json_object_get(json, "buckets");
-    if (buckets)
-        column->buckets = (size_t)json_integer_value(buckets);
-    if (column->buckets < 1 || column->buckets > RUMOR_MAX_BUCKETS)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "a column needs 1 to %d buckets",
-                          RUMOR_MAX_BUCKETS);
     for (size_t i = 0; i < json_array_size(categories); i++) {
         const char *hash = text_of(json_array_get(categories, i));
         if (strspn(hash, "0123456789abcdef") != HASH_DIGITS || hash[HASH_DIGITS])

@@ -349,8 +349,7 @@ static rumor_status table_load(rumor_loader *loader, const uint32_t *rows, size_
         for (size_t j = 0; j < columns; j++)
             t->samples[i * columns + j] = encode(t, rows[i], j);
     for (size_t j = 0; j < columns; j++) {
-        /* A job that was founded without statistics has more buckets, and lists no categories. */
-        if (t->matches[j].strangers > 0 && t->job->columns[j].buckets == RUMOR_RESERVED_BUCKETS)
+        if (t->matches[j].strangers > 0)
             warn_of_strangers(t, j, warnings);
         if (t->job->columns[j].category_count > 0)
             warn_of_merge(t, j, rows, count, warnings);

@@ -204,8 +204,8 @@ Test(table, a_joiners_rows_are_encoded_by_name_with_the_founders_scaling) {
                           &(rumor_batch){.count = 2, .values = values[0], .classes = classes});
     cr_assert_arr_eq(values, wanted, sizeof wanted);
     cr_assert(classes[0] == 1 && classes[1] == 0);
-    expect_warning(data,
-                   "j.csv:4: column 'town' has 'Rome', a category that the founder never saw");
+    expect_warning(
+        data, "j.csv:4: column 'town' has 'Rome', a category that the founding sites never saw");
     expect_warning(data, "left out 1 sample without a label");
     rumor_data_close(data);
     json_decref(job);
