@@ -24,7 +24,7 @@ add_library(rumor_model STATIC
     data/image/idx_loader.c data/image/image.c data/image/image_loader.c data/image/image_set.c
     data/image/picture.c data/image/prefetch.c data/image/resize.c
     data/table/columns.c data/table/csv.c data/table/csv_scan.c data/table/survey.c
-    data/table/table_loader.c
+    data/table/recipe.c data/table/table_loader.c
     data/text/corpus.c data/text/corpus_files.c data/text/documents.c data/text/json_records.c
     data/text/text_source.c data/text/token_file.c data/text/token_stream.c data/text/tokenizer.c
     data/text/bpe/added.c data/text/bpe/merges.c data/text/bpe/normalizer.c data/text/bpe/splitter.c

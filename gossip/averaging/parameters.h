@@ -32,6 +32,7 @@ typedef struct {
     size_t optimizer; /* Values in the optimizer's state. */
     uint64_t batch;   /* The model's usual batch. */
     uint64_t exchange_every; /* Steps in a round, or 0 to choose them. */
+    bool has_noisy_scores;   /* A held-out sample is one row of a table, and so says little. */
 } rumor_traits;
 
 typedef struct {

@@ -237,11 +237,14 @@ static bool record_score(rumor_counters *counters, rumor_pooled_score score,
     return is_best;
 }
 
-rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report) {
+rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_traits *traits,
+                                      const rumor_round_report *report) {
     rumor_plan_head *head = &plan->head;
     rumor_counters *counters = &plan->counters;
-    rumor_pooled_score score = {counters->samples, counters->elapsed_ms,
-                                .panel = rumor_plan_roster(plan).panel};
+    rumor_roster roster = rumor_plan_roster(plan);
+    rumor_pooled_score score = {counters->samples, counters->elapsed_ms, .panel = roster.panel};
+    if (traits->has_noisy_scores && roster.held_out)
+        score.noise = 1 / sqrt((double)roster.held_out);
     head->round++;
     head->parent = head->history;
     head->history = rumor_mix(head->history + report->head.nonce);

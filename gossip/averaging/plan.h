@@ -79,7 +79,8 @@ typedef struct {
 } rumor_round_outcome;
 
 /* Takes in a round's merged report. rumor_schedule_round must follow. */
-rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_round_report *report);
+rumor_round_outcome rumor_plan_record(rumor_round_plan *plan, const rumor_traits *traits,
+                                      const rumor_round_report *report);
 
 enum { RUMOR_MAX_PLAN_BYTES = 16 << 20 };
 

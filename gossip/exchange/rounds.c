@@ -161,7 +161,7 @@ static void advance(rumor_exchange *x, const rumor_round_report *report, rumor_t
     rumor_plan_head before = x->plan.head;
     apply.progress = rumor_counters_fraction(&x->plan.counters);
     rumor_remark_on_report(x, report);
-    rumor_round_outcome outcome = rumor_plan_record(&x->plan, report);
+    rumor_round_outcome outcome = rumor_plan_record(&x->plan, &x->job.traits, report);
     if (outcome.is_best)
         rumor_submit(x, (rumor_task){.kind = RUMOR_TASK_KEEP,
                                      .from_shared = rumor_plan_keeps_shared(&before)});

@@ -26,7 +26,8 @@ bool rumor_best_needs_rescoring(const rumor_best *best, uint64_t panel) {
 }
 
 /* Until the job ends, the last weights are newer than any score. One worse score may be noise, and
- * is no reason to prefer older weights to them. */
+ * is no reason to prefer older weights to them. Nor is the least of many noisy scores, which may
+ * well be that of weights that have hardly been trained. */
 bool rumor_best_record(rumor_best *best, const rumor_pooled_score *score) {
     if (rumor_best_needs_rescoring(best, score->panel))
         best->loss = score->best_loss;
@@ -38,8 +39,9 @@ bool rumor_best_record(rumor_best *best, const rumor_pooled_score *score) {
         best->loss = score->loss;
     }
     best->worse = is_best ? 0 : best->worse + 1;
-    best->far_worse = score->loss > FAR_WORSE * best->loss ? best->far_worse + 1 : 0;
-    best->is_result = best->worse >= (score->is_final ? 1 : 2);
+    bool is_chance = score->loss <= (1 + score->noise) * best->loss;
+    best->far_worse = !is_chance && score->loss > FAR_WORSE * best->loss ? best->far_worse + 1 : 0;
+    best->is_result = !is_chance && best->worse >= (score->is_final ? 1 : 2);
     return is_best;
 }
 

@@ -25,6 +25,7 @@ typedef struct {
     uint64_t samples, elapsed_ms, panel;
     double loss;
     double best_loss; /* Of the best weights, if they were last scored on another panel. */
+    double noise;     /* The share by which the loss may exceed the best by chance alone. */
     bool is_final;
 } rumor_pooled_score;
 

@@ -360,19 +360,20 @@ rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error
     return cleaned(status, err);
 }
 
+rumor_table_recipe rumor_data_table_recipe(const rumor_data *data) {
+    return rumor_table_recipe_for(data->totals.rows, rumor_shape_features(&data->own.shape));
+}
+
 const char *rumor_data_default_model(const rumor_data *data) {
     if (data->corpus)
         return "gpt:layers=4,heads=4,dim=128,context=64";
-    /* Few inputs need less width, and most tables have too few rows to fill more. */
+    if (rumor_data_is_table(data))
+        return rumor_data_table_recipe(data).model;
+    /* Few inputs need less width, and most such arrays have too few rows to fill more. */
     enum { FEW_INPUTS = 256 };
     bool small = data->own.input != RUMOR_INPUT_PIXELS &&
                  rumor_shape_features(&data->own.shape) <= FEW_INPUTS;
     return small ? "mlp:64,32" : "mlp:256,128";
-}
-
-double rumor_data_default_dropout(const rumor_data *data) {
-    (void)data;
-    return 0;
 }
 
 unsigned rumor_data_default_epochs(const rumor_data *data) {
@@ -380,7 +381,7 @@ unsigned rumor_data_default_epochs(const rumor_data *data) {
         return rumor_corpus_default_epochs(data->corpus);
     /* Ten passes over a few hundred rows are too few steps to learn anything. */
     enum { FEW_ROWS = 2000 };
-    return train_part(data)->loader->rows < FEW_ROWS ? 100 : 10;
+    return data->totals.rows < FEW_ROWS ? 100 : 10;
 }
 
 uint64_t rumor_data_train_count(const rumor_data *data) {

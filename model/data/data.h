@@ -10,6 +10,7 @@
 #include "model/data/common/batch.h"
 #include "model/data/common/config.h"
 #include "model/data/pooling.h"
+#include "model/data/table/recipe.h"
 #include "model/data/text/language.h"
 
 typedef struct rumor_data rumor_data;
@@ -52,8 +53,9 @@ rumor_status rumor_data_pool(rumor_data *data, const json_t *request, rumor_site
 /* ---- Defaults ---- */
 
 const char *rumor_data_default_model(const rumor_data *data);
-double rumor_data_default_dropout(const rumor_data *data);  /* For the default model. */
 unsigned rumor_data_default_epochs(const rumor_data *data); /* The same for every shard. */
+/* Of a table, whose default model is trained in a way of its own. */
+rumor_table_recipe rumor_data_table_recipe(const rumor_data *data);
 
 /* The rest, like a step or an evaluation, needs bound data. */
 uint64_t rumor_data_train_count(const rumor_data *data); /* With the repeats of class weights. */

@@ -116,7 +116,8 @@ static rumor_status make_learner(rumor_node *node, rumor_error *err) {
                                   .trainable = rumor_learner_trainable(node->learner),
                                   .optimizer = rumor_learner_optimizer_size(node->learner),
                                   .batch = defaults.batch,
-                                  .exchange_every = node->job.terms.exchange_every};
+                                  .exchange_every = node->job.terms.exchange_every,
+                                  .has_noisy_scores = rumor_data_is_table(node->data)};
     return RUMOR_OK;
 }
 

@@ -219,6 +219,14 @@ static rumor_status choose_model(rumor_job_terms *terms, rumor_pretrained *pretr
                                   err);
 }
 
+static void follow_table_recipe(rumor_job_terms *terms, rumor_table_recipe recipe) {
+    if (!terms->has_dropout)
+        terms->recipe.dropout = recipe.dropout;
+    terms->has_dropout = true;
+    if (!terms->budget)
+        terms->budget = recipe.epochs * (uint64_t)units[RUMOR_BUDGET_EPOCHS].scale;
+}
+
 static rumor_status fill_gaps(rumor_job_terms *terms, const rumor_data *data, rumor_error *err) {
     /* A rate that comes without an optimizer is meant for AdamW. */
     if (!*terms->optimizer && terms->lr == 0 && rumor_data_is_images(data) &&
@@ -285,6 +293,8 @@ rumor_status rumor_job_found(const rumor_job_terms *requested, rumor_pretrained 
     *job = (rumor_node_job){0};
     RUMOR_TRY(choose_model(&terms, pretrained, data, err));
     RUMOR_TRY(rumor_data_check_founder(data, err));
+    if (!*requested->model && rumor_data_is_table(data))
+        follow_table_recipe(&terms, rumor_data_table_recipe(data));
     RUMOR_TRY(fill_gaps(&terms, data, err));
     char *text = describe(&terms, rumor_data_schema(data));
     rumor_status status =
