@@ -361,7 +361,8 @@ rumor_status rumor_data_bind(rumor_data *data, const json_t *schema, rumor_error
 }
 
 rumor_table_recipe rumor_data_table_recipe(const rumor_data *data) {
-    return rumor_table_recipe_for(data->totals.rows, rumor_shape_features(&data->own.shape));
+    return rumor_table_recipe_for(data->totals.rows, rumor_shape_features(&data->own.shape),
+                                  data->own.classes.count > 0);
 }
 
 const char *rumor_data_default_model(const rumor_data *data) {

@@ -2,6 +2,7 @@
  * it is written into the job, so a change here leaves stored jobs as they are. Any thread. */
 #pragma once
 
+#include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
 
@@ -12,4 +13,4 @@ typedef struct {
 } rumor_table_recipe;
 
 /* `rows` counts those of all the founding sites. */
-rumor_table_recipe rumor_table_recipe_for(uint64_t rows, size_t inputs);
+rumor_table_recipe rumor_table_recipe_for(uint64_t rows, size_t inputs, bool classifies);
