@@ -87,11 +87,12 @@ rumor_status rumor_class_weights_match(const rumor_data_config *config, const ru
 }
 
 /* A fraction of a weight carries over to the class's next row. Without `samples` it only counts. */
-static size_t repeat(const rumor_selection *s, const rumor_schema *job, uint32_t *samples) {
+static size_t repeat(const rumor_selection *s, const rumor_subset *subset, const rumor_schema *job,
+                     uint32_t *samples) {
     double owed[RUMOR_MAX_CLASSES] = {0};
     size_t count = 0;
-    for (size_t i = 0; i < s->train.count; i++) {
-        uint32_t sample = s->train.samples[i];
+    for (size_t i = 0; i < subset->count; i++) {
+        uint32_t sample = subset->samples[i];
         uint8_t class = s->classes[sample];
         owed[class] += job->class_weights[class];
         size_t times = (size_t)lround(owed[class]);
@@ -103,16 +104,19 @@ static size_t repeat(const rumor_selection *s, const rumor_schema *job, uint32_t
     return count;
 }
 
-rumor_status rumor_class_weights_repeat(const rumor_selection *selection, const rumor_schema *job,
+rumor_status rumor_class_weights_repeat(const rumor_selection *selection,
+                                        const rumor_subset *subset, const rumor_schema *job,
                                         rumor_subset *out, rumor_error *err) {
-    size_t count = repeat(selection, job, NULL);
-    if (count == 0 || count > RUMOR_MAX_SAMPLES)
+    size_t count = repeat(selection, subset, job, NULL);
+    if (count == 0)
+        return RUMOR_OK;
+    if (count > RUMOR_MAX_SAMPLES)
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s: the class weights make %zu samples a pass, but the limit is %d",
                           selection->loader->path, count, RUMOR_MAX_SAMPLES);
     out->samples = calloc(count, sizeof *out->samples);
     if (!out->samples)
         return rumor_out_of_memory(err);
-    out->count = repeat(selection, job, out->samples);
+    out->count = repeat(selection, subset, job, out->samples);
     return RUMOR_OK;
 }

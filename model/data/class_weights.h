@@ -12,6 +12,7 @@ rumor_status rumor_class_weights_choose(const char *request, const uint64_t *cou
 /* Refuses a job whose weights are not those that this site asks for, if it asks. */
 rumor_status rumor_class_weights_match(const rumor_data_config *config, const rumor_schema *job,
                                        rumor_error *err);
-/* The training samples, each as often as its weight says. The caller frees `out->samples`. */
-rumor_status rumor_class_weights_repeat(const rumor_selection *selection, const rumor_schema *job,
+/* The samples of `subset`, each as often as its weight says. The caller frees `out->samples`. */
+rumor_status rumor_class_weights_repeat(const rumor_selection *selection,
+                                        const rumor_subset *subset, const rumor_schema *job,
                                         rumor_subset *out, rumor_error *err);

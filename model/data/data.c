@@ -28,7 +28,8 @@ struct rumor_data {
     rumor_error cannot_found; /* Why `own` is unusable, if it is. */
     rumor_totals totals;      /* Of the sites that `own` comes from. */
     rumor_schema job;
-    rumor_subset repeated; /* The training samples under class weights; else empty. */
+    rumor_subset repeated, repeated_eval; /* The samples under class weights; else empty. */
+    bool weighs_eval;
     bool bound;
     uint64_t digest;
     rumor_warnings warnings;
@@ -45,6 +46,10 @@ static const rumor_selection *eval_part(const rumor_data *data) {
 
 static const rumor_subset *train_samples(const rumor_data *data) {
     return data->repeated.count > 0 ? &data->repeated : &train_part(data)->train;
+}
+
+static const rumor_subset *eval_samples(const rumor_data *data) {
+    return data->weighs_eval ? &data->repeated_eval : &eval_part(data)->eval;
 }
 
 static rumor_purpose purpose_of(const rumor_data *data, size_t part) {
@@ -190,6 +195,7 @@ void rumor_data_close(rumor_data *data) {
     for (size_t i = 0; i < RUMOR_COUNT(data->strings); i++)
         free(data->strings[i]);
     free(data->repeated.samples);
+    free(data->repeated_eval.samples);
     free(data);
 }
 
@@ -317,6 +323,17 @@ static rumor_status bind_text(rumor_data *data, rumor_error *err) {
     return RUMOR_OK;
 }
 
+static rumor_status repeat_samples(rumor_data *data, rumor_error *err) {
+    free(data->repeated.samples);
+    free(data->repeated_eval.samples);
+    data->repeated = data->repeated_eval = (rumor_subset){0};
+    if (!data->job.is_weighted || data->config.eval_only)
+        return RUMOR_OK;
+    const rumor_selection *train = train_part(data), *eval = eval_part(data);
+    RUMOR_TRY(rumor_class_weights_repeat(train, &train->train, &data->job, &data->repeated, err));
+    return rumor_class_weights_repeat(eval, &eval->eval, &data->job, &data->repeated_eval, err);
+}
+
 static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *err) {
     const rumor_schema *job = &data->job;
     if (rumor_schema_from_json(schema, &data->job, err) != RUMOR_OK)
@@ -344,10 +361,7 @@ static rumor_status bind(rumor_data *data, const json_t *schema, rumor_error *er
                    job->classes.names[0]);
     if (data->part_count > 1)
         rumor_selection_compare(train_part(data), eval_part(data), job, &data->warnings);
-    free(data->repeated.samples);
-    data->repeated = (rumor_subset){0};
-    if (job->is_weighted && !data->config.eval_only)
-        RUMOR_TRY(rumor_class_weights_repeat(train_part(data), job, &data->repeated, err));
+    RUMOR_TRY(repeat_samples(data, err));
     summarise(data);
     RUMOR_TRY(rumor_selection_digest(train_part(data), job, &data->digest, err));
     return rumor_data_check(data, err);
@@ -390,7 +404,11 @@ uint64_t rumor_data_train_count(const rumor_data *data) {
 }
 
 uint64_t rumor_data_eval_count(const rumor_data *data) {
-    return data->corpus ? rumor_corpus_eval_count(data->corpus) : eval_part(data)->eval.count;
+    return data->corpus ? rumor_corpus_eval_count(data->corpus) : eval_samples(data)->count;
+}
+
+bool rumor_data_weigh_eval(rumor_data *data, bool weighs) {
+    return data->weighs_eval = weighs && data->repeated_eval.count > 0;
 }
 
 uint64_t rumor_data_digest(const rumor_data *data) {
@@ -548,8 +566,8 @@ void rumor_data_eval_batch(const rumor_data *data, size_t first, rumor_batch *ba
     assert(first + batch->count <= rumor_data_eval_count(data));
     if (!data->corpus) {
         const rumor_selection *part = eval_part(data);
-        take_rows(data, part, &(sample_order){.subset = &part->eval, .position = first},
-                  part->eval.count - first - batch->count, batch);
+        take_rows(data, part, &(sample_order){.subset = eval_samples(data), .position = first},
+                  eval_samples(data)->count - first - batch->count, batch);
         return;
     }
     for (size_t i = 0; i < batch->count; i++)

@@ -62,6 +62,10 @@ uint64_t rumor_data_train_count(const rumor_data *data); /* With the repeats of 
 uint64_t rumor_data_eval_count(const rumor_data *data);  /* May be 0. */
 uint64_t rumor_data_digest(const rumor_data *data);      /* Of the training samples. */
 
+/* While this is on, the count and the batches of evaluation samples have the repeats of class
+ * weights too. True if it is on now, which it never is in a job without those. */
+bool rumor_data_weigh_eval(rumor_data *data, bool weighs);
+
 rumor_baseline rumor_data_baseline(const rumor_data *data); /* Not for text. */
 
 /* Borrowed. One line for people: the samples, where those for evaluation come from, and the task.

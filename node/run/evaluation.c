@@ -68,12 +68,21 @@ void rumor_evaluation_report(rumor_node *node) {
     evaluator->reported_at_progress = node->figures.progress;
 }
 
+/* By the plain loss, the best weights would be those that heed the class weights least. */
+static double loss_to_pool(rumor_node *node, double plain) {
+    if (!rumor_data_weigh_eval(node->data, true))
+        return plain;
+    double loss = measure(node).loss;
+    rumor_data_weigh_eval(node->data, false);
+    return loss;
+}
+
 double rumor_evaluation_score(void *context, const rumor_task *task) {
     rumor_node *node = context;
     rumor_evaluator *evaluator = &node->evaluator;
     rumor_figures *figures = &node->figures;
     if (!task)
-        return measure(node).loss;
+        return loss_to_pool(node, measure(node).loss);
     figures->step = evaluator->step = node->standing.step;
     figures->cluster_samples = task->cluster_samples;
     figures->progress = fmax(figures->progress, task->progress);
@@ -83,5 +92,5 @@ double rumor_evaluation_score(void *context, const rumor_task *task) {
         (floor(figures->progress * REPORTS) > floor(evaluator->reported_at_progress * REPORTS) ||
          figures->evaluated_s - evaluator->reported_s >= REPORT_EVERY_S))
         rumor_evaluation_report(node);
-    return figures->metrics.loss;
+    return loss_to_pool(node, figures->metrics.loss);
 }

@@ -153,6 +153,8 @@ Test(pooling, class_weights_repeat_rows_and_wrong_ones_are_refused) {
     rumor_data *data = open_rows(config, "x,label\n", "%d,c%d\n", 40);
     cr_assert_eq(rumor_data_train_count(data), 25 + 30);
     cr_assert_eq(rumor_data_eval_count(data), 40);
+    cr_assert(rumor_data_weigh_eval(data, true));
+    cr_assert_eq(rumor_data_eval_count(data), 25 + 30);
     rumor_data_close(data);
     static const char *const wrong[] = {"", "c0", "c0=0", "c0=x", "c9=2", "c0=2,c0=3", "c0=1001"};
     for (size_t i = 0; i < RUMOR_COUNT(wrong); i++) {
