@@ -173,6 +173,8 @@ static rumor_status pool(gathering *g, uint64_t *wait_for, rumor_error *err) {
     uint64_t fitting = 0;
     for (size_t i = 0; i <= g->count; i++)
         fitting += reports[i].fits;
+    if (fitting > *wait_for)
+        rumor_log_say(node->log, "waiting for all %" PRIu64 " members", fitting);
     *wait_for = rumor_max(*wait_for, fitting);
     return status;
 }

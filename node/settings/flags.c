@@ -66,7 +66,7 @@ static const struct {
     [RUMOR_FLAG_BASE_PRECISION] = {"base-precision", "FORM", RUN | DEMO | EVAL | GENERATE | INSPECT, "of frozen weights: fp32, bf16, int8 or int4 (default: the widest that fits)"},
     [RUMOR_FLAG_HEAD_ONLY] = {"head-only", NULL, RUN | DEMO | INSPECT, "train only the new head of a pretrained ResNet"},
     [RUMOR_FLAG_CONTEXT] = {"context", "N", RUN | DEMO | EVAL | INSPECT, "tokens in a sample (default: the spec's; for a folder 128, or what conversations need)"},
-    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10; 100 on small data; 3 to tune)"},
+    [RUMOR_FLAG_EPOCHS] = {"epochs", "N", RUN | DEMO, "budget in passes over all sites' data (default 10; more on small data; 3 to tune)"},
     [RUMOR_FLAG_SAMPLES] = {"samples", "N", RUN | DEMO, "budget in samples, such as 600k"},
     [RUMOR_FLAG_MINUTES] = {"minutes", "N", RUN | DEMO, "budget in training time"},
     [RUMOR_FLAG_EXTEND] = {"extend", NULL, RUN, "raise the job's budget to the one given"},
