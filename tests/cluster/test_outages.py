@@ -90,7 +90,8 @@ def tables(cluster):
 
 
 def train_on(cluster, tables, **job):
-    a = cluster.start("a", data=tables[0], wait_for=2, **job)
+    """The model is one that overfits these tables, as the default does not."""
+    a = cluster.start("a", data=tables[0], wait_for=2, model="mlp:64,32", **job)
     return [a, cluster.start("b", data=tables[1], seed=a.address)]
 
 

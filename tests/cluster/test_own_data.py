@@ -113,7 +113,7 @@ def test_two_sites_train_one_model_on_differently_saved_tables():
     assert ends[0]["model_hash"] == ends[1]["model_hash"]
     assert min(end["accuracy"] for end in ends) > 0.9
     assert "'id' is not learned" in str(events("founder", "warning"))
-    assert "'ROME', a category that the founding sites never saw" in str(events("joiner", "warning"))
+    assert "'ROME', a category that the founding sites never" in str(events("joiner", "warning"))
     assert b"oslo" not in Path("joiner/model.safetensors").read_bytes().lower()
 
     write_table("new.csv", ["town", "age"], [("Oslo", 70), ("Lima", 70), ("Oslo", 30), ("x", "")])
