@@ -1,6 +1,7 @@
 /* Which weights a job ends with, when more training makes them worse. */
 #include <string.h>
 
+#include "gossip/progress/best.h"
 #include "tests/gossip/clusters.h"
 
 TestSuite(best, .timeout = 600);
@@ -101,4 +102,14 @@ Test(best, a_default_budget_ends_early_if_the_model_overfits_and_only_then) {
         cr_assert_geq(rumor_world_look(world).samples, config.budget, "seed %u", seed);
         finish(world, seed);
     }
+}
+
+Test(best, the_last_give_way_only_if_they_are_worse_by_more_than_chance) {
+    rumor_best best = {0};
+    rumor_pooled_score score = {.samples = 1, .loss = 0.5, .noise = 0.2};
+    cr_assert(rumor_best_record(&best, &score));
+    score = (rumor_pooled_score){.samples = 2, .loss = 0.58, .noise = 0.2, .is_final = true};
+    cr_assert(!rumor_best_record(&best, &score) && !best.is_result && !best.far_worse);
+    score.loss = 0.62;
+    cr_assert(!rumor_best_record(&best, &score) && best.is_result && best.far_worse);
 }
