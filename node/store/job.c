@@ -191,6 +191,8 @@ static rumor_status choose_model(rumor_job_terms *terms, rumor_pretrained *pretr
     bool is_given = *terms->model;
     RUMOR_TRY(
         rumor_spec_parse(is_given ? terms->model : rumor_data_default_model(data), &spec, err));
+    if (rumor_spec_is_visual(&spec))
+        rumor_data_prefer_images(data, &(rumor_image_preference){.shrink_to = 64});
     bool is_language = rumor_spec_is_language(&spec);
     if (is_language != rumor_data_is_text(data))
         return rumor_fail(err, RUMOR_BAD_INPUT,
