@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
-from sklearn.metrics import accuracy_score, log_loss, roc_auc_score
+import pandas as pd  # type: ignore[import-untyped]
+from sklearn.metrics import accuracy_score, log_loss, roc_auc_score  # type: ignore[import-untyped]
 
 from bench.common.provenance import commit_of_build, machine
 from bench.tables import models, sets

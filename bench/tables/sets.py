@@ -6,8 +6,8 @@ import io
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
-from sklearn.model_selection import train_test_split
+import pandas as pd  # type: ignore[import-untyped]
+from sklearn.model_selection import train_test_split  # type: ignore[import-untyped]
 
 # Each KEEL table, and the class that counts as 1.
 PUBLIC = {
@@ -69,9 +69,11 @@ def split(table: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, pd.DataFrame]:
 
 def divide(table: pd.DataFrame, seed: int) -> list[pd.DataFrame]:
     """Sites of unequal size, whose shares of the classes differ too."""
-    order = np.argsort(table["label"] + np.random.default_rng(seed).normal(size=len(table)))
+    order = np.argsort(
+        table["label"].to_numpy() + np.random.default_rng(seed).normal(size=len(table))
+    )
     ends = np.cumsum([0, *SITE_SHARES]) * len(table)
     return [
-        table.iloc[np.sort(order.iloc[round(start) : round(end)])]
+        table.iloc[np.sort(order[round(start) : round(end)])]
         for start, end in zip(ends[:-1], ends[1:], strict=True)
     ]
