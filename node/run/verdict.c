@@ -28,14 +28,15 @@ static baseline baseline_of(const rumor_node *node) {
 
 /* A rare class can be well ranked and never predicted, so a classifier is judged by its loss too.
  * Nothing beats the trivial answer where all held-out samples have one class, so there the model
- * must only beat an even guess among the classes. */
+ * must only beat an even guess among the classes. So must one with class weights, which gives up
+ * accuracy on purpose. */
 void rumor_verdict_check_score(rumor_node *node) {
     const rumor_metrics *metrics = &node->figures.metrics;
     if (!rumor_data_eval_count(node->data))
         return;
     baseline trivial = baseline_of(node);
     double classes = (double)rumor_data_job(node->data)->classes.count;
-    if (trivial.score.accuracy == 1 && classes > 1)
+    if ((trivial.score.accuracy == 1 || rumor_data_job(node->data)->is_weighted) && classes > 1)
         trivial = (baseline){{.loss = log(classes), .accuracy = 1 / classes}, "guessing at random"};
     if (trivial.score.loss > 0 && !(metrics->loss < trivial.score.loss) &&
         !(metrics->accuracy > trivial.score.accuracy))
