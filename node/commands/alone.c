@@ -119,6 +119,16 @@ static difference difference_of(const comparison *c) {
         mean, fmax(rounding, t_quantile(count - 1) * sqrt(squares / (count - 1) / count))};
 }
 
+/* Why the t test settles nothing in this job, or NULL. */
+static const char *objection_to_test(const comparison *c) {
+    const rumor_schema *job = rumor_data_job(c->trained.data);
+    if (job->is_weighted)
+        return "this loss ignores the class weights, so go by the balanced accuracy and the AUC";
+    if (*job->group || c->settings.data.group)
+        return "the rows of a group are not independent, so the true interval is wider";
+    return NULL;
+}
+
 static rumor_status print_json(const comparison *c, difference d, rumor_error *err) {
     // clang-format off
     json_t *json = json_pack("{sO sO sI ss sb so so ss?}",
@@ -129,7 +139,7 @@ static rumor_status print_json(const comparison *c, difference d, rumor_error *e
         "same_rows", c->has_standing,
         "loss_difference", rumor_json_number(d.mean),
         "margin", rumor_json_number(d.margin),
-        "better", fabs(d.mean) <= d.margin ? NULL : d.mean < 0 ? "shared" : "alone");
+        "better", objection_to_test(c) || fabs(d.mean) <= d.margin ? NULL : d.mean < 0 ? "shared" : "alone");
     // clang-format on
     if (!json)
         return rumor_out_of_memory(err);
@@ -142,8 +152,10 @@ static void print_text(const comparison *c, difference d) {
     uint64_t rows = rumor_data_train_count(c->trained.data);
     rumor_scorecard_print_pair((const json_t *[]){c->cards[SHARED], c->cards[ALONE]},
                                (const char *[]){"shared", "alone"});
-    printf("\nalone: the same model, trained for %.4g epochs on this site's %" PRIu64 " rows\n",
-           (double)c->samples / (double)rows, rows);
+    printf("\nalone: the same model, trained for %.4g epochs on this site's %" PRIu64 " rows%s\n",
+           (double)c->samples / (double)rows, rows,
+           rumor_data_job(c->trained.data)->is_weighted ? ", with the repeats of class weights"
+                                                        : "");
     if (c->standing.keeps_last)
         puts("kept: the last weights of both, so the held-out rows chose neither");
     else
@@ -152,7 +164,9 @@ static void print_text(const comparison *c, difference d) {
                c->has_standing ? "the shared ones were chosen" : "a job's are by default");
     printf("loss, shared less alone: %+.4f (95%% interval %+.4f to %+.4f, from %" PRIu64 " rows)\n",
            d.mean, d.mean - d.margin, d.mean + d.margin, rumor_data_eval_count(c->trained.data));
-    if (fabs(d.mean) <= d.margin)
+    if (objection_to_test(c))
+        printf("no verdict: %s\n", objection_to_test(c));
+    else if (fabs(d.mean) <= d.margin)
         puts("the difference is within noise: these rows cannot tell which model is better");
     else
         printf("the %s is better here, by more than noise\n",

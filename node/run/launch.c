@@ -58,6 +58,10 @@ static rumor_status bind_data(rumor_launch *l, rumor_error *err) {
         rumor_error_set(err, RUMOR_REFUSED,
                         "the job has --class-weights, which repeat rows, and --dp-epsilon could "
                         "not protect those");
+    else if (node->settings.dp_epsilon > 0 && json_object_get(node->job.schema, "group"))
+        rumor_error_set(err, RUMOR_REFUSED,
+                        "the job has a --group of rows for each person, and --dp-epsilon protects "
+                        "only single rows");
     else if ((!own || !rumor_data_has_conversations(node->data) ||
               rumor_manifest_check_chat(own, node->job.terms.base, err) == RUMOR_OK) &&
              rumor_job_bind(&node->job, &node->pretrained, node->data, err) == RUMOR_OK)

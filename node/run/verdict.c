@@ -26,28 +26,63 @@ static baseline baseline_of(const rumor_node *node) {
                       "guessing at random"};
 }
 
+/* By two standard errors of a guesser's balanced accuracy. */
+static bool beats_guessing(const rumor_class_scores *scores) {
+    double chance = 1 / (double)scores->class_count, variance = 0, present = 0;
+    for (size_t i = 0; i < scores->class_count; i++) {
+        if (scores->classes[i].samples) {
+            variance += chance * (1 - chance) / scores->classes[i].samples;
+            present++;
+        }
+    }
+    return scores->balanced_accuracy > chance + 2 * sqrt(variance) / present;
+}
+
+static void check_recalls(rumor_node *node) {
+    enum { ONE_IN = 10 };
+    const rumor_class_scores *scores = &node->figures.metrics.scores;
+    const rumor_classes *classes = &rumor_data_job(node->data)->classes;
+    rumor_class_warning missed = rumor_never_predicted(scores, classes);
+    if (*missed.text) {
+        rumor_log_doubt(node->log, "%s", missed.text);
+        return;
+    }
+    for (size_t i = 0; i < scores->class_count; i++) {
+        rumor_class_counts counts = scores->classes[i];
+        if (counts.samples >= ONE_IN && rumor_recall(counts) < 1.0 / ONE_IN) {
+            rumor_log_doubt(node->log,
+                            "the model finds only %.1f%% of class '%s'; go by its AUC, and put a "
+                            "threshold of your own on predict --probabilities",
+                            100 * rumor_recall(counts), classes->names[i]);
+            return;
+        }
+    }
+}
+
 /* A rare class can be well ranked and never predicted, so a classifier is judged by its loss too.
  * Nothing beats the trivial answer where all held-out samples have one class, so there the model
- * must only beat an even guess among the classes. So must one with class weights, which gives up
- * accuracy on purpose. */
+ * must only beat an even guess among the classes. One with class weights gives up accuracy on
+ * purpose, and is judged by its recalls. */
 void rumor_verdict_check_score(rumor_node *node) {
     const rumor_metrics *metrics = &node->figures.metrics;
     if (!rumor_data_eval_count(node->data))
         return;
     baseline trivial = baseline_of(node);
     double classes = (double)rumor_data_job(node->data)->classes.count;
-    if ((trivial.score.accuracy == 1 || rumor_data_job(node->data)->is_weighted) && classes > 1)
+    if (trivial.score.accuracy == 1 && classes > 1)
         trivial = (baseline){{.loss = log(classes), .accuracy = 1 / classes}, "guessing at random"};
-    if (trivial.score.loss > 0 && !(metrics->loss < trivial.score.loss) &&
-        !(metrics->accuracy > trivial.score.accuracy))
+    if (rumor_data_job(node->data)->is_weighted && metrics->scores.class_count) {
+        if (!beats_guessing(&metrics->scores))
+            rumor_log_doubt(node->log,
+                            "this site's held-out samples do not show that the model is better "
+                            "than guessing at random; check the data and its labels");
+    } else if (trivial.score.loss > 0 && !(metrics->loss < trivial.score.loss) &&
+               !(metrics->accuracy > trivial.score.accuracy))
         rumor_log_doubt(node->log,
                         "on this site's held-out samples the model is no better than %s; check the "
                         "data and its labels, or try a larger budget",
                         trivial.how);
-    rumor_class_warning missed =
-        rumor_never_predicted(&metrics->scores, &rumor_data_job(node->data)->classes);
-    if (*missed.text)
-        rumor_log_doubt(node->log, "%s", missed.text);
+    check_recalls(node);
 }
 
 void rumor_verdict_check_choice(rumor_node *node, const rumor_metrics *last) {

@@ -161,10 +161,29 @@ def test_balanced_weights_go_by_all_sites_and_find_a_rare_class(cluster):
     assert share_right(predictions(joiner, table("common.csv", 300, 0))) > 0.65
 
 
-def test_a_private_site_refuses_a_job_with_class_weights(cluster, sites):
-    founder = cluster.start("a", data=sites[0], wait_for=2, class_weights="ill=3")
+def test_class_weights_do_not_hide_a_useless_model(cluster):
+    rng = random.Random(0)
+    rows = [[round(rng.random(), 2), int(rng.random() < 0.1)] for _ in range(2000)]
+    data = write(cluster.folder / "noise.csv", ["x", "label"], rows)
+    node = cluster.start("a", data=data, class_weights="balanced", epochs=3, keep="last")
+    node.finish()
+    assert "doubtful: this site's held-out samples do not show" in node.stderr
+    assert "no verdict" in rumor("eval", "--alone", "--dir", node.dir, "--data", data).stdout
+
+
+def test_a_class_that_is_seldom_found_is_doubted(cluster):
+    rows = [[0, 0]] * 1500 + [[0, 1]] * 475 + [[1, 1]] * 25
+    data = write(cluster.folder / "t.csv", ["x", "label"], rows)
+    node = cluster.start("a", data=data, eval_data=data, model="linear", epochs=100)
+    node.finish()
+    assert "doubtful: the model finds only 5.0% of class '1'" in node.stderr
+
+
+@pytest.mark.parametrize(("flag", "value"), [("class-weights", "ill=3"), ("group", "chol")])
+def test_a_private_site_refuses_a_job_that_it_could_not_protect(cluster, sites, flag, value):
+    founder = cluster.start("a", data=sites[0], wait_for=2, **{flag: value})
     private = cluster.start("b", data=sites[1], seed=founder.address, dp_epsilon=8)
-    assert private.exit_code() == 3 and "--class-weights" in private.stderr
+    assert private.exit_code() == 3 and f"--{flag}" in private.stderr
 
 
 def test_inspect_shows_what_a_founder_would_get(sites):
