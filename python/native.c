@@ -83,8 +83,8 @@ static rumor_status on_open(void *context, rumor_peer *peer, rumor_error *err) {
     handle *self = context;
     RUMOR_TRY(rumor_loop_watch_open(&self->watch, peer, self->http, err));
     const rumor_dashboard *page = self->watch.dashboard;
-    tell(self, "start", "(sss)", rumor_peer_name(peer), rumor_peer_listen(peer),
-         page ? rumor_dashboard_address(page) : "");
+    tell(self, "start", "(ssss)", rumor_peer_name(peer), rumor_peer_listen(peer),
+         rumor_peer_address(peer), page ? rumor_dashboard_address(page) : "");
     return RUMOR_OK;
 }
 

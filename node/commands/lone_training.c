@@ -66,7 +66,8 @@ rumor_status rumor_train_alone(rumor_trained *trained, const rumor_settings *set
     step_size step = step_size_of(terms, config.batch, samples);
     step.batch = rumor_min(step.batch, rumor_data_train_count(data));
     rumor_cursor cursor = {.random_seed = rumor_mix(terms->random_seed) ^ rumor_data_digest(data)};
-    rumor_best best = {.loss = INFINITY};
+    rumor_best best = {0};
+    double noise = rumor_data_is_table(data) ? 1 / sqrt((double)rumor_data_eval_count(data)) : 0;
     double spoke_s = rumor_seconds();
     bool is_finite = true;
     while (cursor.position < samples && is_finite) {
@@ -77,11 +78,15 @@ rumor_status rumor_train_alone(rumor_trained *trained, const rumor_settings *set
         RUMOR_TRY(rumor_data_check(data, err));
         uint64_t due = rumor_best_next_score(&best, samples, rumor_data_eval_count(data));
         if (keeps_best && cursor.position >= rumor_min(due, samples)) {
-            double loss = rumor_learner_evaluate(learner, data).loss;
+            rumor_data_weigh_eval(trained->data, true);
+            rumor_pooled_score score = {.samples = cursor.position,
+                                        .loss = rumor_learner_evaluate(learner, data).loss,
+                                        .noise = noise,
+                                        .is_final = cursor.position >= samples};
+            rumor_data_weigh_eval(trained->data, false);
             best.scored_samples = cursor.position;
-            if (loss <= best.loss)
+            if (rumor_best_record(&best, &score))
                 keep_as_best(learner);
-            best.loss = fmin(best.loss, loss);
         }
         if (rumor_seconds() - spoke_s >= SPEAK_EVERY_S) {
             fprintf(stderr, "training alone: %.0f%%\n", 100 * progress);
@@ -94,7 +99,7 @@ rumor_status rumor_train_alone(rumor_trained *trained, const rumor_settings *set
                           "training alone diverged at the job's --lr %g, so there is nothing to "
                           "compare the shared model with",
                           terms->lr);
-    if (isfinite(best.loss))
+    if (best.is_result)
         rumor_learner_swap_best(learner);
     return RUMOR_OK;
 }

@@ -53,9 +53,9 @@ class Log:
                 logger.warning("cannot write %s: %s", self._path, error.strerror)
             self._is_failing = True
 
-    def start(self, name: str, listen: str, page: str) -> None:
+    def start(self, name: str, listen: str, address: str, page: str) -> None:
         self._name = name
-        self._write("start", {"listen": listen or None, **self._model})
+        self._write("start", {"listen": listen or None, "address": address or None, **self._model})
         if page:
             logger.info("watch it at http://%s/", page)
 
