@@ -18,7 +18,7 @@ PROGRESS |= {"members", "exchanges", "disagreement", "bytes_sent", "bytes_receiv
 EVAL = {"step", "cluster_samples", "eval_loss", "accuracy", "balanced_accuracy", "auc"}
 DONE = {"reason", "model_hash", "train_seconds", "stall_seconds", "missing_sites", "kept_progress"}
 FIELDS = {
-    "start": {"listen", "device", "parameters"},
+    "start": {"listen", "address", "device", "parameters"},
     "member": {"peer", "address", "state", "members"},
     "progress": PROGRESS,
     "eval": EVAL,
