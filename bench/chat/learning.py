@@ -3,6 +3,7 @@
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 from harness import Cluster, finish_together
 from language import output_of
@@ -38,8 +39,8 @@ def in_llama_cpp(model: Path) -> Callable[[str], str]:
 
 
 def in_transformers(folder: Path) -> Callable[[str], str]:
-    tokenizer = AutoTokenizer.from_pretrained(folder)
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
+    tokenizer: Any = AutoTokenizer.from_pretrained(folder)
+    model: Any = AutoModelForCausalLM.from_pretrained(folder, dtype="float32")
 
     def ask(question: str) -> str:
         chat = [{"role": "user", "content": question}]

@@ -7,6 +7,7 @@ import resource
 import struct
 import subprocess
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
@@ -23,10 +24,9 @@ def sizes(kind: str, tied: bool, *values: int) -> PretrainedConfig:
 
 
 def write_model(folder: Path, config: PretrainedConfig) -> None:
+    models: Any = AutoModelForCausalLM
     with torch.device("meta"):
-        shapes = {
-            n: p.shape for n, p in AutoModelForCausalLM.from_config(config).named_parameters()
-        }
+        shapes = {n: p.shape for n, p in models.from_config(config).named_parameters()}
     header, end = {}, 0
     for name, shape in shapes.items():
         start, end = end, end + 2 * shape.numel()

@@ -16,8 +16,8 @@ import timm
 import torch
 from harness import RUMOR, Cluster, finish_together
 from PIL import Image
-from resnets import compare
-from sklearn.datasets import load_sample_images
+from resnets import compare  # type: ignore[import-not-found]
+from sklearn.datasets import load_sample_images  # type: ignore[import-untyped]
 
 from bench.photos import data, torch_side
 
@@ -34,7 +34,7 @@ def logits(args: argparse.Namespace, scratch: Path) -> None:
     else:
         model = timm.create_model(f"local-dir:{args.model}", pretrained=True).eval()
     mean, std = timm.data.IMAGENET_DEFAULT_MEAN, timm.data.IMAGENET_DEFAULT_STD
-    pixels = torch.from_numpy(np.stack(photos))
+    pixels = torch.from_numpy(np.stack([np.asarray(photo) for photo in photos]))
     errors = compare(model, args.model, pixels, scratch, mean=mean, std=std)
     print("largest error of a logit {:.1e}, and of a gradient {:.1e} of its norm".format(*errors))
 
@@ -101,7 +101,7 @@ def sites(args: argparse.Namespace, scratch: Path) -> None:
             cluster.start(f"n{i}", data=scratch / f"site{i}", seed=first.address)
         finish_together(cluster.nodes, limit_s=7200)
     command = [RUMOR, "eval", "--dir", first.dir, "--data", scratch / "test"]
-    subprocess.run(command, check=True)
+    subprocess.run(list(map(str, command)), check=True)
 
 
 def pooled(args: argparse.Namespace, scratch: Path) -> None:

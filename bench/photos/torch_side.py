@@ -7,7 +7,7 @@ from typing import Any
 import timm
 import torch
 from torch.utils.data import DataLoader
-from torchvision import datasets, transforms
+from torchvision import datasets, transforms  # type: ignore[import-untyped]
 
 BATCH = 16
 
@@ -25,7 +25,8 @@ def stepper(
     def step(images: Any, labels: Any) -> None:
         optimizer.zero_grad()
         images = images.contiguous(memory_format=torch.channels_last)
-        torch.nn.functional.cross_entropy(model(images), labels).backward()
+        loss: Any = torch.nn.functional.cross_entropy(model(images), labels)
+        loss.backward()
         if clips:
             torch.nn.utils.clip_grad_norm_(model.parameters(), 1)
         optimizer.step()
@@ -34,8 +35,9 @@ def stepper(
 
 
 def images_of(folder: Path, model: Any, side: int, training: bool) -> Any:
-    config = timm.data.resolve_model_data_config(model) | {"input_size": (3, side, side)}
-    steps = timm.data.create_transform(**config).transforms
+    loading: Any = timm.data
+    config = loading.resolve_model_data_config(model) | {"input_size": (3, side, side)}
+    steps = loading.create_transform(**config).transforms
     if training:
         crop = transforms.RandomResizedCrop(side, scale=(0.5, 1))
         steps[2:2] = [crop, transforms.RandomHorizontalFlip()]

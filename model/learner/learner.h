@@ -29,15 +29,16 @@ typedef struct {
     rumor_recipe recipe;
     const char *device; /* A name of model/compute/gpu/devices.h. */
     unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
-    bool generating;    /* For rumor_learner_next alone, with a cache of the schema's context. */
     size_t batch;       /* The most samples in one pass. */
     size_t longest;     /* Tokens in the longest sample, if that is less than the context; or 0. */
 
-    /* A language model's weights are frozen under LoRA, or if this is set. They get the widest
+    /* A language model's weights are frozen under LoRA, or if `frozen` is set. They get the widest
      * precision within the bounds that fits in memory. */
-    bool frozen;
     rumor_precision widest, narrowest;
+    bool frozen;
     bool is_mapped_bf16; /* The tensors to come are. */
+
+    bool generating; /* For rumor_learner_next alone, with a cache of the schema's context. */
 } rumor_learner_config;
 
 typedef enum { RUMOR_FROM_SCRATCH, RUMOR_FINE_TUNING, RUMOR_ADAPTING } rumor_training;

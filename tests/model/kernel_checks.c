@@ -130,7 +130,7 @@ static bool check_symmetric_matmul(const rumor_kernels *kernels, size_t n, size_
         kernels->matmul(&rows, pack);
     }
     for (size_t i = 0; i < 2; i++)
-        kernels->mirror(&(rumor_matmul){.n = n, .c = {c, 0}},
+        kernels->mirror(&(rumor_matmul){.n = n, .c = {.memory = c}},
                         (rumor_part){.first = cuts[i], .end = cuts[i + 1]});
     bool ok = true;
     for (size_t i = 0; i < n * n; i++)
@@ -170,7 +170,7 @@ bool check_sum_rows(const rumor_kernels *kernels) {
     for (const size_t *n = LENGTHS; n < LENGTHS + RUMOR_COUNT(LENGTHS); n++) {
         float *x = random_floats(ROWS * *n, 1), *out = random_floats(*n, 2),
               *before = random_floats(*n, 2);
-        kernels->sum_rows(&(rumor_row_sum){.columns = *n, .x = {x, 0}},
+        kernels->sum_rows(&(rumor_row_sum){.columns = *n, .x = {.memory = x}},
                           (rumor_part){.end = ROWS, .sums = out});
         for (size_t j = 0; j < *n; j++) {
             double sum = before[j];
