@@ -15,7 +15,6 @@ typedef struct {
     rumor_merged merged;
     rumor_gguf_tokenizer tokenizer;
     rumor_path source; /* The folder that has the configuration and the tokenizer. */
-    bool is_tuned_whole;
 } exporter;
 
 static rumor_status open_model(exporter *e, const char *dir, rumor_error *err) {
@@ -32,9 +31,9 @@ static rumor_status open_model(exporter *e, const char *dir, rumor_error *err) {
     rumor_path file = trained->path;
     e->source = trained->pretrained.files.count ? trained->pretrained.dir
                                                 : rumor_path_in("", dirname(file.text));
-    e->is_tuned_whole = trained->model.tensors && !job->terms.recipe.lora;
+    bool is_tuned_whole = trained->model.tensors && !job->terms.recipe.lora;
     e->merged = (rumor_merged){.find = rumor_trained_tensor, .context = trained};
-    if (!e->is_tuned_whole) {
+    if (!is_tuned_whole) {
         RUMOR_TRY(rumor_pretrained_map_weights(&trained->pretrained, err));
         rumor_hub_weights *weights = trained->pretrained.weights;
         e->merged = (rumor_merged){.find = rumor_hub_weights_find,
@@ -90,18 +89,15 @@ static rumor_status write_weights(FILE *file, const void *context, rumor_error *
     return rumor_merged_write_safetensors((rumor_merged *)context, file, err);
 }
 
-static rumor_status write_text(FILE *file, const void *text, rumor_error *err) {
-    (void)err; /* The flush reports any failure. */
-    fputs(text, file);
-    return RUMOR_OK;
+static rumor_status write_text(const char *text, const char *to, const char *name,
+                               rumor_error *err) {
+    return rumor_file_write(rumor_path_in(to, name).text, text, strlen(text), err);
 }
 
 static rumor_status write_json(const json_t *json, const char *to, const char *name,
                                rumor_error *err) {
     char *text = json_dumps(json, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
-    rumor_status status =
-        text ? rumor_file_replace(rumor_path_in(to, name).text, NULL, 0666, write_text, text, err)
-             : rumor_out_of_memory(err);
+    rumor_status status = text ? write_text(text, to, name, err) : rumor_out_of_memory(err);
     free(text);
     return status;
 }
@@ -155,8 +151,8 @@ static rumor_status export_folder(exporter *e, const char *to, rumor_error *err)
     }
     const rumor_chat_template *template = chat_template_of(e);
     if (template && rumor_chat_template_is_plain(template))
-        RUMOR_TRY(rumor_file_replace(rumor_path_in(to, RUMOR_HUB_CHAT_TEMPLATE).text, NULL, 0666,
-                                     write_text, rumor_chat_template_source(template), err));
+        RUMOR_TRY(
+            write_text(rumor_chat_template_source(template), to, RUMOR_HUB_CHAT_TEMPLATE, err));
     if (template)
         RUMOR_TRY(stop_at(rumor_chat_end_of_turn(template), e, to, err));
     return write_config(e, to, err);

@@ -7,13 +7,6 @@
 #include "model/hub/export.h"
 #include "model/hub/resnet.h"
 
-static rumor_status print_bytes(FILE *file, const void *context, rumor_error *err) {
-    (void)err; /* The flush reports any failure. */
-    const rumor_span *bytes = context;
-    fwrite(bytes->data, 1, bytes->size, file);
-    return RUMOR_OK;
-}
-
 static bool holds(const char *path, rumor_span bytes) {
     char *found;
     size_t size;
@@ -30,7 +23,7 @@ static rumor_status put(rumor_node *node, const char *name, rumor_span bytes, ru
     if (holds(path.text, bytes))
         return RUMOR_OK;
     RUMOR_TRY(rumor_node_set_aside(node, path.text, err));
-    return rumor_file_replace(path.text, NULL, 0666, print_bytes, &bytes, err);
+    return rumor_file_write(path.text, bytes.data, bytes.size, err);
 }
 
 /* Takes `json`. */

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/file.h>
 #include <sys/stat.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/encoding.h"
@@ -163,6 +164,18 @@ static rumor_status copy_from(FILE *file, const void *path, rumor_error *err) {
     int cause = ferror(source) || ferror(file) ? errno : 0;
     fclose(source);
     return cause ? rumor_fail(err, RUMOR_FAILED, "%s", strerror(cause)) : RUMOR_OK;
+}
+
+static rumor_status print_bytes(FILE *file, const void *context, rumor_error *err) {
+    (void)err; /* The flush reports any failure. */
+    const struct iovec *bytes = context;
+    fwrite(bytes->iov_base, 1, bytes->iov_len, file);
+    return RUMOR_OK;
+}
+
+rumor_status rumor_file_write(const char *path, const char *bytes, size_t size, rumor_error *err) {
+    return rumor_file_replace(path, NULL, 0666, print_bytes, &(struct iovec){(char *)bytes, size},
+                              err);
 }
 
 rumor_status rumor_file_move(const char *from, const char *path, rumor_error *err) {

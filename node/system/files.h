@@ -51,3 +51,6 @@ rumor_status rumor_dir_make(const char *dir, rumor_error *err); /* With its pare
 /* Holds `dir` against other nodes until `*descriptor` is closed or the process ends. Where
  * the file system has no locks, it only sets `*is_unlocked`. */
 rumor_status rumor_dir_lock(const char *dir, int *descriptor, bool *is_unlocked, rumor_error *err);
+
+/* As rumor_file_replace, for bytes that are at hand and no secret. */
+rumor_status rumor_file_write(const char *path, const char *bytes, size_t size, rumor_error *err);
