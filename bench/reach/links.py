@@ -7,7 +7,7 @@ import time
 from contextlib import ExitStack
 
 from harness import Cluster, reserved_port, wait_for_members
-from noisy_link import NoisyLink
+from proxies import NoisyLink
 
 from bench.common.jobs import HOME, MLP, Link
 from bench.common.network import connect

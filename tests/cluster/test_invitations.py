@@ -7,7 +7,7 @@ import textwrap
 import pytest
 from harness import Node, finish_together, reserved_port, rumor, until
 from language import write_text
-from noisy_link import NoisyLink
+from proxies import NoisyLink
 
 FOREVER = {"minutes": 30, "model": "linear"}
 

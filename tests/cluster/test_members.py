@@ -1,63 +1,34 @@
 """Members on narrow links, and sick ones."""
 
-import socket
-import threading
 import time
 
 import pytest
 from harness import finish_together, reserved_port, rumor
-
-
-class Meter:
-    """A relay that notes when each byte passed, in either direction."""
-
-    def __init__(self, port):
-        self.server = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self.server.getsockname()[1]}"
-        self.sent, self.received = [], []
-        threading.Thread(target=self.serve, args=(port,), daemon=True).start()
-
-    def serve(self, port):
-        while True:
-            near = self.server.accept()[0]
-            far = socket.create_connection(("127.0.0.1", port))
-            for ends in ((near, far.dup(), self.received), (far, near.dup(), self.sent)):
-                threading.Thread(target=self.copy, args=ends, daemon=True).start()
-
-    @staticmethod
-    def copy(source, sink, notes):
-        with source, sink:
-            try:
-                while chunk := source.recv(65536):
-                    notes.append((time.monotonic(), len(chunk)))
-                    sink.sendall(chunk)
-                sink.shutdown(socket.SHUT_WR)
-            except OSError:
-                pass
+from proxies import Tap
 
 
 def test_a_cap_holds_on_the_wire_and_the_job_ends_with_one_model(cluster):
     rate, port = 500_000, reserved_port()
-    meter = Meter(port)
-    capped = cluster.start(
-        "capped",
-        listen=f"127.0.0.1:{port}",
-        advertise=meter.address,
-        bandwidth="4Mbit/s",
-        model="mlp:64",
-        samples=2000,
-        lr=0.001,
-        wait_for=2,
-    )
-    capped.wait("start")
-    began = time.monotonic()
-    other = cluster.start("other", seed=meter.address, listen=None, no_listen=True)
-    ends = finish_together([capped, other])
+    with Tap(port) as tap:
+        capped = cluster.start(
+            "capped",
+            listen=f"127.0.0.1:{port}",
+            advertise=tap.address,
+            bandwidth="4Mbit/s",
+            model="mlp:64",
+            samples=2000,
+            lr=0.001,
+            wait_for=2,
+        )
+        capped.wait("start")
+        began = time.monotonic()
+        other = cluster.start("other", seed=tap.address, listen=None, no_listen=True)
+        ends = finish_together([capped, other])
     assert ends[0]["exchanges"] > 3
-    for notes, leeway in ((meter.sent, 140_000), (meter.received, rate)):
+    for notes, leeway in ((tap.sent, 140_000), (tap.received, rate)):
         total = 0
-        for moment, size in notes:
-            total += size
+        for moment, chunk in notes:
+            total += len(chunk)
             assert total <= rate * (moment - began) + leeway
         assert total > 200_000
 

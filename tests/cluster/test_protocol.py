@@ -1,18 +1,16 @@
 """A test node's port, met by strangers and by a client written from docs/protocol.md."""
 
-import contextlib
 import ctypes
 import ctypes.util
 import hashlib
 import json
-import socket
 import struct
-import threading
 
 import msgpack
 import pytest
 import zmq
 from harness import PATIENCE_S, until
+from proxies import Tap
 from strangers import pester
 from zmq.utils import z85
 
@@ -150,21 +148,10 @@ def test_the_public_key_alone_admits_nobody(cluster, context):
 
 
 def test_nothing_readable_crosses_the_wire(cluster):
-    node, seen = cluster.start("secret-name", wait_for=2, epochs=1), bytearray()
-
-    def copy(source, sink):
-        with source, sink, contextlib.suppress(OSError):  # The nodes are killed at the end.
-            while chunk := source.recv(65536):
-                seen.extend(chunk)
-                sink.sendall(chunk)
-
-    with socket.create_server(("127.0.0.1", 0)) as tap:
-        joiner = cluster.start("b", seed=f"127.0.0.1:{tap.getsockname()[1]}")
-        near = tap.accept()[0]
-        far = socket.create_connection(("127.0.0.1", int(node.address.split(":")[1])))
-        for ends in ((near, far.dup()), (far, near.dup())):
-            threading.Thread(target=copy, args=ends, daemon=True).start()
-        joiner.wait("member", peer="secret-name")
+    node = cluster.start("secret-name", wait_for=2, epochs=1)
+    with Tap(int(node.address.split(":")[1])) as tap:
+        cluster.start("b", seed=tap.address).wait("member", peer="secret-name")
+    seen = b"".join(chunk for _, chunk in tap.sent + tap.received)
     assert b"CURVE" in seen and b"secret-name" not in seen and b"mlp:256" not in seen
 
 

@@ -1,55 +1,25 @@
 """Real runs that go wrong. They start together, since each takes some seconds to be sure of."""
 
-import socket
-import threading
-import time
-from contextlib import suppress
 from types import SimpleNamespace
 
 import pytest
 from harness import Cluster, reserved_port, until
+from proxies import SlowLink
 from watching import get_json, request, site_of
 
 pytestmark = [pytest.mark.xdist_group("watch-warnings"), pytest.mark.no_asan]
 
 
-class Link:
-    """Forwards TCP to a port on loopback, at a rate that can be changed."""
-
-    def __init__(self, port):
-        self.bytes_per_s = float("inf")
-        self.listener = socket.create_server(("127.0.0.1", 0))
-        self.address = f"127.0.0.1:{self.listener.getsockname()[1]}"
-        threading.Thread(target=self._accept, args=[port], daemon=True).start()
-
-    def _accept(self, port):
-        with suppress(OSError), self.listener:
-            while near := self.listener.accept()[0]:
-                far = socket.create_connection(("127.0.0.1", port))
-                for ends in ((near, far), (far, near)):
-                    threading.Thread(target=self._carry, args=ends, daemon=True).start()
-
-    def _carry(self, source, sink):
-        with suppress(OSError), sink:
-            while data := source.recv(8192):
-                sink.sendall(data)
-                time.sleep(len(data) / self.bytes_per_s)
-
-    def close(self):
-        self.listener.shutdown(socket.SHUT_RDWR)
-
-
 @pytest.fixture(scope="module")
 def runs(tmp_path_factory, sample):
-    with Cluster(tmp_path_factory.mktemp("bad"), sample) as cluster:
+    port = reserved_port()
+    with SlowLink(port) as link, Cluster(tmp_path_factory.mktemp("bad"), sample) as cluster:
 
         def pair(name, joiner=(), **job):
             first = cluster.start(name, shard="0/2", wait_for=2, **job)
             flags = {"seed": first.address, "split": job.get("split")} | dict(joiner)
             return first, cluster.start(f"{name}-peer", shard="1/2", wait_for=2, **flags)
 
-        port = reserved_port()
-        link = Link(port)
         behind_link = {"seed": link.address, "listen": None, "no_listen": True}
         slow = pair(
             "slow", behind_link, listen=f"127.0.0.1:{port}", advertise=link.address,
@@ -70,7 +40,6 @@ def runs(tmp_path_factory, sample):
                 "apart", model="mlp:16", split="label", lr=0.05, exchange_every=2000, epochs=100
             ),
         )
-        link.close()
 
 
 def said_once(node, words):
