@@ -59,12 +59,14 @@ static void check(const rumor_kernels *kernels, rumor_precision precision, size_
                              .c_stride = n,
                              .thin = m <= 2};
     kernels->matmul(&op, pack);
+    bool is_in_integers = op.thin && transposed && precision != RUMOR_BF16;
+    double tolerance = is_in_integers ? 1.2e-4 * sqrt((double)k) : 2e-4;
     for (size_t i = 0; i < m * n; i++) {
         double sum = 0;
         for (size_t p = 0; p < k; p++)
             sum += (double)a[i / n * k + p] *
                    value_at(precision, transposed ? i % n * k + p : p * n + i % n);
-        cr_assert_float_eq(c[i], sum, 2e-4, "%s, %s, %zu x %zu x %zu", kernels->name,
+        cr_assert_float_eq(c[i], sum, tolerance, "%s, %s, %zu x %zu x %zu", kernels->name,
                            rumor_precision_name(precision), m, n, k);
     }
 }
