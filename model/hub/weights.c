@@ -114,6 +114,7 @@ static const rumor_tensor *find_by_either_name(const rumor_hub_weights *weights,
 const rumor_tensor *rumor_hub_weights_find(void *context, const char *name) {
     static const char *const embeddings[] = {"transformer.wte.weight", "model.embed_tokens.weight"};
     rumor_hub_weights *weights = context;
+    give_pages_back(weights);
     const rumor_tensor *tensor = find_by_either_name(weights, name);
     weights->head_was_loaded |= !strcmp(name, head_name);
     for (size_t i = 0; i < RUMOR_COUNT(embeddings); i++) {

@@ -7,9 +7,13 @@
 #include "base/text.h"
 #include "base/util.h"
 
-static void give_back(const char *start, size_t bytes) {
+/* A fault may map a huge page's worth around it, and so bring back what was given back before. */
+static void give_back(const rumor_tensor *tensor, size_t first_byte, size_t bytes) {
+    enum { HUGE_PAGE = 2 << 20 };
+    size_t behind = rumor_min(first_byte, HUGE_PAGE);
+    const char *start = (const char *)tensor->data + first_byte - behind;
     size_t into_page = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
-    madvise((void *)(start - into_page), into_page + bytes, MADV_DONTNEED);
+    madvise((void *)(start - into_page), into_page + behind + bytes, MADV_DONTNEED);
 }
 
 /* With a constant type, the loop vectorises. */
@@ -29,7 +33,7 @@ bool rumor_tensor_read(const rumor_tensor *tensor, size_t first, size_t count, f
     else
         read_as(RUMOR_DTYPE_F16, data, count, out);
     if (tensor->is_mapped)
-        give_back(data, count * width);
+        give_back(tensor, first * width, count * width);
     int all_finite = 1;
     for (size_t i = 0; i < count; i++)
         all_finite &= fabsf(out[i]) < INFINITY;
