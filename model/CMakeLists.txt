@@ -5,7 +5,7 @@ find_library(BLIS_LIBRARY blis REQUIRED)
 add_library(rumor_model STATIC
     compute/precision.c
     compute/cpu/backend.c compute/cpu/blis_matmul.c compute/cpu/context.c compute/cpu/isa.c
-    compute/cpu/large_convolution.c compute/cpu/limits.c compute/cpu/pool.c
+    compute/cpu/large_convolution.c compute/cpu/limits.c compute/cpu/matmul.c compute/cpu/pool.c
     compute/gpu/attention.c compute/gpu/backend.c compute/gpu/cache.c compute/gpu/cases.c
     compute/gpu/compare.c compute/gpu/convolution.c compute/gpu/devices.c compute/gpu/library.c
     compute/gpu/matmul.c compute/gpu/memory.c compute/gpu/norms.c compute/gpu/queue.c
@@ -54,32 +54,44 @@ target_link_libraries(rumor_model
 add_subdirectory(data)
 add_subdirectory(compute/gpu)
 
-set(kernels attention.c convolution.c frozen.c norm.c matmul.c rows.c table.c values.c
-    windows.c winograd.c)
+set(kernels attention.c convolution.c frozen.c norm.c matmul.c panels.c rows.c table.c
+    values.c windows.c winograd.c)
 list(TRANSFORM kernels PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/compute/cpu/kernels/)
 set(RUMOR_KERNEL_SOURCES ${kernels} CACHE INTERNAL "")
 # Without traps, the compiler may compute both sides of a choice, and so vectorise it.
 set(RUMOR_KERNEL_FLAGS -O3 -ffp-contract=fast -fno-trapping-math CACHE INTERNAL "")
 
-# Compiles compute/cpu/kernels/ into `target` as the table rumor_kernels_<isa>, for vectors of `lanes` floats
-# and tiles `tile_vectors` wide. Further arguments are compiler flags.
+# Compiles SOURCES, or else all the kernels, into `target`: for the table rumor_kernels_<isa>, with
+# vectors of `lanes` floats and tiles `tile_vectors` wide. NAME tells several parts of one table apart.
 function(rumor_add_kernels target isa lanes tile_vectors)
-    add_library(kernels_${isa} OBJECT ${RUMOR_KERNEL_SOURCES})
-    target_compile_definitions(kernels_${isa} PRIVATE ISA=${isa} LANES=${lanes}
+    cmake_parse_arguments(PARSE_ARGV 4 arg "" NAME "SOURCES;FLAGS")
+    set(objects kernels_${isa}${arg_NAME})
+    if(NOT arg_SOURCES)
+        set(arg_SOURCES ${RUMOR_KERNEL_SOURCES})
+    endif()
+    add_library(${objects} OBJECT ${arg_SOURCES})
+    target_compile_definitions(${objects} PRIVATE ISA=${isa} LANES=${lanes}
         TILE_VECTORS=${tile_vectors})
-    target_compile_options(kernels_${isa} PRIVATE ${RUMOR_KERNEL_FLAGS} ${ARGN})
+    target_compile_options(${objects} PRIVATE ${RUMOR_KERNEL_FLAGS} ${arg_FLAGS})
     if(RUMOR_SANITIZE MATCHES address) # These would keep a tile's sums out of registers.
-        target_compile_options(kernels_${isa} PRIVATE -fno-sanitize-address-use-after-scope
+        target_compile_options(${objects} PRIVATE -fno-sanitize-address-use-after-scope
                                -fno-sanitize=null,alignment,pointer-overflow,object-size)
     endif()
-    target_sources(${target} PRIVATE $<TARGET_OBJECTS:kernels_${isa}>)
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
 endfunction()
 
 rumor_add_kernels(rumor_model portable 4 2)
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
-    rumor_add_kernels(rumor_model avx2 8 2 -mavx2 -mfma)
-    rumor_add_kernels(rumor_model avx512 16 4 -mavx512f -mfma -mprefer-vector-width=512)
+    list(APPEND kernels compute/cpu/kernels/integer_dots.c)
+    rumor_add_kernels(rumor_model avx2 8 2 FLAGS -mavx2 -mfma
+        SOURCES ${kernels} compute/cpu/kernels/strassen.c)
+    set(avx512 -mavx512f -mfma -mprefer-vector-width=512)
+    rumor_add_kernels(rumor_model avx512 16 4 FLAGS ${avx512} SOURCES ${kernels})
+    rumor_add_kernels(rumor_model avx512 16 4 NAME _bf16 SOURCES compute/cpu/kernels/bf16_matmul.c
+        FLAGS ${avx512} -mavx512bf16 -DSHORTCUT=rumor_shortcut_bf16)
+    rumor_add_kernels(rumor_model avx512 16 4 NAME _amx SOURCES compute/cpu/kernels/bf16_matmul.c
+        FLAGS ${avx512} -mavx512bw -mamx-tile -mamx-bf16 -DSHORTCUT=rumor_shortcut_amx -DON_TILES)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     # GCC's early scheduler hoists a tile's loads until its sums no longer fit in registers.
-    rumor_add_kernels(rumor_model neon 4 4 $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
+    rumor_add_kernels(rumor_model neon 4 4 FLAGS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)
 endif()

@@ -23,6 +23,7 @@ typedef struct {
 typedef struct {
     unsigned threads;    /* 0: as many as help. */
     uint64_t step_flops; /* Roughly the arithmetic in one step, to judge how many do. */
+    bool approximates;   /* Some matmuls will be marked `approximate`. */
 } rumor_device_config;
 
 struct rumor_backend {

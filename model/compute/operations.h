@@ -49,6 +49,9 @@ typedef struct {
      * activation. */
     size_t batch;
     bool fits_fp16; /* The operands are of a size that fp16 holds well. */
+    /* The operands may be rounded to bf16, and a row or column may take on rounding errors of the
+     * size of another's values. */
+    bool approximate;
 } rumor_matmul;
 
 static inline rumor_matmul rumor_matmul_in_batch(rumor_matmul op, size_t index) {

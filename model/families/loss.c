@@ -76,7 +76,10 @@ static void language_loss(rumor_network *network, const uint32_t *targets, const
     if (pass->training && scored < rows)
         device->ops->zero(device, rows * graph->head.hidden.channels, graph->head.hidden.gradient);
 
-    rumor_pass lot = {.samples = 1, .training = pass->training, .fits_fp16 = pass->fits_fp16};
+    rumor_pass lot = {.samples = 1,
+                      .training = pass->training,
+                      .fits_fp16 = pass->fits_fp16,
+                      .approximate = pass->approximate};
     for (size_t done = 0, row = 0; done < scored; done += lot.length) {
         size_t left = scored - done, first_row = row;
         lot.length = rumor_divide_up(left, rumor_divide_up(left, graph->head.rows));

@@ -35,7 +35,8 @@ static rumor_matmul matmul_forward(const matmul *p, const rumor_pass *pass, rumo
                           .b_transposed = p->transposed,
                           .c = p->y.values,
                           .addend = addend,
-                          .fits_fp16 = pass->fits_fp16};
+                          .fits_fp16 = pass->fits_fp16,
+                          .approximate = pass->approximate};
 }
 
 static void forward(const void *state, rumor_device *device, const rumor_pass *pass) {
@@ -64,7 +65,8 @@ static void back_to_matrix(const matmul *p, rumor_device *device, const rumor_pa
                              .a_transposed = true,
                              .b = p->transposed ? p->x.values : p->y.gradient,
                              .c = p->weight.gradient,
-                             .fits_fp16 = pass->fits_fp16};
+                             .fits_fp16 = pass->fits_fp16,
+                             .approximate = pass->approximate};
     if (pass->accumulates || !p->weight.replaced)
         d_weight.addend = d_weight.c;
     if (d_weight.c.memory)
@@ -82,7 +84,8 @@ static void back_to_input(const matmul *p, rumor_device *device, const rumor_pas
                         .addend = p->x.adds ? p->x.gradient : (rumor_buffer){0},
                         .activation = p->x.activation,
                         .gate = p->x.gate,
-                        .fits_fp16 = pass->fits_fp16};
+                        .fits_fp16 = pass->fits_fp16,
+                        .approximate = pass->approximate};
     if (d_x.c.memory)
         device->ops->matmul(device, &d_x);
 }
@@ -215,7 +218,7 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
 
 /* Matmuls are far slower with an odd side, such as GPT-2's 50,257 words. So a head's table is taken
  * to be a few rows longer, and those are zeros or whatever weights follow it. The loss ignores
- * their logits and gives them a gradient of 0, so they add exactly nothing to any other. */
+ * their logits and gives them a gradient of 0, so they add nothing to any other. */
 static size_t padded_vocabulary(size_t vocabulary) {
     return rumor_round_up(vocabulary, 64);
 }

@@ -76,6 +76,7 @@ typedef struct {
     bool training;
     bool accumulates;     /* An earlier pass of this step left gradients to add to. */
     bool fits_fp16;       /* Activations do, and so do gradients, since the loss is scaled. */
+    bool approximate;     /* Its matmuls may be, as a language model's in training. */
     uint64_t random_seed; /* For dropout. */
 } rumor_pass;
 

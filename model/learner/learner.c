@@ -50,7 +50,9 @@ static rumor_status open_device(rumor_learner *learner, const rumor_learner_conf
     size_t rows =
         (config->optimizer ? config->batch : learner->eval_batch) * network->design.length;
     rumor_device_config device = {.threads = config->threads,
-                                  .step_flops = 3 * network->graph.row_flops * rows};
+                                  .step_flops = 3 * network->graph.row_flops * rows,
+                                  .approximates = config->optimizer &&
+                                                  network->design.input == RUMOR_INPUT_TOKENS};
     return rumor_device_open(name, &device, &learner->device, &learner->choice, err);
 }
 
@@ -302,8 +304,8 @@ static rumor_score run_passes(rumor_learner *learner, const rumor_data *data, ru
     assert(learner->optimizer.kind && count > 0);
     rumor_network *network = &learner->network;
     rumor_pipeline *pipeline = learner->pipeline.network ? &learner->pipeline : NULL;
-    bool in_fp16 =
-        learner->device->multiplies_in_fp16 && network->design.input == RUMOR_INPUT_TOKENS;
+    bool is_language = network->design.input == RUMOR_INPUT_TOKENS;
+    bool in_fp16 = is_language && learner->device->multiplies_in_fp16;
     rumor_score total = {.rows = count_scored(learner, data, *cursor, count)};
     double scale = in_fp16 ? loss_scale(total.rows) : 1;
     for (size_t done = 0; done < count;) {
@@ -314,6 +316,7 @@ static rumor_score run_passes(rumor_learner *learner, const rumor_data *data, ru
         pass.training = true;
         pass.accumulates = done > 0;
         pass.fits_fp16 = in_fp16;
+        pass.approximate = is_language;
         pass.random_seed = rumor_mix(start.random_seed + start.position);
         size_t scored = count_scored(learner, data, start, batch->count);
         rumor_network_load(network, batch, &pass);

@@ -37,7 +37,10 @@ double rumor_profile(rumor_optimizer *optimizer, const rumor_batch *batch,
     const rumor_layer *layers = network->graph.layers;
     size_t count = rumor_network_body(network);
     rumor_layer_time *last = &times[network->graph.layer_count - 1];
-    rumor_pass pass = {.samples = batch->count, .length = network->design.length, .training = true};
+    rumor_pass pass = {.samples = batch->count,
+                       .length = network->design.length,
+                       .training = true,
+                       .approximate = network->design.input == RUMOR_INPUT_TOKENS};
     make_up_samples(network);
     rumor_network_round_weights(network);
     /* A language model's head goes back within the loss, which counts as its way forward. */

@@ -86,7 +86,7 @@ int main(void) {
     the_thread_count_does_not_change_the_weights("d", "mlp:333,301", 37);
     the_thread_count_does_not_change_the_weights("d", "cnn:32,96", 37);
     the_thread_count_does_not_change_the_weights("d", "resnet:8", 211);
-    the_thread_count_does_not_change_the_weights("v.md", "gpt:layers=1,dim=96", 11);
+    the_thread_count_does_not_change_the_weights("v.md", "gpt:layers=1,dim=128", 11);
     the_thread_count_does_not_change_the_weights("v.md", "llama:layers=1,dim=96", 11);
     leave_scratch();
     return 0;

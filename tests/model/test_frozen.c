@@ -83,3 +83,15 @@ Test(frozen, every_instruction_set_multiplies_by_the_rounded_weights) {
             }
     }
 }
+
+Test(frozen, a_long_row_is_summed_whole_and_keeps_a_nan) {
+    enum { N = 5, K = 8192 + 3 * BLOCK };
+    for (rumor_precision precision = RUMOR_INT8; precision < RUMOR_PRECISIONS; precision++) {
+        draw(precision);
+        memset(a + BLOCK, 0, BLOCK * sizeof *a);
+        check(rumor_kernels_supported(0), precision, 1, N, K, true);
+        a[K - 2] = NAN;
+        rumor_kernels_supported(0)->add_dots((rumor_buffer){held, 0, precision}, N, K, a, c);
+        cr_assert(isnan(c[N - 1]));
+    }
+}

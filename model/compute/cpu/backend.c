@@ -6,14 +6,9 @@
 #include <unistd.h>
 
 #include "base/util.h"
-#include "model/compute/cpu/blis_matmul.h"
 #include "model/compute/cpu/context.h"
 #include "model/compute/cpu/large_convolution.h"
-
-enum {
-    VALUE_FLOPS = 32, /* As long as a pass over one value takes, for a kernel that memory limits. */
-    FEW_ROWS = 2,
-};
+#include "model/compute/cpu/matmul.h"
 
 static rumor_cpu_context *context_of(rumor_device *device) {
     return (rumor_cpu_context *)device;
@@ -24,8 +19,10 @@ static const rumor_kernels *kernels_of(rumor_device *device) {
 }
 
 static rumor_work_order by_rows(rumor_kernel *kernel, const void *op, size_t rows, size_t width) {
-    return (rumor_work_order){
-        .kernel = kernel, .op = op, .items = rows, .flops = (uint64_t)rows * width * VALUE_FLOPS};
+    return (rumor_work_order){.kernel = kernel,
+                              .op = op,
+                              .items = rows,
+                              .flops = (uint64_t)rows * width * RUMOR_VALUE_FLOPS};
 }
 
 static void share_rows(rumor_device *device, rumor_kernel *kernel, const void *op, size_t rows,
@@ -130,102 +127,10 @@ static void cpu_copy_rows(rumor_device *device, const rumor_row_copy *op) {
                op->width * sizeof(float));
 }
 
-typedef struct {
-    const rumor_kernels *kernels;
-    rumor_matmul_block whole;
-    bool by_blis;
-    bool by_rows; /* Else by columns. */
-} matmul_job;
-
-static void multiply_part(const void *context, rumor_part part) {
-    const matmul_job *job = context;
-    const rumor_matmul_block *whole = &job->whole;
-    size_t length = part.end - part.first;
-    rumor_matmul_block block = job->by_rows
-                                   ? rumor_matmul_sub_block(whole, part.first, length, 0, whole->n)
-                                   : rumor_matmul_sub_block(whole, 0, whole->m, part.first, length);
-    if (job->by_blis) {
-        rumor_blis_matmul(&block);
-        job->kernels->finish_matmul(&block);
-    } else {
-        job->kernels->matmul(&block, part.scratch);
-    }
-}
-
-/* The row of a lower triangle above which lies the share item / n of its area. */
-static size_t row_by_area(size_t item, size_t n) {
-    size_t row = (size_t)sqrt((double)item * (double)n);
-    return rumor_min(rumor_round_up(row, RUMOR_TILE_ROWS), n);
-}
-
-static void multiply_lower_part(const void *context, rumor_part part) {
-    const matmul_job *job = context;
-    size_t n = job->whole.n, first = row_by_area(part.first, n), end = row_by_area(part.end, n);
-    rumor_matmul_block block = rumor_matmul_sub_block(
-        &job->whole, first, end - first, 0, rumor_min(rumor_round_up(end, RUMOR_TILE_COLUMNS), n));
-    block.lower = true;
-    job->kernels->matmul(&block, part.scratch);
-}
-
-static void multiply_symmetric(rumor_device *device, const rumor_matmul *op,
-                               const matmul_job *job) {
-    rumor_work_order half = {.kernel = multiply_lower_part,
-                             .op = job,
-                             .items = op->n,
-                             .flops = (uint64_t)op->n * op->n * op->k};
-    rumor_cpu_context_share(context_of(device), half, 1);
-    share_rows(device, job->kernels->mirror, op, op->n, op->n / 4);
-}
-
-/* BLIS packs both operands, which pays once every side is long; `bench/speed/run --matmul` shows
- * where. It also leads on matmuls of a few rows, but they take microseconds and some builds of
- * BLIS 0.9 call malloc each time, so those stay with our kernel. */
-static bool suits_blis(const rumor_cpu_context *cpu, const rumor_matmul_block *matmul) {
-    return cpu->blis_is_as_wide && !matmul->narrow_b.memory && matmul->m >= 512 &&
-           matmul->n >= 512 && matmul->k >= 256;
-}
-
-static void multiply_one(rumor_device *device, const rumor_matmul *op) {
-    rumor_buffer none = {0};
-    bool is_narrow = op->b.precision != RUMOR_FP32;
-    matmul_job job = {
-        .kernels = kernels_of(device),
-        .whole = {.m = op->m,
-                  .n = op->n,
-                  .k = op->k,
-                  .a = rumor_matrix_dense(rumor_floats(op->a), op->m, op->k, op->a_transposed),
-                  .b = rumor_matrix_dense(rumor_floats(is_narrow ? none : op->b), op->k, op->n,
-                                          op->b_transposed),
-                  .narrow_b = is_narrow ? op->b : none,
-                  .c = rumor_floats(op->c),
-                  .c_stride = op->n,
-                  .addend = rumor_floats(op->addend),
-                  .bias = rumor_floats(op->bias),
-                  .activation = op->activation,
-                  .memo = rumor_floats(op->memo),
-                  .gate = rumor_floats(op->gate),
-                  .thin = op->m <= FEW_ROWS && !op->a_transposed},
-        /* Every task reads all of one operand, so let that be the smaller. */
-        .by_rows = op->m > op->n};
-    if (op->symmetric) {
-        multiply_symmetric(device, op, &job);
-        return;
-    }
-    job.by_blis = suits_blis(context_of(device), &job.whole);
-    /* A matmul of few rows takes as long as reading b does. */
-    rumor_work_order order = {.kernel = multiply_part,
-                              .op = &job,
-                              .items = job.by_rows ? op->m : op->n,
-                              .flops = (uint64_t)(2 * op->m + VALUE_FLOPS / 2) * op->n * op->k};
-
-    rumor_cpu_context_share(context_of(device), order,
-                            job.by_rows ? RUMOR_TILE_ROWS : RUMOR_TILE_COLUMNS);
-}
-
 static void cpu_matmul(rumor_device *device, const rumor_matmul *op) {
     for (size_t i = 0; i < rumor_max(op->batch, 1); i++) {
         rumor_matmul one = rumor_matmul_in_batch(*op, i);
-        multiply_one(device, &one);
+        rumor_cpu_matmul(context_of(device), &one);
     }
 }
 

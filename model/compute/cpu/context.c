@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/mman.h>
 
+#include "base/text.h"
 #include "base/util.h"
 #include "model/compute/cpu/blis_matmul.h"
 #include "model/compute/cpu/float_mode.h"
@@ -78,6 +79,14 @@ static rumor_status start(rumor_cpu_context *cpu, rumor_error *err) {
         cpu, (rumor_needs){.scratch = RUMOR_PACK_FLOATS, .sums = LEAST_SUMS}, err);
 }
 
+rumor_status rumor_cpu_context_use(rumor_cpu_context *cpu, const rumor_shortcut *shortcut,
+                                   rumor_error *err) {
+    cpu->shortcut = shortcut;
+    rumor_text_append(cpu->device.details, sizeof cpu->device.details, ", %s", shortcut->name);
+    rumor_needs needs = {.scratch = RUMOR_SHORTCUT_SCRATCH, .shared = RUMOR_SHORTCUT_BAND};
+    return rumor_cpu_context_reserve(cpu, needs, err);
+}
+
 rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_device **out,
                                     rumor_error *err) {
     *out = NULL;
@@ -89,6 +98,9 @@ rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_dev
                                .threads = choose_threads(config),
                                .callers_float_mode = rumor_float_mode()};
     rumor_status status = start(cpu, err);
+    const rumor_shortcut *shortcut = config->approximates ? rumor_shortcut_supported() : NULL;
+    if (status == RUMOR_OK && shortcut)
+        status = rumor_cpu_context_use(cpu, shortcut, err);
     if (status == RUMOR_OK)
         *out = &cpu->device;
     else

@@ -3,6 +3,7 @@
  * formulas are in model/compute/operations.h. */
 #pragma once
 
+#include "base/util.h"
 #include "model/compute/operations.h"
 
 enum {
@@ -166,4 +167,26 @@ static inline rumor_matmul_block rumor_matmul_sub_block(const rumor_matmul_block
     if (block.gate)
         block.gate += corner;
     return block;
+}
+
+/* Terms [first, first + k) of each sum. The first slice takes the addend, and the last one does
+ * what follows the sum. */
+static inline rumor_matmul_block rumor_matmul_slice(const rumor_matmul_block *whole, size_t first,
+                                                    size_t k) {
+    rumor_matmul_block slice = *whole;
+    slice.k = k;
+    slice.a.values += first * whole->a.column_stride;
+    rumor_matmul_skip_b(&slice, first * whole->b.row_stride);
+    if (first > 0)
+        slice.addend = whole->c;
+    if (first + k < whole->k) {
+        slice.bias = NULL;
+        slice.activation = RUMOR_IDENTITY;
+    }
+    return slice;
+}
+
+/* The size, in whole units, of the fewest like parts of `count` that are no larger than `most`. */
+static inline size_t rumor_even_share(size_t count, size_t most, size_t unit) {
+    return rumor_round_up(rumor_divide_up(count, rumor_divide_up(count, most)), unit);
 }

@@ -1,16 +1,12 @@
 /* Reading weights that are held in bf16, int8 or int4. They become floats in registers, so the
- * arithmetic is that of fp32 on the rounded weights. */
-#include "model/compute/cpu/kernels/vector.h"
+ * arithmetic is that of fp32 on the rounded weights. integer_dots.c has the one exception. */
+#include "model/compute/cpu/kernels/frozen.h"
 
 #ifdef __AVX2__
 #include <immintrin.h>
 #endif
 
-enum {
-    BLOCK = RUMOR_BLOCK_VALUES,
-    VECTORS = BLOCK / LANES,
-    BYTES_AHEAD = 1024, /* The hardware stops fetching ahead at the end of each page. */
-};
+enum { VECTORS = BLOCK / LANES };
 
 typedef int32_t integers __attribute__((vector_size(LANES * sizeof(int32_t))));
 
@@ -35,10 +31,6 @@ typedef uint32_t words __attribute__((vector_size(LANES * sizeof(uint32_t))));
 typedef struct {
     vector at[VECTORS];
 } block;
-
-INLINE const char *address_of(rumor_buffer weights) {
-    return (const char *)weights.memory + rumor_precision_bytes(weights.precision, weights.offset);
-}
 
 /* `precision` must be a constant. */
 INLINE block read_block(rumor_precision precision, const void *from) {
@@ -107,8 +99,13 @@ INLINE void add_dots_in(rumor_precision precision, const char *from, size_t n, s
 void KERNEL(add_dots)(rumor_buffer weights, size_t n, size_t k, const float *x, float *out) {
     if (weights.precision == RUMOR_BF16)
         add_dots_in(RUMOR_BF16, address_of(weights), n, k, x, out);
+#ifdef __AVX2__
+    else
+        KERNEL(add_integer_dots)(weights, n, k, x, out);
+#else
     else if (weights.precision == RUMOR_INT8)
         add_dots_in(RUMOR_INT8, address_of(weights), n, k, x, out);
     else
         add_dots_in(RUMOR_INT4, address_of(weights), n, k, x, out);
+#endif
 }

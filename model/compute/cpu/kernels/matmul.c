@@ -1,107 +1,15 @@
 /* Matrix products. A block of b is packed once and stays in L2 while strips of a, which stay in L1,
  * pass over it. Unlike a general BLAS this packs a only when it is transposed. */
-#include "model/compute/cpu/kernels/vector.h"
+#include "model/compute/cpu/kernels/panels.h"
 
 enum {
     BLOCK_COLUMNS = 256,
     BLOCK_DEPTH = 256,
-    ROWS_AHEAD = 8,
     BAND_ROWS = 48, /* Whole strips, and whole cache lines of a transposed a. */
 };
 _Static_assert(RUMOR_TILE_COLUMNS % TILE_COLUMNS == 0 && BLOCK_COLUMNS % TILE_COLUMNS == 0,
                "blocks are made of whole tiles");
 _Static_assert((BLOCK_COLUMNS + BAND_ROWS) * BLOCK_DEPTH <= RUMOR_PACK_FLOATS, "both packs fit");
-
-typedef float quad __attribute__((vector_size(16), aligned(4), may_alias));
-
-INLINE void transpose_4x4(const float *from, size_t stride, float *to, size_t to_stride) {
-    quad a = *(const quad *)from, b = *(const quad *)(from + stride);
-    quad c = *(const quad *)(from + 2 * stride), d = *(const quad *)(from + 3 * stride);
-#ifdef __clang__
-#define PICK __builtin_shufflevector
-#else
-    typedef int picks __attribute__((vector_size(16)));
-#define PICK(x, y, ...) __builtin_shuffle(x, y, (picks){__VA_ARGS__})
-#endif
-    quad ab_low = PICK(a, b, 0, 4, 1, 5), ab_high = PICK(a, b, 2, 6, 3, 7);
-    quad cd_low = PICK(c, d, 0, 4, 1, 5), cd_high = PICK(c, d, 2, 6, 3, 7);
-    *(quad *)to = PICK(ab_low, cd_low, 0, 1, 4, 5);
-    *(quad *)(to + to_stride) = PICK(ab_low, cd_low, 2, 3, 6, 7);
-    *(quad *)(to + 2 * to_stride) = PICK(ab_high, cd_high, 0, 1, 4, 5);
-    *(quad *)(to + 3 * to_stride) = PICK(ab_high, cd_high, 2, 3, 6, 7);
-}
-
-/* Copies part of a row, and asks for the same part of a later one. */
-INLINE void copy_ahead(size_t count, const float *from, size_t stride, float *restrict to) {
-    for (size_t j = 0; j < count; j += RUMOR_LINE_FLOATS)
-        __builtin_prefetch(from + ROWS_AHEAD * stride + j);
-    for (size_t v = 0; v < count / LANES; v++)
-        ((vector *)to)[v] = ((const vector *)from)[v];
-}
-
-/* One panel of a b that is transposed, or that ends within it. */
-static void pack_panel(rumor_matrix b, size_t k, size_t width, float *restrict panel) {
-    if (width < TILE_COLUMNS)
-        memset(panel, 0, k * TILE_COLUMNS * sizeof(float));
-    size_t done_rows = b.row_stride == 1 ? k - k % 4 : 0, done_columns = width - width % 4;
-    for (size_t j = 0; j < done_columns; j += 4)
-        for (size_t p = 0; p < done_rows; p += 4) {
-            __builtin_prefetch(b.values + (j + ROWS_AHEAD + p / 4 % 4) * b.column_stride + p);
-            transpose_4x4(b.values + j * b.column_stride + p, b.column_stride,
-                          panel + p * TILE_COLUMNS + j, TILE_COLUMNS);
-        }
-    for (size_t j = 0; j < width; j++)
-        for (size_t p = j < done_columns ? done_rows : 0; p < k; p++)
-            panel[p * TILE_COLUMNS + j] = b.values[p * b.row_stride + j * b.column_stride];
-}
-
-/* Copies b[k, n] into panels of [k, TILE_COLUMNS], one after another, with zeros past column n.
- * A tile then reads its panel straight through, whatever the strides were. */
-static void pack_panels(rumor_matrix b, size_t k, size_t n, float *restrict pack) {
-    size_t whole = b.column_stride == 1 ? n - n % TILE_COLUMNS : 0;
-    for (size_t p = 0; p < k; p++)
-        for (size_t j = 0; j < whole; j += TILE_COLUMNS)
-            copy_ahead(TILE_COLUMNS, b.values + p * b.row_stride + j, b.row_stride,
-                       pack + j * k + p * TILE_COLUMNS);
-    for (size_t j = whole; j < n; j += TILE_COLUMNS) {
-        rumor_matrix rest = {b.values + j * b.column_stride, b.row_stride, b.column_stride};
-        pack_panel(rest, k, rumor_min(TILE_COLUMNS, n - j), pack + j * k);
-    }
-}
-
-/* The same for a b that must be widened first, a few rows at a time as they are stored. */
-static void pack_narrow_panels(const rumor_matmul_block *block, float *restrict pack) {
-    float *rows = pack + BLOCK_COLUMNS * BLOCK_DEPTH;
-    size_t k = block->k, n = block->n;
-    if (block->b.column_stride == 1) {
-        size_t stride = block->b.row_stride, padded = rumor_round_up(n, TILE_COLUMNS);
-        memset(rows + n, 0, (padded - n) * sizeof *rows);
-        for (size_t p = 0; p < k; p++) {
-            KERNEL(widen)
-            (rumor_buffer_at(block->narrow_b, p * stride), n, ROWS_AHEAD * stride, rows);
-            for (size_t j = 0; j < padded; j += TILE_COLUMNS)
-                memcpy(pack + j * k + p * TILE_COLUMNS, rows + j, TILE_COLUMNS * sizeof *rows);
-        }
-        return;
-    }
-    size_t stride = block->b.column_stride, padded = rumor_round_up(n, TILE_COLUMNS);
-    for (size_t j = 0; j < padded; j += 4) {
-        for (size_t i = 0; i < 4; i++) {
-            rumor_buffer column = rumor_buffer_at(block->narrow_b, (j + i) * stride);
-            if (j + i < n)
-                KERNEL(widen)(column, k, ROWS_AHEAD * stride, rows + i * BLOCK_DEPTH);
-            else
-                memset(rows + i * BLOCK_DEPTH, 0, k * sizeof *rows);
-        }
-        float *to = pack + (j - j % TILE_COLUMNS) * k + j % TILE_COLUMNS;
-        size_t p = 0;
-        for (; p + 4 <= k; p += 4)
-            transpose_4x4(rows + p, BLOCK_DEPTH, to + p * TILE_COLUMNS, TILE_COLUMNS);
-        for (; p < k; p++)
-            for (size_t i = 0; i < 4; i++)
-                to[p * TILE_COLUMNS + i] = rows[i * BLOCK_DEPTH + p];
-    }
-}
 
 /* Columns that lie a power of two apart would evict each other from L1. */
 static rumor_matrix pack_band(rumor_matrix a, size_t k, float *restrict band) {
@@ -124,13 +32,8 @@ __attribute__((noinline)) static void put_edge(const rumor_matmul_block *strip, 
 /* Asks for the tile below this one, and for its share of the next strip of a. Six short rows at a
  * time are no pattern that the hardware follows. */
 INLINE void prefetch_below(const rumor_matmul_block *strip, size_t column) {
-    const float *extra = strip->gate ? strip->gate : strip->memo ? strip->memo : strip->addend;
     for (size_t i = TILE_ROWS; i < 2 * TILE_ROWS; i++) {
-        for (size_t j = column; j < column + TILE_COLUMNS; j += RUMOR_LINE_FLOATS) {
-            __builtin_prefetch(strip->c + i * strip->c_stride + j);
-            if (extra)
-                __builtin_prefetch(extra + i * strip->c_stride + j);
-        }
+        prefetch_results(strip, i, column, TILE_COLUMNS);
         for (size_t p = column; strip->a.column_stride == 1 && p < strip->k; p += strip->n)
             __builtin_prefetch(strip->a.values + i * strip->a.row_stride + p);
     }
@@ -158,16 +61,23 @@ INLINE void multiply_strip_of(size_t rows, const rumor_matmul_block *strip, cons
     if (j == strip->n)
         return;
 
-    float edge[TILE_ROWS * TILE_COLUMNS] = {0};
+    float edge[TILE_ROWS * TILE_COLUMNS];
+    const float *panel = pack + j * k;
     tile_load(&t, rows, NULL, 0);
-    tile_add(&t, rows, k, a, step, pack + j * k, TILE_COLUMNS);
+    if (strip->n - j > LANES)
+        tile_add(&t, rows, k, a, step, panel, TILE_COLUMNS);
+    else /* As for an adapter's rank. */
+#pragma GCC unroll 2
+        for (size_t p = 0; p < k; p++)
+            for (size_t i = 0; i < rows; i++)
+                t.sums[i][0] += a[i][p * step] * *(const vector *)(panel + p * TILE_COLUMNS);
     tile_store(&t, rows, edge, TILE_COLUMNS);
     put_edge(strip, j, edge);
 }
 
 /* Turns the number of rows into a constant. */
-__attribute__((noinline)) static void multiply_strip(const rumor_matmul_block *strip,
-                                                     const float *pack) {
+__attribute__((noinline)) void KERNEL(multiply_strip)(const rumor_matmul_block *strip,
+                                                      const float *pack) {
     _Static_assert(TILE_ROWS == 6, "one case for each height");
     switch (strip->m) {
     case 1:
@@ -202,6 +112,8 @@ INLINE void gelu(size_t n, float *restrict c, float *restrict derivatives) {
 
 void KERNEL(finish_matmul)(const rumor_matmul_block *matmul) {
     size_t n = matmul->n;
+    if (!matmul->bias && matmul->activation == RUMOR_IDENTITY)
+        return;
     for (size_t i = 0; i < matmul->m; i++) {
         size_t row = i * matmul->c_stride;
         float *restrict c = matmul->c + row;
@@ -269,16 +181,15 @@ INLINE rumor_matmul_block wanted_rows(const rumor_matmul_block *whole, size_t fi
 }
 
 /* All rows of a over one packed block of b. */
-static void multiply_block(const rumor_matmul_block *block, bool is_last, float *pack) {
+static void multiply_block(const rumor_matmul_block *block, float *pack) {
     for (size_t first = 0; first < block->m; first += BAND_ROWS) {
         rumor_matmul_block band = wanted_rows(block, first, BAND_ROWS);
         if (band.m == BAND_ROWS && band.a.column_stride > BAND_ROWS && band.n > 2 * TILE_COLUMNS)
             band.a = pack_band(band.a, band.k, pack + BLOCK_COLUMNS * BLOCK_DEPTH);
         for (size_t i = 0; i < band.m; i += TILE_ROWS) {
             rumor_matmul_block strip = wanted_rows(&band, i, TILE_ROWS);
-            multiply_strip(&strip, pack);
-            if (is_last)
-                KERNEL(finish_matmul)(&strip);
+            KERNEL(multiply_strip)(&strip, pack);
+            KERNEL(finish_matmul)(&strip);
         }
     }
 }
@@ -291,22 +202,16 @@ void KERNEL(matmul)(const rumor_matmul_block *matmul, float *pack) {
         }
         return;
     }
-    size_t blocks = rumor_divide_up(matmul->k, BLOCK_DEPTH);
-    size_t depth = rumor_round_up(rumor_divide_up(matmul->k, blocks),
-                                  matmul->narrow_b.memory ? RUMOR_BLOCK_VALUES : 4);
+    size_t depth =
+        rumor_even_share(matmul->k, BLOCK_DEPTH, matmul->narrow_b.memory ? RUMOR_BLOCK_VALUES : 4);
     for (size_t j = 0; j < matmul->n; j += BLOCK_COLUMNS) {
-        size_t n = rumor_min(BLOCK_COLUMNS, matmul->n - j);
+        rumor_matmul_block columns = rumor_matmul_sub_block(
+            matmul, 0, matmul->m, j, rumor_min(BLOCK_COLUMNS, matmul->n - j));
         for (size_t p = 0; p < matmul->k; p += depth) {
-            rumor_matmul_block block = rumor_matmul_sub_block(matmul, 0, matmul->m, j, n);
-            block.k = rumor_min(depth, matmul->k - p);
-            block.a.values += p * block.a.column_stride;
-            rumor_matmul_skip_b(&block, p * block.b.row_stride);
-            block.addend = p > 0 ? block.c : block.addend;
-            if (block.narrow_b.memory)
-                pack_narrow_panels(&block, pack);
-            else
-                pack_panels(block.b, block.k, n, pack);
-            multiply_block(&block, p + block.k == matmul->k, pack);
+            rumor_matmul_block block =
+                rumor_matmul_slice(&columns, p, rumor_min(depth, matmul->k - p));
+            KERNEL(pack_panels)(&block, pack, pack + BLOCK_COLUMNS * BLOCK_DEPTH);
+            multiply_block(&block, pack);
         }
     }
 }

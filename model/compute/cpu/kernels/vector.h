@@ -123,17 +123,22 @@ INLINE float largest(size_t count, const float *x) {
     return value;
 }
 
+/* It is 88. If GCC could see that, it would work out each function of the limits apart, and blend
+ * the results where two instructions do. */
+extern const float KERNEL(largest_exponent);
+
 /* e^x within 3 parts in 10^7, in a form that vectorises: 2^n e^r, with a whole n and a small r.
  * It is 0 from -88 down, levels off at 88, and keeps NaN. */
 INLINE float exponential(float x) {
     const float rounder = 0x1.8p23F; /* Adding it leaves a whole number in the low bits. */
-    x = x < -88 ? -88 : x;
-    x = x > 88 ? 88 : x;
+    float most = KERNEL(largest_exponent);
+    x = -most > x ? -most : x;
+    x = most < x ? most : x;
     float rounded = x * 1.44269504F + rounder, n = rounded - rounder;
     float r = x - n * 0.693359375F + n * 2.12194440e-4F; /* ln 2, in two parts. */
-    float series =
-        1 +
-        r * (1 + r * (0.5F + r * (1 / 6.F + r * (1 / 24.F + r * (1 / 120.F + r * (1 / 720.F))))));
+    /* By Estrin's scheme, whose steps wait less for each other than Horner's. */
+    float r2 = r * r, high = 1 / 24.F + r * (1 / 120.F) + r2 * (1 / 720.F);
+    float series = 1 + (r + r2 * (0.5F + r * (1 / 6.F) + r2 * high));
     uint32_t bits;
     memcpy(&bits, &rounded, sizeof bits);
     bits = (bits + 127) << 23;
