@@ -47,6 +47,8 @@ static rumor_path dir_of(rumor_path file) {
 
 /* For a directory without a model. */
 static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
+    if (!rumor_path_exists(dir))
+        return rumor_fail(err, RUMOR_BAD_INPUT, "%s: No such file or directory", dir);
     if (has(dir, RUMOR_CHECKPOINT_NAME))
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s has no model until its node stops or finishes; for the weights so "
@@ -66,6 +68,11 @@ static rumor_status refuse_near_miss(const char *dir, rumor_error *err) {
 
 rumor_status rumor_trained_find(rumor_trained *trained, const char *path, uint64_t context,
                                 rumor_error *err) {
+    if (rumor_path_ends_with(path, ".gguf") && !rumor_path_is_folder(path))
+        return rumor_fail(err, RUMOR_BAD_INPUT,
+                          "%s: rumor writes GGUF for llama.cpp, but does not read it; give a state "
+                          "directory or a Hugging Face folder",
+                          path);
     bool has_config = has(path, RUMOR_HUB_CONFIG);
     if ((has_config || has(path, "snapshots")) && !has(path, RUMOR_CHECKPOINT_NAME) &&
         !has_rumor_model(path))

@@ -161,8 +161,8 @@ static rumor_status add_records(rumor_documents *all, char *text, const char *pa
 
 static bool begins_with_conversation(const char *text) {
     json_t *first = json_loads(text, JSON_DISABLE_EOF_CHECK, NULL);
-    bool found =
-        rumor_record_is_conversation(json_is_array(first) ? json_array_get(first, 0) : first);
+    bool found = rumor_record_is_conversation(first) ||
+                 rumor_record_is_conversation(json_array_get(first, 0));
     json_decref(first);
     return found;
 }

@@ -5,6 +5,7 @@
 
 #include "base/text.h"
 #include "base/util.h"
+#include "model/data/text/chat/records.h"
 
 static const char SPACES[] = " \t\r\n";
 
@@ -62,6 +63,16 @@ static rumor_status hand_over(const reader *r, json_t *record, const char *separ
                                                                : rumor_wrap(err, "%s", place);
 }
 
+/* An array is a list of records, unless it is the messages of one. It takes `json`. */
+static rumor_status hand_over_each(const reader *r, json_t *json, size_t line, rumor_error *err) {
+    bool is_list = json_is_array(json) && !rumor_record_is_conversation(json);
+    rumor_status status = is_list ? RUMOR_OK : hand_over(r, json, ":", line, err);
+    for (size_t i = 0; is_list && status == RUMOR_OK && i < json_array_size(json); i++)
+        status = hand_over(r, json_array_get(json, i), ", record ", i + 1, err);
+    json_decref(json);
+    return status;
+}
+
 static rumor_status read_array(const reader *r, char *text, rumor_error *err) {
     json_error_t cause;
     json_t *array = parse(text, &cause);
@@ -69,28 +80,35 @@ static rumor_status read_array(const reader *r, char *text, rumor_error *err) {
         return rumor_fail(err, RUMOR_BAD_INPUT,
                           "%s:%d: neither one JSON array nor an object on each line: %s", r->path,
                           cause.line, cause.text);
-    rumor_status status = RUMOR_OK;
-    for (size_t i = 0; status == RUMOR_OK && i < json_array_size(array); i++)
-        status = hand_over(r, json_array_get(array, i), ", record ", i + 1, err);
-    json_decref(array);
-    return status;
+    return hand_over_each(r, array, 1, err);
 }
 
 static rumor_status read_line(const reader *r, char *text, size_t line, rumor_error *err) {
     json_error_t cause;
     json_t *record = parse(text, &cause);
     if (!record)
-        return rumor_fail(err, RUMOR_BAD_INPUT, "%s:%zu: each line must be one JSON object: %s",
-                          r->path, line, cause.text);
-    rumor_status status = hand_over(r, record, ":", line, err);
-    json_decref(record);
-    return status;
+        return rumor_fail(
+            err, RUMOR_BAD_INPUT,
+            "%s:%zu: each line must be one JSON object, unless the whole file is one array: %s",
+            r->path, line, cause.text);
+    return hand_over_each(r, record, line, err);
+}
+
+/* Not so if the first line is an array of its own, and another record follows. */
+static bool is_one_array(const char *text) {
+    text += strspn(text, SPACES);
+    size_t end = strcspn(text, "\r\n");
+    char next = text[end + strspn(text + end, SPACES)];
+    bool has_more = next == '[' || next == '{';
+    while (end > 0 && strchr(SPACES, text[end - 1]))
+        end--;
+    return *text == '[' && !(has_more && text[end - 1] == ']');
 }
 
 rumor_status rumor_json_records_read(char *text, const char *path, rumor_record_sink *sink,
                                      void *context, rumor_error *err) {
     const reader r = {path, sink, context};
-    if (text[strspn(text, SPACES)] == '[')
+    if (is_one_array(text))
         return read_array(&r, text, err);
     for (size_t line = 1; *text; line++) {
         size_t size = strcspn(text, "\r\n");

@@ -34,22 +34,37 @@ bool rumor_message_is_learned(const json_t *message) {
     return !strcmp(rumor_message_role(message), "assistant") && !json_object_get(message, "weight");
 }
 
+/* A table's column names often have capitals. */
+static const json_t *field(const json_t *object, const char *name) {
+    const char *key;
+    json_t *value, *found = json_object_get(object, name);
+    json_object_foreach((json_t *)object, key, value) found =
+        found || strcasecmp(key, name) ? found : value;
+    return found;
+}
+
+static const json_t *either(const json_t *object, const char *key, const char *other) {
+    return field(object, field(object, key) ? key : other);
+}
+
 static const json_t *list_in(const json_t *record) {
     const json_t *list = json_is_object(json_array_get(record, 0)) ? record : NULL;
     for (size_t i = 0; !list && i < RUMOR_COUNT(LISTS); i++)
-        list = json_object_get(record, LISTS[i]);
+        list = field(record, LISTS[i]);
     return list;
 }
 
 static const char *const *exchange_in(const json_t *record) {
     for (size_t i = 0; i < RUMOR_COUNT(EXCHANGES); i++)
-        if (json_object_get(record, EXCHANGES[i][0]) && json_object_get(record, EXCHANGES[i][1]))
+        if (field(record, EXCHANGES[i][0]) && field(record, EXCHANGES[i][1]))
             return EXCHANGES[i];
     return NULL;
 }
 
 bool rumor_record_is_conversation(const json_t *record) {
-    return (json_is_object(record) && json_is_array(list_in(record))) || exchange_in(record);
+    if (json_is_array(record))
+        return json_is_string(either(json_array_get(record, 0), "role", "from"));
+    return json_is_array(list_in(record)) || exchange_in(record);
 }
 
 static bool is_blank(const json_t *text) {
@@ -99,10 +114,6 @@ static rumor_status add_message(json_t *messages, const char *role, const json_t
     return status;
 }
 
-static const json_t *either(const json_t *object, const char *key, const char *other) {
-    return json_object_get(object, json_object_get(object, key) ? key : other);
-}
-
 static rumor_status add_turn(json_t *messages, const json_t *turn, rumor_error *err) {
     const char *speaker = json_string_value(either(turn, "role", "from")), *role = NULL;
     for (size_t i = 0; speaker && i < RUMOR_COUNT(ROLES); i++)
@@ -110,12 +121,12 @@ static rumor_status add_turn(json_t *messages, const json_t *turn, rumor_error *
     if (!role)
         return speaker ? MISFIT("the role '%.40s' is not system, user or assistant", speaker)
                        : MISFIT("a message has no role");
-    if (json_array_size(json_object_get(turn, "tool_calls")) ||
-        json_object_size(json_object_get(turn, "function_call")))
+    if (json_array_size(field(turn, "tool_calls")) ||
+        json_object_size(field(turn, "function_call")))
         return MISFIT("it calls a tool");
     RUMOR_TRY(add_message(messages, role, either(turn, "content", "value"), NULL, err));
     json_t *added = json_array_get(messages, json_array_size(messages) - 1);
-    const json_t *weight = json_object_get(turn, "weight");
+    const json_t *weight = field(turn, "weight");
     bool is_skipped = (json_is_number(weight) && json_number_value(weight) == 0) ||
                       is_blank(json_object_get(added, "content"));
     return is_skipped && json_object_set_new(added, "weight", json_integer(0))
@@ -132,15 +143,15 @@ static rumor_status add_turns(json_t *messages, const json_t *list, rumor_error 
 /* TRL's prompts and completions may be lists of messages. LLaMA-Factory's "history" has pairs. */
 static rumor_status add_exchange(json_t *messages, const json_t *record, const char *const *fields,
                                  rumor_error *err) {
-    const json_t *history = json_object_get(record, "history");
+    const json_t *history = field(record, "history");
     for (size_t i = 0; i < 2 * json_array_size(history); i++)
         RUMOR_TRY(add_message(messages, i % 2 ? "assistant" : "user",
                               json_array_get(json_array_get(history, i / 2), i % 2), NULL, err));
-    const json_t *question = json_object_get(record, fields[0]);
-    const json_t *answer = json_object_get(record, fields[1]);
+    const json_t *question = field(record, fields[0]);
+    const json_t *answer = field(record, fields[1]);
     const json_t *more[RUMOR_COUNT(SUPPLEMENTS) + 1] = {0};
     for (size_t i = 0, count = 0; i < RUMOR_COUNT(SUPPLEMENTS); i++) {
-        const json_t *given = json_object_get(record, SUPPLEMENTS[i]);
+        const json_t *given = field(record, SUPPLEMENTS[i]);
         if (given != question && !is_blank(given))
             more[count++] = given;
     }
