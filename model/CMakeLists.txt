@@ -88,9 +88,9 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "^(x86_64|AMD64)$")
     set(avx512 -mavx512f -mfma -mprefer-vector-width=512)
     rumor_add_kernels(rumor_model avx512 16 4 FLAGS ${avx512} SOURCES ${kernels})
     rumor_add_kernels(rumor_model avx512 16 4 NAME _bf16 SOURCES compute/cpu/kernels/bf16_matmul.c
-        FLAGS ${avx512} -mavx512bf16 -DSHORTCUT=rumor_shortcut_bf16)
+        FLAGS ${avx512} -mavx512bf16 -DTABLE=rumor_fast_bf16)
     rumor_add_kernels(rumor_model avx512 16 4 NAME _amx SOURCES compute/cpu/kernels/bf16_matmul.c
-        FLAGS ${avx512} -mavx512bw -mamx-tile -mamx-bf16 -DSHORTCUT=rumor_shortcut_amx -DON_TILES)
+        FLAGS ${avx512} -mavx512bw -mamx-tile -mamx-bf16 -DTABLE=rumor_fast_amx -DON_TILES)
 elseif(CMAKE_SYSTEM_PROCESSOR MATCHES "^(aarch64|arm64)$")
     # GCC's early scheduler hoists a tile's loads until its sums no longer fit in registers.
     rumor_add_kernels(rumor_model neon 4 4 FLAGS $<$<C_COMPILER_ID:GNU>:-fno-schedule-insns>)

@@ -218,7 +218,7 @@ rumor_activations rumor_add_dense(rumor_graph *graph, const char *name, rumor_ac
 
 /* Matmuls are far slower with an odd side, such as GPT-2's 50,257 words. So a head's table is taken
  * to be a few rows longer, and those are zeros or whatever weights follow it. The loss ignores
- * their logits and gives them a gradient of 0, so they add nothing to any other. */
+ * their logits and gives them a gradient of 0, so they add at most a rounding error to another. */
 static size_t padded_vocabulary(size_t vocabulary) {
     return rumor_round_up(vocabulary, 64);
 }

@@ -4,13 +4,13 @@ target_link_libraries(model_fixtures PUBLIC rumor_model ZLIB::ZLIB)
 rumor_add_kernels(model_fixtures emulated512 16 4 FLAGS -O1)
 set(bf16 SOURCES ${PROJECT_SOURCE_DIR}/model/compute/cpu/kernels/bf16_matmul.c
     FLAGS -O1 -I${CMAKE_CURRENT_SOURCE_DIR}/emulated)
-rumor_add_kernels(model_fixtures emulated512 16 4 NAME _bf16 ${bf16} -DSHORTCUT=emulated_bf16)
-rumor_add_kernels(model_fixtures emulated512 16 4 NAME _amx ${bf16} -DSHORTCUT=emulated_amx -DON_TILES)
+rumor_add_kernels(model_fixtures emulated512 16 4 NAME _bf16 ${bf16} -DTABLE=emulated_bf16)
+rumor_add_kernels(model_fixtures emulated512 16 4 NAME _amx ${bf16} -DTABLE=emulated_amx -DON_TILES)
 
 # Keep the suites' timeouts equal: with mixed ones, Criterion 2.4's runner leaks, and ASan fails it.
 rumor_add_suite(model model_fixtures test_access.c test_backend.c test_frozen.c test_images.c
     test_kernels.c test_learner.c test_limits.c test_network.c test_newton_schulz.c
-    test_safetensors.c test_shortcuts.c)
+    test_safetensors.c test_fast_matmul.c)
 
 # Criterion's runner crashes under ThreadSanitizer, so this is a plain program.
 add_executable(check_threads check_threads.c)
@@ -47,7 +47,7 @@ if(QEMU_X86_64 AND CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64)
         add_test(NAME model_picks_${name} COMMAND ${QEMU_X86_64} -cpu ${cpu} $<TARGET_FILE:print_cpu>)
         set_tests_properties(model_picks_${name} PROPERTIES PASS_REGULAR_EXPRESSION ${details})
     endfunction()
-    expect_on_cpu(portable_without_avx Nehalem "portable, BLIS.*no.shortcut")
+    expect_on_cpu(portable_without_avx Nehalem "portable, BLIS.*none")
     expect_on_cpu(fast_kernels_on_zen5 EPYC-Milan,family=26 "avx2, BLIS (zen|haswell)")
     expect_on_cpu(fast_kernels_on_hygon Dhyana "avx2, BLIS (zen|haswell)")
     expect_on_cpu(despite_a_named_arch_type Haswell "avx2, BLIS haswell, Strassen")

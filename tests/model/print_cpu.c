@@ -2,11 +2,11 @@
 #include <stdio.h>
 
 #include "model/compute/cpu/blis_matmul.h"
-#include "model/compute/cpu/shortcut.h"
+#include "model/compute/cpu/fast_matmul.h"
 
 int main(void) {
-    const rumor_shortcut *shortcut = rumor_shortcut_supported();
+    const rumor_fast_matmul *fast = rumor_fast_matmul_supported();
     printf("%s, BLIS %s, %s\n", rumor_kernels_supported(0)->name, rumor_blis_start(),
-           shortcut ? shortcut->name : "no shortcut");
+           fast ? fast->name : "none");
     return 0;
 }

@@ -9,9 +9,9 @@
 #include "model/compute/cpu/x86.h"
 #endif
 
-TestSuite(shortcuts, .timeout = 60);
+TestSuite(fast_matmul, .timeout = 60);
 
-extern const rumor_shortcut rumor_shortcut_strassen, emulated_bf16, emulated_amx;
+extern const rumor_fast_matmul rumor_fast_strassen, emulated_bf16, emulated_amx;
 
 typedef struct {
     size_t m, n, k;
@@ -19,11 +19,15 @@ typedef struct {
     bool a_transposed, b_transposed;
     rumor_activation_fn activation;
     bool is_gated; /* Else it has an addend and a bias. */
+    bool adds_to_c;
 } trial;
 
-/* Between them: odd rows, a lone last row, two bands, two slices, and terms that are left over. */
+/* Between them: a full band, odd rows, a lone last row, two bands, two slices, and terms that are
+ * left over. */
 static const trial TRIALS[] = {
     {64, 192, 128, RUMOR_BF16, .b_transposed = true},
+    {RUMOR_FAST_ROWS, 192, RUMOR_FAST_DEPTH, RUMOR_BF16, .adds_to_c = true},
+    {64, 192, 128, RUMOR_BF16, .a_transposed = true},
     {73, 256, 800, RUMOR_BF16, .activation = RUMOR_GELU},
     {71, 192, 173, RUMOR_BF16, .b_transposed = true, .activation = RUMOR_GELU, .is_gated = true},
     {581, 192, 128, RUMOR_INT8, .b_transposed = true, .activation = RUMOR_RELU},
@@ -37,20 +41,23 @@ static rumor_buffer drawn(size_t count, uint64_t seed) {
 }
 
 /* Returns c, which the caller frees. */
-static float *multiply(const rumor_shortcut *shortcut, unsigned threads, rumor_matmul op) {
+static float *multiply(const rumor_fast_matmul *fast, unsigned threads, rumor_matmul op,
+                       bool adds_to_c) {
     rumor_error err;
     rumor_device *device;
     cr_assert_eq(rumor_cpu_context_open(&(rumor_device_config){.threads = threads}, &device, &err),
                  RUMOR_OK);
     rumor_cpu_context *cpu = (rumor_cpu_context *)device;
-    cr_assert_eq(rumor_cpu_context_use(cpu, shortcut, &err), RUMOR_OK);
+    cr_assert_eq(rumor_cpu_context_use(cpu, fast, &err), RUMOR_OK);
     op.c = drawn(op.m * op.n, 1);
+    if (adds_to_c)
+        op.addend.memory = memcpy(op.c.memory, op.addend.memory, op.m * op.n * sizeof(float));
     rumor_cpu_matmul(cpu, &op);
     rumor_cpu_context_close(device);
     return op.c.memory;
 }
 
-/* Keeps eight bits of the terms that a shortcut takes. */
+/* Keeps eight bits of the terms that a fast matmul takes. */
 static void round_terms(rumor_matrix matrix, size_t sums, size_t k) {
     for (size_t i = 0; i < sums; i++)
         for (size_t p = 0; p < k - k % RUMOR_BLOCK_VALUES; p++) {
@@ -62,7 +69,7 @@ static void round_terms(rumor_matrix matrix, size_t sums, size_t k) {
         }
 }
 
-static void check(const rumor_shortcut *shortcut, trial t) {
+static void check(const rumor_fast_matmul *fast, trial t) {
     size_t results = t.m * t.n, weights = t.k * t.n;
     float *b = random_floats(weights, 2);
     rumor_buffer none = {0}, extra = drawn(results, 3), bias = drawn(t.n, 4),
@@ -83,10 +90,10 @@ static void check(const rumor_shortcut *shortcut, trial t) {
     rumor_quantize(t.precision, weights, b, op.b.memory);
     rumor_kernels_supported(0)->widen(op.b, weights, 0, b);
 
-    float *exact = multiply(shortcut, 1, op);
+    float *exact = multiply(fast, 1, op, t.adds_to_c);
     op.approximate = true;
-    float *alone = multiply(shortcut, 1, op), *shared = multiply(shortcut, 3, op);
-    bool applies = !shortcut->in_bf16 || t.precision != RUMOR_FP32;
+    float *alone = multiply(fast, 1, op, t.adds_to_c), *shared = multiply(fast, 3, op, t.adds_to_c);
+    bool applies = !fast->in_bf16 || (t.precision != RUMOR_FP32 && !t.a_transposed);
     cr_expect_eq(memcmp(exact, alone, results * sizeof *alone) != 0, applies);
     cr_expect_arr_eq(alone, shared, results * sizeof *alone);
 
@@ -100,44 +107,44 @@ static void check(const rumor_shortcut *shortcut, trial t) {
                                  .activation = t.activation,
                                  .memo = op.memo.memory,
                                  .gate = op.gate.memory};
-    if (shortcut->in_bf16 && applies) {
+    if (fast->in_bf16 && applies) {
         round_terms(wanted.a, t.m, t.k);
         round_terms(rumor_matrix_dense(b, t.n, t.k, !t.b_transposed), t.n, t.k);
     }
     bool ok = true;
     for (size_t at = 0; at < results; at += 7) /* Prime, so it meets every row and column. */
         ok = ok && matmul_holds_at(&wanted, at / t.n, at % t.n);
-    cr_expect(ok, "%s, %zu x %zu x %zu", shortcut->name, t.m, t.n, t.k);
+    cr_expect(ok, "%s, %zu x %zu x %zu", fast->name, t.m, t.n, t.k);
     void *all[] = {b,           extra.memory, bias.memory, memo.memory, op.a.memory,
                    op.b.memory, exact,        alone,       shared};
     for (size_t i = 0; i < RUMOR_COUNT(all); i++)
         free(all[i]);
 }
 
-static void check_all(const rumor_shortcut *shortcut) {
+static void check_all(const rumor_fast_matmul *fast) {
     for (size_t i = 0; i < RUMOR_COUNT(TRIALS); i++)
-        check(shortcut, TRIALS[i]);
+        check(fast, TRIALS[i]);
 }
 
 #if defined(__x86_64__)
-Test(shortcuts, strassens_products_match_the_formula_on_any_number_of_threads) {
+Test(fast_matmul, strassens_products_match_the_formula_on_any_number_of_threads) {
     if (!rumor_x86_identify().avx2)
         cr_skip_test("this CPU has no AVX2");
-    check_all(&rumor_shortcut_strassen);
+    check_all(&rumor_fast_strassen);
 }
 #endif
 
-Test(shortcuts, emulated_bf16_vectors_multiply_the_rounded_operands) {
+Test(fast_matmul, emulated_bf16_vectors_multiply_the_rounded_operands) {
     check_all(&emulated_bf16);
 }
 
-Test(shortcuts, emulated_tiles_multiply_the_rounded_operands) {
+Test(fast_matmul, emulated_tiles_multiply_the_rounded_operands) {
     check_all(&emulated_amx);
 }
 
-Test(shortcuts, this_cpus_bf16_instructions_multiply_the_rounded_operands) {
-    const rumor_shortcut *shortcut = rumor_shortcut_supported();
-    if (!shortcut || !shortcut->in_bf16)
+Test(fast_matmul, this_cpus_bf16_instructions_multiply_the_rounded_operands) {
+    const rumor_fast_matmul *fast = rumor_fast_matmul_supported();
+    if (!fast || !fast->in_bf16)
         cr_skip_test("this CPU has none");
-    check_all(shortcut);
+    check_all(fast);
 }

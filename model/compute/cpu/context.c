@@ -79,11 +79,11 @@ static rumor_status start(rumor_cpu_context *cpu, rumor_error *err) {
         cpu, (rumor_needs){.scratch = RUMOR_PACK_FLOATS, .sums = LEAST_SUMS}, err);
 }
 
-rumor_status rumor_cpu_context_use(rumor_cpu_context *cpu, const rumor_shortcut *shortcut,
+rumor_status rumor_cpu_context_use(rumor_cpu_context *cpu, const rumor_fast_matmul *fast,
                                    rumor_error *err) {
-    cpu->shortcut = shortcut;
-    rumor_text_append(cpu->device.details, sizeof cpu->device.details, ", %s", shortcut->name);
-    rumor_needs needs = {.scratch = RUMOR_SHORTCUT_SCRATCH, .shared = RUMOR_SHORTCUT_BAND};
+    cpu->fast = fast;
+    rumor_text_append(cpu->device.details, sizeof cpu->device.details, ", %s", fast->name);
+    rumor_needs needs = {.scratch = RUMOR_FAST_SCRATCH, .shared = RUMOR_FAST_BAND};
     return rumor_cpu_context_reserve(cpu, needs, err);
 }
 
@@ -98,9 +98,9 @@ rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_dev
                                .threads = choose_threads(config),
                                .callers_float_mode = rumor_float_mode()};
     rumor_status status = start(cpu, err);
-    const rumor_shortcut *shortcut = config->approximates ? rumor_shortcut_supported() : NULL;
-    if (status == RUMOR_OK && shortcut)
-        status = rumor_cpu_context_use(cpu, shortcut, err);
+    const rumor_fast_matmul *fast = config->approximates ? rumor_fast_matmul_supported() : NULL;
+    if (status == RUMOR_OK && fast)
+        status = rumor_cpu_context_use(cpu, fast, err);
     if (status == RUMOR_OK)
         *out = &cpu->device;
     else

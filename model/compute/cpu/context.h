@@ -3,9 +3,9 @@
 #pragma once
 
 #include "model/compute/backend.h"
+#include "model/compute/cpu/fast_matmul.h"
 #include "model/compute/cpu/kernels.h"
 #include "model/compute/cpu/pool.h"
-#include "model/compute/cpu/shortcut.h"
 
 /* As long as a pass over one value takes, for a kernel that memory limits. */
 enum { RUMOR_VALUE_FLOPS = 32 };
@@ -18,8 +18,8 @@ typedef struct {
 typedef struct {
     rumor_device device;
     const rumor_kernels *kernels;
-    const rumor_shortcut *shortcut; /* Optional. */
-    bool blis_is_as_wide;           /* Its vectors are no narrower than the kernels'. */
+    const rumor_fast_matmul *fast; /* Optional. */
+    bool blis_is_as_wide;          /* Its vectors are no narrower than the kernels'. */
     unsigned threads;
     rumor_pool *pool;
     rumor_reserve scratch; /* An equal part for each thread. */
@@ -42,7 +42,7 @@ rumor_status rumor_cpu_context_open(const rumor_device_config *config, rumor_dev
                                     rumor_error *err);
 void rumor_cpu_context_close(rumor_device *device);
 /* For approximate matmuls, in place of any that the CPU was found to have. */
-rumor_status rumor_cpu_context_use(rumor_cpu_context *cpu, const rumor_shortcut *shortcut,
+rumor_status rumor_cpu_context_use(rumor_cpu_context *cpu, const rumor_fast_matmul *fast,
                                    rumor_error *err);
 /* Grows the working memory, if need be. */
 rumor_status rumor_cpu_context_reserve(rumor_cpu_context *cpu, rumor_needs needs, rumor_error *err);

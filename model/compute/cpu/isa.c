@@ -1,6 +1,6 @@
 /* Picks among the compilations of kernels/. This file itself is compiled for the oldest CPU. */
 #include "base/util.h"
-#include "model/compute/cpu/shortcut.h"
+#include "model/compute/cpu/fast_matmul.h"
 
 #if defined(__x86_64__)
 #include <sys/syscall.h>
@@ -32,7 +32,7 @@ const rumor_kernels *rumor_kernels_supported(size_t rank) {
 }
 
 #if defined(__x86_64__)
-extern const rumor_shortcut rumor_shortcut_strassen, rumor_shortcut_bf16, rumor_shortcut_amx;
+extern const rumor_fast_matmul rumor_fast_strassen, rumor_fast_bf16, rumor_fast_amx;
 
 /* Linux lends the tiles' registers only to a process that asks. */
 static bool may_use_tiles(void) {
@@ -42,16 +42,16 @@ static bool may_use_tiles(void) {
 
 /* Intel's vectors multiply bf16 no faster than fp32. Strassen's sums have been shown to pay only
  * beside AVX2's products, which are half as fast as AVX-512's. */
-const rumor_shortcut *rumor_shortcut_supported(void) {
+const rumor_fast_matmul *rumor_fast_matmul_supported(void) {
     rumor_x86 cpu = rumor_x86_identify();
     if (cpu.amx_bf16 && may_use_tiles())
-        return &rumor_shortcut_amx;
+        return &rumor_fast_amx;
     if (cpu.avx512_bf16 && !cpu.intel)
-        return &rumor_shortcut_bf16;
-    return cpu.avx2 && !cpu.avx512 ? &rumor_shortcut_strassen : NULL;
+        return &rumor_fast_bf16;
+    return cpu.avx2 && !cpu.avx512 ? &rumor_fast_strassen : NULL;
 }
 #else
-const rumor_shortcut *rumor_shortcut_supported(void) {
+const rumor_fast_matmul *rumor_fast_matmul_supported(void) {
     return NULL;
 }
 #endif

@@ -7,10 +7,10 @@
 
 enum {
     FEW_ROWS = 2,
-    /* With less, a shortcut's passes over the operands cost more than it saves. */
-    SHORTCUT_LEAST_ROWS = 64,
-    SHORTCUT_LEAST_COLUMNS = 192,
-    SHORTCUT_LEAST_DEPTH = 128,
+    /* With less, a fast matmul's passes over the operands cost more than it saves. */
+    FAST_LEAST_ROWS = 64,
+    FAST_LEAST_COLUMNS = 192,
+    FAST_LEAST_DEPTH = 128,
 };
 
 typedef struct {
@@ -85,40 +85,40 @@ static void multiply(const rumor_cpu_context *cpu, const rumor_matmul_block *who
 }
 
 typedef struct {
-    const rumor_shortcut *shortcut;
+    const rumor_fast_matmul *fast;
     rumor_matmul_block block; /* A band of rows, and a slice of their sums. */
     size_t strips;
     float *band;
-} shortcut_job;
+} band_job;
 
-static rumor_matmul_block strips_of(const shortcut_job *job, size_t first, size_t count,
+static rumor_matmul_block strips_of(const band_job *job, size_t first, size_t count,
                                     size_t column) {
-    size_t height = job->shortcut->strip_rows, row = first * height;
+    size_t height = job->fast->strip_rows, row = first * height;
     return rumor_matmul_sub_block(&job->block, row, rumor_min(count * height, job->block.m - row),
                                   column, RUMOR_TILE_COLUMNS);
 }
 
 static void prepare_strips(const void *context, rumor_part part) {
-    const shortcut_job *job = context;
+    const band_job *job = context;
     rumor_matmul_block rows = strips_of(job, part.first, part.end - part.first, 0);
-    job->shortcut->prepare(&rows, part.first, job->band, part.scratch);
+    job->fast->prepare(&rows, part.first, job->band, part.scratch);
 }
 
 /* The items are the strips of the first columns, and then those of the next. So threads get even
  * shares of a matrix that is only a few blocks wide. */
 static void multiply_strips(const void *context, rumor_part part) {
-    const shortcut_job *job = context;
+    const band_job *job = context;
     for (size_t item = part.first, count; item < part.end; item += count) {
         size_t first = item % job->strips, column = item / job->strips * RUMOR_TILE_COLUMNS;
         count = rumor_min(job->strips - first, part.end - item);
         rumor_matmul_block block = strips_of(job, first, count, column);
-        job->shortcut->multiply(&block, first, job->band, part.scratch);
+        job->fast->multiply(&block, first, job->band, part.scratch);
     }
 }
 
 static void multiply_band(const rumor_cpu_context *cpu, rumor_matmul_block block) {
-    shortcut_job job = {cpu->shortcut, block, rumor_divide_up(block.m, cpu->shortcut->strip_rows),
-                        cpu->shared.values};
+    band_job job = {cpu->fast, block, rumor_divide_up(block.m, cpu->fast->strip_rows),
+                    cpu->shared.values};
     uint64_t values = (uint64_t)block.m * block.k;
     rumor_work_order rows = {.kernel = prepare_strips,
                              .op = &job,
@@ -132,16 +132,16 @@ static void multiply_band(const rumor_cpu_context *cpu, rumor_matmul_block block
     rumor_cpu_context_share(cpu, columns, 1);
 }
 
-static bool suits_shortcut(const rumor_shortcut *shortcut, const rumor_matmul_block *matmul) {
-    return shortcut && matmul->m >= SHORTCUT_LEAST_ROWS && matmul->n % RUMOR_TILE_COLUMNS == 0 &&
-           matmul->n >= SHORTCUT_LEAST_COLUMNS && matmul->k >= SHORTCUT_LEAST_DEPTH &&
-           (!shortcut->in_bf16 || (matmul->narrow_b.memory && matmul->a.column_stride == 1));
+static bool suits_fast(const rumor_fast_matmul *fast, const rumor_matmul_block *matmul) {
+    return fast && matmul->m >= FAST_LEAST_ROWS && matmul->n % RUMOR_TILE_COLUMNS == 0 &&
+           matmul->n >= FAST_LEAST_COLUMNS && matmul->k >= FAST_LEAST_DEPTH &&
+           (!fast->in_bf16 || (matmul->narrow_b.memory && matmul->a.column_stride == 1));
 }
 
-static void take_shortcut(const rumor_cpu_context *cpu, const rumor_matmul_block *whole) {
+static void multiply_fast(const rumor_cpu_context *cpu, const rumor_matmul_block *whole) {
     size_t k = whole->k - whole->k % RUMOR_BLOCK_VALUES;
-    size_t height = rumor_even_share(whole->m, RUMOR_SHORTCUT_ROWS, cpu->shortcut->strip_rows);
-    size_t depth = rumor_even_share(k, RUMOR_SHORTCUT_DEPTH, RUMOR_BLOCK_VALUES);
+    size_t height = rumor_even_share(whole->m, RUMOR_FAST_ROWS, cpu->fast->strip_rows);
+    size_t depth = rumor_even_share(k, RUMOR_FAST_DEPTH, RUMOR_BLOCK_VALUES);
     for (size_t i = 0; i < whole->m; i += height) {
         rumor_matmul_block rows =
             rumor_matmul_sub_block(whole, i, rumor_min(height, whole->m - i), 0, whole->n);
@@ -175,8 +175,8 @@ void rumor_cpu_matmul(const rumor_cpu_context *cpu, const rumor_matmul *op) {
         .thin = op->m <= FEW_ROWS && !op->a_transposed};
     if (op->symmetric)
         multiply_symmetric(cpu, op, &whole);
-    else if (op->approximate && suits_shortcut(cpu->shortcut, &whole))
-        take_shortcut(cpu, &whole);
+    else if (op->approximate && suits_fast(cpu->fast, &whole))
+        multiply_fast(cpu, &whole);
     else
         multiply(cpu, &whole);
 }

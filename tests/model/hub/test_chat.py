@@ -155,9 +155,11 @@ def test_every_form_of_record_gives_the_same_conversations(tmp_path, model):
 
     forms = [
         sharegpt,
+        turns,
         lambda q, a: {"instruction": q, "input": "", "output": a, "text": q + a},
         lambda q, a: {"instruction": q, "context": None, "response": a, "category": "qa"},
         lambda q, a: {"prompt": q, "completion": a},
+        lambda q, a: {"Question": q, "Answer": a},
         lambda q, a: {"prompt": turns(q), "completion": turns(q, a)[1:]},
         lambda q, a: {"messages": turns([{"type": "text", "text": q}], a, "Unanswered?")},
     ]
@@ -169,6 +171,9 @@ def test_every_form_of_record_gives_the_same_conversations(tmp_path, model):
         assert probe(model, tmp_path / "b.json") == wanted
         assert probe(model, write_lines(tmp_path / "b.jsonl", records)) == wanted
     assert probe(model, write_lines(tmp_path / "b.txt", records)) == wanted
+    mixed = [turns(*PAIRS[0]), records[1:5], *records[5:]]
+    assert probe(model, write_lines(tmp_path / "b.jsonl", mixed)) == wanted
+    assert probe(model, write_lines(tmp_path / "b.jsonl", mixed[:1]))[0] == wanted[0][:1]
     supplements = [{"input": "B"}, {"context": "B"}, {"input": "B", "context": None}]
     records = [
         {"instruction": "A", key: 7} | more
@@ -196,6 +201,10 @@ def test_what_is_left_out_or_cut_is_counted_and_named(tmp_path, model):
     assert len(found) == 1 and "b.jsonl:2: the chat template: an answer goes on" in warnings
 
 
+# Enough for the CPU's fast matmul.
+WIDE = {"hidden_size": 192, "intermediate_size": 256}
+
+
 def starve():
     resource.setrlimit(resource.RLIMIT_RSS, (1, 1))
 
@@ -205,6 +214,7 @@ def starve():
     [
         ("gpt2", {"attn_pdrop": 0, "embd_pdrop": 0, "resid_pdrop": 0}),
         ("llama", {"rope_parameters": LLAMA3_ROPE}),
+        ("llama", WIDE),
         ("qwen2", {}),
         ("qwen3", {"head_dim": 16}),
         ("smollm3", {"no_rope_layer_interval": 2}),
@@ -237,9 +247,12 @@ def test_gradients_of_packed_conversations_match_those_of_single_ones(
     logits = torch.cat([judge(torch.tensor([tokens])).logits[0] for tokens, _ in found])
     targets = torch.tensor([target for _, targets in found for target in targets])
     torch.nn.functional.cross_entropy(logits, targets, ignore_index=-1).backward()
+    assert len(targets) >= 64
+    in_bf16 = settings is WIDE and lora and "bf16" in Path("/proc/cpuinfo").read_text()
+    most = 2e-2 if in_bf16 else 2e-4
     for name, parameter in trained.items():
         ours = state[f"optimizer.momentum_buffer.{name}"]
-        assert (ours - parameter.grad).norm() < 2e-4 * parameter.grad.norm() + 1e-6, name
+        assert (ours - parameter.grad).norm() < most * parameter.grad.norm() + 1e-6, name
 
 
 def test_narrow_weights_stay_near_and_are_chosen_when_memory_is_short(tmp_path, model):
@@ -294,6 +307,8 @@ def test_a_tuned_model_answers_in_chat_and_once_exported(tmp_path, chat_template
     assert tokenizer.decode(made[0, ids.input_ids.numel() :]).lstrip() == answer + end
     again = rumor("export", "--dir", state, "--to", tmp_path / "tuned")
     assert again.returncode == 2 and "exists already" in again.stderr
+    refused = rumor("chat", "--dir", tmp_path / "tuned.gguf")
+    assert refused.returncode == 2 and "does not read it" in refused.stderr
 
 
 @pytest.mark.skipif(not shutil.which("llama-debug"), reason="llama.cpp is not on the PATH")

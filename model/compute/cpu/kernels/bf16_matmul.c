@@ -1,11 +1,11 @@
-/* Matmuls by x86's dot products of bf16 pairs, with sums in fp32. The build makes two shortcuts of
- * this file, and names each in SHORTCUT: one on AVX-512's vectors, and with ON_TILES one on AMX's
+/* Matmuls by x86's dot products of bf16 pairs, with sums in fp32. The build makes two fast matmuls
+ * of this file, and names each in TABLE: one on AVX-512's vectors, and with ON_TILES one on AMX's
  * tiles. Both take a as rows of bf16, and b as [k / 2, COLUMNS] pairs that follow each other in k.
  */
 #include <immintrin.h>
 
+#include "model/compute/cpu/fast_matmul.h"
 #include "model/compute/cpu/kernels/panels.h"
-#include "model/compute/cpu/shortcut.h"
 
 enum { COLUMNS = RUMOR_TILE_COLUMNS };
 _Static_assert(TILE_VECTORS *LANES == COLUMNS, "b is one panel");
@@ -83,7 +83,7 @@ __attribute__((noinline)) static void multiply_pairs(size_t depth, const pair *a
 }
 #endif
 
-_Static_assert(RUMOR_SHORTCUT_ROWS % STRIP == 0, "a band is made of whole strips");
+_Static_assert(RUMOR_FAST_ROWS % STRIP == 0, "a band is made of whole strips");
 
 INLINE pair pair_of(float first, float second) {
     return rumor_to_bf16(first) | (uint32_t)rumor_to_bf16(second) << 16;
@@ -137,5 +137,5 @@ static void multiply(const rumor_matmul_block *block, size_t first, const float 
     end();
 }
 
-const rumor_shortcut SHORTCUT = {
+const rumor_fast_matmul TABLE = {
     .name = NAME, .strip_rows = STRIP, .in_bf16 = true, .prepare = prepare, .multiply = multiply};

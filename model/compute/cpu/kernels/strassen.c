@@ -4,8 +4,8 @@
  *
  * Any two halves will do, so rows take turns: of each pair, one is in the upper half and one in the
  * lower. Which rows meet then does not depend on where a block begins or ends. */
+#include "model/compute/cpu/fast_matmul.h"
 #include "model/compute/cpu/kernels/panels.h"
-#include "model/compute/cpu/shortcut.h"
 
 enum {
     TERMS = 7,
@@ -16,7 +16,12 @@ enum {
 };
 _Static_assert(HALF % TILE_COLUMNS == 0 && RUMOR_BLOCK_VALUES / 2 % LANES == 0,
                "a half is made of whole tiles and vectors");
-_Static_assert(RUMOR_SHORTCUT_ROWS % STRIP == 0, "a band is made of whole strips");
+_Static_assert(RUMOR_FAST_ROWS % STRIP == 0, "a band is made of whole strips");
+_Static_assert(TERMS *RUMOR_FAST_ROWS *RUMOR_FAST_DEPTH / 4 <= RUMOR_FAST_BAND, "a's terms fit");
+_Static_assert(RUMOR_FAST_DEPTH *COLUMNS +
+                       TERMS * (RUMOR_FAST_DEPTH * COLUMNS / 4 + RUMOR_LINE_FLOATS) <=
+                   RUMOR_FAST_SCRATCH,
+               "b's panels and terms fit");
 
 INLINE vector load(const float *from) {
     return *(const vector *)from;
@@ -103,8 +108,8 @@ static void prepare(const rumor_matmul_block *rows, size_t first, float *band, f
     }
 }
 
-/* The terms of a come from beyond L2. They are asked for a line at a time, since a burst of
- * requests would stall the core. */
+/* The terms of a come from beyond L2, so the tiles of one term share the job of asking for a later
+ * one, each from its own `ahead` on. They ask a little at a time, since a burst stalls the core. */
 __attribute__((noinline)) static void multiply_tile(size_t depth, const float *a, const float *b,
                                                     const float *ahead, float *product) {
     const float *rows[TILE_ROWS];
@@ -126,15 +131,15 @@ __attribute__((noinline)) static void multiply_tile(size_t depth, const float *a
 static void multiply_pairs(const rumor_matmul_block *strip, const float *a, const float *b,
                            size_t b_step) {
     _Alignas(64) float products[TERMS * TILE_ROWS * HALF];
-    size_t depth = strip->k / 2;
-    for (size_t t = 0; t < TERMS; t++, a += TILE_ROWS * depth, b += b_step) {
+    size_t depth = strip->k / 2, term_floats = TILE_ROWS * depth;
+    for (size_t t = 0; t < TERMS; t++, a += term_floats, b += b_step) {
         float *product = products + t * TILE_ROWS * HALF;
         for (size_t i = 2 * t; i < rumor_min(2 * t + 2, strip->m); i++)
             prefetch_results(strip, i, 0, COLUMNS);
         if (strip->m == STRIP) {
             for (size_t j = 0; j < HALF; j += TILE_COLUMNS)
-                multiply_tile(depth, a, b + j * depth,
-                              a + (2 * HALF + j) * TILE_ROWS * depth / HALF, product + j);
+                multiply_tile(depth, a, b + j * depth, a + 2 * term_floats + term_floats * j / HALF,
+                              product + j);
             continue;
         }
         rumor_matmul_block few = {strip->m / 2,  HALF,         depth,
@@ -166,5 +171,5 @@ static void multiply(const rumor_matmul_block *block, size_t first, const float 
     }
 }
 
-const rumor_shortcut rumor_shortcut_strassen = {
+const rumor_fast_matmul rumor_fast_strassen = {
     .name = "Strassen", .strip_rows = STRIP, .prepare = prepare, .multiply = multiply};

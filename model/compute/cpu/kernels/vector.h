@@ -123,8 +123,8 @@ INLINE float largest(size_t count, const float *x) {
     return value;
 }
 
-/* It is 88. If GCC could see that, it would work out each function of the limits apart, and blend
- * the results where two instructions do. */
+/* It is 88, in table.c. Given a constant limit, GCC splits what follows into three cases and blends
+ * their results. Given this, it uses one min and one max. */
 extern const float KERNEL(largest_exponent);
 
 /* e^x within 3 parts in 10^7, in a form that vectorises: 2^n e^r, with a whole n and a small r.
