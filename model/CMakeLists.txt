@@ -73,6 +73,9 @@ function(rumor_add_kernels target isa lanes tile_vectors)
     target_compile_definitions(${objects} PRIVATE ISA=${isa} LANES=${lanes}
         TILE_VECTORS=${tile_vectors})
     target_compile_options(${objects} PRIVATE ${RUMOR_KERNEL_FLAGS} ${arg_FLAGS})
+    if(RUMOR_FUZZ) # Fuzzers spend their time in readers.
+        target_compile_options(${objects} PRIVATE -O1)
+    endif()
     if(RUMOR_SANITIZE MATCHES address) # These would keep a tile's sums out of registers.
         target_compile_options(${objects} PRIVATE -fno-sanitize-address-use-after-scope
                                -fno-sanitize=null,alignment,pointer-overflow,object-size)
