@@ -135,6 +135,8 @@ static rumor_status open_on_default_port(const rumor_peer_options *p, rumor_peer
                                          : config.key || config.invitation || config.insecure;
     if (!config.seed_count)
         address.port = RUMOR_DEFAULT_PORT;
+    else if (config.invitation && !goes_beyond && !config.advertise)
+        address.port = 0; /* Its seed is another program here, which may start later. */
     if (goes_beyond || config.advertise || config.maps_port)
         *address.host = '\0';
     else if (!rumor_address_is_numeric(&address))

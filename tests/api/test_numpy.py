@@ -70,7 +70,7 @@ def test_an_array_that_is_replaced_in_its_container_is_still_shared(rumor, conta
         node.finish()
 
 
-def test_an_invitation_is_all_that_a_loop_needs(rumor, tmp_path):
+def test_an_invitation_is_all_that_a_loop_needs_though_it_starts_first(rumor, tmp_path, caplog):
     seed = f"127.0.0.1:{reserved_port()}"
     written = command("invite", "guest", "--dir", tmp_path, "--seed", seed, "--to", tmp_path / "g")
     assert written.returncode == 0
@@ -81,10 +81,11 @@ def test_an_invitation_is_all_that_a_loop_needs(rumor, tmp_path):
             mine[0] += value
         return mine[0].tolist()
 
-    sites = ({"listen": seed, "key_file": tmp_path / "cluster.key"}, {"invite": tmp_path / "g"})
     with ThreadPoolExecutor() as pool:
-        first, second = pool.map(run, (1, 3), sites)
-    assert first == second == pytest.approx([2, 2], rel=0.02)
+        guest = pool.submit(run, 3, {"invite": tmp_path / "g"})
+        until(lambda: seed in caplog.text, "the guest to miss its seed")
+        owner = run(1, {"listen": seed, "key_file": tmp_path / "cluster.key"})
+    assert owner == guest.result() == pytest.approx([2, 2], rel=0.02)
 
 
 def test_sites_weigh_by_their_rows_and_all_or_none_must_give_them(rumor):
