@@ -28,9 +28,9 @@ typedef struct {
     const char *optimizer; /* "adamw", "sgd" or "muon"; NULL to evaluate only. */
     rumor_recipe recipe;
     const char *device; /* A name of model/compute/gpu/devices.h. */
-    unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
     size_t batch;       /* The most samples in one pass. */
     size_t longest;     /* Tokens in the longest sample, if that is less than the context; or 0. */
+    unsigned threads;   /* 0: as many as help, within the CPU affinity and the cgroup's quota. */
 
     /* A language model's weights are frozen under LoRA, or if `frozen` is set. They get the widest
      * precision within the bounds that fits in memory. */

@@ -50,7 +50,7 @@ static float *multiply(const rumor_fast_matmul *fast, unsigned threads, rumor_ma
     rumor_cpu_context *cpu = (rumor_cpu_context *)device;
     cr_assert_eq(rumor_cpu_context_use(cpu, fast, &err), RUMOR_OK);
     op.c = drawn(op.m * op.n, 1);
-    if (adds_to_c)
+    if (adds_to_c && op.addend.memory)
         op.addend.memory = memcpy(op.c.memory, op.addend.memory, op.m * op.n * sizeof(float));
     rumor_cpu_matmul(cpu, &op);
     rumor_cpu_context_close(device);
