@@ -38,8 +38,10 @@ bool rumor_message_is_learned(const json_t *message) {
 static const json_t *field(const json_t *object, const char *name) {
     const char *key;
     json_t *value, *found = json_object_get(object, name);
-    json_object_foreach((json_t *)object, key, value) found =
-        found || strcasecmp(key, name) ? found : value;
+    json_object_foreach((json_t *)object, key, value) {
+        if (!found && strcasecmp(key, name) == 0)
+            found = value;
+    }
     return found;
 }
 
