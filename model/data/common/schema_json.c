@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "model/data/common/json_chain.h"
 #include "model/data/common/name.h"
 #include "model/data/common/number.h"
 #include "model/data/common/schema.h"
@@ -18,22 +19,6 @@ static const char *const INPUTS[] = {[RUMOR_INPUT_PIXELS] = "pixels",
 static const char *const FILTERS[] = {[RUMOR_FILTER_AREA] = "area",
                                       [RUMOR_FILTER_BILINEAR] = "bilinear",
                                       [RUMOR_FILTER_BICUBIC] = "bicubic"};
-
-/* Both take `value`. If that or the container is NULL, or memory runs out, they free both and give
- * NULL, so a chain of them needs one check at its end. */
-static json_t *with(json_t *object, const char *key, json_t *value) {
-    if (json_object_set_new(object, key, value) == 0)
-        return object;
-    json_decref(object);
-    return NULL;
-}
-
-static json_t *appended(json_t *array, json_t *value) {
-    if (json_array_append_new(array, value) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
-}
 
 static json_t *with_scaling(json_t *object, rumor_scaling scaling) {
     return with(with(object, "mean", json_real(scaling.mean)), "scale", json_real(scaling.scale));

@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "base/util.h"
+#include "model/data/common/json_chain.h"
 #include "model/data/common/number.h"
 
 static const char *const KINDS[RUMOR_COLUMN_KINDS] = {"absent", "sparse", "unsuited", "numbers",
@@ -37,14 +38,6 @@ size_t rumor_categories_merge(rumor_category *items, size_t count) {
             items[kept++] = items[i];
     }
     return kept;
-}
-
-/* Takes `item`. After a failure it frees both and gives NULL. */
-static json_t *appended(json_t *array, json_t *item) {
-    if (json_array_append_new(array, item) == 0)
-        return array;
-    json_decref(array);
-    return NULL;
 }
 
 static json_t *tally_to_json(const rumor_tally *tally) {
