@@ -91,7 +91,7 @@ static void multiply(rumor_cpu_context *cpu, products p) {
 
 /* In equal parts, since a short one would take as long to read the filters. */
 static size_t next_tiles(size_t left) {
-    return rumor_divide_up(left, rumor_divide_up(left, MOST_TILES));
+    return rumor_even_share(left, MOST_TILES, 1);
 }
 
 /* The gradient by x is a convolution too: of d_y, with the filters turned by half a circle and the

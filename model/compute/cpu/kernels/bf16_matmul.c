@@ -90,7 +90,6 @@ INLINE pair pair_of(float first, float second) {
 }
 
 /* A last strip is filled with zeros. */
-// NOLINTNEXTLINE(readability-non-const-parameter): the table's type.
 static void prepare(const rumor_matmul_block *rows, size_t first, float *band, float *scratch) {
     (void)scratch;
     size_t depth = rows->k / 2;

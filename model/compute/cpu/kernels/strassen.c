@@ -121,6 +121,7 @@ __attribute__((noinline)) static void multiply_tile(size_t depth, const float *a
         tile_step(&t, TILE_ROWS, rows, p, b + p * TILE_COLUMNS);
         tile_step(&t, TILE_ROWS, rows, p + 1, b + (p + 1) * TILE_COLUMNS);
     }
+    /* Not by tile_store, whose loops GCC unrolls too late to keep the sums off the stack. */
 #pragma GCC unroll 12
     for (size_t i = 0; i < TILE_ROWS * TILE_VECTORS; i++)
         store(product + i / TILE_VECTORS * HALF + i % TILE_VECTORS * LANES,
